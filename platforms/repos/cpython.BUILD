@@ -1,0 +1,46 @@
+load("@rules_cc//cc:defs.bzl", "cc_library")
+
+package(default_visibility = ["//visibility:public"])
+
+_WINDOWS = bool(glob(["python.exe"]))
+
+_INCLUDE = "include" if _WINDOWS else "include/python{version}"
+
+cc_library(
+    name = "headers",
+    hdrs = glob([_INCLUDE + "/**/*.h"]),
+    includes = [_INCLUDE],
+    linkstatic = True,
+)
+
+# On Windows an extension links against the interpreter's DLL; on Linux against nothing.
+filegroup(
+    name = "import_library",
+    srcs = glob(["libs/python3*.lib"], exclude = ["libs/python3.lib"]),
+)
+
+alias(
+    name = "interpreter",
+    actual = "python.exe" if _WINDOWS else "bin/python{version}",
+)
+
+filegroup(
+    name = "files",
+    srcs = glob(
+        [
+            "*.dll",
+            "DLLs/*",
+            "Lib/**",
+            "Library/bin/*.dll",
+            "lib/*.so*",
+            "lib/python{version}/**",
+        ],
+        exclude = [
+            "**/* *",
+            "**/__pycache__/**",
+            "**/idlelib/**",
+            "**/site-packages/**",
+            "**/test/**",
+        ],
+    ),
+)

@@ -1,0 +1,62 @@
+"""CPython for every version and platform, behind one repository of aliases.
+
+  @cpython//:cp312_headers                      to compile an extension for the target platform
+  @cpython//:cp312_import_library               to link it; empty except on Windows
+  @cpython//:cp312_linux_aarch64_interpreter    the program
+  @cpython//:cp312_linux_aarch64_files          its whole installation
+  @cpython//:cp312_linux_aarch64_numpy          a numpy wheel for it
+"""
+
+load("//platforms:targets.bzl", "TARGETS", "python_tag")
+load("//tools:versions.bzl", "NUMPY", "PYTHONS")
+load(":fetch.bzl", "conda_repository", "pypi_repository")
+
+def _aliases_repository(ctx):
+    lines = ['package(default_visibility = ["//visibility:public"])']
+    lines += ["alias(name = %r, actual = %s)" % alias for alias in ctx.attr.aliases.items()]
+    ctx.file("BUILD.bazel", "\n".join(lines) + "\n")
+
+_aliases = repository_rule(
+    implementation = _aliases_repository,
+    attrs = {"aliases": attr.string_dict(doc = "From a name to the Starlark source of its target.")},
+)
+
+def cpython_repositories(name):
+    """Declares the repositories.
+
+    Args:
+      name: the name of the one with the aliases.
+    """
+    aliases = {}
+    for version in PYTHONS:
+        header_repositories = {}
+        for target in TARGETS:
+            stem = "%s_%s" % (python_tag(version), target)
+            python = {
+                "build_file": Label(":cpython.BUILD"),
+                "specs": ["python %s.* *%s" % (version, _build_suffix(version))],
+                "substitutions": {"{version}": version},
+                "target": target,
+            }
+            conda_repository(name = stem + "_headers", dependencies = False, **python)
+            conda_repository(name = stem, **python)
+            pypi_repository(
+                name = stem + "_numpy",
+                build_file = Label(":wheel_file.BUILD"),
+                python = version,
+                specs = [NUMPY[version]],
+                target = target,
+                unpack = False,
+            )
+            header_repositories[str(Label("//platforms:is_" + target))] = "@%s_headers" % stem
+            aliases[stem + "_interpreter"] = repr("@%s//:interpreter" % stem)
+            aliases[stem + "_files"] = repr("@%s//:files" % stem)
+            aliases[stem + "_numpy"] = repr("@%s_numpy//:wheel" % stem)
+        for part in ["headers", "import_library"]:
+            branches = {key: "%s//:%s" % (repository, part) for key, repository in header_repositories.items()}
+            aliases["%s_%s" % (python_tag(version), part)] = "select(%r)" % branches
+    _aliases(name = name, aliases = aliases)
+
+def _build_suffix(version):
+    """Tells the ordinary build from PyPy's, the free-threaded and the debug one."""
+    return "_" + python_tag(version) if int(version.split(".")[1]) >= 13 else "_cpython"

@@ -1,0 +1,10 @@
+load("@rules_cc//cc:defs.bzl", "cc_library")
+
+package(default_visibility = ["//visibility:public"])
+
+cc_library(
+    name = "doctest",
+    hdrs = glob(["include/doctest/*.h"]),
+    includes = ["include"],
+    linkstatic = True,
+)

@@ -1,0 +1,42 @@
+"""A GCC that runs on the host and builds for one platform, with its sysroot."""
+
+load("//platforms:targets.bzl", "HOST", "TARGETS")
+load(":fetch.bzl", "fetch")
+
+def _edit(ctx, path, old, new):
+    text = ctx.read(path, watch = "no")
+
+    # The file may be a hard link into conda's package cache.
+    ctx.delete(path)
+    ctx.file(path, text.replace(old, new), executable = False, legacy_utf8 = False)
+
+def _gcc_repository(ctx):
+    fetch(ctx, "conda", specs = ctx.attr.specs, subdir = TARGETS[HOST].conda_subdir, dependencies = True)
+    triple = TARGETS[ctx.attr.target].triple
+
+    # conda's specs file gives every binary an absolute RPATH. GCC falls back on its built-in ones.
+    for version in ctx.path("lib/gcc/" + triple).readdir():
+        ctx.delete(version.get_child("specs"))
+
+    # These linker scripts name libraries by absolute path. Through a sandbox's symlinks, ld does
+    # not see that they lie in the sysroot, and would link the host's glibc. "=" says so outright.
+    for name in ["libc.so", "libm.so"]:
+        script = ctx.path("%s/sysroot/usr/lib64/%s" % (triple, name))
+        if script.exists and script.realpath.basename == name:
+            _edit(ctx, script, " /usr/lib", " =/usr/lib")
+            _edit(ctx, script, " /lib", " =/lib")
+
+    substitutions = {
+        "{config_bzl}": str(Label(":gcc_config.bzl")),
+        "{target}": ctx.attr.target,
+        "{triple}": triple,
+    }
+    ctx.template("BUILD.bazel", Label(":gcc.BUILD"), substitutions, executable = False)
+
+gcc_repository = repository_rule(
+    implementation = _gcc_repository,
+    attrs = {
+        "specs": attr.string_list(mandatory = True),
+        "target": attr.string(mandatory = True),
+    },
+)

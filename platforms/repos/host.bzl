@@ -1,0 +1,37 @@
+"""Emulators that come from the machine's own distribution."""
+
+load(":fetch.bzl", "fetch")
+
+def _program_build_file(ctx, name):
+    ctx.file("BUILD.bazel", """filegroup(
+    name = "program",
+    srcs = glob([%r]),
+    visibility = ["//visibility:public"],
+)
+""" % name)
+
+def _qemu_x86_64_repository(ctx):
+    fetch(ctx, "qemu_x86_64")
+    if not ctx.path("qemu-x86_64").exists:
+        fail("Found no x86-64 QEMU through apt or on PATH. Install your distribution's qemu-user package.")
+    _program_build_file(ctx, "qemu-x86_64")
+
+qemu_x86_64_repository = repository_rule(implementation = _qemu_x86_64_repository)
+
+def _wine_repository(ctx):
+    # Watching the places where it would be makes installing Wine rerun the test that skipped.
+    for folder in ctx.getenv("PATH", "").split(":"):
+        if folder.startswith("/"):
+            ctx.watch(folder + "/wine")
+    wine = ctx.which("wine")
+    if wine:
+        ctx.symlink(wine, "wine")
+    else:
+        # buildifier: disable=print
+        print("Wine is not installed, so the Windows wheel's test will skip. On Debian: apt-get install wine wine64")
+    _program_build_file(ctx, "wine")
+
+wine_repository = repository_rule(
+    doc = "Wine if it is installed, or an empty filegroup. It cannot run from a private folder.",
+    implementation = _wine_repository,
+)

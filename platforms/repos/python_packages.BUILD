@@ -1,0 +1,11 @@
+load("@rules_python//python:defs.bzl", "py_library")
+
+py_library(
+    name = "packages",
+    data = glob(
+        ["*/**", "*.py"],
+        exclude = ["**/* *", "**/__pycache__/**"],
+    ),
+    imports = ["."],
+    visibility = ["//visibility:public"],
+)

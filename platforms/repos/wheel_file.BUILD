@@ -1,0 +1,5 @@
+filegroup(
+    name = "wheel",
+    srcs = glob(["*.whl"]),
+    visibility = ["//visibility:public"],
+)

@@ -1,0 +1,1 @@
+"""Fetches tools for ./bazelw and the repository rules. Needs the standard library alone."""

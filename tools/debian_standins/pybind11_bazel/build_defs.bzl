@@ -1,0 +1,12 @@
+"""Stand-in for pybind_extension(): defines NAME.so, as the real one does."""
+
+load("@rules_cc//cc:defs.bzl", "cc_binary")
+
+def pybind_extension(name, deps = [], linkopts = [], **kwargs):
+    cc_binary(
+        name = name + ".so",
+        deps = deps + [Label("@pybind11")],
+        linkopts = linkopts + ["-Wl,-Bsymbolic"],
+        linkshared = True,
+        **kwargs
+    )

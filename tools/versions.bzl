@@ -1,0 +1,94 @@
+"""Every pinned version of a tool or library. Bazel's own is in .bazelversion.
+
+Both Starlark and Python read this file, so keep to what the two languages share.
+"""
+
+# ---- conda-forge ----
+
+# Keyed by the name of the platform in //platforms.
+GCC = {
+    "linux_aarch64": [
+        "gxx_impl_linux-aarch64=14.3.0",
+        "binutils_impl_linux-aarch64=2.45.1",
+        "sysroot_linux-aarch64=2.28",
+    ],
+    "linux_x86_64": [
+        "gxx_impl_linux-64=14.3.0",
+        "binutils_impl_linux-64=2.45.1",
+        "sysroot_linux-64=2.28",
+    ],
+    "windows_x86_64": [
+        "gxx_impl_win-64=14.3.0",
+        "binutils_impl_win-64=2.45.1",
+    ],
+}
+
+# Minors only: the ABI is fixed within one, and the platforms do not all get the same patches.
+PYTHONS = ["3.10", "3.11", "3.12", "3.13", "3.14"]
+
+# Runs the build's own tools and the tests.
+HOST_PYTHON = "3.11"
+
+DOCTEST = "doctest=2.5.2"
+FLATBUFFERS = "flatbuffers=25.12.19"
+HIGHWAY = "libhwy=1.4.0"
+QEMU_AARCH64 = "qemu-execve-aarch64=10.2.2"
+BUILDIFIER = "buildifier=8.5.1"
+
+# ---- PyPI ----
+
+# Installs the conda-forge packages.
+RATTLER = "py-rattler==0.30.0"
+
+# Only its schema files are used.
+EXECUTORCH = "executorch==1.5.1"
+PYBIND11 = "pybind11==3.1.0"
+
+# What a wheel is tested beside, by Python version.
+NUMPY = {
+    "3.10": "numpy==1.24.4",
+    "3.11": "numpy==2.4.6",
+    "3.12": "numpy==2.4.6",
+    "3.13": "numpy==2.4.6",
+    "3.14": "numpy==2.4.6",
+}
+
+# These two lists are installed as they stand, so they name their dependencies too.
+PYTEST = [
+    "pytest==9.2.0",
+    "colorama==0.4.6",
+    "exceptiongroup==1.3.1",
+    "iniconfig==2.3.0",
+    "packaging==26.0",
+    "pluggy==1.6.0",
+    "pygments==2.19.2",
+    "tomli==2.0.2",
+    "typing-extensions==4.15.0",
+]
+WHEEL_TOOLS = [
+    "auditwheel==6.8.2",
+    "lief==1.0.0",
+    "pip==25.3",
+    "pyelftools==0.32",
+]
+
+LINTERS = [
+    "clang-format==23.1.5",
+    "mypy==2.5.0",
+    "ruff==0.17.8",
+]
+
+# ---- Debian ----
+
+# The suites roll, so ./bazelw takes the first whose packages all lie in [lowest, too new).
+DEBIAN_SUITES = ["forky", "sid"]
+DEBIAN_RULES = {
+    "bazel-features": ["1.11", "2"],
+    "bazel-platforms": ["0.0.10", "2"],
+    "bazel-rules-cc": ["0.0.11", "0.0.17"],
+    "bazel-rules-java": ["7.6", "8"],
+    "bazel-rules-license": ["0.0.7", "2"],
+    "bazel-rules-proto": ["6", "7"],
+    "bazel-rules-python": ["0.22", "0.23"],
+    "bazel-skylib": ["1.7", "2"],
+}
