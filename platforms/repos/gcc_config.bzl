@@ -1,7 +1,7 @@
 """The command lines of the GCC toolchains. Every path in them is relative to the execution root."""
 
 load("@rules_cc//cc:action_names.bzl", "ACTION_NAMES", "ALL_CC_COMPILE_ACTION_NAMES", "ALL_CC_LINK_ACTION_NAMES", "DYNAMIC_LIBRARY_LINK_ACTION_NAMES")
-load("@rules_cc//cc:cc_toolchain_config_lib.bzl", "artifact_name_pattern", "feature", "flag_group", "flag_set", "tool_path")
+load("@rules_cc//cc:cc_toolchain_config_lib.bzl", "artifact_name_pattern", "feature", "flag_group", "flag_set", "tool_path", "with_feature_set")
 
 _COMPILE = ALL_CC_COMPILE_ACTION_NAMES
 _LINK = ALL_CC_LINK_ACTION_NAMES
@@ -34,6 +34,17 @@ def _linux_features():
         _flags("sections", _COMPILE, ["-ffunction-sections", "-fdata-sections"]),
         # manylinux_2_28 allows an older libstdc++ than GCC 14's, so each binary has a private one.
         _flags("private_cxx_runtime", _LINK, ["-static-libstdc++", "-static-libgcc", "-Wl,--exclude-libs,libstdc++.a:libgcc_eh.a"]),
+        # Bazel's search paths lead into its output tree. A binary that leaves it asks for none.
+        feature(name = "own_search_path"),
+        feature(name = "runtime_library_search_directories", flag_sets = [flag_set(
+            actions = _LINK,
+            flag_groups = [flag_group(
+                flags = ["-Wl,-rpath,$ORIGIN/%{runtime_library_search_directories}"],
+                iterate_over = "runtime_library_search_directories",
+                expand_if_available = "runtime_library_search_directories",
+            )],
+            with_features = [with_feature_set(not_features = ["own_search_path"])],
+        )]),
         _flags("linux_link", _LINK, ["-pthread", "-Wl,-z,relro,-z,now,-z,noexecstack", "-Wl,--as-needed", "-Wl,--enable-new-dtags"]),
     ]
 

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <pybind11/pybind11.h>
+
+#include <string_view>
+
+#include "pterun/c_api.h"
+
+namespace pterun::python {
+
+// Names and messages come from files and paths, so they need not be valid UTF-8.
+inline pybind11::str ToStr(std::string_view text) {
+  PyObject* result = PyUnicode_DecodeUTF8(text.data(), text.size(), "replace");
+  if (!result) throw pybind11::error_already_set();
+  return pybind11::reinterpret_steal<pybind11::str>(result);
+}
+
+// Raises the class of pterun.errors that the code stands for. Needs the GIL.
+[[noreturn]] inline void Raise(pterun_error_code code, const pybind11::str& message) {
+  const pybind11::object classes = pybind11::module_::import("pterun.errors").attr("BY_CODE");
+  pybind11::set_error(classes.attr("__getitem__")(code), message);
+  throw pybind11::error_already_set();
+}
+
+inline void RaiseIfError(pterun_error* error) {
+  if (!error) return;
+  const std::unique_ptr<pterun_error, decltype(&pterun_error_free)> owner(error, pterun_error_free);
+  Raise(pterun_error_get_code(error), ToStr(pterun_error_get_message(error)));
+}
+
+// Calls a function of the C API without the GIL.
+template <typename Function, typename... Arguments>
+void CallReleased(Function function, Arguments... arguments) {
+  pterun_error* error;
+  {
+    const pybind11::gil_scoped_release release;
+    error = function(arguments...);
+  }
+  RaiseIfError(error);
+}
+
+}  // namespace pterun::python

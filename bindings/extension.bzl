@@ -1,0 +1,37 @@
+"""The pybind11 extension for one version of CPython."""
+
+load("@pybind11_bazel//:build_defs.bzl", "pybind_extension")
+load("//runtime:libraries.bzl", "SHIPPED_FEATURES", "SHIPPED_LINKER_INPUTS", "if_shared", "shipped_link_flags")
+
+def native_extension(name, python_tag):
+    """Defines NAME.so. It links the shared libraries, or holds everything under --//runtime:shared=false.
+
+    Args:
+      name: the target's name.
+      python_tag: cp312, for example.
+    """
+
+    # Bazel drops an import library that a dependency brings once dynamic_deps is in use.
+    import_library = "@cpython//:%s_import_library" % python_tag
+    pybind_extension(
+        name = name,
+        srcs = ["errors.h", "module.cc", "values.h"],
+        additional_linker_inputs = SHIPPED_LINKER_INPUTS + [import_library],
+        dynamic_deps = if_shared([
+            "//kernels:libpterun_kernels",
+            "//runtime:libpterun",
+            "//runtime/threadpool:libpterun_threadpool",
+        ]),
+        features = SHIPPED_FEATURES,
+        linkopts = shipped_link_flags("$$ORIGIN/lib") + select({
+            "@platforms//os:windows": ["$(location %s)" % import_library],
+            "//conditions:default": [],
+        }),
+        deps = [
+            "//kernels",
+            "//runtime",
+            "//runtime:support",
+            "//runtime/threadpool",
+            "@cpython//:%s_headers" % python_tag,
+        ],
+    )

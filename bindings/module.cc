@@ -1,0 +1,116 @@
+// pterun._native: the C API, for the Python package. It is the only file compiled per Python.
+
+#include "bindings/values.h"
+#include "pterun/kernels.h"
+#include "pterun/threadpool.h"
+
+namespace pterun::python {
+namespace {
+
+// A path as the system encodes it, and the contents if the path is None. Both are bytes.
+pterun_source ToSource(const py::tuple& source) {
+  if (!source[0].is_none()) return {PyBytes_AsString(py::bytes(source[0]).ptr()), nullptr, 0};
+  const std::string_view contents = py::bytes(source[1]);
+  return {nullptr, contents.data(), contents.size()};
+}
+
+py::list Describe(const pterun_value_info* infos, size_t count) {
+  py::list result;
+  for (const pterun_value_info& info : std::span(infos, count)) {
+    py::list sizes;
+    for (const int64_t size : std::span(info.sizes, info.rank)) sizes.append(size);
+    const DTypeInfo* dtype = FindDType(info.dtype);
+    result.append(py::make_tuple(info.kind, info.dtype, DTypeName(info.dtype), dtype ? dtype->size : 0,
+                                 py::tuple(sizes), info.is_dynamic, info.is_memory_planned));
+  }
+  return result;
+}
+
+class Program {
+ public:
+  Program(const py::tuple& pte, const py::tuple& data) : sources_(py::make_tuple(pte, data)) {
+    const pterun_source pte_source = ToSource(pte);
+    std::vector<pterun_source> data_sources;
+    for (const py::handle source : data) data_sources.push_back(ToSource(source.cast<py::tuple>()));
+    CallReleased(pterun_program_load, &pte_source, data_sources.data(), data_sources.size(), &program_);
+  }
+  Program(const Program&) = delete;
+  ~Program() { pterun_program_free(program_); }
+
+  const pterun_program* get() const { return program_; }
+
+  py::list Methods() const {
+    py::list methods;
+    for (size_t i = 0; const pterun_method_info* info = pterun_program_method_info(program_, i); ++i) {
+      methods.append(py::make_tuple(ToStr(info->name), Describe(info->inputs, info->input_count),
+                                    Describe(info->outputs, info->output_count)));
+    }
+    return methods;
+  }
+
+ private:
+  py::object sources_;  // The program reads from these bytes.
+  pterun_program* program_ = nullptr;
+};
+
+class Method {
+ public:
+  Method(const Program& program, size_t index) {
+    const pterun_method_info* info = pterun_program_method_info(program.get(), index);
+    if (!info) throw py::index_error();
+    name_ = ToStr(info->name);
+    declared_.assign(info->inputs, info->inputs + info->input_count);
+    output_count_ = info->output_count;
+    CallReleased(pterun_method_load, program.get(), info->name, &method_);
+  }
+  Method(const Method&) = delete;
+  ~Method() { pterun_method_free(method_); }
+
+  py::list Execute(const py::tuple& objects) const {
+    std::vector<Input> inputs(objects.size());
+    std::vector<pterun_value> values(objects.size());
+    // A wrong count is the runtime's to report, ahead of anything about the values.
+    for (size_t i = 0; i < values.size() && values.size() == declared_.size(); ++i) {
+      values[i] = inputs[i].Bind(objects[i], declared_[i], name_, i);
+    }
+    Outputs outputs(output_count_);
+    CallReleased(pterun_method_execute, method_, values.data(), values.size(), outputs.data(), output_count_);
+    py::list results;
+    for (size_t i = 0; i < output_count_; ++i) results.append(outputs.Take(i, name_));
+    return results;
+  }
+
+ private:
+  py::str name_;
+  std::vector<pterun_value_info> declared_;
+  size_t output_count_;
+  pterun_method* method_ = nullptr;
+};
+
+template <const char* (*kNameAt)(size_t)>
+py::list Names() {
+  py::list names;
+  for (size_t i = 0; const char* name = kNameAt(i); ++i) names.append(ToStr(name));
+  return names;
+}
+
+}  // namespace
+
+PYBIND11_MODULE(_native, module) {
+  py::class_<Program>(module, "Program", py::module_local())
+      .def(py::init<const py::tuple&, const py::tuple&>())
+      .def("methods", &Program::Methods);
+  py::class_<Method>(module, "Method", py::module_local())
+      .def(py::init<const Program&, size_t>())
+      .def("execute", &Method::Execute);
+  module.def("register_kernels", [] { RaiseIfError(pterun_register_kernels()); });
+  module.def("operator_names", Names<pterun_operator_name>);
+  module.def("backend_names", Names<pterun_backend_name>);
+  module.def("get_num_threads", pterun_get_num_threads);
+  module.def("set_num_threads", pterun_set_num_threads);
+  module.def("isa", pterun_kernels_isa);
+  module.def("version", pterun_version);
+  module.attr("MAX_THREADS") = PTERUN_MAX_THREADS;
+}
+
+}  // namespace pterun::python

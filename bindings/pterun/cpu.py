@@ -1,0 +1,25 @@
+"""How the process's programs use the CPU."""
+
+import numbers
+
+from pterun import _native
+from pterun.errors import InputError
+
+
+def get_num_threads() -> int:
+    """How many threads an operator may use, counting the one that calls it."""
+    return _native.get_num_threads()
+
+
+def set_num_threads(count: int) -> None:
+    """Resize the process's one thread pool. Results do not depend on its size."""
+    if not isinstance(count, numbers.Integral) or not 1 <= count <= _native.MAX_THREADS:
+        raise InputError(
+            f"the thread count is {count!r}, but must be an int from 1 to {_native.MAX_THREADS}"
+        )
+    _native.set_num_threads(int(count))
+
+
+def get_isa() -> str:
+    """The kernels' instruction set: "avx512", "avx2", "baseline" or "neon"."""
+    return _native.isa()

@@ -1,0 +1,111 @@
+"""Loading a program and running its methods."""
+
+from __future__ import annotations
+
+import io
+import os
+import threading
+from collections.abc import Sequence
+from typing import IO, TYPE_CHECKING, Any, Literal, TypeAlias
+
+from pterun import _native
+from pterun.errors import FileError, InputError, UnsupportedError
+from pterun.metadata import MethodMeta
+
+if TYPE_CHECKING:
+    from pterun._native import Source
+
+File: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview | IO[bytes]
+
+
+class Method:
+    """One entry point of a program, optimized and ready to run. Threads may share it."""
+
+    def __init__(self, native: _native.Method, metadata: MethodMeta) -> None:
+        self._native = native
+        self.metadata = metadata
+
+    def execute(self, inputs: Sequence[Any]) -> list[Any]:
+        """Run on a list of numpy arrays and numbers. The outputs are the caller's to keep."""
+        # A lone array is one input; iterating over it would make an input of each row.
+        return self._native.execute(tuple(inputs) if isinstance(inputs, (list, tuple)) else (inputs,))
+
+    def __call__(self, *inputs: Any) -> list[Any]:
+        return self._native.execute(inputs)
+
+    def __repr__(self) -> str:
+        return f"<pterun.Method {self.metadata}>"
+
+
+class Program:
+    """A verified .pte file. Make one with `pterun.load`. Threads may share it."""
+
+    def __init__(self, native: _native.Program) -> None:
+        self._native = native
+        self._metadata = [MethodMeta(*method) for method in native.methods()]
+        self._loaded: dict[str, Method] = {}
+        self._loading = threading.Lock()
+
+    @property
+    def method_names(self) -> set[str]:
+        return {metadata.name() for metadata in self._metadata}
+
+    def metadata(self, method_name: str) -> MethodMeta:
+        """Describe a method without loading it."""
+        return self._metadata[self._index(method_name)]
+
+    def load_method(self, name: str) -> Method:
+        """Optimize the method on the first call, and return that same one from then on."""
+        if method := self._loaded.get(name):
+            return method
+        index = self._index(name)
+        with self._loading:
+            if name not in self._loaded:
+                self._loaded[name] = Method(_native.Method(self._native, index), self._metadata[index])
+        return self._loaded[name]
+
+    def __call__(self, *inputs: Any) -> list[Any]:
+        """Run the method "forward"."""
+        return self.load_method("forward")(*inputs)
+
+    def _index(self, name: str) -> int:
+        names = [metadata.name() for metadata in self._metadata]
+        if name not in names:
+            raise InputError(f"there is no method {name!r}; the program has {sorted(names)}")
+        return names.index(name)
+
+    def __repr__(self) -> str:
+        return f"<pterun.Program {'; '.join(map(repr, self._metadata))}>"
+
+
+def load(
+    program: File, *, data: File | Sequence[File] | None = None, precision: Literal["f32"] = "f32"
+) -> Program:
+    """Open and verify a .pte, given as a path, bytes or a binary file.
+
+    `data` is the .ptd, or a list of them, for a program that keeps its weights outside itself.
+    """
+    if precision != "f32":
+        raise UnsupportedError(f"precision is {precision!r}, but only 'f32' is supported")
+    files = () if data is None else data if isinstance(data, (list, tuple)) else (data,)
+    sources = tuple(_source(file, "data") for file in files)
+    return Program(_native.Program(_source(program, "program"), sources))
+
+
+def _source(file: object, noun: str) -> Source:
+    if isinstance(file, (str, os.PathLike)):
+        if b"\0" in (path := os.fsencode(file)):
+            raise FileError(f"cannot read {os.fspath(file)[:80]!r}: a path cannot hold a null byte")
+        return path, b""
+    if isinstance(file, io.TextIOBase):
+        raise InputError(f"the {noun} is a file in text mode; open it with 'rb'")
+    if read := getattr(file, "read", None):
+        try:
+            file = read()
+        except (OSError, ValueError) as error:
+            raise FileError(f"cannot read the {noun}: {error}") from error
+    if isinstance(file, (bytes, bytearray, memoryview)):
+        return None, bytes(file)
+    raise InputError(
+        f"the {noun} is of type {type(file).__name__}, but must be a path, bytes or a binary file"
+    )

@@ -1,0 +1,110 @@
+#include "kernels/core/convert.h"
+
+#include <cstring>
+
+#include "kernels/core/shapes.h"
+#include "runtime/support/strided_loop.h"
+
+namespace pterun {
+namespace {
+
+enum class Bool : BoolByte {};
+
+template <typename T>
+constexpr bool kIsHalf = std::same_as<T, _Float16> || std::same_as<T, __bf16>;
+
+template <typename To, typename From>
+To Cast(From value) {
+  if constexpr (std::same_as<From, Bool>) {
+    return Cast<To>(uint8_t(value != Bool{0}));
+  } else if constexpr (std::same_as<To, Bool>) {
+    return Bool(Cast<double>(value) != 0);
+  } else if constexpr (std::same_as<To, From>) {
+    return value;
+  } else if constexpr (kIsHalf<From>) {
+    return Cast<To>(float(value));
+  } else if constexpr (kIsHalf<To>) {
+    return To(float(value));
+  } else if constexpr (std::floating_point<From> && std::integral<To>) {
+    // Through int64, as PyTorch does, so that -1.0 becomes 255 in uint8.
+    return To(value >= -0x1p63 && value < 0x1p63 ? int64_t(value) : INT64_MIN);
+  } else {
+    return To(value);
+  }
+}
+
+template <typename To, typename From>
+void Convert(void* to, int64_t to_step, const void* from, int64_t from_step, int64_t count) {
+  To* target = static_cast<To*>(to);
+  const From* source = static_cast<const From*>(from);
+  if (count > 0 && to_step == 1 && from_step == 0) {
+    std::fill_n(target, count, Cast<To>(*source));
+  } else if (to_step == 1 && from_step == 1) {
+    for (int64_t i = 0; i < count; ++i) target[i] = Cast<To>(source[i]);
+  } else {
+    for (int64_t i = 0; i < count; ++i) target[i * to_step] = Cast<To>(source[i * from_step]);
+  }
+}
+
+template <typename Visit>
+Converter WithType(DType dtype, const Visit& visit) {
+  switch (dtype) {
+    case PTERUN_UINT8: return visit(uint8_t{});
+    case PTERUN_INT8: return visit(int8_t{});
+    case PTERUN_INT16: return visit(int16_t{});
+    case PTERUN_INT32: return visit(int32_t{});
+    case PTERUN_INT64: return visit(int64_t{});
+    case PTERUN_FLOAT16: return visit(_Float16{});
+    case PTERUN_BFLOAT16: return visit(__bf16{});
+    case PTERUN_FLOAT32: return visit(float{});
+    case PTERUN_FLOAT64: return visit(double{});
+    case PTERUN_BOOL: return visit(Bool{});
+    default: Unsupported(DTypeName(dtype));
+  }
+}
+
+int Category(DType dtype) { return IsFloating(dtype) ? 2 : dtype != PTERUN_BOOL; }
+
+DType Promote(DType a, DType b) {
+  if (a == b) return a;
+  if (Category(a) != Category(b)) return Category(a) > Category(b) ? a : b;
+  if (ElementSize(a) != ElementSize(b)) return ElementSize(a) > ElementSize(b) ? a : b;
+  return IsFloating(a) ? PTERUN_FLOAT32 : PTERUN_INT16;  // The two halves, or the two bytes.
+}
+
+}  // namespace
+
+Converter FindConverter(DType to, DType from) {
+  return WithType(to, [&]<typename To>(To) {
+    return WithType(from, []<typename From>(From) -> Converter { return Convert<To, From>; });
+  });
+}
+
+void ConvertTensor(const Tensor& to, const Tensor& from) {
+  const Tensor source = Broadcast(from, Sizes(to));
+  if (to.dtype == from.dtype) return Check(pterun_tensor_copy(&to, &source));
+  const Converter convert = FindConverter(to.dtype, from.dtype);
+  const StridedLoop loop({&to, &source});
+  loop.WalkInParallel([&](const StridedLoop::Offsets& at, int64_t length) {
+    convert(ElementAt(to, at[0]), loop.steps()[0], ElementAt(source, at[1]), loop.steps()[1], length);
+  });
+}
+
+// Tensors with axes decide. Those with none, and then numbers, can only raise the category.
+DType ResultType(std::span<const Argument> operands) {
+  std::optional<DType> by_priority[3];
+  for (const Argument& operand : operands) {
+    const Tensor tensor = operand.as_tensor();
+    const bool is_number = operand.kind() != PTERUN_KIND_TENSOR;
+    const DType dtype = is_number && IsFloating(tensor.dtype) ? PTERUN_FLOAT32 : tensor.dtype;
+    std::optional<DType>& group = by_priority[is_number ? 2 : tensor.rank == 0];
+    group = Promote(group.value_or(dtype), dtype);
+  }
+  std::optional<DType> result;
+  for (const std::optional<DType>& group : by_priority) {
+    if (group && (!result || Category(*group) > Category(*result))) result = group;
+  }
+  return result.value_or(PTERUN_FLOAT32);
+}
+
+}  // namespace pterun

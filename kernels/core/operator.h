@@ -1,0 +1,42 @@
+// How operators are declared. A family is one source file that ends in a table:
+//
+//   PTERUN_OPERATOR_FAMILY(softmax, Declare<Softmax>("aten::_softmax.out", 3), ...);
+//
+// An operator is a class that reads its arguments from a Call in its constructor, and has a shape
+// rule, Infer(), a kernel, Run(), or both. A new instance is made for each of the two, so it holds
+// no state, and Run() sees inputs in the layouts that Infer() required.
+#pragma once
+
+#include <span>
+
+#include "kernels/core/call.h"
+
+namespace pterun {
+
+using OperatorFamily = std::span<const pterun_operator>;
+
+template <typename Op>
+constexpr pterun_operator Declare(const char* name, uint32_t input_count, uint32_t flags = 0,
+                                  uint64_t mutated_inputs = 0) {
+  pterun_operator op{name, input_count, flags, mutated_inputs, nullptr, nullptr, nullptr};
+  if constexpr (requires(Op instance) { instance.Infer(); }) {
+    op.infer = [](pterun_call* call) { return Guard([&] { Op{Call(call)}.Infer(); }); };
+  }
+  if constexpr (requires(Op instance) { instance.Run(); }) {
+    op.run = [](pterun_call* call) { return Guard([&] { Op{Call(call)}.Run(); }); };
+  }
+  return op;
+}
+
+// Registers the families, after checking PTERUN_ISA.
+pterun_error* RegisterFamilies(std::initializer_list<OperatorFamily> families);
+
+}  // namespace pterun
+
+// operators_library() refers to the family by its name, which must be the file's.
+#define PTERUN_OPERATOR_FAMILY(name, ...)                       \
+  OperatorFamily name##_operators() {                           \
+    static constexpr pterun_operator kTable[] = {__VA_ARGS__};  \
+    return kTable;                                              \
+  }                                                             \
+  static_assert(true)

@@ -1,0 +1,71 @@
+#include "kernels/core/shapes.h"
+
+namespace pterun {
+
+int WrapAxis(int64_t axis, int rank) {
+  const int limit = std::max(rank, 1);
+  if (axis < -limit || axis >= limit) Fail("axis ", axis, " is out of range for ", rank, " axes");
+  return int(axis < 0 ? axis + limit : axis);
+}
+
+Tensor AtLeastOneAxis(Tensor tensor) {
+  return tensor.rank > 0 ? tensor : DenseTensor(tensor.data, tensor.dtype, Dims{1});
+}
+
+void RequireRank(const Tensor& tensor, int rank, const char* what) {
+  if (tensor.rank != rank) Fail(what, " has shape ", Sizes(tensor), ", but must have ", rank, " axes");
+}
+
+void RequireShape(const Tensor& tensor, const Dims& sizes, const char* what) {
+  if (Dims(Sizes(tensor)) != sizes) Fail(what, " has shape ", Sizes(tensor), ", but must have shape ", sizes);
+}
+
+Dims ResolveShape(const Dims& wanted, int64_t count) {
+  Dims sizes = wanted;
+  if (int64_t* unknown = std::ranges::find(sizes, -1); unknown != sizes.end()) {
+    *unknown = 1;
+    const int64_t known = CheckedProduct(sizes);
+    if (known == 0) Fail("the -1 in shape ", wanted, " could be any size");
+    *unknown = count / known;
+  }
+  if (CheckedProduct(sizes) != count) Fail("shape ", wanted, " does not hold ", count, " elements");
+  return sizes;
+}
+
+Dims BroadcastShapes(DimSpan a, DimSpan b) {
+  Dims result(a.size() >= b.size() ? a : b);
+  const DimSpan shorter = a.size() >= b.size() ? b : a;
+  for (size_t i = 0; i < shorter.size(); ++i) {
+    int64_t& size = result[result.size() - shorter.size() + i];
+    if (size == 1) size = shorter[i];
+    if (shorter[i] != size && shorter[i] != 1) Fail("shapes ", a, " and ", b, " do not broadcast");
+  }
+  return result;
+}
+
+Tensor Broadcast(const Tensor& tensor, DimSpan sizes) {
+  const int added = int(sizes.size()) - tensor.rank;
+  Dims strides = Dims::Filled(int(sizes.size()), 0);
+  bool fits = added >= 0;
+  for (int axis = 0; fits && axis < tensor.rank; ++axis) {
+    const bool same = tensor.sizes[axis] == sizes[added + axis];
+    if (same) strides[added + axis] = tensor.strides[axis];
+    fits = same || tensor.sizes[axis] == 1;
+  }
+  if (!fits) Fail("shape ", Sizes(tensor), " does not broadcast to ", sizes);
+  return StridedTensor(tensor.data, tensor.dtype, sizes, strides);
+}
+
+Tensor Narrow(Tensor tensor, int axis, int64_t start, int64_t length) {
+  tensor.data = ElementAt(tensor, start * tensor.strides[axis]);
+  tensor.sizes[axis] = length;
+  return tensor;
+}
+
+Dims ChannelsLast(int rank) {
+  Dims order = Dims::Iota(rank);
+  if (rank > 2) std::rotate(order.begin() + 1, order.begin() + 2, order.end());
+  return order;
+}
+
+}  // namespace pterun

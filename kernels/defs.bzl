@@ -1,0 +1,80 @@
+"""operators_library(): a library of CPU operators that registers itself."""
+
+load("@bazel_skylib//rules:write_file.bzl", "write_file")
+load("//runtime:libraries.bzl", "pterun_cc_library", "pterun_shared_library")
+
+# One for each file in operators/.
+FAMILIES = [
+    "binary",
+    "convolution",
+    "copy",
+    "factory",
+    "indexing",
+    "matmul",
+    "normalization",
+    "pooling",
+    "reduction",
+    "symbolic",
+    "unary",
+    "view",
+]
+
+# Signed integers wrap, as PyTorch's do. No kernel reads errno or the floating-point flags, and
+# leaving them out lets the compiler vectorize square roots and selections.
+KERNEL_COPTS = ["-fwrapv", "-fno-math-errno", "-fno-trapping-math", "-fvect-cost-model=dynamic"]
+
+def _registration(families, shared):
+    lines = ['#include "kernels/core/operator.h"', "namespace pterun {"]
+    lines += ["OperatorFamily %s_operators();" % family for family in families]
+    lines += [
+        "static pterun_error* Register() {",
+        "  return RegisterFamilies({%s});" % ", ".join(["%s_operators()" % family for family in families]),
+        "}",
+        "[[maybe_unused]] static const bool kAtLoad = (pterun_error_free(Register()), true);",
+        "}",
+    ]
+    if shared:
+        lines += [
+            '#include "kernels/simd/kernels.h"',
+            '#include "pterun/kernels.h"',
+            "pterun_error* pterun_register_kernels(void) { return pterun::Register(); }",
+            "const char* pterun_kernels_isa(void) { return pterun::simd::Active().name; }",
+        ]
+    return lines + [""]
+
+def operators_library(name, families = FAMILIES, shared = False, **kwargs):
+    """A static cc_library that registers operators in whatever links it.
+
+    Args:
+      name: the library's name.
+      families: which of FAMILIES to hold. "view" is always there, since the reader itself calls it.
+      shared: also define pterun/kernels.h, and `libpterun_NAME`, the cc_shared_library that holds
+        this library in the wheel. A binary can have only one such.
+      **kwargs: attributes common to all rules.
+    """
+    unknown = [family for family in families if family not in FAMILIES]
+    if unknown:
+        fail("operators_library(name = %r): unknown families %s; choose from %s" % (name, unknown, FAMILIES))
+    families = [family for family in FAMILIES if family in families or family == "view"]
+
+    write_file(
+        name = name + "_registration",
+        out = name + "_registration.cc",
+        content = _registration(families, shared),
+    )
+    pterun_cc_library(
+        name = name,
+        srcs = [name + "_registration"],
+        implementation_deps = [Label("//kernels/core")] + [Label("//kernels/operators:" + family) for family in families],
+        deps = [Label("//runtime")] + ([Label(":headers")] if shared else []),
+        alwayslink = True,
+        **kwargs
+    )
+    if shared:
+        pterun_shared_library(
+            name = "libpterun_" + name,
+            library = "libpterun_" + name,
+            deps = [name],
+            dynamic_deps = [Label("//runtime:libpterun"), Label("//runtime/threadpool:libpterun_threadpool")],
+            **kwargs
+        )

@@ -1,0 +1,137 @@
+#include "kernels/engines/elementwise.h"
+
+#include "kernels/core/shapes.h"
+#include "runtime/support/strided_loop.h"
+
+namespace pterun {
+namespace {
+
+using Typing = ElementwiseKernel::Typing;
+
+constexpr int64_t kChunk = 512;
+
+struct alignas(64) ChunkBuffer {
+  std::byte bytes[kChunk * sizeof(double)];
+};
+
+// The dtype that PyTorch casts the inputs to.
+DType CommonType(DType output, std::span<const Argument> inputs, Typing typing) {
+  if (typing == Typing::kComparison) return ResultType(inputs);
+  return typing == Typing::kLogical ? PTERUN_BOOL : output;
+}
+
+RowFunction ChooseRow(const RowFunctions& rows, DType common) {
+  const DType working = WorkingType(common);
+  const RowFunction row = working == PTERUN_FLOAT32   ? rows.float32
+                          : working == PTERUN_FLOAT64 ? rows.float64
+                          : working == PTERUN_INT64   ? rows.int64
+                                                      : rows.boolean;
+  if (!row) Fail("is not defined for ", DTypeName(common));
+  return row;
+}
+
+// Presents one input in the working type.
+class Reader {
+ public:
+  Reader() = default;
+  Reader(const Tensor& tensor, DType working, std::optional<DType> round_to)
+      : data_(Data<std::byte>(tensor)),
+        size_(ElementSize(tensor.dtype)),
+        is_working_(tensor.dtype == working),
+        round_(round_to ? FindConverter(*round_to, tensor.dtype) : nullptr),
+        widen_(FindConverter(working, round_to.value_or(tensor.dtype))) {}
+
+  bool IsDirect(int64_t step) const { return is_working_ && !round_ && step == 1; }
+
+  const void* Read(int64_t offset, int64_t step, int64_t count, ChunkBuffer& buffer) const {
+    const void* from = data_ + offset * size_;
+    if (IsDirect(step)) return from;
+    if (round_) {
+      ChunkBuffer rounded;
+      round_(&rounded, 1, from, step, step == 0 ? 1 : count);
+      widen_(&buffer, 1, &rounded, step != 0, count);
+    } else {
+      widen_(&buffer, 1, from, step, count);
+    }
+    return &buffer;
+  }
+
+ private:
+  const std::byte* data_;
+  int64_t size_;
+  bool is_working_;
+  Converter round_;
+  Converter widen_;
+};
+
+Reader MakeReader(const Tensor& tensor, bool is_condition, DType common, Typing typing) {
+  if (is_condition) return {tensor, PTERUN_BOOL, std::nullopt};
+  const DType working = WorkingType(common);
+  // Arithmetic in half precision keeps its other operands at full precision: x * 1e5 may be finite.
+  const bool rounds = tensor.dtype != common && common != working &&
+                      (typing == Typing::kComparison || !IsFloating(common));
+  return {tensor, working, rounds ? std::optional(common) : std::nullopt};
+}
+
+}  // namespace
+
+Parameter::Parameter(const Argument& number) : real(number.number()) {
+  const Tensor tensor = number.as_tensor();
+  FindConverter(PTERUN_INT64, tensor.dtype)(&integer, 1, tensor.data, 1, 1);
+}
+
+void InferElementwise(const Call& call, std::span<const Argument> inputs,
+                      const ElementwiseKernel& kernel) {
+  ChooseRow(kernel.rows, CommonType(call.output().dtype, inputs, kernel.typing));
+  Dims sizes;
+  for (const Argument& input : inputs) sizes = BroadcastShapes(sizes, Sizes(input.as_tensor()));
+  Dims order;
+  for (const Argument& input : inputs) {
+    const Tensor tensor = input.as_tensor();
+    if (order.empty() && Dims(Sizes(tensor)) == sizes) order = MemoryOrder(tensor);
+  }
+  call.SetOutput(sizes, order);
+}
+
+void RunElementwise(const Tensor& output, std::span<const Argument> inputs,
+                    const ElementwiseKernel& kernel) {
+  const DType common = CommonType(output.dtype, inputs, kernel.typing);
+  const RowFunction row = ChooseRow(kernel.rows, common);
+  const DType result = kernel.typing == Typing::kComparison ? PTERUN_BOOL : WorkingType(common);
+  const Converter narrow = result == output.dtype ? nullptr : FindConverter(output.dtype, result);
+  const int64_t output_size = ElementSize(output.dtype);
+
+  const size_t count = inputs.size();
+  Tensor tensors[kMaxElementwiseInputs];
+  Reader readers[kMaxElementwiseInputs];
+  const Tensor* operands[kMaxElementwiseInputs + 1] = {&output};
+  for (size_t i = 0; i < count; ++i) {
+    operands[i + 1] = &(tensors[i] = Broadcast(inputs[i].as_tensor(), Sizes(output)));
+    readers[i] = MakeReader(tensors[i], i == 0 && kernel.typing == Typing::kSelection, common, kernel.typing);
+  }
+  const StridedLoop loop(std::span(operands, count + 1));
+
+  // The output is dense and leads the walk, so its own step is always 1.
+  ParallelRanges(loop.count(), 1, [&](int64_t begin, int64_t end) {
+    ChunkBuffer buffers[kMaxElementwiseInputs], results;
+    const void* rows[kMaxElementwiseInputs];
+    // A broadcast input often asks for the very chunk that its buffer already holds.
+    struct { int64_t offset = -1, count = 0; } held[kMaxElementwiseInputs];
+    loop.Walk(begin, end, [&](const StridedLoop::Offsets& at, int64_t length) {
+      for (int64_t done = 0; done < length; done += kChunk) {
+        const int64_t chunk = std::min(kChunk, length - done);
+        for (size_t i = 0; i < count; ++i) {
+          const int64_t step = loop.steps()[i + 1], offset = at[i + 1] + done * step;
+          if (offset == held[i].offset && chunk <= held[i].count) continue;
+          rows[i] = readers[i].Read(offset, step, chunk, buffers[i]);
+          held[i] = {offset, chunk};
+        }
+        void* target = Data<std::byte>(output) + (at[0] + done) * output_size;
+        row(narrow ? &results : target, rows, chunk, kernel.parameters);
+        if (narrow) narrow(target, 1, &results, 1, chunk);
+      }
+    });
+  });
+}
+
+}  // namespace pterun

@@ -1,0 +1,104 @@
+// The loop under every element-wise operator: broadcasting, any strides, any dtypes, on the pool.
+//
+// An operator supplies row functions, which see dense runs of one working type (float, double,
+// int64_t or BoolByte). Whatever is not already in that form passes through a small buffer.
+#pragma once
+
+#include <array>
+
+#include "kernels/core/convert.h"
+
+namespace pterun {
+
+inline constexpr int kMaxElementwiseInputs = 3;
+
+// An operator's own numbers, such as clamp's bounds, in both kinds of working type.
+struct Parameter {
+  double real = 0;
+  int64_t integer = 0;
+
+  Parameter() = default;
+  Parameter(double real, int64_t integer) : real(real), integer(integer) {}
+  explicit Parameter(const Argument& number);
+
+  template <typename T>
+  T as() const {
+    if constexpr (std::floating_point<T>) return T(real);
+    return T(integer);
+  }
+};
+using Parameters = std::array<Parameter, 3>;
+
+using RowFunction = void (*)(void* result, const void* const* inputs, int64_t count, const Parameters&);
+
+// By working type. Null where the operator is not defined.
+struct RowFunctions {
+  RowFunction float32 = nullptr;
+  RowFunction float64 = nullptr;
+  RowFunction int64 = nullptr;
+  RowFunction boolean = nullptr;
+};
+
+struct ElementwiseKernel {
+  enum class Typing {
+    kAsOutput,    // Computes in the output's dtype, which the exporter has already promoted.
+    kComparison,  // Computes in the inputs' promoted dtype, and gives bools.
+    kLogical,     // Takes the inputs as bools, and gives bools.
+    kSelection,   // As kAsOutput, but the first input is taken as bools.
+  };
+
+  RowFunctions rows;
+  Typing typing = Typing::kAsOutput;
+  Parameters parameters{};
+};
+
+// The inputs are tensors or numbers. The output gets the layout of the first full-sized one.
+void InferElementwise(const Call& call, std::span<const Argument> inputs, const ElementwiseKernel& kernel);
+void RunElementwise(const Tensor& output, std::span<const Argument> inputs, const ElementwiseKernel& kernel);
+
+// Base of an element-wise operator.
+template <size_t kInputs>
+struct Elementwise {
+  Call call;
+  std::array<Argument, kInputs> inputs;
+  ElementwiseKernel kernel;
+
+  void Infer() const { InferElementwise(call, inputs, kernel); }
+  void Run() const { RunElementwise(call.output(), inputs, kernel); }
+};
+
+// ---- Making row functions from a function of one element ----
+
+enum WorkingTypes { kFloats = 1, kIntegers = 2, kBools = 4, kNumbers = 3, kAllTypes = 7 };
+
+// kFunction takes one T for each input, and then the Parameters if it wants them. A result of type
+// bool is stored as a BoolByte. It must accept any non-zero byte as true.
+template <auto kFunction, typename T, size_t... kIndex>
+void MapRow(void* result, const void* const* inputs, int64_t count, const Parameters& shared) {
+  const Parameters parameters = shared;
+  const T* const rows[] = {static_cast<const T*>(inputs[kIndex])...};
+  const auto apply = [&](int64_t i) {
+    if constexpr (requires { kFunction(rows[kIndex][i]..., parameters); }) {
+      return kFunction(rows[kIndex][i]..., parameters);
+    } else {
+      return kFunction(rows[kIndex][i]...);
+    }
+  };
+  using Result = std::conditional_t<std::same_as<decltype(apply(0)), bool>, BoolByte, T>;
+  Result* __restrict results = static_cast<Result*>(result);
+  for (int64_t i = 0; i < count; ++i) results[i] = Result(apply(i));
+}
+
+template <size_t kInputs, WorkingTypes kTypes, auto kFunction>
+constexpr RowFunctions MapRows() {
+  return []<size_t... kIndex>(std::index_sequence<kIndex...>) {
+    RowFunctions rows;
+    if constexpr (kTypes & kFloats) rows.float32 = MapRow<kFunction, float, kIndex...>;
+    if constexpr (kTypes & kFloats) rows.float64 = MapRow<kFunction, double, kIndex...>;
+    if constexpr (kTypes & kIntegers) rows.int64 = MapRow<kFunction, int64_t, kIndex...>;
+    if constexpr (kTypes & kBools) rows.boolean = MapRow<kFunction, BoolByte, kIndex...>;
+    return rows;
+  }(std::make_index_sequence<kInputs>());
+}
+
+}  // namespace pterun

@@ -1,0 +1,47 @@
+#pragma once
+
+#include "kernels/core/call.h"
+
+namespace pterun {
+
+// How a convolution's or a pooling's window slides along one axis.
+struct WindowAxis {
+  int64_t input = 1;
+  int64_t taps = 1;
+  int64_t stride = 1;
+  int64_t padding = 0;
+  int64_t dilation = 1;
+  int64_t output = 1;
+
+  // Checks the five above `output` and computes it.
+  void Resolve(bool ceil_mode = false);
+
+  // Where tap 0 of an output position lies. It may be in the padding.
+  int64_t Start(int64_t position) const { return position * stride - padding; }
+
+  struct TapRange {
+    int64_t first;
+    int64_t count;
+    bool operator==(const TapRange&) const = default;
+  };
+  // The taps of an output position that lie inside the input.
+  TapRange Inside(int64_t position) const {
+    const int64_t start = Start(position);
+    if (start >= 0 && start + (taps - 1) * dilation < input) return {0, taps};
+    const int64_t first = start < 0 ? CeilDiv(-start, dilation) : 0;
+    const int64_t end = std::min(taps, CeilDiv(std::max<int64_t>(input - start, 0), dilation));
+    return first < end ? TapRange{first, end - first} : TapRange{0, 0};
+  }
+
+  bool IsIdentity() const { return taps == 1 && stride == 1 && padding == 0; }
+};
+
+struct Window {
+  WindowAxis y;
+  WindowAxis x;
+};
+
+// Item `index` of a list with one item for each of `count` axes, or one for all of them.
+int64_t PerAxis(const Argument& list, int index, int count);
+
+}  // namespace pterun

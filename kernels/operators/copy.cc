@@ -1,0 +1,140 @@
+// Operators that move elements into new or existing memory.
+
+#include "kernels/core/convert.h"
+#include "kernels/core/operator.h"
+#include "kernels/core/shapes.h"
+
+namespace pterun {
+namespace {
+
+// The requested memory format is ignored: layouts are the runtime's choice until a tensor leaves.
+struct Cast {
+  Call call;
+
+  void Infer() const {
+    const Tensor& input = call[0].tensor();
+    if (input.dtype == call.output().dtype) return call.SetView(Sizes(input), Strides(input));
+    call.SetOutput(Sizes(input), MemoryOrder(input));
+  }
+  void Run() const { ConvertTensor(call.output(), call[0].tensor()); }
+};
+
+struct Copy {
+  Call call;
+
+  void Infer() const { call.SetOutput(Sizes(call[0].tensor())); }
+  void Run() const { ConvertTensor(call.output(), call[1].tensor()); }
+};
+
+struct CopyInPlace {
+  Call call;
+
+  void Run() const { ConvertTensor(call[0].tensor(), call[1].tensor()); }
+};
+
+class Concatenate {
+ public:
+  explicit Concatenate(Call call) : call_(call), parts_(call[0]), first_(&parts_[0].tensor()) {
+    for (size_t i = 1; i < parts_.count() && IsSkipped(*first_); ++i) first_ = &parts_[i].tensor();
+    if (first_->rank == 0) Fail("cannot join tensors that have no axes");
+    axis_ = IsSkipped(*first_) ? 0 : WrapAxis(call[1].integer(), first_->rank);
+  }
+
+  void Infer() const {
+    Dims sizes = Sizes(*first_);
+    int64_t total = 0;
+    for (size_t i = 0; i < parts_.count(); ++i) {
+      const Tensor& part = parts_[i].tensor();
+      if (IsSkipped(part)) continue;
+      RequireRank(part, sizes.size(), "a part");
+      total += sizes[axis_] = part.sizes[axis_];
+      RequireShape(part, sizes, "a part");
+    }
+    sizes[axis_] = total;
+    call_.SetOutput(sizes, MemoryOrder(*first_));
+  }
+
+  void Run() const {
+    int64_t start = 0;
+    for (size_t i = 0; i < parts_.count(); ++i) {
+      const Tensor& part = parts_[i].tensor();
+      if (IsSkipped(part)) continue;
+      ConvertTensor(Narrow(call_.output(), axis_, start, part.sizes[axis_]), part);
+      start += part.sizes[axis_];
+    }
+  }
+
+ private:
+  // PyTorch lets a tensor of shape [0] stand for nothing, whatever the others' shapes.
+  static bool IsSkipped(const Tensor& part) { return part.rank == 1 && part.sizes[0] == 0; }
+
+  Call call_;
+  Argument parts_;
+  const Tensor* first_;
+  int axis_;
+};
+
+// The amounts come in pairs, from the last axis backwards. A negative one crops.
+struct ConstantPad {
+  Call call;
+  const Tensor& input = call[0].tensor();
+
+  int64_t Amount(int axis, int side) const {
+    const size_t index = 2 * (input.rank - 1 - axis) + side;
+    return index < call[1].count() ? std::clamp(call[1][index].integer(), -2 * kMaxBytes, 2 * kMaxBytes) : 0;
+  }
+
+  void Infer() const {
+    if (call[1].count() % 2 != 0 || call[1].count() > 2 * size_t(input.rank)) {
+      Fail("cannot pad shape ", Sizes(input), " by ", call[1].count(), " amounts");
+    }
+    Dims sizes = Sizes(input);
+    for (int axis = 0; axis < input.rank; ++axis) sizes[axis] += Amount(axis, 0) + Amount(axis, 1);
+    call.SetOutput(sizes, MemoryOrder(input));
+  }
+
+  // Fills the margins one axis at a time, closing in on the part that the input covers.
+  void Run() const {
+    const Tensor value = call[2].as_tensor();
+    Tensor from = input, to = call.output();
+    for (int axis = 0; axis < input.rank; ++axis) {
+      const int64_t size = to.sizes[axis];
+      const int64_t begin = std::clamp<int64_t>(Amount(axis, 0), 0, size);
+      const int64_t end = std::clamp<int64_t>(size - Amount(axis, 1), begin, size);
+      ConvertTensor(Narrow(to, axis, 0, begin), value);
+      ConvertTensor(Narrow(to, axis, end, size - end), value);
+      if (begin == end) return;
+      to = Narrow(to, axis, begin, end - begin);
+      from = Narrow(from, axis, begin - Amount(axis, 0), end - begin);
+    }
+    ConvertTensor(to, from);
+  }
+};
+
+// (row, index): extends its output to index + 1 rows and writes the last. The earlier rows are those
+// of the loop's earlier turns, whose memory the executor keeps.
+struct StackRow {
+  Call call;
+
+  void Infer() const {
+    const int64_t index = call[1].integer();
+    if (index < 0 || index > kMaxBytes) Fail("cannot write row ", index);
+    Dims sizes = Sizes(call[0].tensor());
+    sizes.insert(0, index + 1);
+    call.SetOutput(sizes);
+  }
+  void Run() const { ConvertTensor(Narrow(call.output(), 0, call[1].integer(), 1), call[0].tensor()); }
+};
+
+}  // namespace
+
+PTERUN_OPERATOR_FAMILY(copy,
+    Declare<Cast>("aten::_to_copy.out", 3, PTERUN_OPERATOR_MAY_VIEW),
+    Declare<Concatenate>("aten::cat.out", 2),
+    Declare<ConstantPad>("aten::constant_pad_nd.out", 3),
+    Declare<Copy>("aten::copy.out", 3),
+    Declare<CopyInPlace>("aten::copy_", 3, 0, /*mutated_inputs=*/1),
+    Declare<Cast>("dim_order_ops::_to_dim_order_copy.out", 3, PTERUN_OPERATOR_MAY_VIEW),
+    Declare<StackRow>("executorch_prim::et_copy_index.tensor", 2));
+
+}  // namespace pterun

@@ -1,0 +1,36 @@
+#include "runtime/executor/method.h"
+
+namespace pterun {
+
+Method::Method(Graph graph) : graph_(std::move(graph)) {
+  idle_.push_back(std::make_unique<Executor>(graph_));
+}
+
+void Method::Execute(std::span<const pterun_value> inputs, std::span<pterun_value> outputs) {
+  const auto name = [&] { return graph_.name; };
+  WithContext(name, [&] {
+    std::unique_lock lock(mutex_);
+    if (!graph_.states.empty()) return idle_[0]->Run(inputs, outputs);
+
+    std::unique_ptr<Executor> executor;
+    if (!idle_.empty()) {
+      executor = std::move(idle_.back());
+      idle_.pop_back();
+    }
+    lock.unlock();
+    if (!executor) executor = std::make_unique<Executor>(graph_);
+    const auto give_back = [&] {
+      lock.lock();
+      idle_.push_back(std::move(executor));
+    };
+    try {
+      executor->Run(inputs, outputs);
+    } catch (...) {
+      give_back();
+      throw;
+    }
+    give_back();
+  });
+}
+
+}  // namespace pterun

@@ -1,0 +1,95 @@
+#include "runtime/executor/signature.h"
+
+#include <cstring>
+
+#include "runtime/executor/copy.h"
+#include "runtime/support/value.h"
+
+namespace pterun {
+namespace {
+
+void CheckTensor(const TensorValue& declared, const Tensor& given, size_t index) {
+  const auto refuse = [&](const auto&... why) { Throw(PTERUN_ERROR_INPUT, "input ", index, why...); };
+  if (given.dtype != declared.dtype) {
+    refuse(" has dtype ", DTypeName(given.dtype), ", but must be ", DTypeName(declared.dtype));
+  }
+  const Dims& bounds = declared.shape->sizes;
+  if (given.rank < 0 || given.rank > PTERUN_MAX_RANK) {
+    refuse(" has ", given.rank, " axes, but must have ", bounds.size());
+  }
+  const DimSpan sizes = Sizes(given);
+  if (!declared.shape->is_dynamic && Dims(sizes) != bounds) {
+    refuse(" has shape ", sizes, ", but must have shape ", bounds);
+  }
+  if (given.rank != bounds.size()) {
+    refuse(" has shape ", sizes, ", but must have ", bounds.size(), " axes, bounded at ", bounds);
+  }
+  for (int axis = 0; axis < given.rank; ++axis) {
+    if (sizes[axis] < 0 || sizes[axis] > bounds[axis]) {
+      refuse(" has shape ", sizes, ", but axis ", axis, " is bounded at ", bounds[axis]);
+    }
+  }
+  if (Numel(given) > 0 && (!given.data || uintptr_t(given.data) % ElementSize(given.dtype) != 0)) {
+    refuse(" has no data, or data that is not aligned to its elements");
+  }
+}
+
+bool Equals(const Value& declared, const pterun_value& given) {
+  switch (given.kind) {
+    case PTERUN_KIND_INT: return given.as.integer == declared.literal.as.integer;
+    case PTERUN_KIND_DOUBLE: return given.as.real == declared.literal.as.real;
+    case PTERUN_KIND_BOOL: return given.as.boolean == declared.literal.as.boolean;
+    case PTERUN_KIND_STRING: return given.as.string == declared.string;
+    default: return true;
+  }
+}
+
+}  // namespace
+
+pterun_value CheckInput(const Value& declared, const pterun_value& given, size_t index) {
+  pterun_value input = given;
+  if (declared.kind() == PTERUN_KIND_DOUBLE && given.kind == PTERUN_KIND_INT) {
+    input = {PTERUN_KIND_DOUBLE, {.real = double(given.as.integer)}};
+  }
+  if (input.kind != declared.kind()) {
+    Throw(PTERUN_ERROR_INPUT, "input ", index, " is ", KindName(input.kind), ", but must be ",
+          KindName(declared.kind()));
+  }
+  if (declared.tensor) {
+    CheckTensor(*declared.tensor, *input.as.tensor, index);
+  } else if (declared.role == Value::Role::kConstant && !Equals(declared, input)) {
+    pterun_value fixed = declared.literal;
+    if (fixed.kind == PTERUN_KIND_STRING) fixed.as.string = declared.string.c_str();
+    Throw(PTERUN_ERROR_INPUT, "input ", index, " is ", LiteralText(input),
+          ", but the program was exported with it fixed at ", LiteralText(fixed));
+  }
+  return input;
+}
+
+pterun_value OutputBlock::Release(const Tensor& tensor) {
+  return {PTERUN_KIND_TENSOR, {.tensor = new (buffer_.Release()) Tensor(tensor)}};
+}
+
+pterun_value CopyForCaller(const pterun_value& value, DimSpan order) {
+  if (value.kind == PTERUN_KIND_TENSOR) {
+    const Tensor& tensor = *value.as.tensor;
+    OutputBlock block(Bytes(tensor));
+    const Tensor copy = DenseTensor(block.data(), tensor.dtype, Sizes(tensor), order);
+    CopyTensor(copy, tensor);
+    return block.Release(copy);
+  }
+  if (value.kind == PTERUN_KIND_STRING) {
+    Buffer text(std::strlen(value.as.string) + 1);
+    std::memcpy(text.data(), value.as.string, text.size());
+    return {PTERUN_KIND_STRING, {.string = reinterpret_cast<const char*>(text.Release())}};
+  }
+  return value;
+}
+
+void FreeOutput(pterun_value& output) {
+  if (output.kind == PTERUN_KIND_TENSOR) Buffer::Free(output.as.tensor);
+  if (output.kind == PTERUN_KIND_STRING) Buffer::Free(const_cast<char*>(output.as.string));
+  output = {};
+}
+
+}  // namespace pterun

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <vector>
+
+#include "runtime/executor/frame.h"
+#include "runtime/graph/usage.h"
+
+namespace pterun {
+
+// A call or a move, bound to a frame: the runtime's side of the operator contract in plugin.h.
+class Step : public pterun_call {
+ public:
+  Step(const Graph& graph, const Usage& usage, const Node& node, Frame& frame);
+  Step(const Step&) = delete;
+
+  // Runs the shape rule, and holds its answers to what the file declared.
+  void Infer();
+
+  // After Infer(): whether an output needs memory, or is a view that shares input 0's or a number.
+  bool NeedsMemory(size_t output) const { return results_[output].needs_memory; }
+  bool SharesInput(size_t output) const { return results_[output].is_view && !NeedsMemory(output); }
+  int64_t scratch_bytes() const { return staging_bytes_ + reserved_bytes_; }
+
+  // Whether an output could share input 0's memory under some shapes.
+  bool MayShareInput(size_t output) const { return results_[output].may_share; }
+
+  // Outputs that need memory must point at it.
+  void Run(std::byte* scratch_memory);
+
+  // For the shape rule.
+  void SetOutput(size_t output, DimSpan sizes, DimSpan order);
+  void SetView(size_t output, DimSpan sizes, DimSpan strides, int64_t offset);
+  void RequireLayout(size_t input, const int64_t* order);
+  void ReserveScratch(size_t bytes);
+  bool IsUsed(size_t output) const { return output < results_.size() && results_[output].is_used; }
+
+ private:
+  struct Result {
+    const DeclaredShape* declared;
+    bool is_used;
+    bool may_share;
+    bool is_described = false;
+    bool needs_memory = false;
+    bool is_view = false;
+    int64_t view_offset = 0;
+    Dims view_strides{};
+  };
+  // An input that the operator sees through a copy in another layout.
+  struct Staged {
+    size_t input;
+    const pterun_value* original;
+    int64_t scratch_offset;
+    Tensor tensor;
+    pterun_value value{};
+  };
+
+  Tensor& Describe(size_t output, DimSpan sizes);
+  void Unstage();
+
+  const pterun_operator& op_;
+  std::vector<const pterun_value*> inputs_;
+  std::vector<pterun_value*> outputs_;
+  std::vector<Result> results_;
+  std::vector<Staged> staged_;
+  int64_t staging_bytes_ = 0;
+  int64_t reserved_bytes_ = 0;
+  bool needs_kernel_ = true;
+};
+
+}  // namespace pterun

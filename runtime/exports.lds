@@ -1,0 +1,4 @@
+{
+  global: pterun_*; PyInit_*;
+  local: *;
+};

@@ -1,0 +1,152 @@
+/* Loads and runs ExecuTorch programs. Defined by libpterun.
+ *
+ * A function that can fail returns NULL, or an error that the caller must free. Strings are UTF-8.
+ * Every function may be called from any thread.
+ */
+#ifndef PTERUN_C_API_H_
+#define PTERUN_C_API_H_
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "pterun/export.h"
+
+/* ---- Errors ---- */
+
+typedef struct pterun_error pterun_error;
+
+typedef int32_t pterun_error_code;
+enum {
+  PTERUN_ERROR_FILE = 1,        /* A file is missing or cannot be read. */
+  PTERUN_ERROR_FORMAT = 2,      /* The bytes are not a whole, valid program. */
+  PTERUN_ERROR_UNSUPPORTED = 3, /* The program is valid, but needs something that is not here. */
+  PTERUN_ERROR_INPUT = 4,       /* The caller's arguments do not fit. */
+  PTERUN_ERROR_EXECUTION = 5,   /* An operator refused the values that reached it. */
+  PTERUN_ERROR_LIMIT = 6        /* A limit was passed, or memory ran out. */
+};
+
+/* Copies the message. Never returns NULL. */
+PTERUN_API pterun_error* pterun_error_new(pterun_error_code code, const char* message);
+PTERUN_API pterun_error_code pterun_error_get_code(const pterun_error* error);
+PTERUN_API const char* pterun_error_get_message(const pterun_error* error);
+PTERUN_API void pterun_error_free(pterun_error* error);
+
+/* ---- Values ---- */
+
+/* The numbers are those of ExecuTorch's ScalarType. */
+typedef int32_t pterun_dtype;
+enum {
+  PTERUN_UINT8 = 0,
+  PTERUN_INT8 = 1,
+  PTERUN_INT16 = 2,
+  PTERUN_INT32 = 3,
+  PTERUN_INT64 = 4,
+  PTERUN_FLOAT16 = 5,
+  PTERUN_FLOAT32 = 6,
+  PTERUN_FLOAT64 = 7,
+  PTERUN_BOOL = 11,
+  PTERUN_BFLOAT16 = 15
+};
+
+#define PTERUN_MAX_RANK 16
+
+typedef struct pterun_tensor {
+  void* data; /* The element at index 0, aligned to its size. */
+  pterun_dtype dtype;
+  int32_t rank;
+  int64_t sizes[PTERUN_MAX_RANK];
+  int64_t strides[PTERUN_MAX_RANK]; /* In elements. A method's inputs may have any. */
+} pterun_tensor;
+
+typedef int32_t pterun_kind;
+enum {
+  PTERUN_KIND_NONE = 0,
+  PTERUN_KIND_TENSOR = 1,
+  PTERUN_KIND_INT = 2,
+  PTERUN_KIND_DOUBLE = 3,
+  PTERUN_KIND_BOOL = 4,
+  PTERUN_KIND_STRING = 5,
+  PTERUN_KIND_LIST = 6
+};
+
+typedef struct pterun_list {
+  const struct pterun_value* const* items;
+  size_t count;
+} pterun_list;
+
+typedef struct pterun_value {
+  pterun_kind kind;
+  union {
+    pterun_tensor* tensor;
+    int64_t integer;
+    double real;
+    bool boolean;
+    const char* string;
+    pterun_list list;
+  } as;
+} pterun_value;
+
+/* ---- Programs ---- */
+
+typedef struct pterun_program pterun_program;
+
+/* A file if `path` is set, or else bytes, which must stay unchanged until the program is freed. */
+typedef struct pterun_source {
+  const char* path;
+  const void* bytes;
+  size_t size;
+} pterun_source;
+
+/* What a method declares about one input or output. All but `kind` is for tensors. */
+typedef struct pterun_value_info {
+  pterun_kind kind;
+  pterun_dtype dtype;
+  int32_t rank;
+  bool is_dynamic; /* The sizes are upper bounds. */
+  bool is_memory_planned;
+  int64_t sizes[PTERUN_MAX_RANK];
+} pterun_value_info;
+
+typedef struct pterun_method_info {
+  const char* name;
+  const pterun_value_info* inputs;
+  size_t input_count;
+  const pterun_value_info* outputs;
+  size_t output_count;
+} pterun_method_info;
+
+/* Opens and verifies a .pte and the `data_count` .ptd files that hold its outside weights. */
+PTERUN_API pterun_error* pterun_program_load(const pterun_source* pte, const pterun_source* data,
+                                             size_t data_count, pterun_program** program);
+PTERUN_API void pterun_program_free(pterun_program* program);
+PTERUN_API size_t pterun_program_method_count(const pterun_program* program);
+/* Valid until the program is freed. NULL if the index is out of range. */
+PTERUN_API const pterun_method_info* pterun_program_method_info(const pterun_program* program,
+                                                                size_t index);
+
+/* ---- Methods ---- */
+
+typedef struct pterun_method pterun_method;
+
+/* Optimizes a method and packs its weights. The result no longer needs the program or its files. */
+PTERUN_API pterun_error* pterun_method_load(const pterun_program* program, const char* name,
+                                            pterun_method** method);
+PTERUN_API void pterun_method_free(pterun_method* method);
+
+/* Never writes to the inputs. On success each output is the caller's, to pass to
+ * pterun_output_free. Calls to a method with mutable buffers take turns; others run at once. */
+PTERUN_API pterun_error* pterun_method_execute(pterun_method* method, const pterun_value* inputs,
+                                               size_t input_count, pterun_value* outputs,
+                                               size_t output_count);
+PTERUN_API void pterun_output_free(pterun_value* output);
+
+/* ---- What this process can run ---- */
+
+/* In order of registration; NULL past the last. The names live as long as the process. */
+PTERUN_API const char* pterun_operator_name(size_t index);
+PTERUN_API const char* pterun_backend_name(size_t index);
+
+PTERUN_API const char* pterun_version(void);
+
+#endif /* PTERUN_C_API_H_ */

@@ -1,0 +1,119 @@
+/* Adds operators and backends to the process. Defined by libpterun.
+ *
+ * pterun's own kernels use this interface and no other. Callbacks must not throw.
+ */
+#ifndef PTERUN_PLUGIN_H_
+#define PTERUN_PLUGIN_H_
+
+#include "pterun/c_api.h"
+
+/* ---- Operators ---- */
+
+/* One use of an operator. Input tensors may have any strides that are not negative. */
+typedef struct pterun_call {
+  const pterun_value* const* inputs;
+  size_t input_count;
+  pterun_value* const* outputs; /* A tensor arrives with its dtype set. */
+  size_t output_count;
+  void* scratch; /* In `run`: the bytes that `infer` reserved, aligned to 64. */
+  void* user_data;
+} pterun_call;
+
+enum {
+  /* `infer` may make outputs views of input 0. */
+  PTERUN_OPERATOR_MAY_VIEW = 1,
+  /* `infer` reads its inputs' elements. Without this flag their `data` is not valid there. */
+  PTERUN_OPERATOR_SHAPE_READS_DATA = 2,
+  /* The same inputs may give other outputs, so it is never evaluated at load. */
+  PTERUN_OPERATOR_IMPURE = 4
+};
+
+typedef struct pterun_operator {
+  const char* name;     /* As in a .pte: "aten::add.out". */
+  uint32_t input_count; /* Its schema's arguments, less the out-arguments. */
+  uint32_t flags;
+  /* Bit i: it writes to input i. If it has no out-argument, it returns the first such input. */
+  uint64_t mutated_inputs;
+  /* The shape rule: checks the inputs and describes every output tensor. When shapes are static it
+   * is called once for all runs. May be NULL if no output is a tensor. */
+  pterun_error* (*infer)(pterun_call* call);
+  /* Fills the outputs. Not called if they are all views, so it may be NULL if they always are. */
+  pterun_error* (*run)(pterun_call* call);
+  void* user_data;
+} pterun_operator;
+
+/* Copies the declaration. Registering the same functions again does nothing; registering others
+ * under a name that is taken is an error. */
+PTERUN_API pterun_error* pterun_register_operator(const pterun_operator* declaration);
+
+/* The next four are for `infer`. A `dim_order` lists the axes from outermost in memory to
+ * innermost; NULL means 0, 1, 2 and so on. */
+
+PTERUN_API pterun_error* pterun_call_set_output(pterun_call* call, size_t output, int32_t rank,
+                                                const int64_t* sizes, const int64_t* dim_order);
+/* Describes an output as elements of input 0, starting `offset` elements after its `data`. The
+ * runtime copies them if sharing would be unsafe. */
+PTERUN_API pterun_error* pterun_call_set_view(pterun_call* call, size_t output, int32_t rank,
+                                              const int64_t* sizes, const int64_t* strides,
+                                              int64_t offset);
+/* Makes `run` see that input densely packed in this order, through a copy if need be. */
+PTERUN_API pterun_error* pterun_call_require_layout(pterun_call* call, size_t input,
+                                                    const int64_t* dim_order);
+PTERUN_API pterun_error* pterun_call_reserve_scratch(pterun_call* call, size_t bytes);
+
+/* An output that nothing reads needs a shape, but may be left unfilled. */
+PTERUN_API bool pterun_call_output_is_used(const pterun_call* call, size_t output);
+
+/* Copies between tensors of one shape and dtype, on the pool. They must not partly overlap. */
+PTERUN_API pterun_error* pterun_tensor_copy(const pterun_tensor* to, const pterun_tensor* from);
+
+/* ---- Backends ---- */
+
+/* A backend runs nothing itself. It translates a delegate's blob into calls of registered
+ * operators, which join the method's graph and are optimized with the rest of it. */
+
+typedef struct pterun_graph pterun_graph;
+typedef int32_t pterun_value_id;
+
+typedef struct pterun_compile_spec {
+  const char* key;
+  const void* value;
+  size_t size;
+} pterun_compile_spec;
+
+/* Valid during `translate` only. */
+typedef struct pterun_delegate {
+  const void* blob;
+  size_t blob_size;
+  const pterun_compile_spec* specs;
+  size_t spec_count;
+  /* Its inputs, then its outputs; the file does not say where one ends. A call added to the graph
+   * must define each output. */
+  const pterun_value_id* arguments;
+  size_t argument_count;
+} pterun_delegate;
+
+typedef struct pterun_backend {
+  const char* name;
+  pterun_error* (*translate)(const pterun_delegate* delegate, pterun_graph* graph, void* user_data);
+  void* user_data;
+} pterun_backend;
+
+/* Follows the same rules as pterun_register_operator. */
+PTERUN_API pterun_error* pterun_register_backend(const pterun_backend* declaration);
+
+/* The rest are for `translate`. */
+
+/* Copies a tensor, number, string or none into the graph. */
+PTERUN_API pterun_error* pterun_graph_add_constant(pterun_graph* graph, const pterun_value* value,
+                                                   pterun_value_id* id);
+PTERUN_API pterun_error* pterun_graph_add_list(pterun_graph* graph, const pterun_value_id* items,
+                                               size_t count, pterun_value_id* id);
+/* A tensor for a call to define. Its shape comes from that operator's shape rule. */
+PTERUN_API pterun_error* pterun_graph_add_tensor(pterun_graph* graph, pterun_dtype dtype,
+                                                 pterun_value_id* id);
+PTERUN_API pterun_error* pterun_graph_add_call(pterun_graph* graph, const char* operator_name,
+                                               const pterun_value_id* inputs, size_t input_count,
+                                               const pterun_value_id* outputs, size_t output_count);
+
+#endif /* PTERUN_PLUGIN_H_ */

@@ -1,0 +1,59 @@
+"""How pterun's C++ is built into libraries."""
+
+load("@rules_cc//cc:defs.bzl", "cc_library")
+load(":version.bzl", "ABI_VERSION")
+
+_WINDOWS = Label("@platforms//os:windows")
+_EXPORTS = Label(":exports.lds")
+
+def pterun_cc_library(name, local_defines = [], **kwargs):
+    """A cc_library that never makes a shared object of its own."""
+    cc_library(name = name, linkstatic = True, local_defines = local_defines + ["PTERUN_BUILDING"], **kwargs)
+
+def if_shared(shared, static = []):
+    """Selects on --//runtime:shared."""
+    return select({Label(":is_shared"): shared, "//conditions:default": static})
+
+def shipped_link_flags(search_path):
+    """Linker flags for a binary in the wheel. Use them with SHIPPED_FEATURES and SHIPPED_LINKER_INPUTS.
+
+    Args:
+      search_path: where it finds pterun's libraries, escaped as the rule requires.
+    """
+    return select({
+        _WINDOWS: [],
+        "//conditions:default": [
+            "-Wl,-rpath," + search_path,
+            "-Wl,--version-script=$(location %s)" % _EXPORTS,
+        ],
+    })
+
+SHIPPED_FEATURES = ["own_search_path"]
+SHIPPED_LINKER_INPUTS = [_EXPORTS]
+
+def pterun_shared_library(name, library, deps, dynamic_deps = [], **kwargs):
+    """A library of the wheel. It exists only under --//runtime:shared=true.
+
+    Args:
+      name: the target's name.
+      library: the file's name, before the version and extension.
+      deps: what it holds and exports.
+      dynamic_deps: the libraries that own the rest of what it uses.
+      **kwargs: for cc_shared_library.
+    """
+    soname = "%s.so.%s" % (library, ABI_VERSION)
+    native.cc_shared_library(
+        name = name,
+        shared_lib_name = select({_WINDOWS: "%s-%s.dll" % (library, ABI_VERSION), "//conditions:default": soname}),
+        deps = deps,
+        dynamic_deps = dynamic_deps,
+        additional_linker_inputs = SHIPPED_LINKER_INPUTS,
+        features = SHIPPED_FEATURES,
+        user_link_flags = shipped_link_flags("$ORIGIN") + select({
+            _WINDOWS: [],
+            # Registered kernels and sleeping workers point into it, so dlclose must not unload it.
+            "//conditions:default": ["-Wl,-soname," + soname, "-Wl,-z,nodelete,-z,defs"],
+        }),
+        target_compatible_with = if_shared([], [Label("@platforms//:incompatible")]),
+        **kwargs
+    )

@@ -1,0 +1,54 @@
+#include <cstdlib>
+#include <set>
+
+#include "runtime/passes/passes.h"
+
+namespace pterun {
+namespace {
+
+struct Pass {
+  std::string_view name;
+  void (*run)(Graph&);
+};
+
+// The first folding shows the later passes what is constant; the second does what they set up.
+constexpr Pass kPipeline[] = {
+    {"remove_dead_code", RemoveDeadCode}, {"remove_copies", RemoveCopies},
+    {"fold_constants", FoldConstants},    {"fold_batch_norm", FoldBatchNorm},
+    {"pack_weights", PackWeights},        {"fuse_epilogues", FuseEpilogues},
+    {"fold_constants", FoldConstants},    {"remove_dead_code", RemoveDeadCode},
+};
+
+std::set<std::string_view> DisabledPasses() {
+  const char* setting = std::getenv("PTERUN_DISABLE_PASSES");
+  std::set<std::string_view> known, disabled;
+  for (const Pass& pass : kPipeline) known.insert(pass.name);
+  for (const auto part : std::views::split(std::string_view(setting ? setting : ""), ',')) {
+    const std::string_view name(part.begin(), part.end());
+    if (name == "all") return known;
+    if (!known.contains(name)) {
+      Throw(PTERUN_ERROR_INPUT, "PTERUN_DISABLE_PASSES names '", name, "', but the passes are ", known);
+    }
+    disabled.insert(name);
+  }
+  return disabled;
+}
+
+}  // namespace
+
+void Optimize(Graph& graph) {
+  const std::set<std::string_view> disabled = DisabledPasses();
+  for (const Pass& pass : kPipeline) {
+    if (disabled.contains(pass.name)) continue;
+    pass.run(graph);
+    std::erase_if(graph.nodes, [](const Node& node) { return node.kind == Node::Kind::kRemoved; });
+  }
+  for (const Value& value : graph.values) {
+    if (value.tensor && value.tensor->storage) value.tensor->storage->Own();
+  }
+  for (const State& state : graph.states) {
+    if (state.initial) state.initial->Own();
+  }
+}
+
+}  // namespace pterun

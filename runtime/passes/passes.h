@@ -1,0 +1,34 @@
+// Rewrites of a graph. None is needed for a right answer, and each keeps the graph runnable.
+//
+// A pass may trust declared shapes to choose a rewrite, never for safety: the operators that it
+// calls check their inputs like any other.
+#pragma once
+
+#include "runtime/graph/graph.h"
+
+namespace pterun {
+
+// Runs the passes that PTERUN_DISABLE_PASSES does not name, then copies whatever constants the
+// graph still borrows.
+void Optimize(Graph& graph);
+
+// Drops calls whose results nobody reads, and the constants that only they read.
+void RemoveDeadCode(Graph& graph);
+
+// Drops calls that return their input unchanged.
+void RemoveCopies(Graph& graph);
+
+// Evaluates calls on constants, freeing each constant after its last use.
+void FoldConstants(Graph& graph);
+
+// Moves a batch norm into the weights of the convolution before it.
+void FoldBatchNorm(Graph& graph);
+
+// Splits convolutions and matrix products by constant weights into a packing step, which
+// FoldConstants then evaluates, and a product on packed weights.
+void PackWeights(Graph& graph);
+
+// Moves the view, residual addition and activation after a packed product into it.
+void FuseEpilogues(Graph& graph);
+
+}  // namespace pterun

@@ -1,0 +1,196 @@
+#include "runtime/reader/graph_builder.h"
+
+#include <unordered_set>
+
+#include "runtime/reader/container.h"
+#include "runtime/registry/registry.h"
+#include "runtime/support/value.h"
+
+namespace pterun {
+namespace {
+
+using Role = Value::Role;
+
+int64_t DeclaredBytes(const TensorValue& tensor) {
+  return Product(tensor.shape->sizes) * ElementSize(tensor.dtype);
+}
+
+bool CanBeViewOf(const TensorValue& view, const TensorValue& source) {
+  return source.shape && view.dtype == source.dtype && DeclaredBytes(view) == DeclaredBytes(source);
+}
+
+}  // namespace
+
+Value& GraphBuilder::At(ValueId id) {
+  if (id < 0 || id >= std::ssize(graph_.values)) Malformed("it refers to a missing value, ", id);
+  return graph_.values[id];
+}
+
+void GraphBuilder::SetInitialContents(ValueId id, std::shared_ptr<Storage> contents) {
+  ReadUnwritten(id);
+  if (const int state = graph_.tensor(id)->state; state >= 0) {
+    graph_.states[state].initial = std::move(contents);
+  }
+}
+
+void GraphBuilder::AddInput(ValueId id) {
+  Value& value = At(id);
+  if (value.kind() == PTERUN_KIND_LIST) {
+    Throw(PTERUN_ERROR_UNSUPPORTED, "input ", graph_.inputs.size(), " is a list");
+  }
+  if (value.tensor && value.role != Role::kComputed) Malformed("value ", id, " cannot be an input");
+  if (value.tensor) Define(id);
+  if (value.tensor || IsNumber(value.kind())) value.role = Role::kInput;
+  graph_.inputs.push_back(id);
+}
+
+void GraphBuilder::AddOutput(ValueId id) {
+  if (At(id).kind() == PTERUN_KIND_LIST) {
+    Throw(PTERUN_ERROR_UNSUPPORTED, "output ", graph_.outputs.size(), " is a list");
+  }
+  const ValueId value = Read(id);
+  const TensorValue* declared = graph_.tensor(id);
+  graph_.outputs.push_back({value, declared ? declared->shape->order : Dims()});
+}
+
+void GraphBuilder::AddCall(std::string_view name, std::span<const ValueId> inputs,
+                           std::span<const ValueId> outputs) {
+  const pterun_operator* op = OperatorRegistry().Find(name);
+  if (!op) Throw(PTERUN_ERROR_UNSUPPORTED, "needs the operator ", name, ", which is not registered");
+  if (inputs.size() != op->input_count) {
+    Malformed(name, " takes ", op->input_count, " arguments, but is given ", inputs.size());
+  }
+  Node node{.kind = Node::Kind::kCall, .op = op, .outputs = {outputs.begin(), outputs.end()}};
+  for (const ValueId input : inputs) {
+    const ValueId id = Read(input);
+    if (node.Mutates(node.inputs.size())) {
+      graph_.ForEachLeaf(id, [&](ValueId leaf) {
+        const TensorValue* tensor = graph_.tensor(leaf);
+        if (tensor && tensor->storage && DeclaredBytes(*tensor) > 0) Malformed(name, " writes to a constant");
+      });
+    }
+    node.inputs.push_back(id);
+  }
+  if (op->mutated_inputs) ++epoch_;
+  Append(std::move(node));
+}
+
+void GraphBuilder::AddMove(ValueId from, ValueId to) {
+  from = Read(from);
+  const pterun_kind from_kind = At(from).kind();
+  const pterun_kind to_kind = At(to).kind();
+  if (from == to || (from_kind == PTERUN_KIND_NONE && to_kind == PTERUN_KIND_NONE)) return;
+  if (!(IsNumber(from_kind) && IsNumber(to_kind)) && !(At(from).tensor && At(to).tensor)) {
+    Malformed("it moves ", KindName(from_kind), " to ", KindName(to_kind));
+  }
+  Append({.kind = Node::Kind::kMove, .inputs = {from}, .outputs = {to}});
+}
+
+void GraphBuilder::AddLabel(int label) {
+  ++epoch_;
+  Append({.kind = Node::Kind::kLabel, .label = label});
+}
+
+void GraphBuilder::AddJumpIfFalse(ValueId condition, int label) {
+  Append({.kind = Node::Kind::kJumpIfFalse, .inputs = {Read(condition)}, .label = label});
+  ++epoch_;
+}
+
+void GraphBuilder::Rename(ValueId id, ValueId target) {
+  if (!At(id).tensor || !At(target).tensor) Malformed("an in-place call returns no tensor");
+  if (id != target) renamed_[id] = target;
+  if (const auto place = places_.find(id); place != places_.end()) {
+    last_written_[place->second] = target;
+  }
+}
+
+void GraphBuilder::Append(Node node) {
+  // A shape rule writes its outputs' shapes while it still reads its inputs'.
+  std::unordered_set<ValueId> tensors;
+  graph_.ForEachRead(node, [&](ValueId id) { tensors.insert(id); });
+  for (const ValueId id : node.outputs) {
+    if (At(id).tensor && !tensors.insert(id).second) {
+      Throw(PTERUN_ERROR_UNSUPPORTED, "value ", id, " is an output and another argument of one call");
+    }
+    Define(id);
+  }
+  node.instruction = instruction_;
+  graph_.nodes.push_back(std::move(node));
+}
+
+void GraphBuilder::Define(ValueId id) {
+  Value& value = At(id);
+  if (IsNumber(value.kind()) && value.role != Role::kInput) value.role = Role::kComputed;
+  if (value.kind() == PTERUN_KIND_NONE) return;
+  if (value.role != Role::kComputed) Malformed("value ", id, " cannot be written");
+  written_.resize(graph_.values.size());
+  written_[id] = true;
+  renamed_.erase(id);
+  // An empty tensor may share its place with any other.
+  if (const auto place = places_.find(id); place != places_.end() && DeclaredBytes(*value.tensor) > 0) {
+    const auto [last, is_first] = last_written_.try_emplace(place->second, id);
+    if (!is_first && graph_.values[last->second].role == Role::kState) {
+      Throw(PTERUN_ERROR_UNSUPPORTED, "an out-argument overwrites a mutable buffer");
+    }
+    last->second = id;
+  }
+}
+
+bool GraphBuilder::IsWritten(ValueId id) const { return id < std::ssize(written_) && written_[id]; }
+
+ValueId GraphBuilder::Read(ValueId id) {
+  if (At(id).kind() == PTERUN_KIND_LIST) {
+    std::vector<ValueId> items = At(id).items;
+    for (ValueId& item : items) {
+      if (At(item).kind() == PTERUN_KIND_LIST) Malformed("a list holds a list");
+      item = Read(item);
+    }
+    return items == At(id).items ? id : graph_.AddList(std::move(items));
+  }
+  if (const auto renamed = renamed_.find(id); renamed != renamed_.end()) return renamed->second;
+  const Value& value = At(id);
+  return value.tensor && value.role == Role::kComputed && !IsWritten(id) ? ReadUnwritten(id) : id;
+}
+
+ValueId GraphBuilder::ReadUnwritten(ValueId id) {
+  TensorValue& tensor = *graph_.values[id].tensor;
+  if (tensor.shape && DeclaredBytes(tensor) == 0) {
+    tensor.storage = std::make_shared<Storage>(Buffer(0));
+    tensor.strides = DenseStrides(tensor.shape->sizes);
+    graph_.values[id].role = Role::kConstant;
+    return id;
+  }
+  const auto place = places_.find(id);
+  if (place == places_.end()) Malformed("value ", id, " is read before it is written");
+  const auto [last, is_first] = last_written_.try_emplace(place->second, id);
+  if (is_first) {
+    graph_.states.push_back({DeclaredBytes(tensor)});
+    MakeState(id, int(graph_.states.size()) - 1);
+    return id;
+  }
+  const TensorValue& source = *graph_.tensor(last->second);
+  if (!CanBeViewOf(tensor, source)) Malformed("value ", id, " is read before it is written");
+  if (source.state < 0) return ViewOf(last->second, id);
+  MakeState(id, source.state);
+  return id;
+}
+
+void GraphBuilder::MakeState(ValueId id, int state) {
+  graph_.values[id].role = Role::kState;
+  graph_.values[id].tensor->state = state;
+}
+
+ValueId GraphBuilder::ViewOf(ValueId source, ValueId id) {
+  const auto cached = views_.find(id);
+  if (cached != views_.end() && cached->second.source == source && cached->second.epoch == epoch_) {
+    return cached->second.view;
+  }
+  const TensorValue& declared = *graph_.tensor(id);
+  const ValueId view = graph_.AddTensor(Role::kComputed, {declared.dtype, declared.shape});
+  const ValueId inputs[] = {source, graph_.AddInts(declared.shape->sizes)};
+  AddCall("executorch_prim::et_view.default", inputs, {&view, 1});
+  views_[id] = {source, epoch_, view};
+  return view;
+}
+
+}  // namespace pterun

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <map>
+#include <unordered_map>
+
+#include "runtime/graph/graph.h"
+
+// The handle that backends get.
+struct pterun_graph {};
+
+namespace pterun {
+
+// Appends checked nodes to a graph, for the reader and for backends.
+//
+// It also recovers what a file says only through its memory plan. A tensor that is read but never
+// written is a view of what was last written at its place, or else a mutable buffer.
+class GraphBuilder : public pterun_graph {
+ public:
+  // An arena's number and an offset in it.
+  using Place = std::pair<uint32_t, uint64_t>;
+
+  explicit GraphBuilder(Graph& graph) : graph_(graph) {}
+
+  Graph& graph() { return graph_; }
+  void set_instruction(int index) { instruction_ = index; }
+
+  void SetPlace(ValueId id, Place place) { places_[id] = place; }
+  // For a mutable buffer with stored contents. Its place must be set.
+  void SetInitialContents(ValueId id, std::shared_ptr<Storage> contents);
+
+  void AddInput(ValueId id);
+  void AddOutput(ValueId id);
+  void AddCall(std::string_view name, std::span<const ValueId> inputs,
+               std::span<const ValueId> outputs);
+  void AddMove(ValueId from, ValueId to);
+  void AddLabel(int label);
+  void AddJumpIfFalse(ValueId condition, int label);
+
+  // Makes `id` another name for `target`, which the last call changed in place and returned.
+  void Rename(ValueId id, ValueId target);
+
+  // Throws unless the id is in the graph.
+  Value& At(ValueId id);
+
+ private:
+  struct CachedView {
+    ValueId source;
+    int epoch;
+    ValueId view;
+  };
+
+  // The value that a read of `id` sees at this point. May add a node.
+  ValueId Read(ValueId id);
+  ValueId ReadUnwritten(ValueId id);
+  ValueId ViewOf(ValueId source, ValueId id);
+  void MakeState(ValueId id, int state);
+  void Define(ValueId id);
+  void Append(Node node);
+  bool IsWritten(ValueId id) const;
+
+  Graph& graph_;
+  int instruction_ = -1;
+  int epoch_ = 0;  // Changes at each jump, label and mutation: no view is reused across one.
+  std::vector<bool> written_;
+  std::unordered_map<ValueId, Place> places_;
+  std::map<Place, ValueId> last_written_;
+  std::unordered_map<ValueId, ValueId> renamed_;
+  std::unordered_map<ValueId, CachedView> views_;
+};
+
+}  // namespace pterun

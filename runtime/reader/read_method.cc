@@ -1,0 +1,160 @@
+#include "runtime/reader/read_method.h"
+
+#include <bit>
+#include <set>
+
+#include "runtime/graph/usage.h"
+#include "runtime/reader/read_values.h"
+#include "runtime/registry/registry.h"
+
+namespace pterun {
+namespace {
+
+std::string NameOf(const pte::Operator& op) {
+  const std::string_view overload = View(op.overload());
+  return Text(View(op.name()), overload.empty() ? "" : ".", overload);
+}
+
+void CheckAvailable(const pte::ExecutionPlan& plan) {
+  std::set<std::string> operators, backends;
+  for (const pte::Operator* op : Items(plan.operators())) {
+    if (!OperatorRegistry().Find(NameOf(*op))) operators.insert(NameOf(*op));
+  }
+  for (const pte::BackendDelegate* delegate : Items(plan.delegates())) {
+    if (!BackendRegistry().Find(View(delegate->id()))) backends.emplace(View(delegate->id()));
+  }
+  if (operators.empty() && backends.empty()) return;
+  Throw(PTERUN_ERROR_UNSUPPORTED, "needs ", operators.empty() ? "" : Text("the operators ", operators),
+        operators.empty() || backends.empty() ? "" : " and ",
+        backends.empty() ? "" : Text("the backends ", backends), ", which this process does not have",
+        backends.empty() ? "" : "; export the model without a partitioner");
+}
+
+class InstructionReader {
+ public:
+  InstructionReader(const Program& program, const pte::ExecutionPlan& plan, GraphBuilder& builder)
+      : program_(program), plan_(plan), builder_(builder) {}
+
+  void ReadChain(const pte::Chain& chain) {
+    const int count = int(Count(chain.instructions()));
+    std::set<int> targets;
+    for (const pte::Instruction* instruction : Items(chain.instructions())) {
+      if (const pte::JumpFalseCall* jump = instruction->instr_args_as_JumpFalseCall()) {
+        const int target = jump->destination_instruction();
+        if (target < 0 || target > count) Malformed("it jumps to instruction ", target, " of ", count);
+        targets.insert(target);
+      }
+    }
+    for (int index = 0; index <= count; ++index) {
+      builder_.set_instruction(first_ + index);
+      if (targets.contains(index)) builder_.AddLabel(first_ + index);
+      if (index == count) break;
+      WithContext([&] { return Text("instruction ", first_ + index); },
+                  [&] { Read(*chain.instructions()->Get(index)); });
+    }
+    first_ += count + 1;
+  }
+
+  // An index into the file's values. The graph has more, which the file must not reach.
+  ValueId Id(int32_t index) const {
+    Item(plan_.values(), index, "value");
+    return index;
+  }
+
+ private:
+  void Read(const pte::Instruction& instruction) {
+    if (const auto* call = instruction.instr_args_as_KernelCall()) {
+      ReadCall(NameOf(*Item(plan_.operators(), call->op_index(), "operator")), Ids(call->args()));
+    } else if (const auto* call = instruction.instr_args_as_DelegateCall()) {
+      ReadDelegate(*Item(plan_.delegates(), call->delegate_index(), "delegate"), Ids(call->args()));
+    } else if (const auto* move = instruction.instr_args_as_MoveCall()) {
+      builder_.AddMove(Id(move->move_from()), Id(move->move_to()));
+    } else if (const auto* jump = instruction.instr_args_as_JumpFalseCall()) {
+      builder_.AddJumpIfFalse(Id(jump->cond_value_index()), first_ + jump->destination_instruction());
+    } else if (!instruction.instr_args_as_FreeCall()) {
+      Malformed("it is of unknown kind ", int(instruction.instr_args_type()));
+    }
+  }
+
+  // The arguments are the inputs, then any out-arguments, then the returned value.
+  void ReadCall(const std::string& name, std::span<const ValueId> arguments) {
+    const pterun_operator& op = *OperatorRegistry().Find(name);
+    if (arguments.size() <= op.input_count) {
+      Malformed(name, " needs over ", op.input_count, " arguments, but has ", arguments.size());
+    }
+    if (name == "executorch_prim::et_copy_index.tensor") return ReadStackRow(name, arguments);
+    const auto inputs = arguments.first(op.input_count);
+    const ValueId returned = arguments.back();
+    if (op.mutated_inputs && arguments.size() == op.input_count + 1) {
+      builder_.AddCall(name, inputs, {});
+      const auto& read = builder_.graph().nodes.back().inputs;
+      return builder_.Rename(returned, read.at(std::countr_zero(op.mutated_inputs)));
+    }
+    const Value& value = builder_.At(returned);
+    builder_.AddCall(name, inputs,
+                     value.kind() == PTERUN_KIND_LIST ? value.items : std::vector{returned});
+  }
+
+  // A loop stacks its results with this call, whose output comes first and grows by a row a turn.
+  void ReadStackRow(const std::string& name, std::span<const ValueId> arguments) {
+    builder_.AddCall(name, arguments.subspan(1), arguments.first(1));
+    if (auto& stack = builder_.At(arguments[0]).tensor) stack->shape->is_dynamic = true;
+  }
+
+  void ReadDelegate(const pte::BackendDelegate& stored, std::span<const ValueId> arguments) {
+    const pterun_backend& backend = *BackendRegistry().Find(View(stored.id()));
+    std::vector<pterun_compile_spec> specs;
+    for (const pte::CompileSpec* spec : Items(stored.compile_specs())) {
+      specs.push_back({View(spec->key()).data(), View(spec->value()).data(), Count(spec->value())});
+    }
+    const ByteSpan blob = program_.DelegateBlob(stored);
+    const pterun_delegate delegate{blob.data(),  blob.size(),      specs.data(),
+                                   specs.size(), arguments.data(), arguments.size()};
+    WithContext([&] { return backend.name; },
+                [&] { Check(backend.translate(&delegate, &builder_, backend.user_data)); });
+  }
+
+  std::vector<ValueId> Ids(const flatbuffers::Vector<int32_t>* indices) {
+    std::vector<ValueId> ids;
+    for (const int32_t index : Items(indices)) {
+      ids.push_back(Id(index));
+      references_ += 1 + builder_.At(index).items.size();
+      if (references_ > program_.max_references()) Malformed("its instructions overlap");
+    }
+    return ids;
+  }
+
+  const Program& program_;
+  const pte::ExecutionPlan& plan_;
+  GraphBuilder& builder_;
+  int first_ = 0;  // Numbers instructions, and so labels, across chains.
+  size_t references_ = 0;
+};
+
+// The exporter bakes a number that it could not trace into the program, and still lists the input.
+// As a constant, that input accepts only the number that was baked in.
+void FixUnreadNumbers(Graph& graph) {
+  const Usage usage(graph);
+  for (const ValueId id : graph.inputs) {
+    if (!graph.tensor(id) && usage.reads(id) == 0) graph.values[id].role = Value::Role::kConstant;
+  }
+}
+
+}  // namespace
+
+Graph ReadMethod(const Program& program, std::string_view name) {
+  const pte::ExecutionPlan& plan = program.Plan(name);
+  CheckAvailable(plan);
+  Graph graph;
+  graph.name = name;
+  GraphBuilder builder(graph);
+  ReadValues(program, plan, builder);
+  InstructionReader reader(program, plan, builder);
+  for (const int32_t index : Items(plan.inputs())) builder.AddInput(reader.Id(index));
+  for (const pte::Chain* chain : Items(plan.chains())) reader.ReadChain(*chain);
+  for (const int32_t index : Items(plan.outputs())) builder.AddOutput(reader.Id(index));
+  FixUnreadNumbers(graph);
+  return graph;
+}
+
+}  // namespace pterun

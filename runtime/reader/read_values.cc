@@ -1,0 +1,112 @@
+#include "runtime/reader/read_values.h"
+
+namespace pterun {
+namespace {
+
+class ValueReader {
+ public:
+  ValueReader(const Program& program, const pte::ExecutionPlan& plan, GraphBuilder& builder)
+      : program_(program), plan_(plan), builder_(builder), graph_(builder.graph()) {}
+
+  void ReadAll() {
+    graph_.values.resize(Count(plan_.values()));
+    for (ValueId id = 0; const pte::EValue* value : Items(plan_.values())) Read(id++, *value);
+  }
+
+ private:
+  void Read(ValueId id, const pte::EValue& stored) {
+    Value& value = graph_.values[id];
+    value.literal.kind = KindOf(stored);
+    switch (value.kind()) {
+      case PTERUN_KIND_INT: value.literal.as.integer = stored.val_as_Int()->int_val(); break;
+      case PTERUN_KIND_DOUBLE: value.literal.as.real = stored.val_as_Double()->double_val(); break;
+      case PTERUN_KIND_BOOL: value.literal.as.boolean = stored.val_as_Bool()->bool_val(); break;
+      case PTERUN_KIND_STRING:
+        Spend(Count(stored.val_as_String()->string_val()));
+        value.string = View(stored.val_as_String()->string_val());
+        break;
+      case PTERUN_KIND_TENSOR: ReadTensor(id, *stored.val_as_Tensor()); break;
+      case PTERUN_KIND_LIST: {
+        std::vector<ValueId> items = ReadItems(stored);
+        graph_.values[id].items = std::move(items);
+      }
+    }
+  }
+
+  // Lists of ints and tensors hold indices of values. The others hold the numbers themselves.
+  std::vector<ValueId> ReadItems(const pte::EValue& stored) {
+    std::vector<ValueId> items;
+    const auto convert = [&](const auto* list, const auto& to_id) {
+      if (!list) return;
+      Spend(Count(list->items()));
+      for (size_t i = 0; i < Count(list->items()); ++i) {
+        items.push_back(to_id(Unaligned(list->items(), i)));
+      }
+    };
+    const auto index = [&](int64_t item) {
+      Item(plan_.values(), item, "value");
+      return ValueId(item);
+    };
+    convert(stored.val_as_IntList(), index);
+    convert(stored.val_as_TensorList(), index);
+    convert(stored.val_as_OptionalTensorList(),
+            [&](int32_t item) { return item == -1 ? graph_.AddNone() : index(item); });
+    convert(stored.val_as_DoubleList(), [&](double item) { return graph_.AddDouble(item); });
+    convert(stored.val_as_BoolList(), [&](uint8_t item) {
+      return graph_.Add({.literal = {PTERUN_KIND_BOOL, {.boolean = item != 0}}});
+    });
+    return items;
+  }
+
+  void ReadTensor(ValueId id, const pte::Tensor& stored) {
+    if (stored.storage_offset() != 0) Malformed("a tensor has a storage offset");
+    Value& value = graph_.values[id];
+    value.role = Value::Role::kComputed;
+    value.tensor = std::make_unique<TensorValue>(DType(stored.scalar_type()),
+                                                 ReadShape(stored.sizes(), stored.dim_order()));
+    TensorValue& tensor = *value.tensor;
+    ElementSize(tensor.dtype);
+    const pte::AllocationDetails* place = stored.allocation_info();
+    if (place) {
+      const uint64_t offset = uint64_t{place->memory_offset_high()} << 32 | place->memory_offset_low();
+      builder_.SetPlace(id, {place->memory_id(), offset});
+    }
+    if (!HasStoredElements(stored)) {
+      tensor.shape->is_dynamic = stored.shape_dynamism() != pte::TensorShapeDynamism::STATIC;
+    } else if (place) {
+      builder_.SetInitialContents(id, Borrow(stored, tensor));
+    } else {
+      value.role = Value::Role::kConstant;
+      tensor.storage = Borrow(stored, tensor);
+      tensor.strides = DenseStrides(tensor.shape->sizes, tensor.shape->order);
+    }
+  }
+
+  // Tied weights, and views of a weight, share one loan and later one copy.
+  std::shared_ptr<Storage> Borrow(const pte::Tensor& stored, const TensorValue& declared) {
+    const auto [source, bytes] = program_.StoredElements(stored, declared);
+    std::shared_ptr<Storage>& loan = loans_[{bytes.data(), bytes.size()}];
+    if (!loan) loan = source->Lend(bytes);
+    return loan;
+  }
+
+  // Many values can point at one long vector, which would make a small file take much memory.
+  void Spend(size_t references) {
+    if ((references_ += references) > program_.max_references()) Malformed("its values overlap");
+  }
+
+  const Program& program_;
+  const pte::ExecutionPlan& plan_;
+  GraphBuilder& builder_;
+  Graph& graph_;
+  std::map<std::pair<const std::byte*, size_t>, std::shared_ptr<Storage>> loans_;
+  size_t references_ = 0;
+};
+
+}  // namespace
+
+void ReadValues(const Program& program, const pte::ExecutionPlan& plan, GraphBuilder& builder) {
+  ValueReader(program, plan, builder).ReadAll();
+}
+
+}  // namespace pterun

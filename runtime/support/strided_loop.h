@@ -1,0 +1,93 @@
+#pragma once
+
+#include <array>
+
+#include "runtime/support/parallel.h"
+#include "runtime/support/tensor.h"
+
+namespace pterun {
+
+// Walks up to four tensors of one shape together, in the first one's memory order, as rows that are
+// as long as their layouts allow. Offsets and strides are in elements.
+class StridedLoop {
+ public:
+  static constexpr int kMaxOperands = 4;
+  using Offsets = std::array<int64_t, kMaxOperands>;
+
+  StridedLoop(std::initializer_list<const Tensor*> operands)
+      : StridedLoop(std::span(operands.begin(), operands.size())) {}
+
+  explicit StridedLoop(std::span<const Tensor* const> operands) {
+    const Tensor& first = *operands[0];
+    count_ = Numel(first);
+    const Dims order = MemoryOrder(first);
+    for (int position = first.rank - 1; position >= 0; --position) {
+      const int64_t axis = order[position];
+      if (first.sizes[axis] == 1) continue;
+      Offsets strides{};
+      bool continues = rank_ > 0;
+      for (size_t i = 0; i < operands.size(); ++i) {
+        strides[i] = operands[i]->strides[axis];
+        continues = continues && strides[i] == strides_[rank_ - 1][i] * sizes_[rank_ - 1];
+      }
+      if (continues) {
+        sizes_[rank_ - 1] *= first.sizes[axis];
+      } else {
+        sizes_[rank_] = first.sizes[axis];
+        strides_[rank_++] = strides;
+      }
+    }
+    if (rank_ == 0) {
+      sizes_[rank_] = 1;
+      strides_[rank_++].fill(1);
+    }
+  }
+
+  int64_t count() const { return count_; }
+  // Each operand's stride along a row.
+  const Offsets& steps() const { return strides_[0]; }
+
+  // Calls row(offsets, length) for the elements from `begin` to `end` of the walk.
+  template <typename Row>
+  void Walk(int64_t begin, int64_t end, const Row& row) const {
+    if (begin >= end) return;
+    int64_t index[PTERUN_MAX_RANK];
+    Offsets offsets{};
+    int64_t rest = begin;
+    for (int axis = 0; axis < rank_; ++axis) {
+      index[axis] = rest ? rest % sizes_[axis] : 0;
+      rest = rest ? rest / sizes_[axis] : 0;
+      Advance(offsets, axis, index[axis]);
+    }
+    for (;;) {
+      const int64_t length = std::min(sizes_[0] - index[0], end - begin);
+      row(offsets, length);
+      if ((begin += length) == end) return;
+      Advance(offsets, 0, -index[0]);
+      index[0] = 0;
+      for (int axis = 1;; ++axis) {
+        Advance(offsets, axis, 1);
+        if (++index[axis] < sizes_[axis]) break;
+        Advance(offsets, axis, -index[axis]);
+        index[axis] = 0;
+      }
+    }
+  }
+
+  template <typename Row>
+  void WalkInParallel(const Row& row, int64_t cost = 1) const {
+    ParallelRanges(count_, cost, [&](int64_t begin, int64_t end) { Walk(begin, end, row); });
+  }
+
+ private:
+  void Advance(Offsets& offsets, int axis, int64_t distance) const {
+    for (int i = 0; i < kMaxOperands; ++i) offsets[i] += strides_[axis][i] * distance;
+  }
+
+  int64_t count_;
+  int rank_ = 0;
+  int64_t sizes_[PTERUN_MAX_RANK];  // Innermost first.
+  Offsets strides_[PTERUN_MAX_RANK];
+};
+
+}  // namespace pterun

@@ -1,0 +1,34 @@
+#pragma once
+
+#include "runtime/support/error.h"
+
+namespace pterun {
+
+constexpr bool IsNumber(pterun_kind kind) {
+  return kind == PTERUN_KIND_INT || kind == PTERUN_KIND_DOUBLE || kind == PTERUN_KIND_BOOL;
+}
+
+constexpr const char* KindName(pterun_kind kind) {
+  switch (kind) {
+    case PTERUN_KIND_NONE: return "None";
+    case PTERUN_KIND_TENSOR: return "a tensor";
+    case PTERUN_KIND_INT: return "an int";
+    case PTERUN_KIND_DOUBLE: return "a float";
+    case PTERUN_KIND_BOOL: return "a bool";
+    case PTERUN_KIND_STRING: return "a string";
+    case PTERUN_KIND_LIST: return "a list";
+    default: return "of no known kind";
+  }
+}
+
+inline std::string LiteralText(const pterun_value& value) {
+  switch (value.kind) {
+    case PTERUN_KIND_INT: return Text(value.as.integer);
+    case PTERUN_KIND_DOUBLE: return Text(value.as.real);
+    case PTERUN_KIND_BOOL: return value.as.boolean ? "True" : "False";
+    case PTERUN_KIND_STRING: return Text("'", value.as.string, "'");
+    default: return KindName(value.kind);
+  }
+}
+
+}  // namespace pterun

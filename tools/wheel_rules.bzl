@@ -1,0 +1,49 @@
+"""Rules that go before and after py_wheel."""
+
+load("@rules_python//python:packaging.bzl", "PyWheelInfo")
+
+def _wheel_contents(ctx):
+    placed = []
+    for target, destination in ctx.attr.files.items():
+        for source in target.files.to_list():
+            # Windows' import libraries come with the DLLs.
+            if source.extension == "lib":
+                continue
+            name = destination + source.basename if destination.endswith("/") else destination
+            placed.append(ctx.actions.declare_file("%s/%s" % (ctx.label.name, name)))
+            ctx.actions.symlink(output = placed[-1], target_file = source)
+    return DefaultInfo(files = depset(placed))
+
+wheel_contents = rule(
+    doc = "Lays files out under PACKAGE/NAME/, which is the prefix for py_wheel to strip.",
+    implementation = _wheel_contents,
+    attrs = {
+        "files": attr.label_keyed_string_dict(
+            doc = "From a target to its path in the wheel, or to a folder that ends in a slash.",
+            allow_files = True,
+        ),
+    },
+)
+
+def _wheel_folder(ctx):
+    folder = ctx.actions.declare_directory(ctx.label.name)
+    inputs = []
+    for wheel in ctx.attr.wheels:
+        inputs += [wheel[PyWheelInfo].wheel, wheel[PyWheelInfo].name_file]
+    ctx.actions.run(
+        executable = ctx.executable._collect,
+        arguments = [folder.path] + [file.path for file in inputs],
+        inputs = inputs,
+        outputs = [folder],
+        mnemonic = "CollectWheels",
+    )
+    return DefaultInfo(files = depset([folder]))
+
+wheel_folder = rule(
+    doc = "A folder of wheels under their installable names, which py_wheel's outputs may not have.",
+    implementation = _wheel_folder,
+    attrs = {
+        "wheels": attr.label_list(providers = [PyWheelInfo]),
+        "_collect": attr.label(default = ":collect_wheels", executable = True, cfg = "exec"),
+    },
+)
