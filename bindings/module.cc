@@ -20,8 +20,9 @@ py::list Describe(const pterun_value_info* infos, size_t count) {
     py::list sizes;
     for (const int64_t size : std::span(info.sizes, info.rank)) sizes.append(size);
     const DTypeInfo* dtype = FindDType(info.dtype);
-    result.append(py::make_tuple(info.kind, info.dtype, DTypeName(info.dtype), dtype ? dtype->size : 0,
-                                 py::tuple(sizes), info.is_dynamic, info.is_memory_planned));
+    result.append(py::make_tuple(info.kind, info.dtype, DTypeName(info.dtype),
+                                 dtype ? dtype->size : 0, py::tuple(sizes), info.is_dynamic,
+                                 info.is_memory_planned));
   }
   return result;
 }
@@ -32,7 +33,8 @@ class Program {
     const pterun_source pte_source = ToSource(pte);
     std::vector<pterun_source> data_sources;
     for (const py::handle source : data) data_sources.push_back(ToSource(source.cast<py::tuple>()));
-    CallReleased(pterun_program_load, &pte_source, data_sources.data(), data_sources.size(), &program_);
+    CallReleased(pterun_program_load, &pte_source, data_sources.data(), data_sources.size(),
+                 &program_);
   }
   Program(const Program&) = delete;
   ~Program() { pterun_program_free(program_); }
@@ -41,7 +43,8 @@ class Program {
 
   py::list Methods() const {
     py::list methods;
-    for (size_t i = 0; const pterun_method_info* info = pterun_program_method_info(program_, i); ++i) {
+    for (size_t i = 0; const pterun_method_info* info = pterun_program_method_info(program_, i);
+         ++i) {
       methods.append(py::make_tuple(ToStr(info->name), Describe(info->inputs, info->input_count),
                                     Describe(info->outputs, info->output_count)));
     }
@@ -74,7 +77,8 @@ class Method {
       values[i] = inputs[i].Bind(objects[i], declared_[i], name_, i);
     }
     Outputs outputs(output_count_);
-    CallReleased(pterun_method_execute, method_, values.data(), values.size(), outputs.data(), output_count_);
+    CallReleased(pterun_method_execute, method_, values.data(), values.size(), outputs.data(),
+                 output_count_);
     py::list results;
     for (size_t i = 0; i < output_count_; ++i) results.append(outputs.Take(i, name_));
     return results;

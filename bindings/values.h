@@ -23,8 +23,8 @@ constexpr char NumpyKind(DType dtype) {
 class Input {
  public:
   // The runtime checks the value against the method; this refuses only what cannot be one.
-  const pterun_value& Bind(py::handle object, const pterun_value_info& declared, const py::str& method,
-                           size_t index) {
+  const pterun_value& Bind(py::handle object, const pterun_value_info& declared,
+                           const py::str& method, size_t index) {
     const auto refuse = [&](const char* format, py::handle detail, const std::string& wanted) {
       Raise(PTERUN_ERROR_INPUT, py::str(format).format(method, index, detail, wanted));
     };
@@ -43,7 +43,7 @@ class Input {
       }
     } else if (wants_tensor || !BindLiteral()) {
       refuse("{}: input {} is of type {}, but must be {}", py::type::of(object).attr("__name__"),
-             wants_tensor              ? "a numpy array"
+             wants_tensor                 ? "a numpy array"
              : PyLong_Check(object.ptr()) ? "an int that fits in 64 bits"
                                           : KindName(declared.kind));
     }
@@ -63,7 +63,8 @@ class Input {
 
     // Big-endian, misaligned, or a field of a record: the same numbers, which need a copy to read.
     bool is_plain = dtype.byteorder() != '>' && uintptr_t(array.data()) % match->size == 0;
-    for (int axis = 0; axis < array.ndim(); ++axis) is_plain &= array.strides(axis) % match->size == 0;
+    for (int axis = 0; axis < array.ndim(); ++axis)
+      is_plain &= array.strides(axis) % match->size == 0;
     if (!is_plain) owner_ = array = array.attr("astype")(match->name, py::arg("order") = "C");
 
     tensor_ = {const_cast<void*>(array.data()), match->dtype, int32_t(array.ndim()), {}, {}};
@@ -120,8 +121,8 @@ class Outputs {
     }
     const pterun_tensor& tensor = *value.as.tensor;
     if (!NumpyKind(tensor.dtype)) {
-      Raise(PTERUN_ERROR_UNSUPPORTED,
-            py::str("{}: output {} is {}, which numpy lacks").format(method, index, DTypeName(tensor.dtype)));
+      Raise(PTERUN_ERROR_UNSUPPORTED, py::str("{}: output {} is {}, which numpy lacks")
+                                          .format(method, index, DTypeName(tensor.dtype)));
     }
     const int64_t size = ElementSize(tensor.dtype);
     std::vector<py::ssize_t> strides(tensor.strides, tensor.strides + tensor.rank);
@@ -132,7 +133,8 @@ class Outputs {
     });
     value = {};
     return py::array(py::dtype(std::string{NumpyKind(tensor.dtype), char('0' + size)}),
-                     {tensor.sizes, tensor.sizes + tensor.rank}, std::move(strides), tensor.data, owner);
+                     {tensor.sizes, tensor.sizes + tensor.rank}, std::move(strides), tensor.data,
+                     owner);
   }
 
  private:

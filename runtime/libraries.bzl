@@ -1,5 +1,6 @@
 """How pterun's C++ is built into libraries."""
 
+load("@rules_cc//cc:cc_shared_library.bzl", "cc_shared_library")
 load("@rules_cc//cc:defs.bzl", "cc_library")
 load(":version.bzl", "ABI_VERSION")
 
@@ -42,7 +43,7 @@ def pterun_shared_library(name, library, deps, dynamic_deps = [], **kwargs):
       **kwargs: for cc_shared_library.
     """
     soname = "%s.so.%s" % (library, ABI_VERSION)
-    native.cc_shared_library(
+    cc_shared_library(
         name = name,
         shared_lib_name = select({_WINDOWS: "%s-%s.dll" % (library, ABI_VERSION), "//conditions:default": soname}),
         deps = deps,

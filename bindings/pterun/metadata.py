@@ -17,7 +17,9 @@ _KINDS = ("None", "tensor", "int", "float", "bool", "str", "list")
 
 class TensorInfo:
     def __init__(self, info: ValueInfo) -> None:
-        _, self._dtype, self._name, self._item_size, self._sizes, self._dynamic, self._planned = info
+        _, self._dtype, self._name, self._item_size, self._sizes, self._dynamic, self._planned = (
+            info
+        )
 
     def sizes(self) -> tuple[int, ...]:
         """The shape, or its upper bounds if it is dynamic."""
@@ -45,7 +47,9 @@ class TensorInfo:
 
 
 class MethodMeta:
-    def __init__(self, name: str, inputs: Sequence[ValueInfo], outputs: Sequence[ValueInfo]) -> None:
+    def __init__(
+        self, name: str, inputs: Sequence[ValueInfo], outputs: Sequence[ValueInfo]
+    ) -> None:
         self._name = name
         self._inputs = inputs
         self._outputs = outputs

@@ -28,7 +28,9 @@ class Method:
     def execute(self, inputs: Sequence[Any]) -> list[Any]:
         """Run on a list of numpy arrays and numbers. The outputs are the caller's to keep."""
         # A lone array is one input; iterating over it would make an input of each row.
-        return self._native.execute(tuple(inputs) if isinstance(inputs, (list, tuple)) else (inputs,))
+        return self._native.execute(
+            tuple(inputs) if isinstance(inputs, (list, tuple)) else (inputs,)
+        )
 
     def __call__(self, *inputs: Any) -> list[Any]:
         return self._native.execute(inputs)
@@ -61,7 +63,9 @@ class Program:
         index = self._index(name)
         with self._loading:
             if name not in self._loaded:
-                self._loaded[name] = Method(_native.Method(self._native, index), self._metadata[index])
+                self._loaded[name] = Method(
+                    _native.Method(self._native, index), self._metadata[index]
+                )
         return self._loaded[name]
 
     def __call__(self, *inputs: Any) -> list[Any]:

@@ -62,7 +62,8 @@ void Call::SetOutput(DType dtype, DimSpan sizes, DimSpan order, size_t index) co
 }
 
 void Call::SetView(DimSpan sizes, DimSpan strides, int64_t offset, size_t output) const {
-  Check(pterun_call_set_view(call_, output, int32_t(sizes.size()), sizes.data(), strides.data(), offset));
+  Check(pterun_call_set_view(call_, output, int32_t(sizes.size()), sizes.data(), strides.data(),
+                             offset));
 }
 
 void Call::RequireLayout(size_t input, DimSpan order) const {

@@ -86,7 +86,8 @@ void ConvertTensor(const Tensor& to, const Tensor& from) {
   const Converter convert = FindConverter(to.dtype, from.dtype);
   const StridedLoop loop({&to, &source});
   loop.WalkInParallel([&](const StridedLoop::Offsets& at, int64_t length) {
-    convert(ElementAt(to, at[0]), loop.steps()[0], ElementAt(source, at[1]), loop.steps()[1], length);
+    convert(ElementAt(to, at[0]), loop.steps()[0], ElementAt(source, at[1]), loop.steps()[1],
+            length);
   });
 }
 

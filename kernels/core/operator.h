@@ -1,6 +1,7 @@
-// How operators are declared. A family is one source file that ends in a table:
+// How operators are declared. A family is one source file, NAME.cc, that ends in a table:
 //
-//   PTERUN_OPERATOR_FAMILY(softmax, Declare<Softmax>("aten::_softmax.out", 3), ...);
+//   constexpr pterun_operator kOperators[] = {Declare<Softmax>("aten::_softmax.out", 3), ...};
+//   OperatorFamily NAME_operators() { return kOperators; }
 //
 // An operator is a class that reads its arguments from a Call in its constructor, and has a shape
 // rule, Infer(), a kernel, Run(), or both. A new instance is made for each of the two, so it holds
@@ -32,11 +33,3 @@ constexpr pterun_operator Declare(const char* name, uint32_t input_count, uint32
 pterun_error* RegisterFamilies(std::initializer_list<OperatorFamily> families);
 
 }  // namespace pterun
-
-// operators_library() refers to the family by its name, which must be the file's.
-#define PTERUN_OPERATOR_FAMILY(name, ...)                       \
-  OperatorFamily name##_operators() {                           \
-    static constexpr pterun_operator kTable[] = {__VA_ARGS__};  \
-    return kTable;                                              \
-  }                                                             \
-  static_assert(true)

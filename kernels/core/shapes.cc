@@ -13,11 +13,13 @@ Tensor AtLeastOneAxis(Tensor tensor) {
 }
 
 void RequireRank(const Tensor& tensor, int rank, const char* what) {
-  if (tensor.rank != rank) Fail(what, " has shape ", Sizes(tensor), ", but must have ", rank, " axes");
+  if (tensor.rank != rank)
+    Fail(what, " has shape ", Sizes(tensor), ", but must have ", rank, " axes");
 }
 
 void RequireShape(const Tensor& tensor, const Dims& sizes, const char* what) {
-  if (Dims(Sizes(tensor)) != sizes) Fail(what, " has shape ", Sizes(tensor), ", but must have shape ", sizes);
+  if (Dims(Sizes(tensor)) != sizes)
+    Fail(what, " has shape ", Sizes(tensor), ", but must have shape ", sizes);
 }
 
 Dims ResolveShape(const Dims& wanted, int64_t count) {

@@ -107,7 +107,8 @@ void RunElementwise(const Tensor& output, std::span<const Argument> inputs,
   const Tensor* operands[kMaxElementwiseInputs + 1] = {&output};
   for (size_t i = 0; i < count; ++i) {
     operands[i + 1] = &(tensors[i] = Broadcast(inputs[i].as_tensor(), Sizes(output)));
-    readers[i] = MakeReader(tensors[i], i == 0 && kernel.typing == Typing::kSelection, common, kernel.typing);
+    readers[i] = MakeReader(tensors[i], i == 0 && kernel.typing == Typing::kSelection, common,
+                            kernel.typing);
   }
   const StridedLoop loop(std::span(operands, count + 1));
 
@@ -116,7 +117,9 @@ void RunElementwise(const Tensor& output, std::span<const Argument> inputs,
     ChunkBuffer buffers[kMaxElementwiseInputs], results;
     const void* rows[kMaxElementwiseInputs];
     // A broadcast input often asks for the very chunk that its buffer already holds.
-    struct { int64_t offset = -1, count = 0; } held[kMaxElementwiseInputs];
+    struct {
+      int64_t offset = -1, count = 0;
+    } held[kMaxElementwiseInputs];
     loop.Walk(begin, end, [&](const StridedLoop::Offsets& at, int64_t length) {
       for (int64_t done = 0; done < length; done += kChunk) {
         const int64_t chunk = std::min(kChunk, length - done);

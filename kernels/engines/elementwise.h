@@ -29,7 +29,8 @@ struct Parameter {
 };
 using Parameters = std::array<Parameter, 3>;
 
-using RowFunction = void (*)(void* result, const void* const* inputs, int64_t count, const Parameters&);
+using RowFunction = void (*)(void* result, const void* const* inputs, int64_t count,
+                             const Parameters&);
 
 // By working type. Null where the operator is not defined.
 struct RowFunctions {
@@ -53,8 +54,10 @@ struct ElementwiseKernel {
 };
 
 // The inputs are tensors or numbers. The output gets the layout of the first full-sized one.
-void InferElementwise(const Call& call, std::span<const Argument> inputs, const ElementwiseKernel& kernel);
-void RunElementwise(const Tensor& output, std::span<const Argument> inputs, const ElementwiseKernel& kernel);
+void InferElementwise(const Call& call, std::span<const Argument> inputs,
+                      const ElementwiseKernel& kernel);
+void RunElementwise(const Tensor& output, std::span<const Argument> inputs,
+                    const ElementwiseKernel& kernel);
 
 // Base of an element-wise operator.
 template <size_t kInputs>

@@ -52,8 +52,10 @@ class PixelCursor {
     const int64_t left = x_axis_.Start(x_);
     for (int64_t tap = 0; tap < count; ++tap) {
       const int64_t x = left + column * x_axis_.dilation;
-      const bool inside = uint64_t(y) < uint64_t(y_axis_.input) && uint64_t(x) < uint64_t(x_axis_.input);
-      addresses[tap * kMaxTileRows] = inside ? image_ + (y * x_axis_.input + x) * pixel_stride_ : kZeros;
+      const bool inside =
+          uint64_t(y) < uint64_t(y_axis_.input) && uint64_t(x) < uint64_t(x_axis_.input);
+      addresses[tap * kMaxTileRows] =
+          inside ? image_ + (y * x_axis_.input + x) * pixel_stride_ : kZeros;
       if (++column == per_line) column = 0, y += y_axis_.dilation;
     }
     if (++x_ < x_axis_.output) return;
@@ -117,7 +119,8 @@ class Task {
     tile.c_stride = gemm_.c_stride;
     tile.columns = panel_.columns;
     tile.is_first = block.first_tap == 0 && block.first_k == 0;
-    tile.is_last = block.first_tap + block.taps == layout_.taps && block.first_k + block.depth == layout_.depth;
+    tile.is_last = block.first_tap + block.taps == layout_.taps &&
+                   block.first_k + block.depth == layout_.depth;
     tile.bias = epilogue.bias ? epilogue.bias + bias_offset_ : nullptr;
     tile.min = epilogue.min;
     tile.max = epilogue.max;
@@ -135,7 +138,8 @@ class Task {
       if (cursor) {
         GatherPixels(*cursor, block, rows, addresses, tile);
       } else {
-        for (int64_t i = 0; i < rows; ++i) addresses[i] = a_ + (row + i) * gemm_.a_stride + block.first_k;
+        for (int64_t i = 0; i < rows; ++i)
+          addresses[i] = a_ + (row + i) * gemm_.a_stride + block.first_k;
       }
       const int64_t at = c_offset_ + row * gemm_.c_stride;
       tile.c = gemm_.c + at;
@@ -180,7 +184,8 @@ class Task {
 int64_t CountBands(const Gemm& gemm) {
   const PackedLayout& layout = gemm.layout;
   const int64_t products_per_row = std::max<int64_t>(layout.rows(), 1) * layout.PanelAt(0, 0).width;
-  const int64_t fewest_rows = std::max<int64_t>(kMinTaskProducts / products_per_row, 2 * kMaxTileRows);
+  const int64_t fewest_rows =
+      std::max<int64_t>(kMinTaskProducts / products_per_row, 2 * kMaxTileRows);
   const int64_t for_cache = CeilDiv(gemm.rows, std::max(kBandRows, fewest_rows));
   const int64_t for_threads =
       CeilDiv(kTasksPerThread * pterun_get_num_threads(), layout.batches * layout.panels());

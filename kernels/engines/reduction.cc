@@ -11,7 +11,8 @@ Reduction::Reduction(const Tensor& input, const Dims& axes, bool keep_axes)
     if (axes_ & bit) Fail("axes ", axes, " name one axis twice");
     axes_ |= bit;
   }
-  for (int axis = 0; axis < input.rank; ++axis) (axes_ >> axis & 1 ? kept_ : reduced_).sizes[axis] = 1;
+  for (int axis = 0; axis < input.rank; ++axis)
+    (axes_ >> axis & 1 ? kept_ : reduced_).sizes[axis] = 1;
 }
 
 Dims Reduction::OutputSizes() const {

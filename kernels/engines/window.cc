@@ -3,7 +3,9 @@
 namespace pterun {
 
 void WindowAxis::Resolve(bool ceil_mode) {
-  const auto within = [](int64_t value, int64_t least) { return value >= least && value <= INT32_MAX; };
+  const auto within = [](int64_t value, int64_t least) {
+    return value >= least && value <= INT32_MAX;
+  };
   if (!within(taps, 1) || !within(stride, 1) || !within(padding, 0) || !within(dilation, 1)) {
     Fail("a window cannot have size ", taps, ", stride ", stride, ", padding ", padding,
          " and dilation ", dilation);
@@ -11,7 +13,8 @@ void WindowAxis::Resolve(bool ceil_mode) {
   const int64_t span = (taps - 1) * dilation + 1;
   const int64_t room = input + 2 * padding - span + (ceil_mode ? stride - 1 : 0);
   if (room < 0) {
-    Fail("a window that spans ", span, " does not fit an axis of ", input, " with padding ", padding);
+    Fail("a window that spans ", span, " does not fit an axis of ", input, " with padding ",
+         padding);
   }
   output = room / stride + 1;
   if (ceil_mode && Start(output - 1) >= input) --output;

@@ -64,13 +64,16 @@ struct PowByNumber : Pow {
     if (!IsFloating(call.output().dtype)) return;
     if (exponent == 2) kernel.rows = MapRows<2, kFloats, [](auto x, auto) { return x * x; }>();
     if (exponent == 3) kernel.rows = MapRows<2, kFloats, [](auto x, auto) { return x * x * x; }>();
-    if (exponent == 0.5) kernel.rows = MapRows<2, kFloats, [](auto x, auto) { return std::sqrt(x); }>();
-    if (exponent == -0.5) kernel.rows = MapRows<2, kFloats, [](auto x, auto) { return 1 / std::sqrt(x); }>();
+    if (exponent == 0.5)
+      kernel.rows = MapRows<2, kFloats, [](auto x, auto) { return std::sqrt(x); }>();
+    if (exponent == -0.5)
+      kernel.rows = MapRows<2, kFloats, [](auto x, auto) { return 1 / std::sqrt(x); }>();
   }
 };
 
 template <typename Operation>
-constexpr auto kOnCanonical = [](auto a, auto b) { return Operation()(Canonical(a), Canonical(b)); };
+constexpr auto kOnCanonical =
+    [](auto a, auto b) { return Operation()(Canonical(a), Canonical(b)); };
 
 template <typename Operation>
 using Comparison = Binary<kAllTypes, kOnCanonical<Operation>, Typing::kComparison>;
@@ -99,9 +102,7 @@ struct Where : Elementwise<3> {
                      Typing::kSelection}} {}
 };
 
-}  // namespace
-
-PTERUN_OPERATOR_FAMILY(binary,
+constexpr pterun_operator kOperators[] = {
     Declare<Add>("aten::add.Scalar_out", 3),
     Declare<Add>("aten::add.out", 3),
     Declare<Atan2>("aten::atan2.out", 2),
@@ -137,6 +138,11 @@ PTERUN_OPERATOR_FAMILY(binary,
     Declare<Pow>("aten::pow.Tensor_Tensor_out", 2),
     Declare<Sub>("aten::sub.Scalar_out", 3),
     Declare<Sub>("aten::sub.out", 3),
-    Declare<Where>("aten::where.self_out", 3));
+    Declare<Where>("aten::where.self_out", 3),
+};
+
+}  // namespace
+
+OperatorFamily binary_operators() { return kOperators; }
 
 }  // namespace pterun

@@ -15,7 +15,8 @@ class Filter {
  public:
   Filter(const Dims& sizes, int64_t groups) : sizes(sizes), groups(groups) {
     if (sizes.size() == 5) Unsupported("three-dimensional convolution");
-    if (sizes.size() < 3 || sizes.size() > 4 || CheckedProduct(sizes) == 0 || groups < 1 || sizes[0] % groups != 0) {
+    if (sizes.size() < 3 || sizes.size() > 4 || CheckedProduct(sizes) == 0 || groups < 1 ||
+        sizes[0] % groups != 0) {
       Fail("a weight of shape ", sizes, " cannot be a filter in ", groups, " groups");
     }
   }
@@ -50,7 +51,8 @@ class Convolution {
       : filter(filter), call_(call), input_(call[0].float32_tensor()) {
     const int axes = filter.sizes.size() - 2;
     if (input_.rank != axes + 2 || input_.sizes[1] != filter.depth() * filter.groups) {
-      Fail("shape ", Sizes(input_), " does not fit a weight of shape ", filter.sizes, " in ", filter.groups, " groups");
+      Fail("shape ", Sizes(input_), " does not fit a weight of shape ", filter.sizes, " in ",
+           filter.groups, " groups");
     }
     for (int i = 0; i < axes; ++i) {
       WindowAxis& axis = i == axes - 1 ? window_.x : window_.y;
@@ -93,9 +95,11 @@ class Convolution {
  private:
   void RunDepthwise(const float* packed, const Epilogue& epilogue) const {
     const int64_t line_floats = window_.x.output * filter.groups;
-    ParallelRanges(input_.sizes[0] * window_.y.output, line_floats, [&](int64_t begin, int64_t end) {
-      for (int64_t line = begin; line < end; ++line) RunDepthwiseLine(line, packed, epilogue);
-    });
+    ParallelRanges(input_.sizes[0] * window_.y.output, line_floats,
+                   [&](int64_t begin, int64_t end) {
+                     for (int64_t line = begin; line < end; ++line)
+                       RunDepthwiseLine(line, packed, epilogue);
+                   });
   }
 
   // Cuts a line of output into runs of pixels that have the same taps inside the image.
@@ -103,30 +107,34 @@ class Convolution {
     const WindowAxis &y = window_.y, &x = window_.x;
     const int64_t channels = filter.groups;
     const auto rows = y.Inside(line % y.output);
-    const int64_t top = line / y.output * y.input + y.Start(line % y.output) + rows.first * y.dilation;
+    const int64_t top =
+        line / y.output * y.input + y.Start(line % y.output) + rows.first * y.dilation;
     float* const output = Data<float>(call_.output());
     for (int64_t first = 0, end; first < x.output; first = end) {
       const auto columns = x.Inside(first);
       for (end = first + 1; end < x.output && x.Inside(end) == columns;) ++end;
       const bool has_taps = rows.count > 0 && columns.count > 0;
-      const int64_t corner = has_taps ? top * x.input + x.Start(first) + columns.first * x.dilation : 0;
+      const int64_t corner =
+          has_taps ? top * x.input + x.Start(first) + columns.first * x.dilation : 0;
       const int64_t at = (line * x.output + first) * channels;
-      simd::Active().depthwise({.input = Data<float>(input_) + corner * channels,
-                                .weights = packed + (rows.first * x.taps + columns.first) * channels,
-                                .channels = channels,
-                                .pixels = end - first,
-                                .pixel_stride = x.stride * channels,
-                                .tap_rows = has_taps ? rows.count : 0,
-                                .tap_columns = columns.count,
-                                .tap_row_stride = y.dilation * x.input * channels,
-                                .tap_column_stride = x.dilation * channels,
-                                .weight_row_stride = x.taps * channels,
-                                .output = output + at,
-                                .bias = epilogue.bias,
-                                .residual = epilogue.residual ? epilogue.residual + at : nullptr,
-                                .min = epilogue.min,
-                                .max = epilogue.max});
-      if (epilogue.activation) epilogue.activation(output + at, output + at, (end - first) * channels);
+      simd::Active().depthwise(
+          {.input = Data<float>(input_) + corner * channels,
+           .weights = packed + (rows.first * x.taps + columns.first) * channels,
+           .channels = channels,
+           .pixels = end - first,
+           .pixel_stride = x.stride * channels,
+           .tap_rows = has_taps ? rows.count : 0,
+           .tap_columns = columns.count,
+           .tap_row_stride = y.dilation * x.input * channels,
+           .tap_column_stride = x.dilation * channels,
+           .weight_row_stride = x.taps * channels,
+           .output = output + at,
+           .bias = epilogue.bias,
+           .residual = epilogue.residual ? epilogue.residual + at : nullptr,
+           .min = epilogue.min,
+           .max = epilogue.max});
+      if (epilogue.activation)
+        epilogue.activation(output + at, output + at, (end - first) * channels);
     }
   }
 
@@ -137,7 +145,17 @@ class Convolution {
 
 // Packs the weight on each call.
 struct AtenConvolution {
-  enum { kInput, kWeight, kBias, kStride, kPadding, kDilation, kTransposed, kOutputPadding, kGroups };
+  enum {
+    kInput,
+    kWeight,
+    kBias,
+    kStride,
+    kPadding,
+    kDilation,
+    kTransposed,
+    kOutputPadding,
+    kGroups
+  };
 
   static Filter ReadFilter(const Call& call) {
     if (call[kTransposed].boolean()) Unsupported("transposed convolution");
@@ -173,21 +191,27 @@ struct PackConvolution {
 
 struct FusedConvolution {
   Call call;
-  const Convolution convolution{call, {call[fused::kWeightSizes].dims(), call[fused::kGroups].integer()}, fused::kStride};
+  const Convolution convolution{
+      call, {call[fused::kWeightSizes].dims(), call[fused::kGroups].integer()}, fused::kStride};
 
   void Infer() const {
     convolution.Infer();
     RequirePacked(call, convolution.filter.packed_floats());
     InferEpilogue(call, convolution.filter.outputs(), convolution.order());
   }
-  void Run() const { convolution.Run(Data<float>(call[fused::kPacked].tensor()), ReadEpilogue(call)); }
+  void Run() const {
+    convolution.Run(Data<float>(call[fused::kPacked].tensor()), ReadEpilogue(call));
+  }
+};
+
+constexpr pterun_operator kOperators[] = {
+    Declare<AtenConvolution>("aten::convolution.out", 9),
+    Declare<FusedConvolution>(fused::kConvolution, fused::kConvolutionInputs),
+    Declare<PackConvolution>(fused::kPackConvolution, 2),
 };
 
 }  // namespace
 
-PTERUN_OPERATOR_FAMILY(convolution,
-    Declare<AtenConvolution>("aten::convolution.out", 9),
-    Declare<FusedConvolution>(fused::kConvolution, fused::kConvolutionInputs),
-    Declare<PackConvolution>(fused::kPackConvolution, 2));
+OperatorFamily convolution_operators() { return kOperators; }
 
 }  // namespace pterun

@@ -81,7 +81,9 @@ struct ConstantPad {
 
   int64_t Amount(int axis, int side) const {
     const size_t index = 2 * (input.rank - 1 - axis) + side;
-    return index < call[1].count() ? std::clamp(call[1][index].integer(), -2 * kMaxBytes, 2 * kMaxBytes) : 0;
+    return index < call[1].count()
+               ? std::clamp(call[1][index].integer(), -2 * kMaxBytes, 2 * kMaxBytes)
+               : 0;
   }
 
   void Infer() const {
@@ -111,8 +113,8 @@ struct ConstantPad {
   }
 };
 
-// (row, index): extends its output to index + 1 rows and writes the last. The earlier rows are those
-// of the loop's earlier turns, whose memory the executor keeps.
+// (row, index): extends its output to index + 1 rows and writes the last. The earlier rows are
+// those of the loop's earlier turns, whose memory the executor keeps.
 struct StackRow {
   Call call;
 
@@ -123,18 +125,23 @@ struct StackRow {
     sizes.insert(0, index + 1);
     call.SetOutput(sizes);
   }
-  void Run() const { ConvertTensor(Narrow(call.output(), 0, call[1].integer(), 1), call[0].tensor()); }
+  void Run() const {
+    ConvertTensor(Narrow(call.output(), 0, call[1].integer(), 1), call[0].tensor());
+  }
 };
 
-}  // namespace
-
-PTERUN_OPERATOR_FAMILY(copy,
+constexpr pterun_operator kOperators[] = {
     Declare<Cast>("aten::_to_copy.out", 3, PTERUN_OPERATOR_MAY_VIEW),
     Declare<Concatenate>("aten::cat.out", 2),
     Declare<ConstantPad>("aten::constant_pad_nd.out", 3),
     Declare<Copy>("aten::copy.out", 3),
     Declare<CopyInPlace>("aten::copy_", 3, 0, /*mutated_inputs=*/1),
     Declare<Cast>("dim_order_ops::_to_dim_order_copy.out", 3, PTERUN_OPERATOR_MAY_VIEW),
-    Declare<StackRow>("executorch_prim::et_copy_index.tensor", 2));
+    Declare<StackRow>("executorch_prim::et_copy_index.tensor", 2),
+};
+
+}  // namespace
+
+OperatorFamily copy_operators() { return kOperators; }
 
 }  // namespace pterun

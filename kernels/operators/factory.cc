@@ -38,7 +38,8 @@ struct Arange {
                                         : call[1].number() - call[0].number();
     const double steps = distance / call[2].number();
     if (!(steps >= 0 && steps <= kMaxBytes)) {
-      Fail("cannot count from ", call[0].number(), " to ", call[1].number(), " by ", call[2].number());
+      Fail("cannot count from ", call[0].number(), " to ", call[1].number(), " by ",
+           call[2].number());
     }
     call.SetOutput(Dims{int64_t(std::ceil(steps))});
   }
@@ -59,12 +60,15 @@ struct Arange {
   }
 };
 
-}  // namespace
-
-PTERUN_OPERATOR_FAMILY(factory,
+constexpr pterun_operator kOperators[] = {
     Declare<Arange>("aten::arange.start_out", 3),
     Declare<Full>("aten::full.out", 2),
     Declare<FullLike>("aten::full_like.out", 3),
-    Declare<ScalarTensor>("aten::scalar_tensor.out", 1));
+    Declare<ScalarTensor>("aten::scalar_tensor.out", 1),
+};
+
+}  // namespace
+
+OperatorFamily factory_operators() { return kOperators; }
 
 }  // namespace pterun

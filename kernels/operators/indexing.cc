@@ -33,7 +33,8 @@ class Selection {
     strides_.push_back(source_.strides[axis]);
   }
 
-  // Adds the index axes. `strides` is for an index that also walks along the source, as gather's does.
+  // Adds the index axes. `strides` is for an index that also walks along the source, as gather's
+  // does.
   void PlaceIndexAxes(DimSpan sizes, DimSpan strides = {}) {
     index_position_ = sizes_.size();
     index_sizes_ = sizes;
@@ -60,10 +61,11 @@ class Selection {
     loop.Walk(0, loop.count(), [&](const StridedLoop::Offsets& at, int64_t length) {
       for (int64_t i = 0; i < length; ++i) {
         const int64_t element = at[1] + i * loop.steps()[1];
-        const int64_t position =
-            index.dtype == PTERUN_INT64 ? Data<int64_t>(index)[element] : Data<int32_t>(index)[element];
+        const int64_t position = index.dtype == PTERUN_INT64 ? Data<int64_t>(index)[element]
+                                                             : Data<int32_t>(index)[element];
         if (position >= size || position < (wraps_ ? -size : 0)) {
-          Fail("index ", position, " is out of range for axis ", axis, " of shape ", Sizes(source_));
+          Fail("index ", position, " is out of range for axis ", axis, " of shape ",
+               Sizes(source_));
         }
         offsets_[at[0] + i] += (position < 0 ? position + size : position) * source_.strides[axis];
       }
@@ -74,7 +76,8 @@ class Selection {
   void Gather(const Tensor& result) const {
     const int64_t size = ElementSize(source_.dtype);
     Pair(result, true, [&](int64_t own, int64_t selected, int64_t count) {
-      std::memcpy(Data<std::byte>(result) + own * size, Data<std::byte>(source_) + selected * size, count * size);
+      std::memcpy(Data<std::byte>(result) + own * size, Data<std::byte>(source_) + selected * size,
+                  count * size);
     });
   }
 
@@ -82,13 +85,15 @@ class Selection {
   void Scatter(const Tensor& values) const {
     const int64_t size = ElementSize(source_.dtype);
     Pair(Broadcast(values, sizes_), false, [&](int64_t own, int64_t selected, int64_t count) {
-      std::memmove(Data<std::byte>(source_) + selected * size, Data<std::byte>(values) + own * size, count * size);
+      std::memmove(Data<std::byte>(source_) + selected * size, Data<std::byte>(values) + own * size,
+                   count * size);
     });
   }
 
   void ScatterAdd(const Tensor& values) const {
     Pair(Broadcast(values, sizes_), false, [&](int64_t own, int64_t selected, int64_t count) {
-      for (int64_t i = 0; i < count; ++i) Data<float>(source_)[selected + i] += Data<float>(values)[own + i];
+      for (int64_t i = 0; i < count; ++i)
+        Data<float>(source_)[selected + i] += Data<float>(values)[own + i];
     });
   }
 
@@ -104,7 +109,8 @@ class Selection {
     const StridedLoop loop({&row_major, &other, &walk, &offsets});
     const StridedLoop::Offsets& step = loop.steps();
     const auto row = [&](const StridedLoop::Offsets& at, int64_t length) {
-      if (step[1] == 1 && step[2] == 1 && step[3] == 0) return move(at[1], at[2] + offsets_[at[3]], length);
+      if (step[1] == 1 && step[2] == 1 && step[3] == 0)
+        return move(at[1], at[2] + offsets_[at[3]], length);
       for (int64_t i = 0; i < length; ++i) {
         move(at[1] + i * step[1], at[2] + i * step[2] + offsets_[at[3] + i * step[3]], 1);
       }
@@ -178,7 +184,8 @@ struct Gather : TakeAlongAxis {
     RequireRank(index, source_.rank, "the index");
     for (int axis = 0; axis < source_.rank; ++axis) {
       if (axis != axis_ && index.sizes[axis] > source_.sizes[axis]) {
-        Fail("an index of shape ", Sizes(index), " is too large on axis ", axis, " for shape ", Sizes(source_));
+        Fail("an index of shape ", Sizes(index), " is too large on axis ", axis, " for shape ",
+             Sizes(source_));
       }
     }
     Dims strides = Strides(source_);
@@ -194,7 +201,8 @@ class AdvancedIndex : public Selection {
   AdvancedIndex(const Tensor& source, const Argument& indices)
       : Selection(source, /*wraps=*/true), indices_(indices) {
     const int count = int(indices.count());
-    if (indices.count() > size_t(source.rank)) Fail(count, " indices are too many for shape ", Sizes(source));
+    if (indices.count() > size_t(source.rank))
+      Fail(count, " indices are too many for shape ", Sizes(source));
     Dims axes, index_sizes;
     for (int axis = 0; axis < count; ++axis) {
       if (indices[axis].is_none()) continue;
@@ -241,7 +249,8 @@ struct IndexPut {
   const bool accumulates = call[3].boolean();
 
   void Infer() const {
-    if (values.dtype != input.dtype) Fail("cannot put ", DTypeName(values.dtype), " into ", DTypeName(input.dtype));
+    if (values.dtype != input.dtype)
+      Fail("cannot put ", DTypeName(values.dtype), " into ", DTypeName(input.dtype));
     if (accumulates) call[0].float32_tensor();
     call.SetOutput(input.dtype, Sizes(input));
     call.ReserveScratch(AdvancedIndex(input, call[1]).scratch_bytes());
@@ -253,19 +262,22 @@ struct IndexPut {
     ConvertTensor(call.output(), input);
     // The values may have extra leading axes of size 1.
     const int extra = std::max(values.rank - selection.sizes().size(), 0);
-    if (Product(Sizes(values).first(extra)) != 1) Fail("shape ", Sizes(values), " does not broadcast to ", selection.sizes());
-    const Tensor trimmed = StridedTensor(values.data, values.dtype, Sizes(values).subspan(extra), Strides(values).subspan(extra));
+    if (Product(Sizes(values).first(extra)) != 1)
+      Fail("shape ", Sizes(values), " does not broadcast to ", selection.sizes());
+    const Tensor trimmed = StridedTensor(values.data, values.dtype, Sizes(values).subspan(extra),
+                                         Strides(values).subspan(extra));
     accumulates ? selection.ScatterAdd(trimmed) : selection.Scatter(trimmed);
   }
 };
 
+constexpr pterun_operator kOperators[] = {
+    Declare<Embedding>("aten::embedding.out", 5),      Declare<Gather>("aten::gather.out", 4),
+    Declare<Index>("aten::index.Tensor_out", 2),       Declare<IndexPut>("aten::index_put.out", 4),
+    Declare<IndexSelect>("aten::index_select.out", 3),
+};
+
 }  // namespace
 
-PTERUN_OPERATOR_FAMILY(indexing,
-    Declare<Embedding>("aten::embedding.out", 5),
-    Declare<Gather>("aten::gather.out", 4),
-    Declare<Index>("aten::index.Tensor_out", 2),
-    Declare<IndexPut>("aten::index_put.out", 4),
-    Declare<IndexSelect>("aten::index_select.out", 3));
+OperatorFamily indexing_operators() { return kOperators; }
 
 }  // namespace pterun

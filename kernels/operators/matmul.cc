@@ -75,7 +75,8 @@ struct AddProduct : MatrixProduct<2, 1> {
       float* to = Data<float>(output) + at[0];
       const float* from = Data<float>(addend) + at[1];
       // A beta of zero ignores the addend, even where that is NaN.
-      for (int64_t i = 0; i < length; ++i) to[i] = alpha * to[i] + (beta == 0 ? 0 : beta * from[i * loop.steps()[1]]);
+      for (int64_t i = 0; i < length; ++i)
+        to[i] = alpha * to[i] + (beta == 0 ? 0 : beta * from[i * loop.steps()[1]]);
     });
   }
 };
@@ -93,7 +94,8 @@ struct PackMatrix {
 struct Linear {
   Call call;
   const Tensor& input = call[fused::kInput].float32_tensor();
-  const PackedLayout layout{1, 1, call[fused::kWeightSizes][0].integer(), call[fused::kWeightSizes][1].integer()};
+  const PackedLayout layout{1, 1, call[fused::kWeightSizes][0].integer(),
+                            call[fused::kWeightSizes][1].integer()};
 
   void Infer() const {
     if (input.rank != 2 || input.sizes[1] != layout.depth) {
@@ -103,7 +105,8 @@ struct Linear {
     RequireDenseRows(call, fused::kInput);
     const Dims sizes{input.sizes[0], layout.columns};
     const Argument shape = call[fused::kShape];
-    call.SetOutput(PTERUN_FLOAT32, shape.is_none() ? sizes : ResolveShape(shape.dims(), CheckedProduct(sizes)));
+    call.SetOutput(PTERUN_FLOAT32,
+                   shape.is_none() ? sizes : ResolveShape(shape.dims(), CheckedProduct(sizes)));
     InferEpilogue(call, layout.columns, {});
   }
 
@@ -119,13 +122,16 @@ struct Linear {
   }
 };
 
-}  // namespace
-
-PTERUN_OPERATOR_FAMILY(matmul,
+constexpr pterun_operator kOperators[] = {
     Declare<AddProduct>("aten::addmm.out", 5),
     Declare<MatrixProduct<3>>("aten::bmm.out", 2),
     Declare<MatrixProduct<2>>("aten::mm.out", 2),
     Declare<Linear>(fused::kLinear, fused::kLinearInputs),
-    Declare<PackMatrix>(fused::kPackMatrix, 1));
+    Declare<PackMatrix>(fused::kPackMatrix, 1),
+};
+
+}  // namespace
+
+OperatorFamily matmul_operators() { return kOperators; }
 
 }  // namespace pterun

@@ -18,7 +18,8 @@ struct Softmax {
   // The axis goes innermost in memory, in the input and the output alike.
   void Infer() const {
     Dims order = MemoryOrder(input);
-    if (int64_t* at = std::ranges::find(order, axis); at != order.end()) std::rotate(at, at + 1, order.end());
+    if (int64_t* at = std::ranges::find(order, axis); at != order.end())
+      std::rotate(at, at + 1, order.end());
     call.RequireLayout(0, order);
     call.SetOutput(PTERUN_FLOAT32, Sizes(input), order);
   }
@@ -47,7 +48,8 @@ struct LayerNorm {
       Fail("shape ", Sizes(input), " does not end in ", normalized);
     }
     for (const size_t index : {2, 3}) {
-      if (!call[index].is_none()) RequireShape(call[index].float32_tensor(), normalized, "a parameter");
+      if (!call[index].is_none())
+        RequireShape(call[index].float32_tensor(), normalized, "a parameter");
       call.RequireLayout(index);
     }
     call.RequireLayout(0);
@@ -65,8 +67,8 @@ struct LayerNorm {
           *inverse_deviations = Data<float>(call.output(2));
     ParallelRanges(Numel(call.output(1)), length, [&](int64_t begin, int64_t end) {
       for (int64_t row = begin; row < end; ++row) {
-        simd::Active().layer_norm(output + row * length, Data<float>(input) + row * length, length, scale,
-                                  shift, epsilon, means + row, inverse_deviations + row);
+        simd::Active().layer_norm(output + row * length, Data<float>(input) + row * length, length,
+                                  scale, shift, epsilon, means + row, inverse_deviations + row);
       }
     });
   }
@@ -76,21 +78,25 @@ struct LayerNorm {
 class ChannelAffine {
  public:
   // The call's arguments from `first` are: scale?, shift?, mean, variance.
-  ChannelAffine(Call call, size_t first, size_t epsilon) : call_(call), first_(first), epsilon_(epsilon) {}
+  ChannelAffine(Call call, size_t first, size_t epsilon)
+      : call_(call), first_(first), epsilon_(epsilon) {}
 
   void Infer(int64_t channels) const {
     for (size_t i = 0; i < 4; ++i) RequireFloatVector(call_, first_ + i, channels, "a parameter");
   }
 
   // `bias` is null, or added to x first.
-  void Compute(float* factors, float* offsets, int64_t channels, const float* bias = nullptr) const {
+  void Compute(float* factors, float* offsets, int64_t channels,
+               const float* bias = nullptr) const {
     const float *scale = OptionalFloats(call_[first_]), *shift = OptionalFloats(call_[first_ + 1]);
-    const float *mean = Data<float>(call_[first_ + 2].tensor()), *variance = Data<float>(call_[first_ + 3].tensor());
+    const float *mean = Data<float>(call_[first_ + 2].tensor()),
+                *variance = Data<float>(call_[first_ + 3].tensor());
     const double epsilon = call_[epsilon_].number();
     for (int64_t i = 0; i < channels; ++i) {
       const double factor = (scale ? scale[i] : 1) / std::sqrt(variance[i] + epsilon);
       factors[i] = float(factor);
-      offsets[i] = float(((bias ? bias[i] : 0) - double{mean[i]}) * factor + (shift ? shift[i] : 0));
+      offsets[i] =
+          float(((bias ? bias[i] : 0) - double{mean[i]}) * factor + (shift ? shift[i] : 0));
     }
   }
 
@@ -100,8 +106,10 @@ class ChannelAffine {
   size_t epsilon_;
 };
 
-// output = input * factors[c] + offsets[c], where c is the position on `axis`. `offsets` may be null.
-void ScaleChannels(const Tensor& output, const Tensor& input, int axis, const float* factors, const float* offsets) {
+// output = input * factors[c] + offsets[c], where c is the position on `axis`. `offsets` may be
+// null.
+void ScaleChannels(const Tensor& output, const Tensor& input, int axis, const float* factors,
+                   const float* offsets) {
   Dims strides = Dims::Filled(input.rank, 0);
   strides[axis] = 1;
   const Tensor channel = StridedTensor(nullptr, PTERUN_FLOAT32, Sizes(input), strides);
@@ -154,18 +162,23 @@ struct ScaleByBatchNorm {
   }
 
   void Run() const {
-    affine.Compute(call.scratch<float>(), Data<float>(call.output(1)), channels, OptionalFloats(call[1]));
+    affine.Compute(call.scratch<float>(), Data<float>(call.output(1)), channels,
+                   OptionalFloats(call[1]));
     ScaleChannels(call.output(), weight, 0, call.scratch<float>(), nullptr);
   }
 };
 
-}  // namespace
+constexpr pterun_operator kOperators[] = {
 
-PTERUN_OPERATOR_FAMILY(normalization,
     Declare<Softmax<&simd::Kernels::log_softmax>>("aten::_log_softmax.out", 3),
     Declare<BatchNorm>("aten::_native_batch_norm_legit_no_training.out", 7),
     Declare<Softmax<&simd::Kernels::softmax>>("aten::_softmax.out", 3),
     Declare<LayerNorm>("aten::native_layer_norm.out", 5),
-    Declare<ScaleByBatchNorm>(fused::kScaleByBatchNorm, 7));
+    Declare<ScaleByBatchNorm>(fused::kScaleByBatchNorm, 7),
+};
+
+}  // namespace
+
+OperatorFamily normalization_operators() { return kOperators; }
 
 }  // namespace pterun

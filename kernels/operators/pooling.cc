@@ -50,7 +50,8 @@ class Pooling {
     if (channels_ == 0) return;
     ParallelRanges(images * y_.output, x_.output * channels_, [&](int64_t begin, int64_t end) {
       for (int64_t line = begin; line < end; ++line) {
-        const float* image = Data<float>(input_) + line / y_.output * y_.input * x_.input * channels_;
+        const float* image =
+            Data<float>(input_) + line / y_.output * y_.input * x_.input * channels_;
         for (int64_t x = 0; x < x_.output; ++x) {
           visit(Pixel{image, (line * x_.output + x) * channels_, line % y_.output, x});
         }
@@ -64,8 +65,8 @@ class Pooling {
     const auto rows = y_.Inside(pixel.y), columns = x_.Inside(pixel.x);
     for (int64_t row = rows.first; row < rows.first + rows.count; ++row) {
       for (int64_t column = columns.first; column < columns.first + columns.count; ++column) {
-        const int64_t position =
-            (y_.Start(pixel.y) + row * y_.dilation) * x_.input + x_.Start(pixel.x) + column * x_.dilation;
+        const int64_t position = (y_.Start(pixel.y) + row * y_.dilation) * x_.input +
+                                 x_.Start(pixel.x) + column * x_.dilation;
         visit(pixel.image + position * channels_, position);
       }
     }
@@ -131,16 +132,20 @@ struct AveragePool : Pooling {
       ForEachTap(pixel, [&](const float* tap, int64_t) {
         for (int64_t c = 0; c < channels; ++c) sums[c] += tap[c];
       });
-      const float divisor = fixed_divisor != 0 ? float(fixed_divisor) : float(taps(y_, pixel.y) * taps(x_, pixel.x));
+      const float divisor =
+          fixed_divisor != 0 ? float(fixed_divisor) : float(taps(y_, pixel.y) * taps(x_, pixel.x));
       for (int64_t c = 0; c < channels; ++c) sums[c] /= divisor;
     });
   }
 };
 
+constexpr pterun_operator kOperators[] = {
+    Declare<AveragePool>("aten::avg_pool2d.out", 7),
+    Declare<MaxPool>("aten::max_pool2d_with_indices.out", 6),
+};
+
 }  // namespace
 
-PTERUN_OPERATOR_FAMILY(pooling,
-    Declare<AveragePool>("aten::avg_pool2d.out", 7),
-    Declare<MaxPool>("aten::max_pool2d_with_indices.out", 6));
+OperatorFamily pooling_operators() { return kOperators; }
 
 }  // namespace pterun

@@ -60,7 +60,8 @@ struct ExtremeFold : Fold<T> {
   void Add(const T* elements, int64_t count) {
     for (int64_t i = 0; i < count; ++i, ++position) {
       const T x = elements[i];
-      if (position == 0 || Beats()(x, best) || (x != x && best == best)) best = x, best_position = position;
+      if (position == 0 || Beats()(x, best) || (x != x && best == best))
+        best = x, best_position = position;
     }
   }
   T Result(int64_t) const { return best; }
@@ -78,8 +79,9 @@ struct PositionFold : ExtremeFold<T, Beats> {
 struct Reduce {
   Call call;
   const Tensor& input = call[0].tensor();
-  const Reduction reduction{input, call[1].kind() == PTERUN_KIND_INT ? Dims{call[1].integer()} : call[1].dims(),
-                            call[2].boolean()};
+  const Reduction reduction{
+      input, call[1].kind() == PTERUN_KIND_INT ? Dims{call[1].integer()} : call[1].dims(),
+      call[2].boolean()};
 
   void Infer() const { call.SetOutput(reduction.OutputSizes()); }
 };
@@ -88,7 +90,8 @@ struct Sum : Reduce {
   void Run() const {
     const Tensor& output = call.output();
     if (output.dtype == PTERUN_BOOL) return reduction.Run<AnyFold>(output);
-    IsFloating(output.dtype) ? reduction.Run<SumFold<double>>(output) : reduction.Run<SumFold<int64_t>>(output);
+    IsFloating(output.dtype) ? reduction.Run<SumFold<double>>(output)
+                             : reduction.Run<SumFold<int64_t>>(output);
   }
 };
 
@@ -118,7 +121,9 @@ struct CumulativeSum {
   const int axis = WrapAxis(call[1].integer(), input.rank);
 
   void Infer() const { call.SetOutput(Sizes(call[0].tensor())); }
-  void Run() const { IsFloating(call.output().dtype) ? Accumulate<double>() : Accumulate<int64_t>(); }
+  void Run() const {
+    IsFloating(call.output().dtype) ? Accumulate<double>() : Accumulate<int64_t>();
+  }
 
   template <typename T>
   void Accumulate() const {
@@ -127,7 +132,8 @@ struct CumulativeSum {
     if (Numel(output) == 0) return;
     const Converter load = FindConverter(Fold<T>::kElement, input.dtype);
     const Converter store = FindConverter(output.dtype, Fold<T>::kElement);
-    const int64_t size = input.sizes[axis], from_step = input.strides[axis], to_step = output.strides[axis];
+    const int64_t size = input.sizes[axis], from_step = input.strides[axis],
+                  to_step = output.strides[axis];
     const auto scan = [&](int64_t to, int64_t from) {
       T chunk[kChunk], sum = 0;
       for (int64_t done = 0; done < size; done += kChunk) {
@@ -140,15 +146,15 @@ struct CumulativeSum {
     const Tensor to_starts = Narrow(output, axis, 0, 1), from_starts = Narrow(input, axis, 0, 1);
     const StridedLoop loop({&to_starts, &from_starts});
     const auto scan_all = [&](const StridedLoop::Offsets& at, int64_t length) {
-      for (int64_t i = 0; i < length; ++i) scan(at[0] + i * loop.steps()[0], at[1] + i * loop.steps()[1]);
+      for (int64_t i = 0; i < length; ++i)
+        scan(at[0] + i * loop.steps()[0], at[1] + i * loop.steps()[1]);
     };
     loop.WalkInParallel(scan_all, size);
   }
 };
 
-}  // namespace
+constexpr pterun_operator kOperators[] = {
 
-PTERUN_OPERATOR_FAMILY(reduction,
     Declare<Extreme<ExtremeFold, std::greater<>>>("aten::amax.out", 3),
     Declare<Extreme<ExtremeFold, std::less<>>>("aten::amin.out", 3),
     Declare<Any>("aten::any.out", 3),
@@ -156,6 +162,11 @@ PTERUN_OPERATOR_FAMILY(reduction,
     Declare<Extreme<PositionFold, std::less<>>>("aten::argmin.out", 3),
     Declare<CumulativeSum>("aten::cumsum.out", 3),
     Declare<Mean>("aten::mean.out", 4),
-    Declare<Sum>("aten::sum.IntList_out", 4));
+    Declare<Sum>("aten::sum.IntList_out", 4),
+};
+
+}  // namespace
+
+OperatorFamily reduction_operators() { return kOperators; }
 
 }  // namespace pterun

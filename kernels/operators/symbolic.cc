@@ -63,9 +63,7 @@ struct FloorDivide {
   double operator()(double a, double b) const { return std::floor(a / b); }
 };
 
-}  // namespace
-
-PTERUN_OPERATOR_FAMILY(symbolic,
+constexpr pterun_operator kOperators[] = {
     Declare<Item>("aten::_local_scalar_dense", 1),
     Declare<Size>("aten::sym_size.int", 2),
     Declare<Arithmetic<std::plus<>>>("executorch_prim::add.Scalar", 2),
@@ -73,6 +71,11 @@ PTERUN_OPERATOR_FAMILY(symbolic,
     Declare<Arithmetic<FloorDivide>>("executorch_prim::floordiv.Scalar", 2),
     Declare<Arithmetic<std::greater<>>>("executorch_prim::gt.Scalar", 2),
     Declare<Arithmetic<std::multiplies<>>>("executorch_prim::mul.Scalar", 2),
-    Declare<Arithmetic<std::minus<>>>("executorch_prim::sub.Scalar", 2));
+    Declare<Arithmetic<std::minus<>>>("executorch_prim::sub.Scalar", 2),
+};
+
+}  // namespace
+
+OperatorFamily symbolic_operators() { return kOperators; }
 
 }  // namespace pterun

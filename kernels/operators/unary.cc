@@ -14,7 +14,8 @@ using Typing = ElementwiseKernel::Typing;
 
 template <WorkingTypes kTypes, auto kFunction, Typing kTyping = Typing::kAsOutput>
 struct Unary : Elementwise<1> {
-  explicit Unary(Call call) : Elementwise{call, {call[0]}, {MapRows<1, kTypes, kFunction>(), kTyping}} {
+  explicit Unary(Call call)
+      : Elementwise{call, {call[0]}, {MapRows<1, kTypes, kFunction>(), kTyping}} {
     // The arguments after the tensor are the function's parameters.
     for (size_t i = 1; i < call.input_count(); ++i) kernel.parameters[i - 1] = Parameter(call[i]);
   }
@@ -24,14 +25,16 @@ struct Unary : Elementwise<1> {
 template <simd::Kernels::Map simd::Kernels::* kKernel, auto kFunction>
 constexpr RowFunctions VectorRows() {
   const auto row = [](void* result, const void* const* inputs, int64_t count, const Parameters&) {
-    (simd::Active().*kKernel)(static_cast<float*>(result), static_cast<const float*>(inputs[0]), count);
+    (simd::Active().*kKernel)(static_cast<float*>(result), static_cast<const float*>(inputs[0]),
+                              count);
   };
   return {.float32 = row, .float64 = MapRow<kFunction, double, 0>};
 }
 
 template <simd::Kernels::Map simd::Kernels::* kKernel, auto kFunction>
 struct Vectorized : Elementwise<1> {
-  explicit Vectorized(Call call) : Elementwise{call, {call[0]}, {VectorRows<kKernel, kFunction>()}} {}
+  explicit Vectorized(Call call)
+      : Elementwise{call, {call[0]}, {VectorRows<kKernel, kFunction>()}} {}
 };
 
 constexpr auto kGelu = [](double x) { return 0.5 * x * (1 + std::erf(x / std::numbers::sqrt2)); };
@@ -88,7 +91,8 @@ using Rounding = Unary<kNumbers, []<typename T>(T x) {
 using Exp = Vectorized<&simd::Kernels::exp, PTERUN_FROM_CMATH(exp)>;
 using Tanh = Vectorized<&simd::Kernels::tanh, PTERUN_FROM_CMATH(tanh)>;
 using Erf = Vectorized<&simd::Kernels::erf, PTERUN_FROM_CMATH(erf)>;
-using Sigmoid = Vectorized<&simd::Kernels::sigmoid, [](double x) { return 1 / (1 + std::exp(-x)); }>;
+using Sigmoid =
+    Vectorized<&simd::Kernels::sigmoid, [](double x) { return 1 / (1 + std::exp(-x)); }>;
 using Abs = Unary<kNumbers, [](auto x) { return x <= 0 ? 0 - x : x; }>;
 using Neg = Unary<kNumbers, [](auto x) { return -x; }>;
 using Sign = Unary<kAllTypes, []<typename T>(T x) { return T((T(0) < x) - (x < T(0))); }>;
@@ -99,9 +103,7 @@ using IsNan = Unary<kAllTypes, [](auto x) { return std::isnan(x); }, Typing::kCo
 using IsInf = Unary<kAllTypes, [](auto x) { return std::isinf(x); }, Typing::kComparison>;
 using LogicalNot = Unary<kBools, [](BoolByte x) { return !x; }, Typing::kLogical>;
 
-}  // namespace
-
-PTERUN_OPERATOR_FAMILY(unary,
+constexpr pterun_operator kOperators[] = {
     PTERUN_DECLARE_CMATH(acos),
     PTERUN_DECLARE_CMATH(acosh),
     PTERUN_DECLARE_CMATH(asin),
@@ -141,6 +143,11 @@ PTERUN_OPERATOR_FAMILY(unary,
     Declare<Sigmoid>("aten::sigmoid.out", 1),
     Declare<Sign>("aten::sign.out", 1),
     Declare<Tanh>("aten::tanh.out", 1),
-    Declare<Rounding<PTERUN_FROM_CMATH(trunc)>>("aten::trunc.out", 1));
+    Declare<Rounding<PTERUN_FROM_CMATH(trunc)>>("aten::trunc.out", 1),
+};
+
+}  // namespace
+
+OperatorFamily unary_operators() { return kOperators; }
 
 }  // namespace pterun

@@ -8,7 +8,8 @@ namespace pterun {
 namespace {
 
 struct View {
-  explicit View(Call call) : call(call), input(call[0].tensor()), sizes(Sizes(input)), strides(Strides(input)) {}
+  explicit View(Call call)
+      : call(call), input(call[0].tensor()), sizes(Sizes(input)), strides(Strides(input)) {}
 
   int Axis(size_t argument) const { return WrapAxis(call[argument].integer(), input.rank); }
   int ExistingAxis(size_t argument) const {
@@ -19,7 +20,9 @@ struct View {
     sizes.erase(axis);
     strides.erase(axis);
   }
-  void Finish(int64_t offset = 0, size_t output = 0) const { call.SetView(sizes, strides, offset, output); }
+  void Finish(int64_t offset = 0, size_t output = 0) const {
+    call.SetView(sizes, strides, offset, output);
+  }
 
   Call call;
   const Tensor& input;
@@ -159,7 +162,8 @@ struct Reshape {
   void Infer() const {
     const Tensor& input = call[0].tensor();
     const Dims sizes = ResolveShape(call[1].dims(), Numel(input));
-    if (const std::optional<Dims> strides = ReshapedStrides(input, sizes)) return call.SetView(sizes, *strides);
+    if (const std::optional<Dims> strides = ReshapedStrides(input, sizes))
+      return call.SetView(sizes, *strides);
     call.SetOutput(input.dtype, sizes);
   }
 
@@ -170,11 +174,9 @@ struct Reshape {
   }
 };
 
-}  // namespace
-
 constexpr uint32_t kView = PTERUN_OPERATOR_MAY_VIEW;
 
-PTERUN_OPERATOR_FAMILY(view,
+constexpr pterun_operator kOperators[] = {
     Declare<Identity>("aten::alias_copy.out", 1, kView),
     Declare<Identity>("aten::clone.out", 2, kView),
     Declare<Expand>("aten::expand_copy.out", 3, kView),
@@ -186,6 +188,11 @@ PTERUN_OPERATOR_FAMILY(view,
     Declare<Unsqueeze>("aten::unsqueeze_copy.out", 2, kView),
     Declare<Reshape>("aten::view_copy.out", 2, kView),
     Declare<Identity>("dim_order_ops::_clone_dim_order.out", 3, kView),
-    Declare<Reshape>("executorch_prim::et_view.default", 2, kView));
+    Declare<Reshape>("executorch_prim::et_view.default", 2, kView),
+};
+
+}  // namespace
+
+OperatorFamily view_operators() { return kOperators; }
 
 }  // namespace pterun

@@ -42,6 +42,7 @@ HWY_INLINE int64_t DepthwisePixels(const DepthwiseRun& run, int64_t pixel) {
 }
 
 void Depthwise(const DepthwiseRun& shared) {
-  const DepthwiseRun run = shared;  // The compiler cannot tell that stores leave the original alone.
+  const DepthwiseRun run =
+      shared;  // The compiler cannot tell that stores leave the original alone.
   DepthwisePixels<1>(run, DepthwisePixels<4>(run, DepthwisePixels<6>(run, 0)));
 }

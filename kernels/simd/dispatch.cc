@@ -9,10 +9,18 @@
 namespace pterun::simd {
 
 // Each is defined by one compilation of kernels.cc.
-namespace avx512 { extern const Kernels kKernels; }
-namespace avx2 { extern const Kernels kKernels; }
-namespace baseline { extern const Kernels kKernels; }
-namespace neon { extern const Kernels kKernels; }
+namespace avx512 {
+extern const Kernels kKernels;
+}
+namespace avx2 {
+extern const Kernels kKernels;
+}
+namespace baseline {
+extern const Kernels kKernels;
+}
+namespace neon {
+extern const Kernels kKernels;
+}
 
 namespace {
 

@@ -30,7 +30,8 @@ HWY_INLINE void FinishColumn(const GemmTile& tile, Vector (&sums)[kRows], int64_
   float* const c = tile.c + column;
   const int64_t stride = tile.c_stride;
   if (!tile.is_first) {
-    PTERUN_UNROLLED for (int row = 0; row < kRows; ++row) sums[row] += hn::LoadU(kFloats, c + row * stride);
+    PTERUN_UNROLLED for (int row = 0; row < kRows; ++row) sums[row] +=
+        hn::LoadU(kFloats, c + row * stride);
   } else if (tile.bias) {
     const Vector bias = hn::LoadU(kFloats, tile.bias + column);
     PTERUN_UNROLLED for (int row = 0; row < kRows; ++row) sums[row] += bias;
@@ -44,7 +45,8 @@ HWY_INLINE void FinishColumn(const GemmTile& tile, Vector (&sums)[kRows], int64_
     const Vector min = Splat(tile.min), max = Splat(tile.max);
     PTERUN_UNROLLED for (int row = 0; row < kRows; ++row) sums[row] = Clamp(sums[row], min, max);
   }
-  PTERUN_UNROLLED for (int row = 0; row < kRows; ++row) hn::StoreU(sums[row], kFloats, c + row * stride);
+  PTERUN_UNROLLED for (int row = 0; row < kRows; ++row)
+      hn::StoreU(sums[row], kFloats, c + row * stride);
 }
 
 template <int kVectors, int kRows>
@@ -64,7 +66,8 @@ void MultiplyTile(const GemmTile& tile) {
     for (int64_t k = 0; k < depth; ++k, b += kVectors * kLanes, prefetch += prefetch_step) {
       __builtin_prefetch(prefetch, 0, 2);
       Vector weights[kVectors];
-      PTERUN_UNROLLED for (int v = 0; v < kVectors; ++v) weights[v] = hn::LoadU(kFloats, b + v * kLanes);
+      PTERUN_UNROLLED for (int v = 0; v < kVectors; ++v) weights[v] =
+          hn::LoadU(kFloats, b + v * kLanes);
       PTERUN_UNROLLED for (int row = 0; row < kRows; ++row) {
         const Vector input = Splat(a[row][k]);
         PTERUN_UNROLLED for (int v = 0; v < kVectors; ++v) {
@@ -78,7 +81,8 @@ void MultiplyTile(const GemmTile& tile) {
   PTERUN_UNROLLED for (int v = 0; v < kLast; ++v) FinishColumn(tile, sums[v], v * kLanes);
   if (tile.columns == kVectors * kLanes) return FinishColumn(tile, sums[kLast], kLast * kLanes);
   float partial[kRows * kLanes];
-  PTERUN_UNROLLED for (int row = 0; row < kRows; ++row) hn::StoreU(sums[kLast][row], kFloats, partial + row * kLanes);
+  PTERUN_UNROLLED for (int row = 0; row < kRows; ++row)
+      hn::StoreU(sums[kLast][row], kFloats, partial + row * kLanes);
   FinishPartialColumn(tile, partial, kRows, kLast * kLanes);
 }
 

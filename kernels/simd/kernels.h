@@ -62,8 +62,8 @@ struct Kernels {
   const char* name;
   int lanes;
 
-  int tile_vectors;                   // The widest tile that the registers hold.
-  int tile_rows[kMaxTileVectors];     // The tallest, by vectors - 1.
+  int tile_vectors;                          // The widest tile that the registers hold.
+  int tile_rows[kMaxTileVectors];            // The tallest, by vectors - 1.
   Gemm gemm[kMaxTileVectors][kMaxTileRows];  // By vectors - 1 and rows - 1.
   void (*depthwise)(const DepthwiseRun&);
 

@@ -24,7 +24,9 @@ HWY_INLINE Vector Erf(Vector x) { return hn::CopySign(Splat(1) - ErfcOfMagnitude
 
 HWY_INLINE Vector Sigmoid(Vector x) { return Splat(1) / (Splat(1) + Exp(hn::Neg(x))); }
 
-HWY_INLINE Vector Gelu(Vector x) { return Splat(0.5f) * x * (Splat(1) + Erf(x * Splat(0.70710678f))); }
+HWY_INLINE Vector Gelu(Vector x) {
+  return Splat(0.5f) * x * (Splat(1) + Erf(x * Splat(0.70710678f)));
+}
 
 // 0.5 (1 + tanh(u)) is sigmoid(2 u).
 HWY_INLINE Vector GeluTanh(Vector x) {
@@ -33,5 +35,6 @@ HWY_INLINE Vector GeluTanh(Vector x) {
 
 template <Vector (*kFunction)(Vector)>
 void Map(float* to, const float* from, int64_t count) {
-  for (int64_t i = 0; i < count; i += kLanes) Store(kFunction(Load(from + i, count - i)), to + i, count - i);
+  for (int64_t i = 0; i < count; i += kLanes)
+    Store(kFunction(Load(from + i, count - i)), to + i, count - i);
 }

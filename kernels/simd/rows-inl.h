@@ -22,15 +22,18 @@ void Softmax(float* to, const float* from, int64_t count) {
     sum += term;
   }
   const Vector scale = Splat(1) / hn::SumOfLanes(kFloats, sum);
-  for (int64_t i = 0; i < count; i += kLanes) Store(Load(to + i, count - i) * scale, to + i, count - i);
+  for (int64_t i = 0; i < count; i += kLanes)
+    Store(Load(to + i, count - i) * scale, to + i, count - i);
 }
 
 void LogSoftmax(float* to, const float* from, int64_t count) {
   const Vector max = RowMax(from, count);
   Vector sum = hn::Zero(kFloats);
-  for (int64_t i = 0; i < count; i += kLanes) sum += KeepFirst(Exp(Load(from + i, count - i) - max), count - i);
+  for (int64_t i = 0; i < count; i += kLanes)
+    sum += KeepFirst(Exp(Load(from + i, count - i) - max), count - i);
   const Vector log_sum = Splat(std::log(hn::ReduceSum(kFloats, sum)));
-  for (int64_t i = 0; i < count; i += kLanes) Store(Load(from + i, count - i) - max - log_sum, to + i, count - i);
+  for (int64_t i = 0; i < count; i += kLanes)
+    Store(Load(from + i, count - i) - max - log_sum, to + i, count - i);
 }
 
 // The variance has a pass of its own, since E[x^2] - E[x]^2 cancels badly when the mean is large.

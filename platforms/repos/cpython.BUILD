@@ -2,7 +2,7 @@ load("@rules_cc//cc:defs.bzl", "cc_library")
 
 package(default_visibility = ["//visibility:public"])
 
-_WINDOWS = bool(glob(["python.exe"]))
+_WINDOWS = bool(glob(["*.exe"]))
 
 _INCLUDE = "include" if _WINDOWS else "include/python{version}"
 
@@ -16,7 +16,10 @@ cc_library(
 # On Windows an extension links against the interpreter's DLL; on Linux against nothing.
 filegroup(
     name = "import_library",
-    srcs = glob(["libs/python3*.lib"], exclude = ["libs/python3.lib"]),
+    srcs = glob(
+        ["libs/python3*.lib"],
+        exclude = ["libs/python3.lib"],
+    ),
 )
 
 alias(

@@ -60,7 +60,7 @@ filegroup(
 
 filegroup(
     name = "mingw_license",
-    srcs = glob(["licenses/mingw-w64-ucrt-x86_64-crt-git/COPYING"]),
+    srcs = glob(["licenses/mingw-w64-*-crt-git/COPYING"]),
 )
 
 gcc_config(

@@ -2,6 +2,7 @@
 
 load("@rules_cc//cc:action_names.bzl", "ACTION_NAMES", "ALL_CC_COMPILE_ACTION_NAMES", "ALL_CC_LINK_ACTION_NAMES", "DYNAMIC_LIBRARY_LINK_ACTION_NAMES")
 load("@rules_cc//cc:cc_toolchain_config_lib.bzl", "artifact_name_pattern", "feature", "flag_group", "flag_set", "tool_path", "with_feature_set")
+load("@rules_cc//cc/common:cc_common.bzl", "cc_common")
 
 _COMPILE = ALL_CC_COMPILE_ACTION_NAMES
 _LINK = ALL_CC_LINK_ACTION_NAMES

@@ -27,11 +27,13 @@ def _wine_repository(ctx):
     if wine:
         ctx.symlink(wine, "wine")
     else:
+        ctx.file("wine", executable = False)
+
         # buildifier: disable=print
         print("Wine is not installed, so the Windows wheel's test will skip. On Debian: apt-get install wine wine64")
     _program_build_file(ctx, "wine")
 
 wine_repository = repository_rule(
-    doc = "Wine if it is installed, or an empty filegroup. It cannot run from a private folder.",
+    doc = "Wine if it is installed, or else an empty file. It cannot run from a private folder.",
     implementation = _wine_repository,
 )

@@ -3,8 +3,14 @@ load("@rules_python//python:defs.bzl", "py_library")
 py_library(
     name = "packages",
     data = glob(
-        ["*/**", "*.py"],
-        exclude = ["**/* *", "**/__pycache__/**"],
+        [
+            "*/**",
+            "*.py",
+        ],
+        exclude = [
+            "**/* *",
+            "**/__pycache__/**",
+        ],
     ),
     imports = ["."],
     visibility = ["//visibility:public"],

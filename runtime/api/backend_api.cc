@@ -54,7 +54,8 @@ pterun_error* pterun_graph_add_list(pterun_graph* graph, const pterun_value_id* 
   });
 }
 
-pterun_error* pterun_graph_add_tensor(pterun_graph* graph, pterun_dtype dtype, pterun_value_id* id) {
+pterun_error* pterun_graph_add_tensor(pterun_graph* graph, pterun_dtype dtype,
+                                      pterun_value_id* id) {
   return Guard([&] {
     pterun::ElementSize(dtype);
     *id = BuilderOf(graph).graph().AddTensor(pterun::Value::Role::kComputed, {dtype, std::nullopt});

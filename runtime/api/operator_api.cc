@@ -24,15 +24,18 @@ pterun_error* pterun_register_operator(const pterun_operator* declaration) {
 
 pterun_error* pterun_call_set_output(pterun_call* call, size_t output, int32_t rank,
                                      const int64_t* sizes, const int64_t* dim_order) {
-  return Guard([&] { StepOf(call).SetOutput(output, ToDims(sizes, rank), ToDims(dim_order, rank)); });
+  return Guard(
+      [&] { StepOf(call).SetOutput(output, ToDims(sizes, rank), ToDims(dim_order, rank)); });
 }
 
 pterun_error* pterun_call_set_view(pterun_call* call, size_t output, int32_t rank,
                                    const int64_t* sizes, const int64_t* strides, int64_t offset) {
-  return Guard([&] { StepOf(call).SetView(output, ToDims(sizes, rank), ToDims(strides, rank), offset); });
+  return Guard(
+      [&] { StepOf(call).SetView(output, ToDims(sizes, rank), ToDims(strides, rank), offset); });
 }
 
-pterun_error* pterun_call_require_layout(pterun_call* call, size_t input, const int64_t* dim_order) {
+pterun_error* pterun_call_require_layout(pterun_call* call, size_t input,
+                                         const int64_t* dim_order) {
   return Guard([&] { StepOf(call).RequireLayout(input, dim_order); });
 }
 

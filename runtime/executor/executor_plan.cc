@@ -131,7 +131,8 @@ bool Executor::SharesAtTimes(int node, size_t output) const {
 
 void Executor::PlaceTensors() {
   std::vector<int> jump_targets;
-  for (const Instruction& instruction : instructions_) jump_targets.push_back(instruction.jump_target);
+  for (const Instruction& instruction : instructions_)
+    jump_targets.push_back(instruction.jump_target);
   const std::vector<NodeRange> loops = EnclosingLoops(jump_targets);
   std::vector<NodeRange> lifetimes = Lifetimes(graph_);
   std::vector<bool> is_returned(graph_.values.size());

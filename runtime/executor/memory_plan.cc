@@ -70,7 +70,9 @@ int64_t PlanArena(std::span<Reservation> reservations) {
   }
   std::ranges::stable_sort(by_start, {}, &Reservation::first_node);
 
-  const auto ends_later = [](Reservation* a, Reservation* b) { return a->last_node > b->last_node; };
+  const auto ends_later = [](Reservation* a, Reservation* b) {
+    return a->last_node > b->last_node;
+  };
   std::priority_queue<Reservation*, std::vector<Reservation*>, decltype(ends_later)> alive;
   Arena arena;
   for (Reservation* reservation : by_start) {

@@ -9,7 +9,9 @@ namespace pterun {
 namespace {
 
 void CheckTensor(const TensorValue& declared, const Tensor& given, size_t index) {
-  const auto refuse = [&](const auto&... why) { Throw(PTERUN_ERROR_INPUT, "input ", index, why...); };
+  const auto refuse = [&](const auto&... why) {
+    Throw(PTERUN_ERROR_INPUT, "input ", index, why...);
+  };
   if (given.dtype != declared.dtype) {
     refuse(" has dtype ", DTypeName(given.dtype), ", but must be ", DTypeName(declared.dtype));
   }

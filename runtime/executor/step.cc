@@ -134,7 +134,8 @@ void Step::SetView(size_t output, DimSpan sizes, DimSpan strides, int64_t offset
   if (Numel(view) == 0) offset = 0;
   bool fits = offset >= 0 && offset <= available;
   for (size_t axis = 0; axis < sizes.size() && Numel(view) > 0; ++axis) {
-    fits &= sizes[axis] == 1 || (strides[axis] >= 0 && strides[axis] <= available / (sizes[axis] - 1));
+    fits &=
+        sizes[axis] == 1 || (strides[axis] >= 0 && strides[axis] <= available / (sizes[axis] - 1));
   }
   if (!fits || offset + Extent(view) > available) {
     Throw(PTERUN_ERROR_EXECUTION, "a view of shape ", sizes, " with strides ", strides,

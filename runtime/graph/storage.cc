@@ -11,7 +11,8 @@ namespace pterun {
 
 Buffer::Buffer(int64_t size) : size_(size) {
   if (size < 0 || size > kMaxBytes) {
-    Throw(PTERUN_ERROR_LIMIT, "needs ", size, " bytes, past the limit of ", kMaxBytes >> 30, " GiB");
+    Throw(PTERUN_ERROR_LIMIT, "needs ", size, " bytes, past the limit of ", kMaxBytes >> 30,
+          " GiB");
   }
   void* data = operator new(size, std::align_val_t{kAlignment}, std::nothrow);
   if (!data) Throw(PTERUN_ERROR_LIMIT, "out of memory while allocating ", size, " bytes");

@@ -34,7 +34,8 @@ Usage::Usage(const Graph& graph) : entries_(graph.values.size()) {
 bool Usage::ReadsStableValues(const Graph& graph, const Node& node) const {
   bool stable = true;
   // Values newer than this analysis were added by the pass at hand, which adds only stable ones.
-  graph.ForEachRead(node, [&](ValueId id) { stable &= id >= std::ssize(entries_) || IsStable(id); });
+  graph.ForEachRead(node,
+                    [&](ValueId id) { stable &= id >= std::ssize(entries_) || IsStable(id); });
   return stable;
 }
 

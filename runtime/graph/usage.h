@@ -6,7 +6,8 @@
 
 namespace pterun {
 
-// Who defines and reads each value, as the graph stood when this was made. Nodes are named by index.
+// Who defines and reads each value, as the graph stood when this was made. Nodes are named by
+// index.
 class Usage {
  public:
   explicit Usage(const Graph& graph);

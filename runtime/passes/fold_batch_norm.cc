@@ -36,7 +36,8 @@ void FoldBatchNorm(Graph& graph) {
       ValueId& weight = node.inputs[conv::kWeight];
       ValueId& bias = node.inputs[conv::kBias];
       const std::vector<ValueId>& in = norm->inputs;
-      std::vector inputs{weight, bias, in[kScale], in[kShift], in[kMean], in[kVariance], in[kEpsilon]};
+      std::vector inputs{weight,    bias,          in[kScale],  in[kShift],
+                         in[kMean], in[kVariance], in[kEpsilon]};
       weight = AddFloatTensor(graph, *FloatShape(graph, weight));
       bias = AddFloatTensor(graph);
       nodes.push_back(CallFor(*norm, scale, std::move(inputs), {weight, bias}));

@@ -7,7 +7,8 @@ namespace {
 
 class Folder {
  public:
-  explicit Folder(Graph& graph) : graph_(graph), usage_(graph), counts_(graph, usage_), frame_(graph) {}
+  explicit Folder(Graph& graph)
+      : graph_(graph), usage_(graph), counts_(graph, usage_), frame_(graph) {}
 
   void FoldAll() {
     for (Node& node : graph_.nodes) {
@@ -15,7 +16,8 @@ class Folder {
       try {
         Fold(node);
       } catch (const Error& error) {
-        if (error.code() == PTERUN_ERROR_LIMIT) Throw(error.code(), node.Describe(), ": ", error.what());
+        if (error.code() == PTERUN_ERROR_LIMIT)
+          Throw(error.code(), node.Describe(), ": ", error.what());
         continue;  // It may be on a branch that is never taken. If not, it fails again when run.
       }
       counts_.Remove(node);
@@ -39,7 +41,8 @@ class Folder {
     }
     scratch_.Reserve(step.scratch_bytes());
     step.Run(scratch_.data());
-    for (size_t i = 0; i < storages.size(); ++i) MakeConstant(node.outputs[i], std::move(storages[i]));
+    for (size_t i = 0; i < storages.size(); ++i)
+      MakeConstant(node.outputs[i], std::move(storages[i]));
   }
 
   std::shared_ptr<Storage> Allocate(Tensor& tensor) {

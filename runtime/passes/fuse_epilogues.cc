@@ -32,7 +32,9 @@ class Epilogue {
   bool IsActivated() const {
     return graph_.ConstantNumber(in_[fused::kActivation]) != double(fused::Activation::kNone);
   }
-  bool IsClamped() const { return !graph_.IsNone(in_[fused::kMin]) || !graph_.IsNone(in_[fused::kMax]); }
+  bool IsClamped() const {
+    return !graph_.IsNone(in_[fused::kMin]) || !graph_.IsNone(in_[fused::kMax]);
+  }
 
   bool AbsorbView(ValueId shape) {
     if (!product_.Calls(fused::kLinear) || !graph_.IsNone(in_[fused::kResidual])) return false;
@@ -66,7 +68,8 @@ class Epilogue {
 
   bool AbsorbGelu(const std::string& approximation) {
     if (IsActivated() || (approximation != "none" && approximation != "tanh")) return false;
-    const auto kind = approximation == "none" ? fused::Activation::kGelu : fused::Activation::kGeluTanh;
+    const auto kind =
+        approximation == "none" ? fused::Activation::kGelu : fused::Activation::kGeluTanh;
     in_[fused::kActivation] = graph_.AddInt(int64_t(kind));
     return true;
   }

@@ -27,7 +27,8 @@ std::set<std::string_view> DisabledPasses() {
     const std::string_view name(part.begin(), part.end());
     if (name == "all") return known;
     if (!known.contains(name)) {
-      Throw(PTERUN_ERROR_INPUT, "PTERUN_DISABLE_PASSES names '", name, "', but the passes are ", known);
+      Throw(PTERUN_ERROR_INPUT, "PTERUN_DISABLE_PASSES names '", name, "', but the passes are ",
+            known);
     }
     disabled.insert(name);
   }

@@ -25,8 +25,9 @@ class Packer {
       } else if (node.Calls("aten::addmm.out") && IsBiasedProduct(node)) {
         PackMatrix(node, node.inputs[1], node.inputs[2], node.inputs[0]);
       }
-      const bool is_fixed =
-          !node.HasEffects() && std::ranges::all_of(node.inputs, [&](ValueId id) { return IsFixed(id); });
+      const bool is_fixed = !node.HasEffects() && std::ranges::all_of(node.inputs, [&](ValueId id) {
+        return IsFixed(id);
+      });
       for (const ValueId id : node.outputs) is_fixed_[id] = is_fixed && usage_.IsStable(id);
       nodes_.push_back(std::move(node));
     }
@@ -52,8 +53,8 @@ class Packer {
     const std::vector<ValueId> in = node.inputs;
     if (Rewrite(node, fused::kPackConvolution, {in[conv::kWeight], in[conv::kGroups]},
                 fused::kConvolution, in[conv::kInput], in[conv::kBias])) {
-      node.inputs.insert(node.inputs.end(),
-                         {in[conv::kStride], in[conv::kPadding], in[conv::kDilation], in[conv::kGroups]});
+      node.inputs.insert(node.inputs.end(), {in[conv::kStride], in[conv::kPadding],
+                                             in[conv::kDilation], in[conv::kGroups]});
     }
   }
 
@@ -95,7 +96,8 @@ class Packer {
     for (const ValueId id : pack_inputs) {
       const TensorValue* tensor = graph_.tensor(id);
       if (tensor && tensor->storage) {
-        key.insert(key.end(), {0, int64_t(tensor->storage.get()), tensor->byte_offset, tensor->strides.size()});
+        key.insert(key.end(), {0, int64_t(tensor->storage.get()), tensor->byte_offset,
+                               tensor->strides.size()});
         key.insert(key.end(), tensor->shape->sizes.begin(), tensor->shape->sizes.end());
         key.insert(key.end(), tensor->strides.begin(), tensor->strides.end());
       } else if (const auto number = graph_.ConstantNumber(id)) {

@@ -45,14 +45,14 @@ void CheckIdentifier(const Source& source, const Format& format) {
     Throw(PTERUN_ERROR_FORMAT, source.name(), " is cut off: it has ", bytes.size(),
           " bytes, and a header alone takes ", kHeaderAt);
   }
-  if (identifier.starts_with(format.identifier.substr(0, 2)) && std::isdigit(uint8_t(identifier[2])) &&
-      std::isdigit(uint8_t(identifier[3]))) {
+  if (identifier.starts_with(format.identifier.substr(0, 2)) &&
+      std::isdigit(uint8_t(identifier[2])) && std::isdigit(uint8_t(identifier[3]))) {
     Throw(PTERUN_ERROR_UNSUPPORTED, source.name(), " has schema ", identifier,
           ", but this pterun reads ", format.identifier);
   }
   const char* what = Recognize(bytes);
-  Throw(PTERUN_ERROR_FORMAT, source.name(), " is not a ", format.extension, " file: ",
-        what ? Text("it is ", what) : Text("bytes 4 to 7 are not ", format.identifier));
+  Throw(PTERUN_ERROR_FORMAT, source.name(), " is not a ", format.extension,
+        " file: ", what ? Text("it is ", what) : Text("bytes 4 to 7 are not ", format.identifier));
 }
 
 template <typename T>
@@ -120,8 +120,9 @@ void Container::CheckVersion(uint32_t version) const {
 }
 
 void Container::RefuseFlatbuffer() const {
-  Throw(PTERUN_ERROR_FORMAT, source_->name(), has_header_ ? " is damaged" : " is cut off or damaged",
-        ": its ", source_->bytes().size(), " bytes fail verification");
+  Throw(PTERUN_ERROR_FORMAT, source_->name(),
+        has_header_ ? " is damaged" : " is cut off or damaged", ": its ", source_->bytes().size(),
+        " bytes fail verification");
 }
 
 DeclaredShape ReadShape(const flatbuffers::Vector<int32_t>* sizes,

@@ -86,9 +86,7 @@ T Unaligned(const flatbuffers::Vector<T>* vector, size_t index) {
   return element;
 }
 
-inline std::string_view View(const flatbuffers::String* text) {
-  return text ? text->c_str() : "";
-}
+inline std::string_view View(const flatbuffers::String* text) { return text ? text->c_str() : ""; }
 
 inline ByteSpan View(const flatbuffers::Vector<uint8_t>* bytes) {
   return bytes ? std::as_bytes(std::span(bytes->data(), bytes->size())) : ByteSpan();

@@ -6,7 +6,8 @@ namespace pterun {
 
 namespace ptd = flat_tensor_flatbuffer;
 
-DataFile::DataFile(std::unique_ptr<Source> source) : container_(std::move(source), FileKind::kData) {
+DataFile::DataFile(std::unique_ptr<Source> source)
+    : container_(std::move(source), FileKind::kData) {
   const auto& root = container_.Verified<ptd::FlatTensor>();
   for (uint32_t index = 0; const ptd::NamedData* entry : Items(root.named_data())) {
     entries_.emplace(View(entry->key()), index++);

@@ -56,7 +56,8 @@ void GraphBuilder::AddOutput(ValueId id) {
 void GraphBuilder::AddCall(std::string_view name, std::span<const ValueId> inputs,
                            std::span<const ValueId> outputs) {
   const pterun_operator* op = OperatorRegistry().Find(name);
-  if (!op) Throw(PTERUN_ERROR_UNSUPPORTED, "needs the operator ", name, ", which is not registered");
+  if (!op)
+    Throw(PTERUN_ERROR_UNSUPPORTED, "needs the operator ", name, ", which is not registered");
   if (inputs.size() != op->input_count) {
     Malformed(name, " takes ", op->input_count, " arguments, but is given ", inputs.size());
   }
@@ -66,7 +67,8 @@ void GraphBuilder::AddCall(std::string_view name, std::span<const ValueId> input
     if (node.Mutates(node.inputs.size())) {
       graph_.ForEachLeaf(id, [&](ValueId leaf) {
         const TensorValue* tensor = graph_.tensor(leaf);
-        if (tensor && tensor->storage && DeclaredBytes(*tensor) > 0) Malformed(name, " writes to a constant");
+        if (tensor && tensor->storage && DeclaredBytes(*tensor) > 0)
+          Malformed(name, " writes to a constant");
       });
     }
     node.inputs.push_back(id);
@@ -110,7 +112,8 @@ void GraphBuilder::Append(Node node) {
   graph_.ForEachRead(node, [&](ValueId id) { tensors.insert(id); });
   for (const ValueId id : node.outputs) {
     if (At(id).tensor && !tensors.insert(id).second) {
-      Throw(PTERUN_ERROR_UNSUPPORTED, "value ", id, " is an output and another argument of one call");
+      Throw(PTERUN_ERROR_UNSUPPORTED, "value ", id,
+            " is an output and another argument of one call");
     }
     Define(id);
   }
@@ -127,7 +130,8 @@ void GraphBuilder::Define(ValueId id) {
   written_[id] = true;
   renamed_.erase(id);
   // An empty tensor may share its place with any other.
-  if (const auto place = places_.find(id); place != places_.end() && DeclaredBytes(*value.tensor) > 0) {
+  if (const auto place = places_.find(id);
+      place != places_.end() && DeclaredBytes(*value.tensor) > 0) {
     const auto [last, is_first] = last_written_.try_emplace(place->second, id);
     if (!is_first && graph_.values[last->second].role == Role::kState) {
       Throw(PTERUN_ERROR_UNSUPPORTED, "an out-argument overwrites a mutable buffer");

@@ -24,9 +24,11 @@ void CheckAvailable(const pte::ExecutionPlan& plan) {
     if (!BackendRegistry().Find(View(delegate->id()))) backends.emplace(View(delegate->id()));
   }
   if (operators.empty() && backends.empty()) return;
-  Throw(PTERUN_ERROR_UNSUPPORTED, "needs ", operators.empty() ? "" : Text("the operators ", operators),
+  Throw(PTERUN_ERROR_UNSUPPORTED, "needs ",
+        operators.empty() ? "" : Text("the operators ", operators),
         operators.empty() || backends.empty() ? "" : " and ",
-        backends.empty() ? "" : Text("the backends ", backends), ", which this process does not have",
+        backends.empty() ? "" : Text("the backends ", backends),
+        ", which this process does not have",
         backends.empty() ? "" : "; export the model without a partitioner");
 }
 
@@ -41,7 +43,8 @@ class InstructionReader {
     for (const pte::Instruction* instruction : Items(chain.instructions())) {
       if (const pte::JumpFalseCall* jump = instruction->instr_args_as_JumpFalseCall()) {
         const int target = jump->destination_instruction();
-        if (target < 0 || target > count) Malformed("it jumps to instruction ", target, " of ", count);
+        if (target < 0 || target > count)
+          Malformed("it jumps to instruction ", target, " of ", count);
         targets.insert(target);
       }
     }
@@ -70,7 +73,8 @@ class InstructionReader {
     } else if (const auto* move = instruction.instr_args_as_MoveCall()) {
       builder_.AddMove(Id(move->move_from()), Id(move->move_to()));
     } else if (const auto* jump = instruction.instr_args_as_JumpFalseCall()) {
-      builder_.AddJumpIfFalse(Id(jump->cond_value_index()), first_ + jump->destination_instruction());
+      builder_.AddJumpIfFalse(Id(jump->cond_value_index()),
+                              first_ + jump->destination_instruction());
     } else if (!instruction.instr_args_as_FreeCall()) {
       Malformed("it is of unknown kind ", int(instruction.instr_args_type()));
     }

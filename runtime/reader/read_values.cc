@@ -68,7 +68,8 @@ class ValueReader {
     ElementSize(tensor.dtype);
     const pte::AllocationDetails* place = stored.allocation_info();
     if (place) {
-      const uint64_t offset = uint64_t{place->memory_offset_high()} << 32 | place->memory_offset_low();
+      const uint64_t offset =
+          uint64_t{place->memory_offset_high()} << 32 | place->memory_offset_low();
       builder_.SetPlace(id, {place->memory_id(), offset});
     }
     if (!HasStoredElements(stored)) {

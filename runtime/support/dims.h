@@ -77,8 +77,8 @@ inline int64_t CheckedProduct(DimSpan sizes) {
   int64_t product = 1;
   for (const int64_t size : sizes) {
     if (size < 0) Throw(PTERUN_ERROR_EXECUTION, "shape ", sizes, " has a negative size");
-    if (size > kMaxBytes || (size > 0 && (__builtin_mul_overflow(product, size, &product) ||
-                                          product > kMaxBytes))) {
+    if (size > kMaxBytes ||
+        (size > 0 && (__builtin_mul_overflow(product, size, &product) || product > kMaxBytes))) {
       Throw(PTERUN_ERROR_LIMIT, "shape ", sizes, " is past the limit of ", kMaxBytes >> 30, " GiB");
     }
   }
@@ -94,7 +94,9 @@ inline bool IsPermutation(DimSpan axes) {
   return true;
 }
 
-constexpr int64_t CeilDiv(int64_t value, int64_t divisor) { return (value + divisor - 1) / divisor; }
+constexpr int64_t CeilDiv(int64_t value, int64_t divisor) {
+  return (value + divisor - 1) / divisor;
+}
 constexpr int64_t RoundUp(int64_t value, int64_t unit) { return CeilDiv(value, unit) * unit; }
 
 }  // namespace pterun

@@ -93,7 +93,8 @@ pterun_error* Guard(const Body& body) noexcept {
 
 // Takes ownership of a C error and throws it.
 inline void Check(pterun_error* error) {
-  if (!error) [[likely]] return;
+  if (!error) [[likely]]
+    return;
   const std::unique_ptr<pterun_error, decltype(&pterun_error_free)> owner(error, pterun_error_free);
   Throw(pterun_error_get_code(error), pterun_error_get_message(error));
 }

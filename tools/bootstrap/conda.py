@@ -63,7 +63,9 @@ async def _resolve(rattler: Any, specs: Sequence[str], subdir: str, dependencies
         # Solving for the oldest supported machine gives every machine the same packages.
         machine = {"__unix": "0", "__linux": "4.18", "__glibc": "2.28"}
         virtual = [
-            rattler.GenericVirtualPackage(rattler.PackageName(name), rattler.Version(version), rattler.BuildString("0"))
+            rattler.GenericVirtualPackage(
+                rattler.PackageName(name), rattler.Version(version), rattler.BuildString("0")
+            )
             for name, version in ({"__win": "10"} if subdir == "win-64" else machine).items()
         ]
         return await rattler.solve(channels, specs, gateway, subdirs, virtual_packages=virtual)

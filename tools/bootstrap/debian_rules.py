@@ -80,8 +80,8 @@ def _is_older(version: str, other: str) -> bool:
 
 def _assemble(packages: Path, folder: Path) -> None:
     for manifest in packages.glob("usr/share/bazel/*/*/MODULE.bazel"):
-        if name := re.search(r'module\(\s*name = "(\w+)"', manifest.read_text()):
-            shutil.copytree(manifest.parent, folder / name[1])
+        if match := re.search(r'module\(\s*name = "(\w+)"', manifest.read_text()):
+            shutil.copytree(manifest.parent, folder / match[1])
     for name in _EMPTY_MODULES:
         (folder / name).mkdir()
         (folder / name / "MODULE.bazel").write_text(f'module(name = "{name}")\n')

@@ -7,7 +7,7 @@ load("//runtime:version.bzl", "VERSION")
 load("//tools:versions.bzl", "PYTHONS")
 load("//tools:wheel_rules.bzl", "wheel_contents")
 
-_LIBRARIES = {
+LIBRARIES = {
     "//kernels:libpterun_kernels": "pterun/lib/",
     "//runtime:libpterun": "pterun/lib/",
     "//runtime/threadpool:libpterun_threadpool": "pterun/lib/",
@@ -23,7 +23,7 @@ _LICENSES = {
     "@pybind11//:license": "licenses/LICENSE.pybind11",
 }
 
-def pterun_wheel(name, python, libraries = _LIBRARIES, **kwargs):
+def pterun_wheel(name, python, libraries = LIBRARIES, **kwargs):
     """Declares the py_wheel.
 
     Args:

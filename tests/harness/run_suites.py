@@ -1,0 +1,80 @@
+"""Installs a wheel beside numpy alone and runs pytest on it, natively or under an emulator."""
+
+import argparse
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+SCRATCH = Path(os.environ["TEST_TMPDIR"])
+
+
+def parse():
+    parser = argparse.ArgumentParser(description=__doc__)
+    for name in ("wheel", "numpy", "python"):
+        parser.add_argument(f"--{name}", type=lambda path: Path(path).resolve(), required=True)
+    parser.add_argument("--qemu", nargs=2, metavar=("PROGRAM", "CPU"))
+    parser.add_argument("--sysroot", nargs="+", type=Path, help="files in its lib folders")
+    parser.add_argument("--wine", type=Path, help="the program, or an empty file if it is absent")
+    parser.add_argument("--suites", nargs="+", required=True)
+    return parser.parse_args()
+
+
+def install(wheel, numpy):
+    _, _, python_tag, _, platform = wheel.stem.split("-")
+    platforms = {platform, *numpy.stem.rpartition("-")[2].split(".")}
+    site = SCRATCH / "site"
+    options = (
+        "--quiet --isolated --no-index --no-compile --only-binary=:all: --root-user-action=ignore"
+    )
+    subprocess.run(
+        [sys.executable, "-m", "pip", "install", *options.split(), f"--target={site}",
+         f"--python-version={python_tag[2:]}", *(f"--platform={tag}" for tag in platforms),
+         f"--find-links={numpy.parent}", wheel],
+        check=True,
+    )  # fmt: skip
+    return site
+
+
+def run_under_wine(wine, python, arguments, environment):
+    environment |= {
+        "WINEPREFIX": str(SCRATCH / "wine"),
+        "WINEDEBUG": "-all",
+        # numpy 2 crashes on Wine's own UCRT. The rest would open dialogs or ask for downloads.
+        "WINEDLLOVERRIDES": "ucrtbase=n,b;winedbg.exe=d;mscoree,mshtml=",
+        "PYTHONPATH": ";".join(f"Z:{path}" for path in environment["PYTHONPATH"].split(":")),
+        "PYTHONUTF8": "1",
+    }
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    # Python on Wine cannot start if one of its standard streams is a file.
+    for command in (["winecfg", "-v", "win10"], [python, *arguments]):
+        result = subprocess.run([wine, *command], env=environment, **pipes)
+        sys.stdout.buffer.write(result.stdout)
+    return result.returncode
+
+
+def main():
+    args = parse()
+    if args.wine and args.wine.stat().st_size == 0:
+        print("SKIPPED: Wine is not installed. On Debian: apt-get install wine wine64")
+        return 1 if os.environ.get("PTERUN_FORBID_SKIPS") else 0
+
+    site = install(args.wheel, args.numpy)
+    pytest_folder = Path(pytest.__file__).parents[1]
+    environment = {**os.environ, "PYTHONPATH": f"{site}:{pytest_folder}", "HOME": str(SCRATCH)}
+    arguments = ["-m", "pytest", "-q", "-pno:cacheprovider", "--rootdir=.", *args.suites]
+    if args.wine:
+        # From 3.12 the platform module asks WMI, through a function that Wine 8 lacks.
+        (site / "sitecustomize.py").write_text("import sys; sys.modules['_wmi'] = None")
+        return run_under_wine(args.wine.resolve(), args.python, arguments, environment)
+    launcher = []
+    if args.qemu:
+        launcher = [Path(args.qemu[0]).resolve(), "-cpu", args.qemu[1]]
+        launcher += ["-L", args.sysroot[0].parents[1]] if args.sysroot else []
+    return subprocess.run([*launcher, args.python, *arguments], env=environment).returncode
+
+
+if __name__ == "__main__":
+    sys.exit(main())

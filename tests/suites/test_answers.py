@@ -1,0 +1,53 @@
+"""Every committed program gives eager PyTorch's answers."""
+
+import os
+
+import numpy as np
+import programs
+import pytest
+
+import pterun
+
+PASSES = "remove_dead_code remove_copies fold_constants fold_batch_norm pack_weights fuse_epilogues"
+
+
+def test_the_expected_instruction_set_is_in_use():
+    assert pterun.get_isa() in os.environ["EXPECTED_ISAS"].split(",")
+
+
+@pytest.mark.parametrize("name", programs.RUNNABLE)
+def test_matches_eager(name):
+    programs.assert_program_matches(name)
+
+
+@pytest.mark.parametrize("disabled", ["all", *PASSES.split()])
+def test_matches_eager_with_a_pass_switched_off(disabled, monkeypatch):
+    monkeypatch.setenv("PTERUN_DISABLE_PASSES", disabled)
+    for name in programs.RUNNABLE:
+        programs.assert_program_matches(name)
+
+
+def test_an_unknown_pass_is_refused(monkeypatch):
+    monkeypatch.setenv("PTERUN_DISABLE_PASSES", "fold_constants,fold_laundry")
+    with pytest.raises(pterun.InputError, match="names 'fold_laundry'") as error:
+        programs.load("linear").load_method("forward")
+    assert str(error.value).endswith(f"[{', '.join(sorted(PASSES.split()))}]")
+
+
+@pytest.mark.parametrize("name", ["resnet", "mobilenet", "encoder_dynamic", "matmul"])
+def test_the_thread_count_changes_no_bit(name, restore_threads):
+    inputs, _ = programs.calls(name)[-1]
+    program = programs.load(name)
+    pterun.set_num_threads(1)
+    alone = program(*inputs)
+    for threads in (2, 7):
+        pterun.set_num_threads(threads)
+        for actual, expected in zip(program(*inputs), alone, strict=True):
+            np.testing.assert_array_equal(actual, expected)
+
+
+def test_every_operator_is_in_some_program():
+    used = {op for name in programs.RUNNABLE for op in programs.stored(name)["operators"]}
+    registered = pterun.Runtime.get().operator_registry.operator_names
+    # Only the passes write pterun's own operators.
+    assert {op for op in registered if not op.startswith("pterun::")} == used

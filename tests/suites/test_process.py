@@ -1,0 +1,74 @@
+"""What needs a process of its own. Runs natively only."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import programs
+import pytest
+
+import pterun
+
+ROOT = Path(__file__).parents[2]
+
+
+def python(code, **environment):
+    command = [sys.executable, "-c", code]
+    environment = {**os.environ, **environment}
+    return subprocess.run(
+        command, env=environment, cwd=ROOT, capture_output=True, text=True, timeout=60
+    )
+
+
+def test_each_library_is_mapped_from_the_package():
+    maps = Path("/proc/self/maps").read_text().splitlines()
+    mapped = {Path(line.split(None, 5)[-1]) for line in maps if "libpterun" in line}
+    assert mapped == set((Path(pterun.__file__).resolve().parent / "lib").iterdir())
+
+
+def test_the_thread_count_follows_the_environment_or_the_affinity():
+    code = "import os, pterun; os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]); "
+    code += "print(pterun.get_num_threads())"
+    assert python(code).stdout == "1\n"
+    assert python(code, PTERUN_NUM_THREADS="5").stdout == "5\n"
+    result = python(code, PTERUN_NUM_THREADS="many")
+    assert result.stdout == "1\n"
+    assert "ignoring PTERUN_NUM_THREADS=many" in result.stderr
+
+
+def test_an_unknown_instruction_set_is_refused():
+    result = python("import pterun", PTERUN_ISA="avx3")
+    assert (
+        "PTERUN_ISA is 'avx3', but must be one of [avx512, avx2, neon, baseline]" in result.stderr
+    )
+
+
+def test_a_forked_child_has_a_working_pool():
+    code = f"""
+import os, sys
+sys.path.append({str(Path(__file__).parent)!r})
+import programs
+programs.assert_program_matches("resnet")
+if os.fork() == 0:
+    programs.assert_program_matches("resnet")
+    print(len(os.listdir("/proc/self/task")))
+else:
+    os.wait()
+"""
+    assert python(code, PTERUN_NUM_THREADS="3", OPENBLAS_NUM_THREADS="1").stdout == "3\n"
+
+
+def test_a_file_overwritten_before_its_method_is_loaded(tmp_path):
+    copy = shutil.copyfile(programs.path("resnet"), tmp_path / "model.pte")
+    program = pterun.load(copy)
+    copy.write_bytes(b"")
+    with pytest.raises(pterun.FileError, match="has changed since the program was loaded"):
+        program.load_method("forward")
+
+
+def test_the_example_in_the_readme_prints_what_the_readme_says():
+    example = (ROOT / "README.md").read_text().split("```python\n")[1].split("```")[0]
+    result = python(example)
+    assert result.stdout.strip() == example.rpartition("# ")[2].strip(), result.stderr

@@ -1,0 +1,38 @@
+"""Each component is defined by exactly one shipped library, and by the right one."""
+
+import pytest
+
+import wheels
+
+# Component: (a symbol that any copy of it has, its owner).
+COMPONENTS = {
+    "operator registry": ("_ZN6pterun16OperatorRegistryEv", "libpterun"),
+    "backend registry": ("_ZN6pterun15BackendRegistryEv", "libpterun"),
+    "thread pool": ("_ZN6pterun10ThreadPool3GetEv", "libpterun_threadpool"),
+    "matrix kernel": ("_ZN6pterun8MultiplyERKNS_4GemmE", "libpterun_kernels"),
+}
+
+
+def check_one_owner(wheel, component):
+    symbol, owner = COMPONENTS[component]
+    symbols = {name: wheels.defined_symbols(binary) for name, binary in wheel.binaries.items()}
+    assert all(symbols.values()), "a stripped binary could hold a copy unseen"
+    owners = sorted(name for name, defined in symbols.items() if symbol in defined)
+    assert owners, f"nothing defines {symbol}, so its count proves nothing"
+    assert len(owners) == 1, f"the {component} has {len(owners)} owners: {', '.join(owners)}"
+    assert owners == [wheel.library(owner)]
+
+
+@pytest.mark.parametrize("wheel", wheels.ALL, ids=lambda wheel: wheel.path.name)
+@pytest.mark.parametrize("component", COMPONENTS)
+def test_one_owner(wheel, component):
+    check_one_owner(wheel, component)
+
+
+@pytest.mark.parametrize("wheel", wheels.from_environment("DUPLICATED"), ids=lambda w: w.platform)
+@pytest.mark.parametrize("component", COMPONENTS)
+def test_a_duplicated_build_fails_the_check(wheel, component):
+    with pytest.raises(
+        AssertionError, match=f"the {component} has 2 owners: .*libpterun_everything"
+    ):
+        check_one_owner(wheel, component)

@@ -1,0 +1,68 @@
+"""The PEP 517 backend behind `pip install .`: has Bazel build the wheel for the running Python."""
+
+import os
+import runpy
+import shutil
+import subprocess
+import sys
+import sysconfig
+import tarfile
+import tempfile
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+sys.path.insert(0, str(ROOT))
+
+from tools.bootstrap.steps import cache_root
+from tools.bootstrap.workspace import pinned
+
+
+def _target() -> str:
+    version = f"{sys.version_info.major}.{sys.version_info.minor}"
+    is_ordinary = sys.implementation.name == "cpython" and not sysconfig.get_config_var(
+        "Py_GIL_DISABLED"
+    )
+    if not is_ordinary or version not in pinned("PYTHONS"):
+        sys.exit(
+            f"pterun builds for CPython {', '.join(pinned('PYTHONS'))} with the GIL, "
+            f"but this is {sys.implementation.name} {sys.version}"
+        )
+    return "pterun_cp" + version.replace(".", "")
+
+
+def build_wheel(
+    wheel_directory: str, config_settings: object = None, metadata_directory: str | None = None
+) -> str:
+    target = _target()
+    # pip hides the interpreter's own packages through these, pip among them.
+    hidden = ("PYTHONPATH", "PYTHONNOUSERSITE")
+    environment = {key: value for key, value in os.environ.items() if key not in hidden}
+    with tempfile.TemporaryDirectory() as links:
+        # pip clones into a new folder each time. One output base keeps the cache from growing with
+        # each, and --batch leaves no server behind.
+        startup = ["--batch", f"--output_base={cache_root() / 'output' / 'pip'}"]
+        build = ["build", f"--symlink_prefix={links}/", f"//wheels:{target}.dist"]
+        command = [sys.executable, str(ROOT / "bazelw"), *startup, *build]
+        if subprocess.run(command, cwd=ROOT, env=environment).returncode:
+            sys.exit("pterun: the build failed; Bazel's messages are above")
+        (wheel,) = Path(links, "bin", "wheels", f"{target}_dist").iterdir()
+        shutil.copyfile(wheel, Path(wheel_directory, wheel.name))
+    return wheel.name
+
+
+def build_sdist(sdist_directory: str, config_settings: object = None) -> str:
+    """The files that git tracks, which are enough for build_wheel."""
+    version = runpy.run_path(str(ROOT / "runtime" / "version.bzl"))["VERSION"]
+    stem = f"pterun-{version}"
+    tracked = subprocess.run(["git", "ls-files", "-z"], cwd=ROOT, capture_output=True, check=True)
+    with tarfile.open(Path(sdist_directory, f"{stem}.tar.gz"), "w:gz") as archive:
+        for name in os.fsdecode(tracked.stdout).split("\0")[:-1]:
+            archive.add(ROOT / name, f"{stem}/{name}")
+        with tempfile.NamedTemporaryFile("w") as metadata:
+            print(
+                f"Metadata-Version: 2.1\nName: pterun\nVersion: {version}",
+                file=metadata,
+                flush=True,
+            )
+            archive.add(metadata.name, f"{stem}/PKG-INFO")
+    return f"{stem}.tar.gz"
