@@ -113,7 +113,6 @@ PYBIND11_MODULE(_native, module) {
   module.def("get_num_threads", pterun_get_num_threads);
   module.def("set_num_threads", pterun_set_num_threads);
   module.def("isa", pterun_kernels_isa);
-  module.def("version", pterun_version);
   module.attr("MAX_THREADS") = PTERUN_MAX_THREADS;
 }
 

@@ -1,19 +1,23 @@
 """Declares a repository for each tool and library in tools/versions.bzl."""
 
 load("//platforms/repos:cpython.bzl", "cpython_repositories")
+load("//platforms/repos:cuda.bzl", "cuda_repositories")
 load("//platforms/repos:fetch.bzl", "conda_repository", "pypi_repository")
 load("//platforms/repos:gcc.bzl", "gcc_repository")
-load("//platforms/repos:host.bzl", "qemu_x86_64_repository", "wine_repository")
+load("//platforms/repos:host.bzl", "gpu_repository", "qemu_x86_64_repository", "wine_repository")
 load(
     "//tools:versions.bzl",
     "DOCTEST",
     "EXECUTORCH",
     "FLATBUFFERS",
     "GCC",
+    "GCC_FOR_NVCC",
     "HIGHWAY",
     "PYBIND11",
     "PYTEST",
     "QEMU_AARCH64",
+    "TORCH_AND_SCIPY",
+    "WHEELMATRIX_DEPENDENCIES",
     "WHEEL_TOOLS",
 )
 
@@ -23,7 +27,9 @@ def _build_file(name):
 def _tools(_module_ctx):
     for target, specs in GCC.items():
         gcc_repository(name = "gcc_" + target, specs = specs, target = target)
+    gcc_repository(name = "gcc_for_nvcc", specs = GCC_FOR_NVCC, target = "linux_x86_64")
     cpython_repositories(name = "cpython")
+    cuda_repositories(name = "cuda")
 
     for name, spec in {"doctest": DOCTEST, "highway": HIGHWAY}.items():
         conda_repository(name = name, build_file = _build_file(name), specs = [spec], dependencies = False)
@@ -32,9 +38,11 @@ def _tools(_module_ctx):
 
     for name, spec in {"executorch_schemas": EXECUTORCH, "pybind11": PYBIND11}.items():
         pypi_repository(name = name, build_file = _build_file(name), specs = [spec])
-    for name, specs in {"pytest": PYTEST, "wheel_tools": WHEEL_TOOLS}.items():
+    for name, specs in {"pytest": PYTEST, "wheel_tools": WHEEL_TOOLS, "wheelmatrix_dependencies": WHEELMATRIX_DEPENDENCIES}.items():
         pypi_repository(name = name, build_file = _build_file("python_packages"), specs = specs)
+    pypi_repository(name = "torch_and_scipy", build_file = _build_file("python_packages"), specs = TORCH_AND_SCIPY, dependencies = True)
 
+    gpu_repository(name = "host_gpu")
     qemu_x86_64_repository(name = "qemu_x86_64")
     wine_repository(name = "host_wine")
 

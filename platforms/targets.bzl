@@ -27,17 +27,12 @@ TARGETS = {
 # The one platform that tools run on.
 HOST = "linux_x86_64"
 
-def select_by_target(value_for):
-    """A select() with one branch per platform.
-
-    Args:
-      value_for: a function from a platform's name and its TARGETS entry to the branch's value.
-    """
-    return select({
-        Label(":is_" + name): value_for(name, target)
-        for name, target in TARGETS.items()
-    })
-
 def python_tag(version):
     """The wheel tag of a CPython version: cp312 for 3.12."""
     return "cp" + version.replace(".", "")
+
+def runtime_licenses(platform):
+    """For py_wheel's extra_distinfo_files: the licences of what the compiler links into every binary."""
+    licenses = {Label("@gcc_%s//:runtime_license" % platform): "licenses/LICENSE.gcc"}
+    mingw = {Label("@gcc_windows_x86_64//:mingw_license"): "licenses/LICENSE.mingw-w64"}
+    return licenses | (mingw if platform.startswith("windows") else {})

@@ -2,7 +2,9 @@
 
 load("@rules_cc//cc:cc_shared_library.bzl", "cc_shared_library")
 load("@rules_cc//cc:defs.bzl", "cc_library")
-load(":version.bzl", "ABI_VERSION")
+
+# In every library's SONAME. It changes only if the C API breaks.
+ABI_VERSION = "0"
 
 _WINDOWS = Label("@platforms//os:windows")
 _EXPORTS = Label(":exports.lds")

@@ -29,6 +29,27 @@ PYTHONS = ["3.10", "3.11", "3.12", "3.13", "3.14"]
 # Runs the build's own tools and the tests.
 HOST_PYTHON = "3.11"
 
+# By CUDA line: what nvcc needs, without the C++ runtime that conda-forge would add to each.
+CUDA_LINES = ["12.4", "12.6", "12.8", "12.9", "13.0", "13.2"]
+CUDA_PACKAGES = [
+    "cuda-cccl_linux-64",
+    "cuda-crt-dev_linux-64",
+    "cuda-crt-tools",
+    "cuda-cudart-dev_linux-64",
+    "cuda-cuobjdump",
+    "cuda-nvcc-dev_linux-64",
+    "cuda-nvcc-tools",
+    "cuda-nvvm-impl",
+    "cuda-nvvm-tools",
+]
+
+# nvcc preprocesses with this. CUDA before 12.8 refuses GCC 14.
+GCC_FOR_NVCC = [
+    "gxx_impl_linux-64=13.4.0",
+    "binutils_impl_linux-64=2.45.1",
+    "sysroot_linux-64=2.28",
+]
+
 DOCTEST = "doctest=2.5.2"
 FLATBUFFERS = "flatbuffers=25.12.19"
 HIGHWAY = "libhwy=1.4.0"
@@ -53,7 +74,18 @@ NUMPY = {
     "3.14": "numpy==2.4.6",
 }
 
-# These two lists are installed as they stand, so they name their dependencies too.
+# cclabel's tests run in these, with whatever dependencies pip chooses.
+TORCH_AND_SCIPY = [
+    "torch==2.13.0",
+    "numpy==2.4.6",
+    "scipy==1.17.1",
+]
+
+# These lists are installed as they stand, so they name their dependencies too.
+WHEELMATRIX_DEPENDENCIES = [
+    "packaging==26.0",
+    "pyyaml==6.0.5",
+]
 PYTEST = [
     "pytest==9.2.0",
     "colorama==0.4.6",
@@ -76,6 +108,9 @@ LINTERS = [
     "clang-format==23.1.5",
     "mypy==2.5.0",
     "ruff==0.17.8",
+    # For mypy to read.
+    "packaging==26.0",
+    "types-pyyaml==6.0.12.20261223",
 ]
 
 # ---- Debian ----

@@ -8,6 +8,7 @@ if sys.platform == "win32" and os.path.isdir(_lib := os.path.join(__path__[0], "
     os.add_dll_directory(_lib)
 
 from pterun import _native
+from pterun._version import __version__
 from pterun.cpu import get_isa, get_num_threads, set_num_threads
 from pterun.errors import (
     Error,
@@ -24,8 +25,6 @@ from pterun.runtime import BackendRegistry, OperatorRegistry, Runtime
 
 _native.register_kernels()
 
-__version__ = _native.version()
-
 __all__ = [
     "BackendRegistry",
     "Error",
@@ -41,6 +40,7 @@ __all__ = [
     "Runtime",
     "TensorInfo",
     "UnsupportedError",
+    "__version__",
     "get_isa",
     "get_num_threads",
     "load",

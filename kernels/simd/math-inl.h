@@ -20,12 +20,22 @@ HWY_INLINE Vector ErfcOfMagnitude(Vector x) {
   return t * series * hn::Exp(kFloats, hn::Max(hn::Neg(x * x), Splat(-80)));
 }
 
-HWY_INLINE Vector Erf(Vector x) { return hn::CopySign(Splat(1) - ErfcOfMagnitude(x), x); }
+HWY_INLINE Vector CoarseErf(Vector x) { return hn::CopySign(Splat(1) - ErfcOfMagnitude(x), x); }
+
+// Near zero that subtraction cancels every digit, so there it is the Taylor series.
+HWY_INLINE Vector Erf(Vector x) {
+  Vector series = Splat(-1.0f / 1320);
+  for (const float term : {1.0f / 216, -1.0f / 42, 1.0f / 10, -1.0f / 3, 1.0f}) {
+    series = hn::MulAdd(series, x * x, Splat(term));
+  }
+  return hn::IfThenElse(hn::Lt(hn::Abs(x), Splat(0.5f)), series * x * Splat(1.12837917f),
+                        CoarseErf(x));
+}
 
 HWY_INLINE Vector Sigmoid(Vector x) { return Splat(1) / (Splat(1) + Exp(hn::Neg(x))); }
 
 HWY_INLINE Vector Gelu(Vector x) {
-  return Splat(0.5f) * x * (Splat(1) + Erf(x * Splat(0.70710678f)));
+  return Splat(0.5f) * x * (Splat(1) + CoarseErf(x * Splat(0.70710678f)));
 }
 
 // 0.5 (1 + tanh(u)) is sigmoid(2 u).

@@ -9,17 +9,8 @@
 
 load("//platforms:targets.bzl", "TARGETS", "python_tag")
 load("//tools:versions.bzl", "NUMPY", "PYTHONS")
+load(":aliases.bzl", "aliases_repository")
 load(":fetch.bzl", "conda_repository", "pypi_repository")
-
-def _aliases_repository(ctx):
-    lines = ['package(default_visibility = ["//visibility:public"])']
-    lines += ["alias(name = %r, actual = %s)" % alias for alias in ctx.attr.aliases.items()]
-    ctx.file("BUILD.bazel", "\n".join(lines) + "\n")
-
-_aliases = repository_rule(
-    implementation = _aliases_repository,
-    attrs = {"aliases": attr.string_dict(doc = "From a name to the Starlark source of its target.")},
-)
 
 def cpython_repositories(name):
     """Declares the repositories.
@@ -55,7 +46,7 @@ def cpython_repositories(name):
         for part in ["headers", "import_library"]:
             branches = {key: "%s//:%s" % (repository, part) for key, repository in header_repositories.items()}
             aliases["%s_%s" % (python_tag(version), part)] = "select(%r)" % branches
-    _aliases(name = name, aliases = aliases)
+    aliases_repository(name = name, aliases = aliases)
 
 def _build_suffix(version):
     """Tells the ordinary build from PyPy's, the free-threaded and the debug one."""

@@ -59,13 +59,14 @@ def _compatible_tags(tag):
 
 def _pypi_repository(ctx):
     tags = _compatible_tags(TARGETS[ctx.attr.target].wheel_tag)
-    fetch(ctx, "pypi", specs = ctx.attr.specs, python = ctx.attr.python, tags = tags, unpack = ctx.attr.unpack)
+    fetch(ctx, "pypi", specs = ctx.attr.specs, python = ctx.attr.python, tags = tags, unpack = ctx.attr.unpack, dependencies = ctx.attr.dependencies)
     _write_build_file(ctx)
 
 pypi_repository = repository_rule(
-    doc = "Wheels from PyPI, without their dependencies.",
+    doc = "Wheels from PyPI, for one Python and platform.",
     implementation = _pypi_repository,
     attrs = _COMMON_ATTRS | {
+        "dependencies": attr.bool(default = False),
         "python": attr.string(default = HOST_PYTHON),
         "target": attr.string(default = HOST),
         "unpack": attr.bool(default = True),

@@ -48,6 +48,11 @@ filegroup(
     ],
 )
 
+alias(
+    name = "compiler",
+    actual = "bin/{triple}-g++",
+)
+
 filegroup(
     name = "sysroot",
     srcs = glob(["{triple}/sysroot/lib*/*"]),

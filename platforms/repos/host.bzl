@@ -1,4 +1,4 @@
-"""Emulators that come from the machine's own distribution."""
+"""What comes from the machine itself: two emulators, and whether it has a GPU."""
 
 load(":fetch.bzl", "fetch")
 
@@ -36,4 +36,15 @@ def _wine_repository(ctx):
 wine_repository = repository_rule(
     doc = "Wine if it is installed, or else an empty file. It cannot run from a private folder.",
     implementation = _wine_repository,
+)
+
+def _gpu_repository(ctx):
+    device = ctx.path("/dev/nvidiactl")
+    ctx.watch(device)
+    ctx.file("BUILD.bazel")
+    ctx.file("gpu.bzl", "NEEDS_GPU = %r\n" % ([] if device.exists else ["@platforms//:incompatible"]))
+
+gpu_repository = repository_rule(
+    doc = "Defines NEEDS_GPU, for target_compatible_with.",
+    implementation = _gpu_repository,
 )

@@ -1,12 +1,14 @@
 #include "pterun/c_api.h"
 
 #include "runtime/executor/method.h"
+#include "runtime/executor/state_store.h"
 #include "runtime/passes/passes.h"
 #include "runtime/reader/read_method.h"
 #include "runtime/registry/registry.h"
 
 struct pterun_program : pterun::Program {
   using Program::Program;
+  mutable pterun::StateStore states;
 };
 
 struct pterun_method : pterun::Method {
@@ -37,6 +39,7 @@ pterun_error* pterun_method_load(const pterun_program* program, const char* name
   const auto load = [&] {
     pterun::Graph graph = pterun::ReadMethod(*program, name);
     pterun::Optimize(graph);
+    program->states.Allocate(graph);
     *method = new pterun_method(std::move(graph));
   };
   return Guard([&] { pterun::WithContext([&] { return name; }, load); });
@@ -55,5 +58,3 @@ void pterun_output_free(pterun_value* output) { pterun::FreeOutput(*output); }
 const char* pterun_operator_name(size_t index) { return pterun::OperatorRegistry().NameAt(index); }
 
 const char* pterun_backend_name(size_t index) { return pterun::BackendRegistry().NameAt(index); }
-
-const char* pterun_version(void) { return PTERUN_VERSION; }

@@ -45,7 +45,7 @@ class Executor {
 
   void CreateSteps();
   void ResolveJumps();
-  void CreateStates();
+  void BindStates();
   void PlaceTensors();
   bool SharesAtTimes(int node, size_t output) const;
 
@@ -64,7 +64,6 @@ class Executor {
   std::vector<ValueId> counters_;          // Numbers to reset when a call starts.
   std::vector<ValueId> for_caller_;        // Tensors whose home is kCaller.
   Buffer arena_;
-  Buffer states_;
   Buffer scratch_;
   bool has_jumps_ = false;
   uint64_t call_ = 0;

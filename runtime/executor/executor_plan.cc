@@ -1,6 +1,5 @@
 // The half of Executor that runs at load.
 
-#include <cstring>
 #include <unordered_map>
 
 #include "runtime/executor/executor.h"
@@ -59,7 +58,7 @@ Executor::Executor(const Graph& graph)
       scratch_(0) {
   CreateSteps();
   ResolveJumps();
-  CreateStates();
+  BindStates();
   PlaceTensors();
 }
 
@@ -105,21 +104,10 @@ void Executor::ResolveJumps() {
   }
 }
 
-void Executor::CreateStates() {
-  std::vector<int64_t> offsets{0};
-  for (const State& state : graph_.states) {
-    offsets.push_back(std::min(offsets.back() + RoundUp(state.bytes, kAlignment), 2 * kMaxBytes));
-  }
-  states_ = Buffer(offsets.back());
-  std::memset(states_.data(), 0, states_.size());
-  for (size_t index = 0; index < graph_.states.size(); ++index) {
-    if (const auto& initial = graph_.states[index].initial) {
-      std::ranges::copy(initial->bytes(), states_.data() + offsets[index]);
-    }
-  }
+void Executor::BindStates() {
   for (ValueId id = 0; id < std::ssize(graph_.values); ++id) {
     if (graph_.values[id].role != Value::Role::kState) continue;
-    frame_.tensor(id).data = states_.data() + offsets[graph_.tensor(id)->state];
+    frame_.tensor(id).data = graph_.states[graph_.tensor(id)->state].memory->data();
   }
 }
 

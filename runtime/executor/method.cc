@@ -9,9 +9,12 @@ Method::Method(Graph graph) : graph_(std::move(graph)) {
 void Method::Execute(std::span<const pterun_value> inputs, std::span<pterun_value> outputs) {
   const auto name = [&] { return graph_.name; };
   WithContext(name, [&] {
-    std::unique_lock lock(mutex_);
-    if (!graph_.states.empty()) return idle_[0]->Run(inputs, outputs);
+    if (graph_.state_lock) {
+      const std::lock_guard turn(*graph_.state_lock);
+      return idle_[0]->Run(inputs, outputs);
+    }
 
+    std::unique_lock lock(mutex_);
     std::unique_ptr<Executor> executor;
     if (!idle_.empty()) {
       executor = std::move(idle_.back());

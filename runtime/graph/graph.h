@@ -6,6 +6,7 @@
 #pragma once
 
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <string>
 #include <vector>
@@ -23,6 +24,8 @@ struct DeclaredShape {
   Dims sizes;
   Dims order;
   bool is_dynamic = false;  // The sizes are upper bounds.
+
+  bool IsRowMajor() const { return IsDense(DenseTensor(nullptr, PTERUN_UINT8, sizes, order)); }
 };
 
 struct TensorValue {
@@ -77,10 +80,14 @@ struct Node {
   std::string Describe() const;
 };
 
-// A mutable buffer. It starts as `initial`, followed by zeros.
+// A mutable buffer. It starts as `initial`, or as zeros.
 struct State {
   int64_t bytes = 0;
   std::shared_ptr<Storage> initial{};
+  // Not empty if the program's other methods have it too, under this name.
+  std::string shared_as{};
+  // Set by StateStore.
+  std::shared_ptr<Buffer> memory{};
 };
 
 struct Graph {
@@ -95,6 +102,8 @@ struct Graph {
   std::vector<ValueId> inputs;
   std::vector<Output> outputs;
   std::vector<State> states;
+  // Set by StateStore if there are any. Held during a call by every method that can reach them.
+  std::shared_ptr<std::mutex> state_lock;
 
   // These invalidate references to values, but not to a TensorValue.
   ValueId Add(Value value);

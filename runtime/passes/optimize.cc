@@ -47,9 +47,6 @@ void Optimize(Graph& graph) {
   for (const Value& value : graph.values) {
     if (value.tensor && value.tensor->storage) value.tensor->storage->Own();
   }
-  for (const State& state : graph.states) {
-    if (state.initial) state.initial->Own();
-  }
 }
 
 }  // namespace pterun

@@ -19,6 +19,12 @@ bool CanBeViewOf(const TensorValue& view, const TensorValue& source) {
   return source.shape && view.dtype == source.dtype && DeclaredBytes(view) == DeclaredBytes(source);
 }
 
+[[noreturn]] void RefuseUnwritten() {
+  Malformed(
+      "it reads a tensor that nothing writes. The exporter can lose a view inside cond or map; ",
+      "if it has either, export with ExecutorchBackendConfig(remove_view_copy=False)");
+}
+
 }  // namespace
 
 Value& GraphBuilder::At(ValueId id) {
@@ -26,10 +32,19 @@ Value& GraphBuilder::At(ValueId id) {
   return graph_.values[id];
 }
 
-void GraphBuilder::SetInitialContents(ValueId id, std::shared_ptr<Storage> contents) {
-  ReadUnwritten(id);
-  if (const int state = graph_.tensor(id)->state; state >= 0) {
-    graph_.states[state].initial = std::move(contents);
+void GraphBuilder::SetPlace(ValueId id, Place place, BufferFacts facts) {
+  // An empty tensor may share its place with any other.
+  if (DeclaredBytes(*graph_.tensor(id)) == 0) return;
+  Site& site = sites_.try_emplace(place, id, std::move(facts)).first->second;
+  if (graph_.values[id].role == Role::kConstant) site.last_written = id;
+  site_of_[id] = &site;
+}
+
+void GraphBuilder::CheckStates() const {
+  for (size_t state = 0; state < graph_.states.size(); ++state) {
+    const State& buffer = graph_.states[state];
+    if (!mutated_states_.contains(int(state)) && !buffer.initial && buffer.shared_as.empty())
+      RefuseUnwritten();
   }
 }
 
@@ -69,6 +84,7 @@ void GraphBuilder::AddCall(std::string_view name, std::span<const ValueId> input
         const TensorValue* tensor = graph_.tensor(leaf);
         if (tensor && tensor->storage && DeclaredBytes(*tensor) > 0)
           Malformed(name, " writes to a constant");
+        if (tensor && tensor->state >= 0) mutated_states_.insert(tensor->state);
       });
     }
     node.inputs.push_back(id);
@@ -101,9 +117,7 @@ void GraphBuilder::AddJumpIfFalse(ValueId condition, int label) {
 void GraphBuilder::Rename(ValueId id, ValueId target) {
   if (!At(id).tensor || !At(target).tensor) Malformed("an in-place call returns no tensor");
   if (id != target) renamed_[id] = target;
-  if (const auto place = places_.find(id); place != places_.end()) {
-    last_written_[place->second] = target;
-  }
+  if (Site* site = SiteOf(id)) site->last_written = target;
 }
 
 void GraphBuilder::Append(Node node) {
@@ -129,15 +143,16 @@ void GraphBuilder::Define(ValueId id) {
   written_.resize(graph_.values.size());
   written_[id] = true;
   renamed_.erase(id);
-  // An empty tensor may share its place with any other.
-  if (const auto place = places_.find(id);
-      place != places_.end() && DeclaredBytes(*value.tensor) > 0) {
-    const auto [last, is_first] = last_written_.try_emplace(place->second, id);
-    if (!is_first && graph_.values[last->second].role == Role::kState) {
-      Throw(PTERUN_ERROR_UNSUPPORTED, "an out-argument overwrites a mutable buffer");
-    }
-    last->second = id;
+  if (Site* site = SiteOf(id)) {
+    // A buffer has its place to itself, so what was read there was not one.
+    if (graph_.values[site->first_listed].role == Role::kState) RefuseUnwritten();
+    site->last_written = id;
   }
+}
+
+GraphBuilder::Site* GraphBuilder::SiteOf(ValueId id) const {
+  const auto found = site_of_.find(id);
+  return found == site_of_.end() ? nullptr : found->second;
 }
 
 bool GraphBuilder::IsWritten(ValueId id) const { return id < std::ssize(written_) && written_[id]; }
@@ -164,17 +179,21 @@ ValueId GraphBuilder::ReadUnwritten(ValueId id) {
     graph_.values[id].role = Role::kConstant;
     return id;
   }
-  const auto place = places_.find(id);
-  if (place == places_.end()) Malformed("value ", id, " is read before it is written");
-  const auto [last, is_first] = last_written_.try_emplace(place->second, id);
-  if (is_first) {
-    graph_.states.push_back({DeclaredBytes(tensor)});
-    MakeState(id, int(graph_.states.size()) - 1);
-    return id;
+  Site* const site = SiteOf(id);
+  if (!site) RefuseUnwritten();
+  if (site->last_written < 0) {
+    // The exporter lists a buffer ahead of its views.
+    const int64_t bytes = DeclaredBytes(*graph_.tensor(site->first_listed));
+    graph_.states.push_back({bytes, site->facts.initial, site->facts.shared_as});
+    MakeState(site->last_written = site->first_listed, int(graph_.states.size()) - 1);
+    if (id == site->first_listed) return id;
   }
-  const TensorValue& source = *graph_.tensor(last->second);
-  if (!CanBeViewOf(tensor, source)) Malformed("value ", id, " is read before it is written");
-  if (source.state < 0) return ViewOf(last->second, id);
+  const TensorValue& source = *graph_.tensor(site->last_written);
+  if (!CanBeViewOf(tensor, source)) RefuseUnwritten();
+  // A view takes its elements in row-major order, so only then can it be the buffer's own memory.
+  if (source.state < 0 || !source.shape->IsRowMajor() || !tensor.shape->IsRowMajor()) {
+    return ViewOf(site->last_written, id);
+  }
   MakeState(id, source.state);
   return id;
 }

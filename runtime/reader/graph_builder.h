@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <unordered_map>
 
 #include "runtime/graph/graph.h"
@@ -17,16 +18,22 @@ namespace pterun {
 class GraphBuilder : public pterun_graph {
  public:
   // An arena's number and an offset in it.
-  using Place = std::pair<uint32_t, uint64_t>;
+  using Place = std::pair<int64_t, uint64_t>;
 
   explicit GraphBuilder(Graph& graph) : graph_(graph) {}
 
   Graph& graph() { return graph_; }
   void set_instruction(int index) { instruction_ = index; }
 
-  void SetPlace(ValueId id, Place place) { places_[id] = place; }
-  // For a mutable buffer with stored contents. Its place must be set.
-  void SetInitialContents(ValueId id, std::shared_ptr<Storage> contents);
+  // What to do if the first tensor at a place turns out to be a mutable buffer. See State.
+  struct BufferFacts {
+    std::shared_ptr<Storage> initial;
+    std::string shared_as;
+  };
+  // Call it in the file's order of values.
+  void SetPlace(ValueId id, Place place, BufferFacts facts = {});
+  // Call it last. Throws if something taken for a buffer cannot be one.
+  void CheckStates() const;
 
   void AddInput(ValueId id);
   void AddOutput(ValueId id);
@@ -43,6 +50,11 @@ class GraphBuilder : public pterun_graph {
   Value& At(ValueId id);
 
  private:
+  struct Site {
+    ValueId first_listed;
+    BufferFacts facts;
+    ValueId last_written = -1;
+  };
   struct CachedView {
     ValueId source;
     int epoch;
@@ -56,14 +68,16 @@ class GraphBuilder : public pterun_graph {
   void MakeState(ValueId id, int state);
   void Define(ValueId id);
   void Append(Node node);
+  Site* SiteOf(ValueId id) const;
   bool IsWritten(ValueId id) const;
 
   Graph& graph_;
   int instruction_ = -1;
   int epoch_ = 0;  // Changes at each jump, label and mutation: no view is reused across one.
   std::vector<bool> written_;
-  std::unordered_map<ValueId, Place> places_;
-  std::map<Place, ValueId> last_written_;
+  std::map<Place, Site> sites_;
+  std::unordered_map<ValueId, Site*> site_of_;
+  std::set<int> mutated_states_;
   std::unordered_map<ValueId, ValueId> renamed_;
   std::unordered_map<ValueId, CachedView> views_;
 };

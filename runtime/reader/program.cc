@@ -1,14 +1,11 @@
 #include "runtime/reader/program.h"
 
 namespace pterun {
-namespace {
 
 bool IsExternal(const pte::Tensor& tensor) {
   return tensor.extra_tensor_info() &&
          tensor.extra_tensor_info()->location() == pte::TensorDataLocation::EXTERNAL;
 }
-
-}  // namespace
 
 pterun_kind KindOf(const pte::EValue& value) {
   if (!value.val() && value.val_type() != pte::KernelTypes::Null) Malformed("a value is missing");
@@ -117,7 +114,6 @@ Program::Bytes Program::StoredElements(const pte::Tensor& tensor,
   const int64_t element_size = ElementSize(declared.dtype);
   const size_t size = Product(declared.shape->sizes) * element_size;
   if (size > bytes.size()) Malformed("a constant needs ", size, " bytes, but has ", bytes.size());
-  if (uintptr_t(bytes.data()) % element_size != 0) Malformed("a constant is not aligned");
   return {source, bytes.first(size)};
 }
 

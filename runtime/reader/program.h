@@ -48,6 +48,8 @@ class Program {
 };
 
 pterun_kind KindOf(const pte::EValue& value);
+// Whether its elements are in a .ptd.
+bool IsExternal(const pte::Tensor& tensor);
 bool HasStoredElements(const pte::Tensor& tensor);
 
 }  // namespace pterun

@@ -157,6 +157,7 @@ Graph ReadMethod(const Program& program, std::string_view name) {
   for (const int32_t index : Items(plan.inputs())) builder.AddInput(reader.Id(index));
   for (const pte::Chain* chain : Items(plan.chains())) reader.ReadChain(*chain);
   for (const int32_t index : Items(plan.outputs())) builder.AddOutput(reader.Id(index));
+  builder.CheckStates();
   FixUnreadNumbers(graph);
   return graph;
 }

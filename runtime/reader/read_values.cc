@@ -3,6 +3,12 @@
 namespace pterun {
 namespace {
 
+// Where the exporter's share_mutable_buffers puts the buffers that all methods have in common.
+constexpr int64_t kSharedArena = 2;
+// No file has these. They give a place to tensors that have none.
+constexpr int64_t kNamedArena = -1;
+constexpr int64_t kConstantArena = -2;
+
 class ValueReader {
  public:
   ValueReader(const Program& program, const pte::ExecutionPlan& plan, GraphBuilder& builder)
@@ -66,21 +72,45 @@ class ValueReader {
                                                  ReadShape(stored.sizes(), stored.dim_order()));
     TensorValue& tensor = *value.tensor;
     ElementSize(tensor.dtype);
-    const pte::AllocationDetails* place = stored.allocation_info();
-    if (place) {
+    const bool is_stored = HasStoredElements(stored);
+    tensor.shape->is_dynamic =
+        !is_stored && stored.shape_dynamism() != pte::TensorShapeDynamism::STATIC;
+    const std::shared_ptr<Storage> elements = is_stored ? Borrow(stored, tensor) : nullptr;
+    const std::string_view name = View(
+        stored.extra_tensor_info() ? stored.extra_tensor_info()->fully_qualified_name() : nullptr);
+    Spend(name.size());
+
+    if (const pte::AllocationDetails* place = stored.allocation_info()) {
       const uint64_t offset =
           uint64_t{place->memory_offset_high()} << 32 | place->memory_offset_low();
-      builder_.SetPlace(id, {place->memory_id(), offset});
+      const bool is_shared = place->memory_id() == kSharedArena;
+      builder_.SetPlace(id, {place->memory_id(), offset},
+                        {elements, std::string(is_shared ? name : "")});
+    } else if (!name.empty() && !IsExternal(stored)) {
+      // A buffer that the exporter left for the runtime to allocate.
+      builder_.SetPlace(id, {kNamedArena, named_.try_emplace(name, named_.size()).first->second},
+                        {elements, ""});
+    } else if (is_stored) {
+      ReadConstant(id, elements);
     }
-    if (!HasStoredElements(stored)) {
-      tensor.shape->is_dynamic = stored.shape_dynamism() != pte::TensorShapeDynamism::STATIC;
-    } else if (place) {
-      builder_.SetInitialContents(id, Borrow(stored, tensor));
-    } else {
-      value.role = Value::Role::kConstant;
-      tensor.storage = Borrow(stored, tensor);
+  }
+
+  // A view of a constant is listed after it, with the same bytes. If the constant is not row-major,
+  // those bytes are in the wrong order for the view, which is left for the builder to derive.
+  void ReadConstant(ValueId id, const std::shared_ptr<Storage>& elements) {
+    TensorValue& tensor = *graph_.values[id].tensor;
+    if (uintptr_t(elements->bytes().data()) % ElementSize(tensor.dtype) != 0)
+      Malformed("a constant is not aligned");
+    const ValueId first = first_user_.try_emplace(elements.get(), id).first->second;
+    const TensorValue& base = *graph_.tensor(first);
+    const bool is_view =
+        base.dtype == tensor.dtype && !base.shape->IsRowMajor() && tensor.shape->IsRowMajor();
+    if (!is_view) {
+      graph_.values[id].role = Value::Role::kConstant;
+      tensor.storage = elements;
       tensor.strides = DenseStrides(tensor.shape->sizes, tensor.shape->order);
     }
+    if (is_view || id == first) builder_.SetPlace(id, {kConstantArena, first});
   }
 
   // Tied weights, and views of a weight, share one loan and later one copy.
@@ -101,6 +131,8 @@ class ValueReader {
   GraphBuilder& builder_;
   Graph& graph_;
   std::map<std::pair<const std::byte*, size_t>, std::shared_ptr<Storage>> loans_;
+  std::map<const Storage*, ValueId> first_user_;
+  std::map<std::string_view, uint64_t> named_;
   size_t references_ = 0;
 };
 

@@ -4,11 +4,16 @@ def _to_platform(_settings, attr):
     return {"//command_line_option:platforms": [str(attr.platform)]}
 
 def _for_platform(ctx):
-    files = ctx.attr.target[0].files
+    # Under this target's name, since runfiles have one place for a path whatever its platform.
+    (source,) = ctx.attr.target[0].files.to_list()
+    declare = ctx.actions.declare_directory if source.is_directory else ctx.actions.declare_file
+    link = declare("%s/%s" % (ctx.label.name, source.basename))
+    ctx.actions.symlink(output = link, target_file = source)
+    files = depset([link])
     return DefaultInfo(files = files, runfiles = ctx.runfiles(transitive_files = files))
 
 for_platform = rule(
-    doc = "A target's files, built with --platforms.",
+    doc = "A target's one file or folder, built with --platforms.",
     implementation = _for_platform,
     attrs = {
         "platform": attr.label(mandatory = True),

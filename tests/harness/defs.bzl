@@ -1,7 +1,9 @@
-"""The two kinds of Python test."""
+"""The two kinds of Python test, and the wheels that they take."""
 
 load("@rules_python//python:defs.bzl", "py_test")
+load("//matrix:defs.bzl", "matrix_wheel")
 load("//platforms:targets.bzl", "HOST", "TARGETS", "python_tag")
+load("//tools:versions.bzl", "HOST_PYTHON")
 load(":configured.bzl", "for_platform")
 
 ON_HOST = TARGETS[HOST].constraints
@@ -26,32 +28,54 @@ def wheel_for(name, wheel, platform):
     else:
         for_platform(name = name, platform = "//platforms:" + platform, target = wheel)
 
-def installed_wheel_test(name, suites, python, isas, platform = HOST, env = {}, args = [], data = [], **kwargs):
-    """Installs pterun's wheel and runs suites of //tests/suites on it.
+def wheel_with_extra_files(name, wheel, define_wheel, files):
+    """A wheel of the plan once more, with files that it should not have."""
+    arguments = define_wheel(wheel, [wheel], target_compatible_with = TARGETS[wheel.platform].constraints)
+    matrix_wheel(name = name, wheel = wheel, **(arguments | {"files": arguments["files"] | files}))
+
+# By name: the wheel's platform, run_suites.py's options, and the files that those need.
+_MACHINES = {
+    "native": (HOST, [], []),
+    "qemu_cortex_a72": (
+        "linux_aarch64",
+        ["--qemu", "$(rootpath @qemu_aarch64//:program)", "cortex-a72", "--sysroot", "$(rootpaths @gcc_linux_aarch64//:sysroot)"],
+        ["@gcc_linux_aarch64//:sysroot", "@qemu_aarch64//:libraries", "@qemu_aarch64//:program"],
+    ),
+    # Nehalem has no AVX, and is the oldest CPU that numpy 2.4 runs on.
+    "qemu_without_avx": (HOST, ["--qemu", "$(rootpath @qemu_x86_64//:program)", "Nehalem"], ["@qemu_x86_64//:program"]),
+    "wine": ("windows_x86_64", ["--wine", "$(rootpath @host_wine//:program)"], ["@host_wine//:program"]),
+}
+
+def installed_wheel_test(name, wheel, suites, python = HOST_PYTHON, machine = "native", data = [], args = [], deps = [], target_compatible_with = [], **kwargs):
+    """Installs a wheel and numpy, and runs pytest on them.
 
     Args:
       name: the test's name.
-      suites: file names.
+      wheel: a target of //wheels, without the platform that ends its name.
+      suites: labels of test files.
       python: the version to run.
-      isas: the instruction sets that the kernels may choose.
-      platform: the wheel's.
-      env: more environment.
-      args: run_suites.py's options for an emulator.
-      data: the emulator's files.
+      machine: native, or one of the emulators above.
+      data: what the suites read.
+      args: more options for run_suites.py.
+      deps: Python packages that the suites may import. Without any they see just numpy and pytest.
+      target_compatible_with: constraints besides the host's.
       **kwargs: for py_test.
     """
-    wheel_for(name + "_wheel", "//wheels:pterun_" + python_tag(python), platform)
+    platform, machine_args, machine_files = _MACHINES[machine]
+
+    # A folder with the wheel under its installable name.
+    wheel_for(name + "_wheel", "//wheels:%s_%s.dist" % (wheel, platform), platform)
     cpython = "@cpython//:%s_%s" % (python_tag(python), platform)
     inputs = {"numpy": cpython + "_numpy", "python": cpython + "_interpreter", "wheel": name + "_wheel"}
     py_test(
         name = name,
         srcs = [Label(":run_suites.py")],
         main = Label(":run_suites.py"),
-        args = ["--%s=$(rootpath %s)" % item for item in inputs.items()] + args +
-               ["--suites"] + ["tests/suites/" + suite for suite in suites],
-        data = inputs.values() + data + [cpython + "_files", "//tests/suites"],
-        env = env | {"EXPECTED_ISAS": ",".join(isas)},
-        deps = ["@pytest//:packages", "@wheel_tools//:packages"],
-        target_compatible_with = ON_HOST,
+        args = ["--%s=$(rootpath %s)" % item for item in inputs.items()] + machine_args + args +
+               (["--no-deps", "--share-imports"] if deps else []) +
+               ["--suites"] + ["$(rootpath %s)" % suite for suite in suites],
+        data = inputs.values() + machine_files + suites + data + [cpython + "_files"],
+        deps = deps + ["@pytest//:packages", "@wheel_tools//:packages"],
+        target_compatible_with = ON_HOST + target_compatible_with,
         **kwargs
     )

@@ -1,4 +1,4 @@
-"""Installs a wheel beside numpy alone and runs pytest on it, natively or under an emulator."""
+"""Installs a wheel beside numpy and runs pytest on it, natively or under an emulator."""
 
 import argparse
 import os
@@ -18,13 +18,15 @@ def parse():
     parser.add_argument("--qemu", nargs=2, metavar=("PROGRAM", "CPU"))
     parser.add_argument("--sysroot", nargs="+", type=Path, help="files in its lib folders")
     parser.add_argument("--wine", type=Path, help="the program, or an empty file if it is absent")
+    parser.add_argument("--no-deps", action="store_true", help="ignore the wheel's requirements")
+    parser.add_argument("--share-imports", action="store_true", help="of this program")
     parser.add_argument("--suites", nargs="+", required=True)
     return parser.parse_args()
 
 
-def install(wheel, numpy):
-    _, _, python_tag, _, platform = wheel.stem.split("-")
-    platforms = {platform, *numpy.stem.rpartition("-")[2].split(".")}
+def install(wheel, numpy, no_deps):
+    _, _, python_tag, _, numpy_platforms = numpy.stem.split("-")
+    platforms = {wheel.stem.rpartition("-")[2], *numpy_platforms.split(".")}
     site = SCRATCH / "site"
     options = (
         "--quiet --isolated --no-index --no-compile --only-binary=:all: --root-user-action=ignore"
@@ -32,7 +34,7 @@ def install(wheel, numpy):
     subprocess.run(
         [sys.executable, "-m", "pip", "install", *options.split(), f"--target={site}",
          f"--python-version={python_tag[2:]}", *(f"--platform={tag}" for tag in platforms),
-         f"--find-links={numpy.parent}", wheel],
+         f"--find-links={numpy.parent}", *(["--no-deps", numpy] if no_deps else []), wheel],
         check=True,
     )  # fmt: skip
     return site
@@ -61,9 +63,10 @@ def main():
         print("SKIPPED: Wine is not installed. On Debian: apt-get install wine wine64")
         return 1 if os.environ.get("PTERUN_FORBID_SKIPS") else 0
 
-    site = install(args.wheel, args.numpy)
-    pytest_folder = Path(pytest.__file__).parents[1]
-    environment = {**os.environ, "PYTHONPATH": f"{site}:{pytest_folder}", "HOME": str(SCRATCH)}
+    (wheel,) = args.wheel.iterdir()
+    site = install(wheel, args.numpy, args.no_deps)
+    imports = os.environ["PYTHONPATH"] if args.share_imports else Path(pytest.__file__).parents[1]
+    environment = {**os.environ, "PYTHONPATH": f"{site}:{imports}", "HOME": str(SCRATCH)}
     arguments = ["-m", "pytest", "-q", "-pno:cacheprovider", "--rootdir=.", *args.suites]
     if args.wine:
         # From 3.12 the platform module asks WMI, through a function that Wine 8 lacks.

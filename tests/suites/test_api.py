@@ -158,6 +158,12 @@ def test_each_load_has_its_own_state():
         programs.assert_program_matches("state", program)
 
 
+def test_methods_share_the_buffers_that_were_exported_as_shared():
+    program, ones = programs.load("shared_state"), np.ones(3, np.float32)
+    names = ["read", "forward", "add_ten", "read", "forward"]
+    assert [program.load_method(name)(ones)[0][0] for name in names] == [0, 1, 11, 11, 12]
+
+
 def test_threads_share_a_program():
     program = programs.load("encoder_dynamic")
     calls = programs.calls("encoder_dynamic") * 20

@@ -105,6 +105,11 @@ def test_one_error_lists_all_that_is_missing():
         program.load_method("forward")
 
 
+def test_a_view_that_the_exporter_lost_is_not_read_as_zeros():
+    with raises(pterun.FormatError, "export with ExecutorchBackendConfig(remove_view_copy=False)"):
+        programs.load("lost_view").load_method("forward")
+
+
 def test_a_missing_method():
     with raises(pterun.InputError, "there is no method 'encode'; the program has ['forward']"):
         programs.load("numbers").load_method("encode")

@@ -29,7 +29,12 @@ def install(
     relocatable: bool = False,
 ) -> None:
     rattler = pinned("RATTLER")
-    site = once("rattler", rattler, f"fetching {rattler}", lambda to: pypi.unpack([rattler], to))
+    site = once(
+        "rattler",
+        rattler,
+        f"fetching {rattler}",
+        lambda to: pypi.unpack([rattler], to, ["--no-deps"]),
+    )
     arguments = [str(prefix), subdir, str(int(dependencies)), str(int(relocatable)), *specs]
     # A process of its own, because rattler's threads can crash an interpreter that is exiting.
     result = subprocess.run(

@@ -15,8 +15,11 @@ def _conda(folder: Path, specs: list[str], subdir: str, dependencies: bool) -> N
     conda.install(specs, folder, subdir=subdir, dependencies=dependencies, relocatable=True)
 
 
-def _pypi(folder: Path, specs: list[str], python: str, tags: list[str], unpack: bool) -> None:
+def _pypi(
+    folder: Path, specs: list[str], python: str, tags: list[str], unpack: bool, dependencies: bool
+) -> None:
     options = [f"--python-version={python}", *(f"--platform={tag}" for tag in tags)]
+    options += [] if dependencies else ["--no-deps"]
     (pypi.unpack if unpack else pypi.download)(specs, folder, options)
 
 

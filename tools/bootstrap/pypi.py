@@ -37,8 +37,7 @@ def pip(*arguments: str | Path) -> None:
 
 
 def download(requirements: Sequence[str], destination: Path, options: Sequence[str] = ()) -> None:
-    """Save one wheel per requirement, without dependencies."""
-    pip("download", "--no-deps", "--only-binary=:all:", "-d", destination, *options, *requirements)
+    pip("download", "--only-binary=:all:", "-d", destination, *options, *requirements)
 
 
 def unpack(requirements: Sequence[str], destination: Path, options: Sequence[str] = ()) -> None:

@@ -1,7 +1,7 @@
 """The PEP 517 backend behind `pip install .`: has Bazel build the wheel for the running Python."""
 
 import os
-import runpy
+import re
 import shutil
 import subprocess
 import sys
@@ -27,7 +27,7 @@ def _target() -> str:
             f"pterun builds for CPython {', '.join(pinned('PYTHONS'))} with the GIL, "
             f"but this is {sys.implementation.name} {sys.version}"
         )
-    return "pterun_cp" + version.replace(".", "")
+    return f"pterun_cp{version.replace('.', '')}_linux_x86_64"
 
 
 def build_wheel(
@@ -52,7 +52,9 @@ def build_wheel(
 
 def build_sdist(sdist_directory: str, config_settings: object = None) -> str:
     """The files that git tracks, which are enough for build_wheel."""
-    version = runpy.run_path(str(ROOT / "runtime" / "version.bzl"))["VERSION"]
+    version = re.findall(
+        r"^version: (\S+)", (ROOT / "wheels/pterun/package.yml").read_text(), re.M
+    )[0]
     stem = f"pterun-{version}"
     tracked = subprocess.run(["git", "ls-files", "-z"], cwd=ROOT, capture_output=True, check=True)
     with tarfile.open(Path(sdist_directory, f"{stem}.tar.gz"), "w:gz") as archive:

@@ -147,6 +147,4 @@ PTERUN_API void pterun_output_free(pterun_value* output);
 PTERUN_API const char* pterun_operator_name(size_t index);
 PTERUN_API const char* pterun_backend_name(size_t index);
 
-PTERUN_API const char* pterun_version(void);
-
 #endif /* PTERUN_C_API_H_ */

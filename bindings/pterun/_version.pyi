@@ -1,0 +1,2 @@
+# The build writes the module, from package.yml.
+__version__: str

@@ -1,0 +1,180 @@
+"""Cells, their statuses and their wheels."""
+
+import json
+from collections import Counter
+
+import pytest
+
+from wheelmatrix.settings import locate
+
+
+def test_totals(workspace):
+    workspace.add()
+    cells = workspace.plan()
+    assert Counter((cell["platform"], cell["status"]) for cell in cells) == {
+        ("linux", "build"): 139,
+        ("windows", "build"): 109,
+        ("windows", "phantom"): 30,
+        ("linux_aarch64", "build"): 116,
+        ("linux_aarch64", "phantom"): 17,
+        ("linux_aarch64", "excluded"): 6,
+    }
+    wheels = {(cell["platform"], cell["wheel"]) for cell in cells if cell["wheel"]}
+    assert Counter(platform for platform, _ in wheels) == {
+        "linux": 6,
+        "windows": 6,
+        "linux_aarch64": 5,
+    }
+    assert all(bool(cell["reason"]) == (cell["status"] != "build") for cell in cells)
+    assert workspace.run("plan").endswith(
+        "Total: 17 wheels to build; 417 cells: 364 build, 47 phantom, 6 excluded\n"
+    )
+
+
+def test_one_cell(workspace):
+    workspace.add(name="My.Demo")
+    assert workspace.plan(platform="linux_aarch64", cuda="cu130", torch="2.13", python="3.12") == [
+        {
+            "package": "My.Demo",
+            "platform": "linux_aarch64",
+            "cuda": "13.0",
+            "torch": "2.13.0",
+            "python": "3.12",
+            "status": "build",
+            "reason": None,
+            "arch_list": ["8.0", "9.0+PTX", "10.0", "11.0", "12.0+PTX"],
+            "wheel": "my_demo-1.0+cu130-py3-none-manylinux_2_28_aarch64.whl",
+        }
+    ]
+
+
+def test_arm_is_opt_in(workspace):
+    workspace.add(matrix="")
+    assert {cell["platform"] for cell in workspace.plan()} == {"linux", "windows"}
+    assert "only if build_matrix.platforms lists it" in workspace.error("--platform=linux_aarch64")
+
+
+def test_phantoms_and_exclusions(workspace):
+    workspace.add()
+
+    def statuses(**filters):
+        return {cell["status"] for cell in workspace.plan(**filters)}
+
+    assert statuses(platform="linux_aarch64", cuda="12.6", torch="2.7,2.8") == {"phantom"}
+    assert statuses(platform="windows", cuda="12.9", torch="2.9,2.10,2.11,2.12,2.13") == {"phantom"}
+    assert statuses(platform="windows", cuda="12.9", torch="2.8") == {"build"}
+    reasons = {cell["reason"] for cell in workspace.plan() if cell["status"] == "excluded"}
+    assert reasons == {"CUDA 12.4 is absent from arch_policy_aarch64"}
+
+
+def test_asking_for_a_phantom(workspace):
+    workspace.add()
+    assert (
+        "torch never shipped CUDA 12.6, torch 2.7.1, Python 3.12 for linux_aarch64; "
+        "the nearest real cell is CUDA 12.8, torch 2.7.1, Python 3.12"
+    ) in workspace.run(
+        "plan", "--platform=linux_aarch64", "--cuda=12.6", "--torch=2.7", "--python=3.12"
+    )
+
+
+def arch_list(workspace, **filters):
+    (arches,) = {" ".join(cell["arch_list"]) for cell in workspace.plan(**filters) if cell["wheel"]}
+    return arches
+
+
+def test_volta_follows_torch_and_a_shared_wheel_carries_the_union(workspace):
+    modern = "7.5 8.0 8.6 9.0+PTX 10.0 12.0+PTX"
+    workspace.add(links_torch=True)
+    assert arch_list(workspace, platform="linux", cuda="12.8", torch="2.7,2.11") == modern
+    assert (
+        arch_list(workspace, platform="linux", cuda="12.8", torch="2.8,2.9,2.10") == f"7.0 {modern}"
+    )
+    assert (
+        arch_list(workspace, platform="linux_aarch64", cuda="12.8") == "8.0 9.0+PTX 10.0 12.0+PTX"
+    )
+    workspace.add()
+    assert arch_list(workspace, platform="linux", cuda="12.8", torch="2.7") == f"7.0 {modern}"
+    workspace.add("min_pytorch: 2.11")
+    assert arch_list(workspace, platform="linux", cuda="12.8") == modern
+
+
+def test_overrides_stay_on_their_own_side(workspace):
+    workspace.add("arch_list: 8.6 8.0\narch_list_by_cuda:\n  13.0: 9.0a 8.9 10.0a")
+    assert arch_list(workspace, platform="linux,windows", cuda="12.4,12.8") == "8.0 8.6+PTX"
+    assert arch_list(workspace, platform="linux", cuda="13.0") == "8.9+PTX 9.0a 10.0a"
+    assert arch_list(workspace, platform="linux_aarch64", cuda="12.6") == "8.0 9.0+PTX"
+    workspace.add("arch_list_aarch64: 8.7\narch_list_by_cuda_aarch64: {13.2: 11.0, 12.4: 9.0}")
+    assert arch_list(workspace, platform="linux_aarch64", cuda="12.6,13.0") == "8.7+PTX"
+    assert arch_list(workspace, platform="linux_aarch64", cuda="13.2") == "11.0+PTX"
+    assert (
+        arch_list(workspace, platform="linux", cuda="13.2") == "7.5 8.0 8.6 9.0+PTX 10.0 12.0+PTX"
+    )
+    assert not any(cell["wheel"] for cell in workspace.plan(platform="linux_aarch64", cuda="12.4"))
+
+
+def test_linking_torch(workspace):
+    workspace.add("min_pytorch: 2.10", links_torch=True)
+    linux, windows = workspace.plan(
+        platform="linux,windows", cuda="13.0", torch="2.10", python="3.10"
+    )
+    assert linux["wheel"] == "demo-1.0+cu130torch2.10-cp310-cp310-manylinux_2_28_x86_64.whl"
+    assert (windows["status"], "MSVC" in windows["reason"]) == ("unbuildable", True)
+    assert {cell["reason"] for cell in workspace.plan(platform="linux", torch="2.9")} == {
+        "min_pytorch is 2.10"
+    }
+
+
+def test_no_cuda(workspace):
+    workspace.add("cuda: false\nlinks_python: true", matrix="build_matrix:\n  python: 3.10 3.11\n")
+    cells = workspace.plan(platform="windows")
+    assert {(cell["cuda"], cell["torch"], *cell["arch_list"]) for cell in cells} == {(None, None)}
+    assert [cell["wheel"] for cell in cells[:3]] == [
+        "demo-1.0-cp310-cp310-win_amd64.whl",
+        "demo-1.0-cp311-cp311-win_amd64.whl",
+        None,
+    ]
+    assert "has no cuda axis" in workspace.error("--cuda=12.8")
+
+
+def test_a_folder_can_have_its_own_inputs(workspace):
+    workspace.add(matrix="")
+    (workspace.folder / "_defaults.yml").write_text(
+        "cuda: cu132\nmin_python: 3.14\nplatforms: linux"
+    )
+    table = (
+        locate("torch_releases.tsv", None).read_text()
+        + "13.2\t2.12.2\t3.14\t-\t-\n13.2\t2.12.3\t-\t-\t3.14\n"
+    )
+    (workspace.folder / "torch_releases.tsv").write_text(table)
+    rows = [(cell["torch"], cell["python"]) for cell in workspace.plan()]
+    assert rows == [("2.12.2", "3.14"), ("2.13.0", "3.14"), ("2.13.0", "3.15")]
+
+
+@pytest.mark.parametrize(
+    ("filters", "message"),
+    [
+        (["--package=dem"], "no cell matches --package dem; did you mean demo? Known: demo"),
+        (["--platform=macos"], "Known: linux, windows, linux_aarch64"),
+        (["--cuda=12.8,11.8"], "no cell matches --cuda 11.8;"),
+        (["--cuda="], "Known: 12.4, 12.6, 12.8, 12.9, 13.0, 13.2"),
+        (["--python=3.1"], "Known: 3.10, 3.11, 3.12, 3.13, 3.14, 3.15"),
+        (["--torch=2.1"], "Known: 2.4.1, 2.5.1, 2.6.0, 2.7.1, 2.8.0, 2.9.1, 2.10.0"),
+        (["--cuda=12.4", "--torch=2.13"], "no cell matches --torch 2.13 with --cuda 12.4;"),
+    ],
+)
+def test_a_filter_that_matches_nothing(workspace, filters, message):
+    workspace.add()
+    assert message in workspace.error(*filters)
+
+
+def test_the_github_matrix_has_a_job_for_each_wheel(workspace):
+    workspace.add()
+    (line,) = workspace.run("plan", "--format=github").splitlines()
+    jobs = json.loads(line)["include"]
+    assert len(jobs) == 17
+    assert (jobs[-1]["target"], jobs[-1]["bazel_platform"]) == (
+        "demo_cu132_linux_aarch64",
+        "linux_aarch64",
+    )
+    workspace.add(name="other", links_torch=True)
+    assert "272 wheels are more than GitHub's limit of 256" in workspace.error("--format=github")

@@ -1,0 +1,5 @@
+import sys
+
+from wheelmatrix.cli import main
+
+sys.exit(main())

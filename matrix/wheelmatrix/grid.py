@@ -1,0 +1,179 @@
+"""The rules of the matrix: a package's cells, their statuses, and the wheels that serve them."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from enum import Enum
+
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+from wheelmatrix.arch import Arch, ArchList, normalize
+from wheelmatrix.axes import WINDOWS, Platform, cuda_tag, minor, python_tag
+from wheelmatrix.package import Package
+from wheelmatrix.releases import Release
+from wheelmatrix.settings import Settings
+
+
+class Status(Enum):
+    BUILD = "build"
+    EXISTS = "exists"
+    PHANTOM = "phantom"
+    EXCLUDED = "excluded"
+    UNBUILDABLE = "unbuildable"
+
+
+@dataclass(frozen=True)
+class Wheel:
+    """One build. An axis that it does not depend on is None."""
+
+    package: Package
+    platform: Platform
+    cuda: Version | None
+    torch: Version | None
+    python: Version | None
+    arch_list: ArchList = ()
+
+    @property
+    def local_version(self) -> str:
+        torch = f"torch{minor(self.torch)}" if self.torch else ""
+        return f"{cuda_tag(self.cuda)}{torch}" if self.cuda else ""
+
+    @property
+    def version(self) -> Version:
+        return Version(f"{self.package.version}+{self.local_version}".rstrip("+"))
+
+    @property
+    def python_tag(self) -> str:
+        return python_tag(self.python) if self.python else "py3"
+
+    @property
+    def abi_tag(self) -> str:
+        return python_tag(self.python) if self.python else "none"
+
+    @property
+    def distribution(self) -> str:
+        return canonicalize_name(self.package.name).replace("-", "_")
+
+    @property
+    def filename(self) -> str:
+        tags = f"{self.python_tag}-{self.abi_tag}-{self.platform.wheel_tag}"
+        return f"{self.distribution}-{self.version}-{tags}.whl"
+
+    @property
+    def target(self) -> str:
+        """The name of its py_wheel."""
+        python = self.python_tag if self.python else ""
+        parts = self.distribution, self.local_version, python, self.platform.bazel_name
+        return "_".join(part for part in parts if part)
+
+
+@dataclass(frozen=True)
+class Cell:
+    """What a user has. A package without CUDA has no CUDA or torch axis."""
+
+    package: Package
+    platform: Platform
+    cuda: Version | None
+    torch: Version | None
+    python: Version
+    status: Status = Status.BUILD
+    reason: str | None = None
+    # None for a phantom or an excluded cell.
+    wheel: Wheel | None = None
+
+    def __str__(self) -> str:
+        stack = f"CUDA {self.cuda}, torch {self.torch}, " if self.cuda else ""
+        return f"{stack}Python {self.python}"
+
+
+def expand(package: Package, settings: Settings) -> list[Cell]:
+    """Every cell of the package's platforms, in order of platform, CUDA, torch and Python."""
+    cells = []
+    for platform in package.platforms:
+        judged = [_judge(cell, settings) for cell in _cells(package, platform, settings)]
+        cells += _explain_phantoms(_share_wheels(judged))
+    return cells
+
+
+def wheels_to_build(cells: Iterable[Cell]) -> list[Wheel]:
+    return list(dict.fromkeys(c.wheel for c in cells if c.wheel and c.status is Status.BUILD))
+
+
+def _cells(package: Package, platform: Platform, settings: Settings) -> Iterator[Cell]:
+    if not package.has_cuda:
+        yield from (Cell(package, platform, None, None, python) for python in settings.pythons)
+        return
+    for (cuda, torch), pythons in settings.rows.items():
+        yield from (Cell(package, platform, cuda, torch, python) for python in pythons)
+
+
+def _judge(cell: Cell, settings: Settings) -> Cell:
+    """Give the cell its status, and a wheel with the arch list that it alone would need."""
+    package, platform = cell.package, cell.platform
+    arches: ArchList = ()
+    if cell.cuda and cell.torch:
+        release = Release(cell.cuda, cell.torch)
+        if cell.python not in settings.releases[release][platform]:
+            return replace(cell, status=Status.PHANTOM)
+        if not (arches := settings.policy.arch_list(platform, cell.cuda, cell.torch)):
+            table = "arch_policy_aarch64" if platform.is_arm else "arch_policy"
+            return _excluded(cell, f"CUDA {cell.cuda} is absent from {table}")
+        if reason := package.why_not(release):
+            return _excluded(cell, reason)
+        overrides = package.arm_arch_lists if platform.is_arm else package.x86_arch_lists
+        arches = overrides.get(cell.cuda, arches)
+    if package.pythons and cell.python not in package.pythons:
+        return _excluded(cell, f"build_matrix.python does not list {cell.python}")
+
+    torch = cell.torch if package.links_torch else None
+    python = cell.python if package.links_python else None
+    cell = replace(
+        cell, wheel=Wheel(package, platform, cell.cuda, torch, python, normalize(arches))
+    )
+    if package.links_torch and platform == WINDOWS:
+        reason = "linking torch on Windows needs MSVC, which does not run on a Linux host"
+        return replace(cell, status=Status.UNBUILDABLE, reason=reason)
+    return cell
+
+
+def _excluded(cell: Cell, reason: str) -> Cell:
+    return replace(cell, status=Status.EXCLUDED, reason=reason)
+
+
+def _share_wheels(cells: list[Cell]) -> list[Cell]:
+    """A wheel that serves several cells carries the union of their arch lists."""
+    unions: defaultdict[str, set[Arch]] = defaultdict(set)
+    for cell in cells:
+        if cell.wheel:
+            unions[cell.wheel.filename].update(cell.wheel.arch_list)
+    return [
+        replace(cell, wheel=replace(cell.wheel, arch_list=normalize(unions[cell.wheel.filename])))
+        if cell.wheel
+        else cell
+        for cell in cells
+    ]
+
+
+def _explain_phantoms(cells: list[Cell]) -> list[Cell]:
+    served = [cell for cell in cells if cell.wheel]
+    real = served or [cell for cell in cells if cell.status is not Status.PHANTOM]
+
+    def explain(phantom: Cell) -> Cell:
+        reason = f"torch never shipped {phantom} for {phantom.platform}"
+        if real:
+            nearest = min(real, key=lambda cell: _distance(phantom, cell))
+            reason += f"; the nearest real cell is {nearest}"
+        return replace(phantom, reason=reason)
+
+    return [explain(cell) if cell.status is Status.PHANTOM else cell for cell in cells]
+
+
+def _distance(a: Cell, b: Cell) -> tuple[int, int, int, int]:
+    """Fewest changes first. Then keep torch, which code depends on most, and then Python."""
+
+    def gap(x: Version | None, y: Version | None) -> int:
+        return abs(10 * (x.major - y.major) + x.minor - y.minor) if x and y else 0
+
+    gaps = gap(a.torch, b.torch), gap(a.python, b.python), gap(a.cuda, b.cuda)
+    return sum(map(bool, gaps)), *gaps

@@ -1,0 +1,108 @@
+"""Reading the pages of a package index (PEP 503)."""
+
+import base64
+import http.client
+import urllib.error
+import urllib.parse
+import urllib.request
+from dataclasses import dataclass, field
+from html.parser import HTMLParser
+from typing import NamedTuple
+
+from packaging.tags import Tag
+from packaging.utils import parse_wheel_filename
+from packaging.version import Version
+
+from wheelmatrix.errors import MatrixError
+
+MAX_PAGE_BYTES = 64 * 1024 * 1024
+TIMEOUT_SECONDS = 30
+
+
+class PublishedWheel(NamedTuple):
+    filename: str
+    name: str
+    version: Version
+    tags: frozenset[Tag]
+
+
+def parse_wheels(filenames: list[str]) -> list[PublishedWheel]:
+    """Those of the files that have a wheel's name."""
+    wheels = []
+    for filename in filenames:
+        try:
+            name, version, _, tags = parse_wheel_filename(filename)
+        except ValueError:
+            continue
+        wheels.append(PublishedWheel(filename, name, version, tags))
+    return wheels
+
+
+class NotFoundError(MatrixError):
+    """The server answered that there is no such page."""
+
+
+@dataclass
+class Page:
+    # The last part of each link's path: a file or a project.
+    links: list[str] = field(default_factory=list)
+    text: list[str] = field(default_factory=list)
+    has_form: bool = False
+
+
+class _PageParser(HTMLParser):
+    def __init__(self) -> None:
+        super().__init__()
+        self.page = Page()
+
+    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+        self.page.has_form |= tag == "form"
+        if tag == "a" and (href := dict(attrs).get("href")):
+            path = href.partition("#")[0].partition("?")[0].rstrip("/")
+            self.page.links.append(urllib.parse.unquote(path.rpartition("/")[2]))
+
+    def handle_data(self, data: str) -> None:
+        self.page.text += data.split()
+
+
+class Index:
+    """An index at an http(s) URL. A user and password in the URL never appear in messages."""
+
+    def __init__(self, url: str) -> None:
+        try:
+            parts = urllib.parse.urlsplit(url)
+        except ValueError as error:
+            raise MatrixError(f"the index's address is not a URL: {error}") from None
+        credentials, _, host = parts.netloc.rpartition("@")
+        self.url = f"{parts.scheme}://{host}{parts.path.rstrip('/')}/"
+        self._credentials = urllib.parse.unquote(credentials)
+        if parts.scheme not in ("http", "https") or not host:
+            raise MatrixError("the index's address must start with http:// or https://")
+
+    def page(self, path: str = "") -> Page:
+        url = self.url + path
+        request = urllib.request.Request(url, headers={"Accept": "text/html"})
+        if self._credentials:
+            token = base64.b64encode(self._credentials.encode()).decode()
+            request.add_unredirected_header("Authorization", f"Basic {token}")
+        try:
+            with urllib.request.urlopen(request, timeout=TIMEOUT_SECONDS) as response:
+                content_type = response.headers.get("Content-Type", "text/html")
+                body = response.read(MAX_PAGE_BYTES + 1)
+                # read(n) returns what came, with no error, when the connection closes early.
+                is_cut_off = bool(response.length)
+        except urllib.error.HTTPError as error:
+            kind = NotFoundError if error.code == 404 else MatrixError
+            raise kind(f"cannot read {url}: HTTP {error.code} {error.reason}") from None
+        except (OSError, ValueError, http.client.HTTPException) as error:
+            raise MatrixError(f"cannot read {url}: {getattr(error, 'reason', error)}") from None
+        if len(body) > MAX_PAGE_BYTES:
+            raise MatrixError(f"cannot read {url}: it is over {MAX_PAGE_BYTES >> 20} MiB")
+        if is_cut_off:
+            raise MatrixError(f"cannot read {url}: it is cut off after {len(body)} bytes")
+        if "html" not in content_type:
+            raise MatrixError(f"cannot read {url}: it is {content_type}, not an index's HTML")
+        parser = _PageParser()
+        parser.feed(body.decode("utf-8", "replace"))
+        parser.close()
+        return parser.page

@@ -1,0 +1,176 @@
+"""package.yml. docs/packages.md is its reference."""
+
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+from wheelmatrix.arch import ArchList
+from wheelmatrix.axes import (
+    PLATFORMS,
+    Platform,
+    minor,
+    names_release,
+    parse_cuda,
+    parse_platform,
+    parse_python,
+    parse_torch,
+)
+from wheelmatrix.errors import MatrixError, choices
+from wheelmatrix.fields import Field, read_yaml
+from wheelmatrix.policy import read_arch_list
+from wheelmatrix.releases import Release
+from wheelmatrix.settings import Settings
+
+_ARCH_KEYS = ("arch_list", "arch_list_by_cuda", "arch_list_aarch64", "arch_list_by_cuda_aarch64")
+_OPTIONAL_KEYS = ("cuda", "links_torch", "links_python", "build_matrix", "min_pytorch", *_ARCH_KEYS)
+_MATRIX_KEYS = ("platforms", "cuda", "torch", "python")
+
+
+@dataclass(frozen=True)
+class Package:
+    path: Path
+    name: str
+    version: Version
+    has_cuda: bool
+    links_torch: bool
+    links_python: bool
+    platforms: tuple[Platform, ...]
+    min_pytorch: Version | None
+    # From build_matrix. Empty means all.
+    cudas: tuple[Version, ...]
+    torches: tuple[Version, ...]
+    pythons: tuple[Version, ...]
+    # What replaces the policy's lists, by CUDA line.
+    x86_arch_lists: Mapping[Version, ArchList] = field(default_factory=dict, compare=False)
+    arm_arch_lists: Mapping[Version, ArchList] = field(default_factory=dict, compare=False)
+
+    def why_not(self, release: Release) -> str | None:
+        """The package's own reason to leave a row of the grid out, if it has one."""
+        if self.min_pytorch and release.torch < self.min_pytorch:
+            return f"min_pytorch is {self.min_pytorch}"
+        if self.cudas and release.cuda not in self.cudas:
+            return f"build_matrix.cuda does not list {release.cuda}"
+        if self.torches and not any(names_release(torch, release.torch) for torch in self.torches):
+            return f"build_matrix.torch does not list {minor(release.torch)}"
+        return None
+
+
+def read_packages(folder: Path, settings: Settings) -> list[Package]:
+    """Every FOLDER/*/package.yml, in order of name."""
+    if not folder.is_dir():
+        raise MatrixError(f"there is no folder {folder}; give the packages' with --packages")
+    packages: dict[str, Package] = {}
+    for path in sorted(folder.glob("*/[Pp]ackage.y*ml*")):
+        if path.name != "package.yml":
+            if path.with_name("package.yml").exists():
+                continue
+            raise MatrixError(f"{path} would be ignored; name it package.yml")
+        package = read_package(path, settings)
+        if (first := packages.setdefault(canonicalize_name(package.name), package)) is not package:
+            raise MatrixError(f"{path}: name: {first.path} is named {first.name} too; rename one")
+    if not packages:
+        raise MatrixError(f"{folder} has no packages; each is a subfolder with a package.yml")
+    return [packages[name] for name in sorted(packages)]
+
+
+def read_package(path: Path, settings: Settings) -> Package:
+    fields = read_yaml(path).record(
+        required=["name", "version"],
+        optional=_OPTIONAL_KEYS,
+        hints=dict.fromkeys(_MATRIX_KEYS, "it belongs under build_matrix, indented"),
+    )
+    matrix = {}
+    if "build_matrix" in fields:
+        hints = dict.fromkeys(_OPTIONAL_KEYS, "it belongs at the top level, not indented")
+        matrix = fields["build_matrix"].record(optional=_MATRIX_KEYS, hints=hints)
+
+    def flag(key: str, default: bool) -> bool:
+        return fields[key].boolean() if key in fields else default
+
+    def axis(key: str, parse: Callable[[str], Version]) -> tuple[Version, ...]:
+        return matrix[key].values(parse) if key in matrix else ()
+
+    has_cuda = flag("cuda", True)
+    links_torch = flag("links_torch", has_cuda)
+    if not has_cuda:
+        unused = [fields.get(key) for key in ("min_pytorch", *_ARCH_KEYS)]
+        unused += [
+            matrix.get("cuda"),
+            matrix.get("torch"),
+            fields["links_torch"] if links_torch else None,
+        ]
+        for needless in filter(None, unused):
+            needless.fail("has no meaning with `cuda: false`; remove one of the two")
+
+    platforms = matrix["platforms"].values(parse_platform) if "platforms" in matrix else None
+    package = Package(
+        path=path,
+        name=fields["name"].value(_parse_name),
+        version=fields["version"].value(_parse_version),
+        has_cuda=has_cuda,
+        links_torch=links_torch,
+        links_python=flag("links_python", links_torch),
+        platforms=tuple(p for p in PLATFORMS if p in (platforms or settings.defaults.platforms)),
+        min_pytorch=fields["min_pytorch"].value(parse_torch) if "min_pytorch" in fields else None,
+        cudas=axis("cuda", _one_of(parse_cuda, settings.defaults.cudas, "CUDA line")),
+        torches=axis("torch", _one_of(parse_torch, [row.torch for row in settings.rows], "torch")),
+        pythons=axis("python", _one_of(parse_python, settings.pythons, "Python")),
+    )
+    return replace(
+        package,
+        x86_arch_lists=_read_overrides(package, fields, settings, on_arm=False),
+        arm_arch_lists=_read_overrides(package, fields, settings, on_arm=True),
+    )
+
+
+def _read_overrides(
+    package: Package, fields: dict[str, Field], settings: Settings, on_arm: bool
+) -> dict[Version, ArchList]:
+    policy = settings.policy
+    suffix, lines = ("_aarch64", policy.aarch64) if on_arm else ("", policy.x86)
+    overrides = {}
+    if by_cuda := fields.get(f"arch_list_by_cuda{suffix}"):
+        parse_line = _one_of(parse_cuda, settings.defaults.cudas, "CUDA line")
+        for cuda, arches in by_cuda.mapping(parse_line).items():
+            overrides[cuda] = read_arch_list(arches, [cuda], policy.compilable)
+    if for_all := fields.get(f"arch_list{suffix}"):
+        # Only the lines that will really use this list have to be able to compile it.
+        is_built = any(platform.is_arm == on_arm for platform in package.platforms)
+        built = {row.cuda for row in settings.rows if is_built and not package.why_not(row)}
+        cudas = sorted((built & lines.keys()) - overrides.keys())
+        advice = f", or give that line its own list in arch_list_by_cuda{suffix}"
+        overrides |= dict.fromkeys(cudas, read_arch_list(for_all, cudas, policy.compilable, advice))
+    return overrides
+
+
+def _one_of(
+    parse: Callable[[str], Version], known: Collection[Version], noun: str
+) -> Callable[[str], Version]:
+    def parse_known(text: str) -> Version:
+        version = parse(text)
+        if not any(names_release(version, candidate) for candidate in known):
+            raise ValueError(f"unknown {noun} {text}; {choices(str(version), sorted(set(known)))}")
+        return version
+
+    return parse_known
+
+
+def _parse_name(text: str) -> str:
+    try:
+        canonicalize_name(text, validate=True)
+    except ValueError:
+        raise ValueError(f"{text!r} is not a package name; use letters, digits, - and _") from None
+    return text
+
+
+def _parse_version(text: str) -> Version:
+    try:
+        version = Version(text)
+    except ValueError:
+        raise ValueError(f"{text!r} is not a version; write it like 1.2.0") from None
+    if version.local:
+        raise ValueError(f"each wheel gets its own +part; write just {version.public}")
+    return version

@@ -1,0 +1,77 @@
+"""The three inputs that all packages share, and the rows of the grid that follow from them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from packaging.version import Version
+
+from wheelmatrix.axes import (
+    LINUX,
+    WINDOWS,
+    Platform,
+    minor,
+    parse_cuda,
+    parse_platform,
+    parse_python,
+)
+from wheelmatrix.fields import read_yaml
+from wheelmatrix.policy import ArchPolicy, read_policy
+from wheelmatrix.releases import Release, Releases, read_releases
+
+DEFAULTS_FILE = "_defaults.yml"
+POLICY_FILE = "arch_policy.yml"
+RELEASES_FILE = "torch_releases.tsv"
+
+
+@dataclass(frozen=True)
+class Defaults:
+    cudas: tuple[Version, ...]
+    min_python: Version
+    platforms: tuple[Platform, ...]
+
+
+@dataclass(frozen=True)
+class Settings:
+    defaults: Defaults
+    policy: ArchPolicy
+    releases: Releases
+
+    @cached_property
+    def rows(self) -> dict[Release, tuple[Version, ...]]:
+        """For each CUDA line and torch minor: the newest patch shipped for x86, and its Pythons."""
+        newest = {}
+        for release, shipped in sorted(self.releases.items()):
+            x86 = shipped[LINUX] | shipped[WINDOWS]
+            pythons = tuple(sorted(python for python in x86 if python >= self.defaults.min_python))
+            if pythons and release.cuda in self.defaults.cudas:
+                newest[release.cuda, minor(release.torch)] = release, pythons
+        return dict(newest.values())
+
+    @cached_property
+    def pythons(self) -> tuple[Version, ...]:
+        return tuple(sorted({python for pythons in self.rows.values() for python in pythons}))
+
+
+def locate(name: str, packages: Path | None) -> Path:
+    """The packages folder's own copy of an input file, or else the built-in one."""
+    if packages and (packages / name).exists():
+        return packages / name
+    return (Path(__file__).parent / "data" / name).resolve()
+
+
+def read_defaults(path: Path) -> Defaults:
+    fields = read_yaml(path).record(required=["cuda", "min_python", "platforms"])
+    return Defaults(
+        cudas=tuple(sorted(fields["cuda"].values(parse_cuda))),
+        min_python=fields["min_python"].value(parse_python),
+        platforms=fields["platforms"].values(parse_platform),
+    )
+
+
+def read_settings(packages: Path | None = None) -> Settings:
+    return Settings(
+        read_defaults(locate(DEFAULTS_FILE, packages)),
+        read_policy(locate(POLICY_FILE, packages)),
+        read_releases(locate(RELEASES_FILE, packages)),
+    )

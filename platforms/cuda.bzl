@@ -1,0 +1,109 @@
+"""Compiles device code and embeds it in a library, for the driver API to load.
+
+A cubin does not depend on the target platform, so images are built in the execution configuration:
+one action for each source, CUDA line and sm, whichever wheels and platforms use it.
+"""
+
+load("@rules_cc//cc:defs.bzl", "cc_library")
+load("//tools:versions.bzl", "CUDA_LINES")
+
+_ImageInfo = provider(doc = "One cubin or PTX file.", fields = ["file", "kind", "sm"])
+
+def _program(**kwargs):
+    return attr.label(allow_single_file = True, **kwargs)
+
+def _cuda_image(ctx):
+    is_ptx = ctx.attr.kind == "ptx"
+    image = ctx.actions.declare_file(ctx.label.name)
+    arguments = ctx.actions.args()
+    arguments.add_all(["-ptx" if is_ptx else "-cubin", "-arch", ("compute_" if is_ptx else "sm_") + ctx.attr.sm])
+    arguments.add_all(["-ccbin", ctx.file._gcc, "-std=c++17", "-I.", "-Werror=all-warnings", "-Wno-deprecated-gpu-targets"])
+    arguments.add_all([ctx.file.src, "-o", image])
+    ctx.actions.run(
+        executable = ctx.file.nvcc,
+        arguments = [arguments],
+        inputs = depset([ctx.file.src] + ctx.files.hdrs, transitive = [ctx.attr.toolkit.files, ctx.attr._gcc_files.files]),
+        outputs = [image],
+        mnemonic = "Nvcc",
+        progress_message = "Compiling %{output}",
+    )
+    return [DefaultInfo(files = depset([image])), _ImageInfo(file = image, kind = ctx.attr.kind, sm = ctx.attr.sm)]
+
+cuda_image = rule(
+    implementation = _cuda_image,
+    attrs = {
+        "hdrs": attr.label_list(allow_files = True),
+        "kind": attr.string(values = ["elf", "ptx"]),
+        "nvcc": _program(),
+        "sm": attr.string(),
+        "src": attr.label(allow_single_file = [".cu"]),
+        "toolkit": attr.label(),
+        "_gcc": _program(default = "@gcc_for_nvcc//:compiler"),
+        "_gcc_files": attr.label(default = "@gcc_for_nvcc//:compiler_files"),
+    },
+)
+
+# Tools look for device code in this section. PE cuts a section's name to eight characters.
+_ASSEMBLY = """#ifdef _WIN32
+.section .drectve
+.ascii " -export:{symbol},data"
+.section .nv_fatb,"dr"
+#else
+.section .note.GNU-stack,"",%progbits
+.section .nv_fatbin,"a"
+.type {symbol},%object
+#endif
+.balign 16
+.globl {symbol}
+{symbol}:
+.incbin "{path}"
+"""
+
+def _cuda_fatbin(ctx):
+    fatbin = ctx.actions.declare_file(ctx.label.name + ".fatbin")
+    images = [target[_ImageInfo] for target in ctx.attr.images]
+    ctx.actions.run(
+        executable = ctx.file.fatbinary,
+        arguments = ["-64", "--create=" + fatbin.path] +
+                    ["--image3=kind=%s,sm=%s,file=%s" % (image.kind, image.sm, image.file.path) for image in images],
+        inputs = [image.file for image in images],
+        outputs = [fatbin],
+        mnemonic = "Fatbinary",
+    )
+    ctx.actions.write(ctx.outputs.assembly, _ASSEMBLY.format(symbol = ctx.attr.symbol, path = fatbin.path))
+    return DefaultInfo(files = depset([fatbin]))
+
+cuda_fatbin = rule(
+    implementation = _cuda_fatbin,
+    attrs = {
+        "assembly": attr.output(mandatory = True),
+        "fatbinary": _program(),
+        "images": attr.label_list(cfg = "exec", providers = [_ImageInfo]),
+        "symbol": attr.string(),
+    },
+)
+
+def cuda_device_library(name, src, cuda, arch_list, symbol, hdrs = [], **kwargs):
+    """A cc_library that exports a fatbin.
+
+    Args:
+      name: the library's name.
+      src: the label of a .cu file, as a string.
+      cuda: the CUDA line.
+      arch_list: such as ["8.0", "9.0+PTX"].
+      symbol: the name of the fatbin's first byte.
+      hdrs: what the source includes. They must be the same wherever a package compiles it.
+      **kwargs: attributes common to all rules.
+    """
+    if cuda not in CUDA_LINES:
+        fail("%s needs CUDA %s, but CUDA_LINES in tools/versions.bzl has only %s" % (name, cuda, CUDA_LINES))
+    toolkit = "@cuda//:%s_" % cuda
+    images = []
+    for arch in arch_list:
+        sm = arch.removesuffix("+PTX").replace(".", "")
+        for kind, extension in [("elf", "cubin")] + ([("ptx", "ptx")] if arch.endswith("+PTX") else []):
+            images.append("%s/cuda%s/sm_%s.%s" % (src.lstrip("/:").replace(":", "/"), cuda, sm, extension))
+            if not native.existing_rule(images[-1]):
+                cuda_image(name = images[-1], src = src, hdrs = hdrs, kind = kind, sm = sm, nvcc = Label(toolkit + "nvcc"), toolkit = Label(toolkit + "files"), tags = ["manual"])
+    cuda_fatbin(name = name + "_fatbin", assembly = name + ".S", fatbinary = Label(toolkit + "fatbinary"), images = images, symbol = symbol, **kwargs)
+    cc_library(name = name, srcs = [name + ".S"], textual_hdrs = [name + "_fatbin"], linkstatic = True, alwayslink = True, **kwargs)

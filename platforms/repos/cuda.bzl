@@ -1,0 +1,34 @@
+"""nvcc for each CUDA line.
+
+  @cuda//:13.0_nvcc, :13.0_fatbinary, :13.0_cuobjdump    the programs
+  @cuda//:13.0_files                                     all that they read
+  @cuda//:13.0_driver_headers                            cuda.h, for C++
+"""
+
+load("//platforms:targets.bzl", "HOST", "TARGETS")
+load("//tools:versions.bzl", "CUDA_LINES", "CUDA_PACKAGES")
+load(":aliases.bzl", "aliases_repository")
+load(":fetch.bzl", "fetch")
+
+def _nvcc_repository(ctx):
+    fetch(ctx, "conda", specs = ctx.attr.specs, subdir = TARGETS[HOST].conda_subdir, dependencies = False)
+
+    # From 12.6 nvcc looks for it here, where a package that is not fetched would put a link.
+    ctx.symlink("nvvm", "targets/x86_64-linux/nvvm")
+    ctx.template("BUILD.bazel", Label(":nvcc.BUILD"), executable = False)
+
+_nvcc = repository_rule(implementation = _nvcc_repository, attrs = {"specs": attr.string_list()})
+
+def cuda_repositories(name):
+    """Declares the repositories.
+
+    Args:
+      name: the name of the one with the aliases.
+    """
+    aliases = {}
+    for line in CUDA_LINES:
+        repository = "nvcc_" + line.replace(".", "_")
+        _nvcc(name = repository, specs = ["%s=%s" % (package, line) for package in CUDA_PACKAGES])
+        for part in ["cuobjdump", "driver_headers", "fatbinary", "files", "nvcc"]:
+            aliases["%s_%s" % (line, part)] = repr("@%s//:%s" % (repository, part))
+    aliases_repository(name = name, aliases = aliases)

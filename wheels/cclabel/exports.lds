@@ -1,0 +1,4 @@
+{
+  global: cclabel_*;
+  local: *;
+};
