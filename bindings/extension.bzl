@@ -15,7 +15,7 @@ def native_extension(name, python_tag):
     import_library = "@cpython//:%s_import_library" % python_tag
     pybind_extension(
         name = name,
-        srcs = ["errors.h", "module.cc", "values.h"],
+        srcs = ["module.cc"] + native.glob(["*.h"]),
         additional_linker_inputs = SHIPPED_LINKER_INPUTS + [import_library],
         dynamic_deps = if_shared([
             "//kernels:libpterun_kernels",
@@ -33,5 +33,6 @@ def native_extension(name, python_tag):
             "//runtime:support",
             "//runtime/threadpool",
             "@cpython//:%s_headers" % python_tag,
+            "@dlpack",
         ],
     )

@@ -1,6 +1,7 @@
 // pterun._native: the C API, for the Python package. It is the only file compiled per Python.
 
-#include "bindings/values.h"
+#include "bindings/inputs.h"
+#include "bindings/outputs.h"
 #include "pterun/kernels.h"
 #include "pterun/threadpool.h"
 
@@ -70,17 +71,19 @@ class Method {
   ~Method() { pterun_method_free(method_); }
 
   py::list Execute(const py::tuple& objects) const {
-    std::vector<Input> inputs(objects.size());
+    std::vector<Input> inputs;
+    inputs.reserve(objects.size());  // The values point into it.
     std::vector<pterun_value> values(objects.size());
     // A wrong count is the runtime's to report, ahead of anything about the values.
     for (size_t i = 0; i < values.size() && values.size() == declared_.size(); ++i) {
-      values[i] = inputs[i].Bind(objects[i], declared_[i], name_, i);
+      values[i] = inputs.emplace_back(objects[i], declared_[i], name_, i).value();
     }
     Outputs outputs(output_count_);
     CallReleased(pterun_method_execute, method_, values.data(), values.size(), outputs.data(),
                  output_count_);
+    const bool as_torch = std::ranges::any_of(inputs, &Input::is_torch);
     py::list results;
-    for (size_t i = 0; i < output_count_; ++i) results.append(outputs.Take(i, name_));
+    for (size_t i = 0; i < output_count_; ++i) results.append(outputs.Take(i, as_torch, name_));
     return results;
   }
 

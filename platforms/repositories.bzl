@@ -7,6 +7,7 @@ load("//platforms/repos:gcc.bzl", "gcc_repository")
 load("//platforms/repos:host.bzl", "gpu_repository", "qemu_x86_64_repository", "wine_repository")
 load(
     "//tools:versions.bzl",
+    "DLPACK",
     "DOCTEST",
     "EXECUTORCH",
     "FLATBUFFERS",
@@ -17,6 +18,7 @@ load(
     "PYTEST",
     "QEMU_AARCH64",
     "TORCH_AND_SCIPY",
+    "TORCH_TESTING",
     "WHEELMATRIX_DEPENDENCIES",
     "WHEEL_TOOLS",
 )
@@ -31,14 +33,14 @@ def _tools(_module_ctx):
     cpython_repositories(name = "cpython")
     cuda_repositories(name = "cuda")
 
-    for name, spec in {"doctest": DOCTEST, "highway": HIGHWAY}.items():
+    for name, spec in {"dlpack": DLPACK, "doctest": DOCTEST, "highway": HIGHWAY}.items():
         conda_repository(name = name, build_file = _build_file(name), specs = [spec], dependencies = False)
     for name, spec in {"flatbuffers": FLATBUFFERS, "qemu_aarch64": QEMU_AARCH64}.items():
         conda_repository(name = name, build_file = _build_file(name), specs = [spec])
 
-    for name, spec in {"executorch_schemas": EXECUTORCH, "pybind11": PYBIND11}.items():
+    for name, spec in {"executorch": EXECUTORCH, "pybind11": PYBIND11}.items():
         pypi_repository(name = name, build_file = _build_file(name), specs = [spec])
-    for name, specs in {"pytest": PYTEST, "wheel_tools": WHEEL_TOOLS, "wheelmatrix_dependencies": WHEELMATRIX_DEPENDENCIES}.items():
+    for name, specs in {"pytest": PYTEST, "torch_testing": TORCH_TESTING, "wheel_tools": WHEEL_TOOLS, "wheelmatrix_dependencies": WHEELMATRIX_DEPENDENCIES}.items():
         pypi_repository(name = name, build_file = _build_file("python_packages"), specs = specs)
     pypi_repository(name = "torch_and_scipy", build_file = _build_file("python_packages"), specs = TORCH_AND_SCIPY, dependencies = True)
 

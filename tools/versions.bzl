@@ -50,6 +50,7 @@ GCC_FOR_NVCC = [
     "sysroot_linux-64=2.28",
 ]
 
+DLPACK = "dlpack=1.3"
 DOCTEST = "doctest=2.5.2"
 FLATBUFFERS = "flatbuffers=25.12.19"
 HIGHWAY = "libhwy=1.4.0"
@@ -61,7 +62,7 @@ BUILDIFIER = "buildifier=8.5.1"
 # Installs the conda-forge packages.
 RATTLER = "py-rattler==0.30.0"
 
-# Only its schema files are used.
+# The build takes its schemas, and the tests run it as a reference.
 EXECUTORCH = "executorch==1.5.1"
 PYBIND11 = "pybind11==3.1.0"
 
@@ -74,7 +75,7 @@ NUMPY = {
     "3.14": "numpy==2.4.6",
 }
 
-# cclabel's tests run in these, with whatever dependencies pip chooses.
+# The tests that need torch run in these, with whatever dependencies pip chooses.
 TORCH_AND_SCIPY = [
     "torch==2.13.0",
     "numpy==2.4.6",
@@ -96,6 +97,14 @@ PYTEST = [
     "pygments==2.19.2",
     "tomli==2.0.2",
     "typing-extensions==4.15.0",
+]
+TORCH_TESTING = [
+    "expecttest==0.3.0",
+    "flatbuffers==26.12.11",
+    "ml-dtypes==0.7.0",
+    "ruamel-yaml==0.19.1",
+    "tabulate==0.10.0",
+    "torchao==0.18.0",
 ]
 WHEEL_TOOLS = [
     "auditwheel==6.8.2",

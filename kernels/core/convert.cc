@@ -17,10 +17,15 @@ template <typename To, typename From>
 To Cast(From value) {
   if constexpr (std::same_as<From, Bool>) {
     return Cast<To>(uint8_t(value != Bool{0}));
-  } else if constexpr (std::same_as<To, Bool>) {
-    return Bool(Cast<double>(value) != 0);
   } else if constexpr (std::same_as<To, From>) {
     return value;
+  } else if constexpr (std::same_as<To, Bool>) {
+    if constexpr (std::same_as<From, Complex>) return Bool(value != Complex());
+    return Bool(Cast<double>(value) != 0);
+  } else if constexpr (std::same_as<From, Complex>) {
+    return Cast<To>(value.real());
+  } else if constexpr (std::same_as<To, Complex>) {
+    return Cast<float>(value);
   } else if constexpr (kIsHalf<From>) {
     return Cast<To>(float(value));
   } else if constexpr (kIsHalf<To>) {
@@ -50,6 +55,7 @@ template <typename Visit>
 Converter WithType(DType dtype, const Visit& visit) {
   switch (dtype) {
     case PTERUN_UINT8: return visit(uint8_t{});
+    case PTERUN_UINT16: return visit(uint16_t{});
     case PTERUN_INT8: return visit(int8_t{});
     case PTERUN_INT16: return visit(int16_t{});
     case PTERUN_INT32: return visit(int32_t{});
@@ -58,12 +64,15 @@ Converter WithType(DType dtype, const Visit& visit) {
     case PTERUN_BFLOAT16: return visit(__bf16{});
     case PTERUN_FLOAT32: return visit(float{});
     case PTERUN_FLOAT64: return visit(double{});
+    case PTERUN_COMPLEX64: return visit(Complex{});
     case PTERUN_BOOL: return visit(Bool{});
     default: Unsupported(DTypeName(dtype));
   }
 }
 
-int Category(DType dtype) { return IsFloating(dtype) ? 2 : dtype != PTERUN_BOOL; }
+int Category(DType dtype) {
+  return dtype == PTERUN_COMPLEX64 ? 3 : IsFloating(dtype) ? 2 : dtype != PTERUN_BOOL;
+}
 
 DType Promote(DType a, DType b) {
   if (a == b) return a;

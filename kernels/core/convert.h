@@ -1,6 +1,8 @@
 // Conversions between dtypes, and PyTorch's rules for choosing one.
 #pragma once
 
+#include <complex>
+
 #include "kernels/core/call.h"
 
 namespace pterun {
@@ -16,13 +18,15 @@ void ConvertTensor(const Tensor& to, const Tensor& from);
 // The type that operations on these tensors and numbers compute in: torch.result_type.
 DType ResultType(std::span<const Argument> operands);
 
-// The type that arithmetic on a dtype runs in: float32, float64, int64 or bool.
+// The type that arithmetic on a dtype runs in: float32, float64, complex64, int64 or bool.
 constexpr DType WorkingType(DType dtype) {
-  if (dtype == PTERUN_FLOAT64 || dtype == PTERUN_BOOL) return dtype;
+  if (dtype == PTERUN_FLOAT64 || dtype == PTERUN_COMPLEX64 || dtype == PTERUN_BOOL) return dtype;
   return IsFloating(dtype) ? PTERUN_FLOAT32 : PTERUN_INT64;
 }
 
 // A bool element. Any byte but zero is true, so no file or array can hold an invalid one.
 using BoolByte = uint8_t;
+
+using Complex = std::complex<float>;
 
 }  // namespace pterun

@@ -15,7 +15,7 @@ struct DTypeInfo {
   int size;
 };
 
-inline constexpr std::array<DTypeInfo, 10> kDTypes = {{
+inline constexpr std::array<DTypeInfo, 12> kDTypes = {{
     {PTERUN_FLOAT32, "float32", 4},
     {PTERUN_INT64, "int64", 8},
     {PTERUN_BOOL, "bool", 1},
@@ -26,6 +26,8 @@ inline constexpr std::array<DTypeInfo, 10> kDTypes = {{
     {PTERUN_FLOAT16, "float16", 2},
     {PTERUN_BFLOAT16, "bfloat16", 2},
     {PTERUN_FLOAT64, "float64", 8},
+    {PTERUN_COMPLEX64, "complex64", 8},
+    {PTERUN_UINT16, "uint16", 2},
 }};
 
 constexpr const DTypeInfo* FindDType(DType dtype) {

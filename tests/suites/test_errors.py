@@ -127,10 +127,10 @@ IDS = np.zeros((2, 5), np.int64)
         ("linear", (X[0],), "input 0 has shape [4], but must have shape [2, 4]"),
         ("linear", (np.zeros((1,) * 17),), "input 0 has 17 axes, but must have 2"),
         ("linear", (X.astype("f8"),), "input 0 has dtype float64, but must be float32"),
-        ("linear", (X.astype("c8"),), "input 0 has dtype complex64, but must be float32"),
+        ("linear", (X.astype("c16"),), "input 0 has dtype complex128, but must be float32"),
         ("linear", (X.astype(object),), "input 0 has dtype object, but must be float32"),
-        ("linear", (X.tolist(),), "input 0 is of type list, but must be a numpy array"),
-        ("linear", (None,), "input 0 is of type NoneType, but must be a numpy array"),
+        ("linear", (X.tolist(),), "input 0 is of type list, but must be an array or a tensor"),
+        ("linear", (None,), "input 0 is of type NoneType, but must be an array or a tensor"),
         (
             "encoder_dynamic",
             (IDS, IDS.repeat(9, 1)),

@@ -13,7 +13,8 @@ _LIBRARIES = {
 _LICENSES = {
     "//:LICENSE": "licenses/LICENSE",
     "//wheels/pterun:NOTICE": "licenses/NOTICE",
-    "@executorch_schemas//:license": "licenses/LICENSE.executorch",
+    "@dlpack//:license": "licenses/LICENSE.dlpack",
+    "@executorch//:license": "licenses/LICENSE.executorch",
     "@flatbuffers//:license": "licenses/LICENSE.flatbuffers",
     "@highway//:license": "licenses/LICENSE.highway",
     "@pybind11//:license": "licenses/LICENSE.pybind11",

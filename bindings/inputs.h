@@ -1,0 +1,143 @@
+// From Python objects to pterun_value.
+#pragma once
+
+#include <pybind11/numpy.h>
+
+#include "bindings/dtypes.h"
+#include "bindings/errors.h"
+#include "runtime/support/tensor.h"
+#include "runtime/support/value.h"
+
+namespace pterun::python {
+
+namespace py = pybind11;
+
+// One input of a call. It keeps alive the object that its value points into.
+class Input {
+ public:
+  // The runtime checks the value against the method; this refuses only what cannot be one.
+  Input(py::handle object, const pterun_value_info& declared, py::handle method, size_t index)
+      : declared_(declared),
+        method_(method),
+        index_(index),
+        owner_(py::reinterpret_borrow<py::object>(object)) {
+    if (!py::isinstance<py::array>(owner_) && py::isinstance(owner_, Numpy("generic"))) {
+      owner_ = wants_tensor() ? Numpy("asarray")(owner_) : owner_.attr("item")();
+    }
+    if (py::isinstance<py::array>(owner_)) {
+      BindArray();
+    } else if (py::hasattr(owner_, "__dlpack__")) {
+      BindDLPack();
+    } else if (wants_tensor() || !BindLiteral()) {
+      Refuse("is of type {}, but must be {}", py::type::of(object).attr("__name__"),
+             wants_tensor()               ? "an array or a tensor"
+             : PyLong_Check(object.ptr()) ? "an int that fits in 64 bits"
+                                          : KindName(declared.kind));
+    }
+  }
+
+  pterun_value value() {
+    if (value_.kind == PTERUN_KIND_TENSOR) value_.as.tensor = &tensor_;
+    return value_;
+  }
+  bool is_torch() const { return is_torch_; }
+
+ private:
+  static py::object Numpy(const char* name) { return py::module_::import("numpy").attr(name); }
+
+  bool wants_tensor() const { return declared_.kind == PTERUN_KIND_TENSOR; }
+
+  template <typename... Details>
+  [[noreturn]] void Refuse(const char* format, const Details&... details) const {
+    Raise(PTERUN_ERROR_INPUT,
+          py::str(Text("{}: input {} ", format)).format(method_, index_, details...));
+  }
+
+  // Starts a tensor of the first dtype that `matches` accepts, and returns its element size.
+  template <typename Matches>
+  int64_t BeginTensor(py::handle object, int64_t rank, const Matches& matches) {
+    if (rank > PTERUN_MAX_RANK) Refuse("has {} axes, but must have {}", rank, declared_.rank);
+    const auto match = std::ranges::find_if(kDTypes, matches);
+    if (match == kDTypes.end()) {
+      Refuse("has dtype {}, but must be {}", py::getattr(object, "dtype", py::none()),
+             wants_tensor() ? DTypeName(declared_.dtype) : KindName(declared_.kind));
+    }
+    value_.kind = PTERUN_KIND_TENSOR;
+    tensor_ = {nullptr, match->dtype, int32_t(rank), {}, {}};
+    return match->size;
+  }
+
+  void BindArray() {
+    py::array array(owner_);
+    const py::dtype dtype = array.dtype();
+    const int64_t size = BeginTensor(array, array.ndim(), [&](const DTypeInfo& info) {
+      if (info.size != dtype.itemsize()) return false;
+      // ml_dtypes adds bfloat16 to numpy.
+      return NumpyKind(info.dtype) ? NumpyKind(info.dtype) == dtype.kind()
+                                   : py::str(dtype).equal(py::str(info.name));
+    });
+
+    // Big-endian, misaligned, or a field of a record: the same numbers, which need a copy to read.
+    bool is_plain = dtype.byteorder() != '>' && uintptr_t(array.data()) % size == 0;
+    for (int axis = 0; axis < array.ndim(); ++axis) is_plain &= array.strides(axis) % size == 0;
+    if (!is_plain) {
+      owner_ = array = array.attr("astype")(DTypeName(tensor_.dtype), py::arg("order") = "C");
+    }
+    tensor_.data = const_cast<void*>(array.data());
+    for (int axis = 0; axis < tensor_.rank; ++axis) {
+      tensor_.sizes[axis] = array.shape(axis);
+      tensor_.strides[axis] = array.strides(axis) / size;
+    }
+  }
+
+  // The capsule is only borrowed, so its own destructor releases the tensor.
+  void BindDLPack() {
+    const py::object object = owner_;
+    const py::tuple exported =
+        py::module_::import("pterun._tensors").attr("export")(object, method_, index_);
+    const py::capsule capsule(owner_ = exported[0]);
+    is_torch_ = exported[1].cast<bool>();
+    const DLTensor& given = std::string_view(capsule.name()) == "dltensor"
+                                ? capsule.get_pointer<DLManagedTensor>()->dl_tensor
+                                : capsule.get_pointer<DLManagedTensorVersioned>()->dl_tensor;
+    if (given.device.device_type != kDLCPU && given.device.device_type != kDLCUDAHost) {
+      Refuse("is not in the CPU's memory");
+    }
+    BeginTensor(object, given.ndim, [&](const DTypeInfo& info) {
+      return DLPackCode(info.dtype) == given.dtype.code && 8 * info.size == given.dtype.bits &&
+             given.dtype.lanes == 1;
+    });
+    const DimSpan sizes(given.shape, given.ndim);
+    tensor_ = StridedTensor(static_cast<char*>(given.data) + given.byte_offset, tensor_.dtype, sizes,
+                            given.strides ? Dims(DimSpan(given.strides, given.ndim))
+                                          : DenseStrides(sizes));
+  }
+
+  bool BindLiteral() {
+    PyObject* const object = owner_.ptr();
+    int overflow = 0;
+    if (PyBool_Check(object)) {
+      value_ = {PTERUN_KIND_BOOL, {.boolean = object == Py_True}};
+    } else if (PyLong_Check(object)) {
+      value_ = {PTERUN_KIND_INT, {.integer = PyLong_AsLongLongAndOverflow(object, &overflow)}};
+    } else if (PyFloat_Check(object)) {
+      value_ = {PTERUN_KIND_DOUBLE, {.real = PyFloat_AS_DOUBLE(object)}};
+    } else if (PyUnicode_Check(object)) {
+      owner_ = owner_.attr("encode")("utf-8", "replace");
+      value_ = {PTERUN_KIND_STRING, {.string = PyBytes_AsString(owner_.ptr())}};
+    } else {
+      return owner_.is_none();
+    }
+    return overflow == 0;
+  }
+
+  const pterun_value_info& declared_;
+  py::handle method_;
+  size_t index_;
+  py::object owner_;
+  pterun_tensor tensor_;
+  pterun_value value_{};
+  bool is_torch_ = false;
+};
+
+}  // namespace pterun::python

@@ -1,0 +1,65 @@
+// From pterun_value to Python objects.
+#pragma once
+
+#include <pybind11/numpy.h>
+
+#include <utility>
+#include <vector>
+
+#include "bindings/dtypes.h"
+#include "bindings/errors.h"
+
+namespace pterun::python {
+
+namespace py = pybind11;
+
+// The outputs of a call. What is not taken is freed.
+class Outputs {
+ public:
+  explicit Outputs(size_t count) : values_(count) {}
+  ~Outputs() {
+    for (pterun_value& value : values_) pterun_output_free(&value);
+  }
+
+  pterun_value* data() { return values_.data(); }
+
+  py::object Take(size_t index, bool as_torch, const py::str& method) {
+    pterun_value& value = values_[index];
+    switch (value.kind) {
+      case PTERUN_KIND_TENSOR: break;
+      case PTERUN_KIND_INT: return py::int_(value.as.integer);
+      case PTERUN_KIND_DOUBLE: return py::float_(value.as.real);
+      case PTERUN_KIND_BOOL: return py::bool_(value.as.boolean);
+      case PTERUN_KIND_STRING: return ToStr(value.as.string);
+      default: return py::none();
+    }
+    const bool is_bfloat16 = value.as.tensor->dtype == PTERUN_BFLOAT16;
+    const py::array array = TakeArray(value);
+    if (!as_torch && !is_bfloat16) return array;
+    const py::module_ tensors = py::module_::import("pterun._tensors");
+    return as_torch ? tensors.attr("to_torch")(array, is_bfloat16)
+                    : tensors.attr("to_bfloat16")(array, method, index);
+  }
+
+ private:
+  // bfloat16 comes as int16.
+  static py::array TakeArray(pterun_value& value) {
+    const pterun_tensor& tensor = *value.as.tensor;
+    const int64_t size = ElementSize(tensor.dtype);
+    const char kind = NumpyKind(tensor.dtype) ? NumpyKind(tensor.dtype) : 'i';
+    std::vector<py::ssize_t> strides(tensor.strides, tensor.strides + tensor.rank);
+    for (py::ssize_t& stride : strides) stride *= size;
+    const py::capsule owner(&tensor, [](void* pointer) {
+      pterun_value owned{PTERUN_KIND_TENSOR, {.tensor = static_cast<pterun_tensor*>(pointer)}};
+      pterun_output_free(&owned);
+    });
+    value = {};
+    return py::array(py::dtype(std::string{kind, char('0' + size)}),
+                     {tensor.sizes, tensor.sizes + tensor.rank}, std::move(strides), tensor.data,
+                     owner);
+  }
+
+  std::vector<pterun_value> values_;
+};
+
+}  // namespace pterun::python
