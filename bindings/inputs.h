@@ -108,9 +108,9 @@ class Input {
              given.dtype.lanes == 1;
     });
     const DimSpan sizes(given.shape, given.ndim);
-    tensor_ = StridedTensor(static_cast<char*>(given.data) + given.byte_offset, tensor_.dtype, sizes,
-                            given.strides ? Dims(DimSpan(given.strides, given.ndim))
-                                          : DenseStrides(sizes));
+    tensor_ = StridedTensor(
+        static_cast<char*>(given.data) + given.byte_offset, tensor_.dtype, sizes,
+        given.strides ? Dims(DimSpan(given.strides, given.ndim)) : DenseStrides(sizes));
   }
 
   bool BindLiteral() {

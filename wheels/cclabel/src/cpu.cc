@@ -29,7 +29,8 @@ uint64_t NonZeroBits(const uint8_t* bytes) {
 #ifdef __x86_64__
   for (int group = 0; group < 4; ++group) {
     const __m128i sixteen = _mm_loadu_si128(reinterpret_cast<const __m128i*>(bytes) + group);
-    bits |= uint64_t(_mm_movemask_epi8(_mm_cmpeq_epi8(sixteen, _mm_setzero_si128())) ^ 0xffff) << (16 * group);
+    bits |= uint64_t(_mm_movemask_epi8(_mm_cmpeq_epi8(sixteen, _mm_setzero_si128())) ^ 0xffff)
+            << (16 * group);
   }
 #else
   constexpr uint64_t kLow7 = 0x7f7f7f7f7f7f7f7f;
@@ -58,7 +59,9 @@ class Forest {
  public:
   explicit Forest(int32_t* parents) : parents_(parents) {}
 
-  void Add(int32_t first, int32_t count) { std::iota(parents_ + first, parents_ + first + count, first); }
+  void Add(int32_t first, int32_t count) {
+    std::iota(parents_ + first, parents_ + first + count, first);
+  }
   int32_t Grandparent(int32_t run) const { return parents_[parents_[run]]; }
   void SetParent(int32_t run, int32_t parent) { parents_[run] = parent; }
 
@@ -147,11 +150,13 @@ class Labeller {
     for (size_t i = 0; i < row_.size(); ++i) {
       const Word a = above_[i], b = row_[i];
       // One bit for each two runs that touch: where the later of them starts.
-      const uint64_t contacts = (b.starts() & (a.set | (a.left & corners_))) | (a.starts() & (b.set | (b.left & corners_)));
+      const uint64_t contacts = (b.starts() & (a.set | (a.left & corners_))) |
+                                (a.starts() & (b.set | (b.left & corners_)));
       for (uint64_t rest = contacts; rest; rest &= rest - 1) {
         const uint64_t up_to_here = rest ^ (rest - 1);
         const int32_t run = before + std::popcount(b.starts() & up_to_here);
-        const int32_t parent = forest.Grandparent(before_above + std::popcount(a.starts() & up_to_here));
+        const int32_t parent =
+            forest.Grandparent(before_above + std::popcount(a.starts() & up_to_here));
         forest.SetParent(run, parent);
         joins[join_count] = {last_parent, parent};
         join_count += (run == last_run) & (parent != last_parent);
@@ -161,7 +166,8 @@ class Labeller {
       before_above += std::popcount(a.starts());
       before += std::popcount(b.starts());
       if (join_count < 64 && i + 1 < row_.size()) continue;
-      for (int join = 0; join < join_count; ++join) forest.Join(joins[join].first, joins[join].second);
+      for (int join = 0; join < join_count; ++join)
+        forest.Join(joins[join].first, joins[join].second);
       join_count = 0;
     }
   }
@@ -197,7 +203,9 @@ class Labeller {
 
 #ifdef __x86_64__
 // The same code with the bit-counting instructions, which x86-64 itself does not promise.
-[[gnu::target("popcnt,bmi,bmi2,avx2"), gnu::flatten]] void LabelWithAvx2(Labeller& labeller, const uint8_t* mask, int32_t* labels) {
+[[gnu::target("popcnt,bmi,bmi2,avx2"), gnu::flatten]] void LabelWithAvx2(Labeller& labeller,
+                                                                         const uint8_t* mask,
+                                                                         int32_t* labels) {
   labeller.Label(mask, labels);
 }
 #endif
@@ -228,7 +236,8 @@ CCLABEL_EXPORT bool cclabel_label(const uint8_t* mask, int32_t* labels, int64_t 
     const int64_t pixels = height * width;
     AskForHugePages(labels, images * pixels * sizeof(int32_t));
     Labeller labeller(height, width, connectivity == 8);
-    for (int64_t i = 0; i < images; ++i) LabelImage(labeller, mask + i * pixels, labels + i * pixels);
+    for (int64_t i = 0; i < images; ++i)
+      LabelImage(labeller, mask + i * pixels, labels + i * pixels);
     return true;
   } catch (const std::bad_alloc&) {
     return false;
