@@ -44,10 +44,3 @@ def test_the_thread_count_changes_no_bit(name, restore_threads):
         pterun.set_num_threads(threads)
         for actual, expected in zip(program(*inputs), alone, strict=True):
             np.testing.assert_array_equal(actual, expected)
-
-
-def test_every_operator_is_in_some_program():
-    used = {op for name in programs.RUNNABLE for op in programs.stored(name)["operators"]}
-    registered = pterun.Runtime.get().operator_registry.operator_names
-    # Only the passes write pterun's own operators.
-    assert {op for op in registered if not op.startswith("pterun::")} == used

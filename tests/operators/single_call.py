@@ -1,0 +1,62 @@
+"""A program of one call, with its tensors stored in randomly chosen ways."""
+
+import random as random_module
+
+import torch
+from torch.utils._pytree import tree_leaves
+from writer import Writer
+
+import pterun
+
+
+def _order(tensor, random):
+    axes = list(range(tensor.dim()))
+    return random.sample(axes, len(axes)) if random and random.random() < 0.5 else axes
+
+
+def write(name, arguments, result, mutates=(), random=None):
+    """The file and its inputs. It returns the mutated arguments and then the results.
+
+    `result` gives the outputs' shapes. Without `random` every tensor is a row-major input.
+    """
+    writer, inputs = Writer(), []
+    dynamic = bool(random) and random.random() < 0.25
+
+    def add_input(tensor):
+        inputs.append(tensor)
+        writer.plan.inputs.append(writer.tensor(tensor, _order(tensor, random), dynamic=dynamic))
+        return writer.plan.inputs[-1]
+
+    def add_either(tensor):
+        if random and inputs and random.random() < 0.4:
+            return writer.tensor(tensor, _order(tensor, random), constant=True)
+        return add_input(tensor)
+
+    def add_output(value):
+        if not isinstance(value, torch.Tensor):
+            return writer.value(type(value)(), None)
+        return writer.tensor(value, _order(value, random), dynamic=dynamic)
+
+    ids = [
+        writer.value(argument, add_input if position in mutates else add_either)
+        for position, argument in enumerate(arguments)
+    ]
+    add_input(torch.zeros(1))  # Torch in gives torch out, also where the call takes no tensor.
+    changed = [ids[position] for position in mutates]
+    outputs = [] if name.endswith("_") else [add_output(leaf) for leaf in tree_leaves(result)]
+    if name.endswith("_"):
+        ids.append(changed[0])
+    elif isinstance(result, list):
+        ids += [writer.add("TensorList", items=outputs)] * 2
+    elif isinstance(result, tuple):
+        ids += [*outputs, writer.add("TensorList", items=outputs)]
+    else:
+        ids += outputs * (2 if isinstance(result, torch.Tensor) else 1)
+    writer.call(name, ids)
+    writer.plan.outputs = changed + outputs
+    return writer.finish(), inputs
+
+
+def run(name, arguments, result, mutates=(), seed=0):
+    file, inputs = write(name, arguments, result, mutates, random_module.Random(seed))
+    return pterun.load(file)(*inputs)
