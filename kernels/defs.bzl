@@ -13,6 +13,7 @@ FAMILIES = [
     "matmul",
     "normalization",
     "pooling",
+    "quantization",
     "reduction",
     "symbolic",
     "unary",

@@ -96,7 +96,9 @@ def perturb(arguments, generator):
     wrong = generator.choice([-(2**63), -7, -1, 0, 1, 3, 17, 2**31, 2**63 - 1])
     count = sum(type(leaf) is int for leaf in tree_leaves(arguments))
     chosen = iter(generator.sample([True] + [False] * count, count + 1))
-    return tree_map_only(lambda x: type(x) is int, lambda x: wrong if next(chosen) else x, arguments)
+    return tree_map_only(
+        lambda x: type(x) is int, lambda x: wrong if next(chosen) else x, arguments
+    )
 
 
 def calls_of(name, spec, generator):

@@ -47,7 +47,9 @@ class Writer:
         else:
             offset = self.plan.nonConstBufferSizes[1]
             self.plan.nonConstBufferSizes[1] += (like.nbytes // 64 + 1) * 64
-            fields["allocationInfo"] = table("AllocationDetails", memoryId=1, memoryOffsetLow=offset)
+            fields["allocationInfo"] = table(
+                "AllocationDetails", memoryId=1, memoryOffsetLow=offset
+            )
         return self.add("Tensor", scalarType=SCALAR_TYPES[like.dtype], **fields)
 
     def value(self, value, add_tensor):

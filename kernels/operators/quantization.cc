@@ -1,0 +1,257 @@
+// Conversions to and from quantized integers, and the choice of their parameters.
+
+#include "kernels/engines/quantization.h"
+
+#include <cmath>
+
+#include "kernels/core/operator.h"
+#include "kernels/core/shapes.h"
+#include "runtime/support/parallel.h"
+
+namespace pterun {
+namespace {
+
+// What shares one scale and zero point.
+enum Granularity { kPerTensor, kPerChannel, kPerToken };
+
+// Calls that begin (input, scales, zero_points, [axis], quant_min, quant_max, dtype).
+template <Granularity kGranularity>
+struct AffineCall {
+  static constexpr size_t kMin = kGranularity == kPerChannel ? 4 : 3, kDType = kMin + 2;
+
+  Call call;
+  const Tensor& input = call[0].tensor();
+
+  // The shape that the parameters broadcast from.
+  Dims ParameterSizes() const {
+    Dims sizes = Dims::Filled(input.rank, 1);
+    if constexpr (kGranularity == kPerChannel) {
+      const int axis = WrapAxis(call[3].integer(), input.rank);
+      if (input.rank > 0) sizes[axis] = input.sizes[axis];
+    } else if constexpr (kGranularity == kPerToken) {
+      for (int axis = 0; axis + 1 < input.rank; ++axis) sizes[axis] = input.sizes[axis];
+    }
+    return sizes;
+  }
+
+  void InferParameters() const {
+    const int64_t count = Product(ParameterSizes());
+    for (const size_t index : {1, 2}) {
+      if (index == 2 && call[index].is_none()) continue;
+      if (const int64_t given = Numel(call[index].as_tensor()); given != count) {
+        Fail("shape ", Sizes(input), " needs ", count, index == 1 ? " scales" : " zero points",
+             ", but the call has ", given);
+      }
+      if (call[index].kind() == PTERUN_KIND_TENSOR) call.RequireLayout(index);
+    }
+    call.SetOutput(Sizes(input), MemoryOrder(input));
+  }
+
+  Quantization Parameters() const {
+    const auto shaped = [sizes = ParameterSizes()](const Tensor& given) {
+      return DenseTensor(given.data, given.dtype, sizes);
+    };
+    return {shaped(call[1].as_tensor()),
+            call[2].is_none() ? NoZeroPoints() : shaped(call[2].as_tensor())};
+  }
+};
+
+template <Granularity kGranularity>
+struct Quantize : AffineCall<kGranularity> {
+  using Base = AffineCall<kGranularity>;
+  using Base::call, Base::input;
+
+  QuantizedRange Range() const {
+    return CheckedRange(call.output().dtype, call[Base::kMin].integer(),
+                        call[Base::kMin + 1].integer());
+  }
+
+  void Infer() const {
+    RequireFloating(input, "the input");
+    RequireDType(call.output(), call[Base::kDType], "the output");
+    Range();
+    Base::InferParameters();
+  }
+  void Run() const { QuantizeTensor(call.output(), input, Base::Parameters(), Range()); }
+};
+
+// The range is only a note of how the input was made. The last argument is the output's dtype.
+template <Granularity kGranularity>
+struct Dequantize : AffineCall<kGranularity> {
+  using Base = AffineCall<kGranularity>;
+  using Base::call, Base::input;
+
+  void Infer() const {
+    RequireInteger(input, "the input");
+    RequireDType(input, call[Base::kDType], "the input");
+    RequireFloating(call.output(), "the output");
+    RequireDType(call.output(), call[Base::kDType + 1], "the output");
+    Base::InferParameters();
+  }
+  void Run() const { DequantizeTensor(call.output(), input, Base::Parameters()); }
+};
+
+// The lowest and highest of some numbers and zero, which must have an exact quantized value.
+struct Interval {
+  float min = 0;
+  float max = 0;
+
+  void Add(const Interval& other) {
+    min = std::min(min, other.min);
+    max = std::max(max, other.max);
+  }
+};
+
+// Of `count` neighbouring elements. NaNs are passed over.
+Interval FindInterval(const Tensor& tensor, int64_t first, int64_t count) {
+  constexpr int64_t kLanes = 16, kChunk = 512;
+  const Converter read = FindConverter(PTERUN_FLOAT32, tensor.dtype);
+  float mins[kLanes] = {}, maxes[kLanes] = {}, values[kChunk];
+  for (int64_t done = 0; done < count; done += kChunk) {
+    const int64_t length = std::min(kChunk, count - done);
+    read(values, 1, ElementAt(tensor, first + done), 1, length);
+    std::fill(values + length, values + RoundUp(length, kLanes), 0.0f);
+    for (int64_t i = 0; i < length; i += kLanes) {
+      for (int64_t lane = 0; lane < kLanes; ++lane) {
+        const float value = values[i + lane];
+        mins[lane] = value < mins[lane] ? value : mins[lane];
+        maxes[lane] = value > maxes[lane] ? value : maxes[lane];
+      }
+    }
+  }
+  return {std::ranges::min(mins), std::ranges::max(maxes)};
+}
+
+// Upstream's rule, which differs from PyTorch's for tiny intervals: it ignores `eps`, gives an
+// empty interval the scale 0.1, and stretches one whose scale would be subnormal in float16.
+void WriteParameters(const Call& call, int64_t index, Interval interval, QuantizedRange range) {
+  constexpr float kSmallestScale = 6.1e-5f;
+  const double low = range.min, high = range.max;
+  double scale = (double(interval.max) - interval.min) / (high - low);
+  if (std::isinf(1 / float(scale))) scale = 0.1;
+  if (scale < kSmallestScale) {
+    const float stretch = kSmallestScale / float(scale);
+    interval = {interval.min * stretch, interval.max * stretch};
+    scale = kSmallestScale;
+  }
+  // Either end fixes the zero point, but they can round a tie differently.
+  const double below = interval.min / scale, above = interval.max / scale;
+  const bool from_below = std::abs(low) + below < std::abs(high) - above;
+  const int32_t zero_point =
+      QuantizeScaled(float(from_below ? low - below : high - above), 0, range);
+
+  const Tensor &scales = call.output(0), &zero_points = call.output(1);
+  FindConverter(scales.dtype, PTERUN_FLOAT64)(ElementAt(scales, index), 1, &scale, 1, 1);
+  FindConverter(zero_points.dtype, PTERUN_INT32)(ElementAt(zero_points, index), 1, &zero_point, 1,
+                                                 1);
+}
+
+void InferChoice(const Call& call, const Dims& sizes) {
+  RequireFloating(call[0].tensor(), "the input");
+  RequireFloating(call.output(0), "the scale");
+  call.SetOutput(sizes, {}, 0);
+  call.SetOutput(sizes, {}, 1);
+}
+
+// (input, quant_min, quant_max, eps, dtype) -> (scale, zero_point)
+struct ChooseForTensor {
+  static constexpr int64_t kBlock = 1 << 15;
+
+  Call call;
+  const Tensor& input = call[0].tensor();
+  const QuantizedRange range = CheckedRange(PTERUN_INT32, call[1].integer(), call[2].integer());
+  const int64_t blocks = CeilDiv(Numel(input), kBlock);
+
+  void Infer() const {
+    if (range.min == range.max) Fail("the range holds only the value ", range.min);
+    InferChoice(call, {1});
+    call.RequireLayout(0, MemoryOrder(input));
+    call.ReserveScratch(blocks * sizeof(Interval));
+  }
+
+  void Run() const {
+    Interval* parts = call.scratch<Interval>();
+    ParallelFor(blocks, [&](int64_t i) {
+      parts[i] = FindInterval(input, i * kBlock, std::min(kBlock, Numel(input) - i * kBlock));
+    });
+    Interval whole;
+    for (int64_t i = 0; i < blocks; ++i) whole.Add(parts[i]);
+    WriteParameters(call, 0, whole, range);
+  }
+};
+
+// (input, dtype) -> (scales, zero_points), always for the range of int8.
+struct ChooseForTokens {
+  Call call;
+  const Tensor input = AtLeastOneAxis(call[0].tensor());
+
+  void Infer() const {
+    Dims sizes = Sizes(input);
+    sizes[input.rank - 1] = 1;
+    InferChoice(call, sizes);
+    call.RequireLayout(0);
+  }
+
+  void Run() const {
+    const int64_t length = input.sizes[input.rank - 1];
+    ParallelRanges(Numel(call.output()), length, [&](int64_t begin, int64_t end) {
+      for (int64_t token = begin; token < end; ++token) {
+        WriteParameters(call, token, FindInterval(input, token * length, length), {-128, 127});
+      }
+    });
+  }
+};
+
+// (a, scale, zero_point, min, max, b, scale, zero_point, min, max, scale, zero_point, min, max)
+struct Add {
+  Call call;
+  const Tensor &a = call[0].tensor(), &b = call[5].tensor();
+  const QuantizedRange range =
+      CheckedRange(call.output().dtype, call[12].integer(), call[13].integer());
+
+  Quantization At(size_t first) const {
+    return {call[first].as_tensor(), call[first + 1].as_tensor()};
+  }
+
+  void Infer() const {
+    RequireInteger(a, "the first operand");
+    RequireInteger(b, "the second operand");
+    RequireShape(b, Sizes(a), "the second operand");
+    call.SetOutput(a.dtype, Sizes(a), MemoryOrder(a));
+    call.ReserveScratch(2 * Numel(a) * sizeof(float));
+  }
+
+  void Run() const {
+    const Tensor& output = call.output();
+    float *sums = call.scratch<float>(), *addends = sums + Numel(a);
+    const auto floats = [&](float* data) {
+      return StridedTensor(data, PTERUN_FLOAT32, Sizes(output), Strides(output));
+    };
+    DequantizeTensor(floats(sums), a, At(1));
+    DequantizeTensor(floats(addends), b, At(6));
+    ParallelRanges(Numel(a), 1, [&](int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; ++i) sums[i] += addends[i];
+    });
+    QuantizeTensor(output, floats(sums), At(10), range);
+  }
+};
+
+constexpr pterun_operator kOperators[] = {
+    Declare<Add>("quantized_decomposed::add.out", 14),
+    Declare<ChooseForTensor>("quantized_decomposed::choose_qparams.Tensor_out", 5),
+    Declare<ChooseForTokens>("quantized_decomposed::choose_qparams_per_token_asymmetric.out", 2),
+    Declare<Dequantize<kPerChannel>>("quantized_decomposed::dequantize_per_channel.out", 8),
+    Declare<Dequantize<kPerTensor>>("quantized_decomposed::dequantize_per_tensor.Tensor_out", 7),
+    Declare<Dequantize<kPerTensor>>("quantized_decomposed::dequantize_per_tensor.out", 7),
+    Declare<Dequantize<kPerToken>>("quantized_decomposed::dequantize_per_token.out", 7),
+    Declare<Quantize<kPerChannel>>("quantized_decomposed::quantize_per_channel.out", 7),
+    Declare<Quantize<kPerTensor>>("quantized_decomposed::quantize_per_tensor.Tensor_out", 6),
+    Declare<Quantize<kPerTensor>>("quantized_decomposed::quantize_per_tensor.out", 6),
+    Declare<Quantize<kPerToken>>("quantized_decomposed::quantize_per_token.out", 6),
+};
+
+}  // namespace
+
+OperatorFamily quantization_operators() { return kOperators; }
+
+}  // namespace pterun
