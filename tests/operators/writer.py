@@ -92,6 +92,11 @@ class Writer:
 
     def finish(self):
         program = table("Program", executionPlan=[self.plan], constantBuffer=self.constants)
+        if len(self.constants) == 1:
+            # Upstream's wheel refuses constants in the flatbuffer, even the placeholder at index 0.
+            program.constantBuffer = None
+            program.constantSegment = table("SubsegmentOffsets", offsets=[0])
+            program.segments = [table("DataSegment")]
         builder = flatbuffers.Builder()
         builder.Finish(program.Pack(builder), b"ET12")
         return bytes(builder.Output())
