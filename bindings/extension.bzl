@@ -20,6 +20,7 @@ def native_extension(name, python_tag):
         dynamic_deps = if_shared([
             "//kernels:libpterun_kernels",
             "//runtime:libpterun",
+            "//runtime/backends/xnnpack:libpterun_backend_xnnpack",
             "//runtime/threadpool:libpterun_threadpool",
         ]),
         features = SHIPPED_FEATURES,
@@ -31,6 +32,7 @@ def native_extension(name, python_tag):
             "//kernels",
             "//runtime",
             "//runtime:support",
+            "//runtime/backends/xnnpack",
             "//runtime/threadpool",
             "@cpython//:%s_headers" % python_tag,
             "@dlpack",

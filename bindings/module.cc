@@ -2,6 +2,7 @@
 
 #include "bindings/inputs.h"
 #include "bindings/outputs.h"
+#include "pterun/backend_xnnpack.h"
 #include "pterun/kernels.h"
 #include "pterun/threadpool.h"
 
@@ -111,6 +112,7 @@ PYBIND11_MODULE(_native, module) {
       .def(py::init<const Program&, size_t>())
       .def("execute", &Method::Execute);
   module.def("register_kernels", [] { RaiseIfError(pterun_register_kernels()); });
+  module.def("register_backend_xnnpack", [] { RaiseIfError(pterun_register_backend_xnnpack()); });
   module.def("operator_names", Names<pterun_operator_name>);
   module.def("backend_names", Names<pterun_backend_name>);
   module.def("get_num_threads", pterun_get_num_threads);

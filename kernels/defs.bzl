@@ -14,6 +14,7 @@ FAMILIES = [
     "normalization",
     "pooling",
     "quantization",
+    "quantized_linear",
     "reduction",
     "symbolic",
     "unary",

@@ -24,6 +24,7 @@ from pterun.program import Method, Program, load
 from pterun.runtime import BackendRegistry, OperatorRegistry, Runtime
 
 _native.register_kernels()
+_native.register_backend_xnnpack()
 
 __all__ = [
     "BackendRegistry",

@@ -14,19 +14,19 @@ DataFile::DataFile(std::unique_ptr<Source> source)
   }
 }
 
-std::optional<ByteSpan> DataFile::Find(std::string_view key, const TensorValue& declared) const {
+std::optional<ByteSpan> DataFile::Find(std::string_view key, const TensorValue* declared) const {
   const auto found = entries_.find(key);
   if (found == entries_.end()) return std::nullopt;
   const ptd::FlatTensor& root = *ptd::GetFlatTensor(source().bytes().data());
   const ptd::NamedData& entry = *root.named_data()->Get(found->second);
-  if (const ptd::TensorLayout* layout = entry.tensor_layout()) {
+  if (const ptd::TensorLayout* layout = entry.tensor_layout(); layout && declared) {
     const DeclaredShape shape = ReadShape(layout->sizes(), layout->dim_order());
     // Sizes may differ: the program can name one entry through several views.
-    if (DType(layout->scalar_type()) != declared.dtype ||
-        Product(shape.sizes) != Product(declared.shape->sizes)) {
+    if (DType(layout->scalar_type()) != declared->dtype ||
+        Product(shape.sizes) != Product(declared->shape->sizes)) {
       Throw(PTERUN_ERROR_FORMAT, source().name(), " is for another program: its ", key, " is ",
             DTypeName(DType(layout->scalar_type())), " ", shape.sizes, ", but this one needs ",
-            DTypeName(declared.dtype), " ", declared.shape->sizes);
+            DTypeName(declared->dtype), " ", declared->shape->sizes);
     }
   }
   const ptd::DataSegment& segment = *Item(root.segments(), entry.segment_index(), "segment");

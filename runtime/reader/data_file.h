@@ -14,8 +14,9 @@ class DataFile {
 
   const Source& source() const { return container_.source(); }
 
-  // The entry's bytes, if there is one. Throws if it is not the tensor that the program declares.
-  std::optional<ByteSpan> Find(std::string_view key, const TensorValue& declared) const;
+  // The entry's bytes, if there is one. Throws if it is not the tensor that the program declares,
+  // unless that is null.
+  std::optional<ByteSpan> Find(std::string_view key, const TensorValue* declared) const;
 
  private:
   Container container_;

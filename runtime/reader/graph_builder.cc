@@ -32,6 +32,12 @@ Value& GraphBuilder::At(ValueId id) {
   return graph_.values[id];
 }
 
+std::shared_ptr<Storage> GraphBuilder::Borrow(Program::Bytes bytes) {
+  std::shared_ptr<Storage>& loan = loans_[{bytes.span.data(), bytes.span.size()}];
+  if (!loan) loan = bytes.source->Lend(bytes.span);
+  return loan;
+}
+
 void GraphBuilder::SetPlace(ValueId id, Place place, BufferFacts facts) {
   // An empty tensor may share its place with any other.
   if (DeclaredBytes(*graph_.tensor(id)) == 0) return;

@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "runtime/graph/graph.h"
+#include "runtime/reader/program.h"
 
 // The handle that backends get.
 struct pterun_graph {};
@@ -20,8 +21,9 @@ class GraphBuilder : public pterun_graph {
   // An arena's number and an offset in it.
   using Place = std::pair<int64_t, uint64_t>;
 
-  explicit GraphBuilder(Graph& graph) : graph_(graph) {}
+  GraphBuilder(const Program& program, Graph& graph) : program_(program), graph_(graph) {}
 
+  const Program& program() const { return program_; }
   Graph& graph() { return graph_; }
   void set_instruction(int index) { instruction_ = index; }
 
@@ -45,6 +47,9 @@ class GraphBuilder : public pterun_graph {
 
   // Makes `id` another name for `target`, which the last call changed in place and returned.
   void Rename(ValueId id, ValueId target);
+
+  // Tied weights, and views of a weight, share one loan and later one copy.
+  std::shared_ptr<Storage> Borrow(Program::Bytes bytes);
 
   // Throws unless the id is in the graph.
   Value& At(ValueId id);
@@ -71,7 +76,9 @@ class GraphBuilder : public pterun_graph {
   Site* SiteOf(ValueId id) const;
   bool IsWritten(ValueId id) const;
 
+  const Program& program_;
   Graph& graph_;
+  std::map<std::pair<const std::byte*, size_t>, std::shared_ptr<Storage>> loans_;
   int instruction_ = -1;
   int epoch_ = 0;  // Changes at each jump, label and mutation: no view is reused across one.
   std::vector<bool> written_;

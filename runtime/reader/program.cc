@@ -34,6 +34,10 @@ Program::Program(const pterun_source& pte, std::span<const pterun_source> data)
       root_(container_.Verified<pte::Program>()) {
   for (const pterun_source& source : data) data_.emplace_back(Source::Open(source, "the data"));
   size_t references = 0;
+  for (const pte::NamedData* entry : Items(root_.named_data())) {
+    if ((references += Count(entry->key())) > max_references()) Malformed("its keys overlap");
+    named_segments_.emplace(View(entry->key()), entry->segment_index());
+  }
   for (const pte::ExecutionPlan* plan : Items(root_.execution_plan())) {
     references += Count(plan->inputs()) + Count(plan->outputs()) + Count(plan->name());
     if (references > max_references()) Malformed("its methods overlap");
@@ -86,16 +90,34 @@ ByteSpan Program::FromOffset(const pte::SubsegmentOffsets& table, uint32_t index
   return segment.subspan(offset);
 }
 
+Program::Bytes Program::FindOutside(std::string_view key, const TensorValue* declared) const {
+  for (const DataFile& file : data_) {
+    if (const auto bytes = file.Find(key, declared)) return {&file.source(), *bytes};
+  }
+  Throw(PTERUN_ERROR_FILE, "the weight ", key, " is kept in a .ptd file, but ",
+        data_.empty() ? "none was given as the data" : "the data given does not have it");
+}
+
+ByteSpan Program::NamedData(std::string_view key) const {
+  const auto found = named_segments_.find(key);
+  return found != named_segments_.end() ? Segment(found->second) : FindOutside(key, nullptr).span;
+}
+
+Program::Bytes Program::Locate(ByteSpan bytes) const {
+  const auto holds = [&](const Source& source) {
+    const uintptr_t offset = uintptr_t(bytes.data()) - uintptr_t(source.bytes().data());
+    return offset <= source.bytes().size() && bytes.size() <= source.bytes().size() - offset;
+  };
+  if (holds(container_.source())) return {&container_.source(), bytes};
+  for (const DataFile& file : data_) {
+    if (holds(file.source())) return {&file.source(), bytes};
+  }
+  Throw(PTERUN_ERROR_INPUT, "only bytes of the program's own files can be borrowed");
+}
+
 Program::Bytes Program::FindElements(const pte::Tensor& tensor, const TensorValue& declared) const {
   const pte::ExtraTensorInfo* extra = tensor.extra_tensor_info();
-  if (IsExternal(tensor)) {
-    const std::string_view key = View(extra->fully_qualified_name());
-    for (const DataFile& file : data_) {
-      if (const auto bytes = file.Find(key, declared)) return {&file.source(), *bytes};
-    }
-    Throw(PTERUN_ERROR_FILE, "the weight ", key, " is kept in a .ptd file, but ",
-          data_.empty() ? "none was given as the data" : "the data given does not have it");
-  }
+  if (IsExternal(tensor)) return FindOutside(View(extra->fully_qualified_name()), &declared);
   const Source* source = &container_.source();
   const uint32_t index = tensor.data_buffer_idx();
   if (tensor.allocation_info()) {

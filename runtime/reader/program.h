@@ -28,6 +28,10 @@ class Program {
   // The elements of a constant, or the first contents of a mutable buffer.
   Bytes StoredElements(const pte::Tensor& tensor, const TensorValue& declared) const;
   ByteSpan DelegateBlob(const pte::BackendDelegate& delegate) const;
+  // What delegates keep under a key, here or in a .ptd.
+  ByteSpan NamedData(std::string_view key) const;
+  // Throws unless the bytes lie in one of the program's files.
+  Bytes Locate(ByteSpan bytes) const;
 
   // An upper bound on the list items and arguments of a method that shares none with itself.
   size_t max_references() const { return container_.flatbuffer_size(); }
@@ -35,6 +39,7 @@ class Program {
  private:
   ByteSpan Segment(uint32_t index) const;
   ByteSpan FromOffset(const pte::SubsegmentOffsets& table, uint32_t index) const;
+  Bytes FindOutside(std::string_view key, const TensorValue* declared) const;
   Bytes FindElements(const pte::Tensor& tensor, const TensorValue& declared) const;
   std::span<const pterun_value_info> Describe(const pte::ExecutionPlan& plan,
                                               const flatbuffers::Vector<int32_t>* indices);
@@ -42,6 +47,7 @@ class Program {
   Container container_;
   const pte::Program& root_;
   std::vector<DataFile> data_;
+  std::unordered_map<std::string_view, uint32_t> named_segments_;
   std::vector<pterun_method_info> methods_;
   std::deque<std::string> names_;
   std::deque<std::vector<pterun_value_info>> value_infos_;

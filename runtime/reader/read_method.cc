@@ -10,6 +10,9 @@
 namespace pterun {
 namespace {
 
+// Many instructions can call one large delegate, which would make a small file take much memory.
+constexpr size_t kMaxTranslatedValues = 1 << 20;
+
 std::string NameOf(const pte::Operator& op) {
   const std::string_view overload = View(op.overload());
   return Text(View(op.name()), overload.empty() ? "" : ".", overload);
@@ -114,8 +117,13 @@ class InstructionReader {
     const ByteSpan blob = program_.DelegateBlob(stored);
     const pterun_delegate delegate{blob.data(),  blob.size(),      specs.data(),
                                    specs.size(), arguments.data(), arguments.size()};
+    const size_t before = builder_.graph().values.size();
     WithContext([&] { return backend.name; },
                 [&] { Check(backend.translate(&delegate, &builder_, backend.user_data)); });
+    if ((translated_ += builder_.graph().values.size() - before) > kMaxTranslatedValues) {
+      Throw(PTERUN_ERROR_LIMIT, "delegates grow past the limit of ", kMaxTranslatedValues,
+            " values");
+    }
   }
 
   std::vector<ValueId> Ids(const flatbuffers::Vector<int32_t>* indices) {
@@ -133,6 +141,7 @@ class InstructionReader {
   GraphBuilder& builder_;
   int first_ = 0;  // Numbers instructions, and so labels, across chains.
   size_t references_ = 0;
+  size_t translated_ = 0;
 };
 
 // The exporter bakes a number that it could not trace into the program, and still lists the input.
@@ -151,7 +160,7 @@ Graph ReadMethod(const Program& program, std::string_view name) {
   CheckAvailable(plan);
   Graph graph;
   graph.name = name;
-  GraphBuilder builder(graph);
+  GraphBuilder builder(program, graph);
   ReadValues(program, plan, builder);
   InstructionReader reader(program, plan, builder);
   for (const int32_t index : Items(plan.inputs())) builder.AddInput(reader.Id(index));

@@ -75,7 +75,8 @@ class ValueReader {
     const bool is_stored = HasStoredElements(stored);
     tensor.shape->is_dynamic =
         !is_stored && stored.shape_dynamism() != pte::TensorShapeDynamism::STATIC;
-    const std::shared_ptr<Storage> elements = is_stored ? Borrow(stored, tensor) : nullptr;
+    const std::shared_ptr<Storage> elements =
+        is_stored ? builder_.Borrow(program_.StoredElements(stored, tensor)) : nullptr;
     const std::string_view name = View(
         stored.extra_tensor_info() ? stored.extra_tensor_info()->fully_qualified_name() : nullptr);
     Spend(name.size());
@@ -113,14 +114,6 @@ class ValueReader {
     if (is_view || id == first) builder_.SetPlace(id, {kConstantArena, first});
   }
 
-  // Tied weights, and views of a weight, share one loan and later one copy.
-  std::shared_ptr<Storage> Borrow(const pte::Tensor& stored, const TensorValue& declared) {
-    const auto [source, bytes] = program_.StoredElements(stored, declared);
-    std::shared_ptr<Storage>& loan = loans_[{bytes.data(), bytes.size()}];
-    if (!loan) loan = source->Lend(bytes);
-    return loan;
-  }
-
   // Many values can point at one long vector, which would make a small file take much memory.
   void Spend(size_t references) {
     if ((references_ += references) > program_.max_references()) Malformed("its values overlap");
@@ -130,7 +123,6 @@ class ValueReader {
   const pte::ExecutionPlan& plan_;
   GraphBuilder& builder_;
   Graph& graph_;
-  std::map<std::pair<const std::byte*, size_t>, std::shared_ptr<Storage>> loans_;
   std::map<const Storage*, ValueId> first_user_;
   std::map<std::string_view, uint64_t> named_;
   size_t references_ = 0;

@@ -41,8 +41,9 @@ def test_code_written_for_executorch():
     runtime = pterun.Runtime.get()
     assert runtime is pterun.Runtime.get()
     assert "aten::add.out" in runtime.operator_registry.operator_names
-    assert runtime.backend_registry.registered_backend_names == []
-    assert not runtime.backend_registry.is_available("XnnpackBackend")
+    assert runtime.backend_registry.registered_backend_names == ["XnnpackBackend"]
+    assert runtime.backend_registry.is_available("XnnpackBackend")
+    assert not runtime.backend_registry.is_available("CoreMLBackend")
 
     program = runtime.load_program(LINEAR)
     assert program.method_names == {"forward", "size", "rate", "causal", "name", "table"}

@@ -16,7 +16,7 @@ import pytest
 import wheels
 
 PLATFORMS = ["manylinux_2_28_x86_64", "manylinux_2_28_aarch64", "win_amd64"]
-LIBRARIES = ["libpterun", "libpterun_kernels", "libpterun_threadpool"]
+LIBRARIES = ["libpterun", "libpterun_backend_xnnpack", "libpterun_kernels", "libpterun_threadpool"]
 
 
 def each(prefix=""):

@@ -10,6 +10,7 @@ COMPONENTS = {
     "backend registry": ("_ZN6pterun15BackendRegistryEv", "libpterun"),
     "thread pool": ("_ZN6pterun10ThreadPool3GetEv", "libpterun_threadpool"),
     "matrix kernel": ("_ZN6pterun8MultiplyERKNS_4GemmE", "libpterun_kernels"),
+    "XNNPACK translator": ("_ZN6pterun7xnnpack6Values6ExportEv", "libpterun_backend_xnnpack"),
 }
 
 

@@ -7,6 +7,7 @@ load("//runtime:libraries.bzl", "if_shared")
 _LIBRARIES = {
     "//kernels:libpterun_kernels": "pterun/lib/",
     "//runtime:libpterun": "pterun/lib/",
+    "//runtime/backends/xnnpack:libpterun_backend_xnnpack": "pterun/lib/",
     "//runtime/threadpool:libpterun_threadpool": "pterun/lib/",
 }
 

@@ -104,13 +104,44 @@ PTERUN_API pterun_error* pterun_register_backend(const pterun_backend* declarati
 
 /* The rest are for `translate`. */
 
+/* What is known of a tensor before any call runs. */
+typedef struct pterun_declaration {
+  pterun_dtype dtype;
+  int32_t rank;
+  bool is_dynamic; /* The sizes are upper bounds. */
+  int64_t sizes[PTERUN_MAX_RANK];
+} pterun_declaration;
+
+/* Describes one of the delegate's arguments, and is an error unless that is a tensor. `dim_order`
+ * gets the layout that the exporter planned for it, and needs room for PTERUN_MAX_RANK axes. */
+PTERUN_API pterun_error* pterun_graph_describe_tensor(pterun_graph* graph, pterun_value_id id,
+                                                      pterun_declaration* declaration,
+                                                      int64_t* dim_order);
+/* Finds the bytes that the program keeps under a key, in its own file or in a .ptd. */
+PTERUN_API pterun_error* pterun_graph_find_data(pterun_graph* graph, const char* key,
+                                                const void** bytes, size_t* size);
+
 /* Copies a tensor, number, string or none into the graph. */
 PTERUN_API pterun_error* pterun_graph_add_constant(pterun_graph* graph, const pterun_value* value,
                                                    pterun_value_id* id);
+/* A row-major constant whose elements start the `size` bytes given, which must lie in the blob or
+ * in data that was found. They are read from the file when needed, and never held twice. */
+PTERUN_API pterun_error* pterun_graph_borrow_constant(pterun_graph* graph,
+                                                      const pterun_declaration* declaration,
+                                                      const void* bytes, size_t size,
+                                                      pterun_value_id* id);
 PTERUN_API pterun_error* pterun_graph_add_list(pterun_graph* graph, const pterun_value_id* items,
                                                size_t count, pterun_value_id* id);
 /* A tensor for a call to define. Its shape comes from that operator's shape rule. */
 PTERUN_API pterun_error* pterun_graph_add_tensor(pterun_graph* graph, pterun_dtype dtype,
+                                                 pterun_value_id* id);
+/* The same, but held to a shape. Only then can calls be fused across it, and its memory be planned
+ * when shapes vary. */
+PTERUN_API pterun_error* pterun_graph_add_declared_tensor(pterun_graph* graph,
+                                                          const pterun_declaration* declaration,
+                                                          pterun_value_id* id);
+/* An int, a float or a bool for a call to define. */
+PTERUN_API pterun_error* pterun_graph_add_number(pterun_graph* graph, pterun_kind kind,
                                                  pterun_value_id* id);
 PTERUN_API pterun_error* pterun_graph_add_call(pterun_graph* graph, const char* operator_name,
                                                const pterun_value_id* inputs, size_t input_count,

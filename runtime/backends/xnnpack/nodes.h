@@ -1,0 +1,66 @@
+// The translation of each kind of node. A function reads the table that the schema gives its kind.
+#pragma once
+
+#include "runtime/backends/xnnpack/values.h"
+
+namespace pterun::xnnpack {
+
+// One node, and what its translation works on.
+struct Node {
+  const xnn::XNode& stored;
+  Values& values;
+  Builder& graph;
+
+  template <typename Table>
+  const Table& table() const {
+    return *static_cast<const Table*>(stored.xnode_union());
+  }
+
+  // The bounds of its result, where they are finite.
+  std::optional<double> min() const;
+  std::optional<double> max() const;
+  // Clamps a float32 result to those bounds and writes it.
+  void Finish(uint32_t output, const Operand& result) const;
+};
+
+// For flags that change what a node computes, and that no exporter sets.
+inline void RefuseFlags(uint32_t flags, uint32_t refused) {
+  if (flags & refused) Unsupported("the flag ", flags & refused);
+}
+
+// elementwise.cc
+void Unary(const Node& node, const char* name, Arguments others = {});
+void Binary(const Node& node, const char* name, Arguments others = {});
+void Clamp(const Node& node);
+void Convert(const Node& node);
+void Elu(const Node& node);
+void Hardswish(const Node& node);
+void LeakyRelu(const Node& node);
+void Prelu(const Node& node);
+void Softmax(const Node& node);
+
+// movement.cc
+void Concatenate(const Node& node, int count);
+void Copy(const Node& node);
+void Pad(const Node& node);
+void Reshape(const Node& node);
+void Slice(const Node& node);
+void Transpose(const Node& node);
+
+// images.cc
+void ArgMaxPool(const Node& node);
+void AveragePool(const Node& node);
+void Convolution(const Node& node, bool is_depthwise);
+void GlobalAveragePool(const Node& node);
+void MaxPool(const Node& node);
+void ResizeBilinear(const Node& node);
+void TransposedConvolution(const Node& node);
+
+// products.cc
+void Attention(const Node& node);
+void BatchProduct(const Node& node);
+void FullyConnected(const Node& node);
+// The float32 vector that a bias id names, if any.
+std::optional<Term> ReadBias(const Node& node, uint32_t id);
+
+}  // namespace pterun::xnnpack

@@ -1,0 +1,82 @@
+#pragma once
+
+#include <map>
+
+#include "runtime/backends/xnnpack/builder.h"
+
+namespace pterun::xnnpack {
+
+// The id that stands for no value.
+inline constexpr uint32_t kNoValue = UINT32_MAX;
+
+// The blob's values, by id, and the tensors of the graph that hold them.
+//
+// Arithmetic is in float32 whatever a value's datatype: Read() widens or dequantizes, and Write()
+// quantizes. Half precision is rounded only where the blob converts to it or returns it.
+//
+// Like XNNPACK, the translation works out shapes from the delegate's inputs. It trusts the sizes
+// that the blob states only for constants.
+class Values {
+ public:
+  Values(const Blob& blob, std::span<const pterun_value_id> arguments, Builder& graph);
+
+  Operand Read(uint32_t id);
+  void Write(uint32_t id, const Operand& real);
+
+  // The elements as they are kept: integers for static quantization, and for dynamic quantization
+  // the floats before they are rounded.
+  Operand Stored(uint32_t id);
+  void Store(uint32_t id, const Operand& stored);
+  // Whether one value's stored elements mean the same in the other.
+  bool AreStoredAlike(uint32_t a, uint32_t b);
+
+  DType StoredDType(uint32_t id);
+  int StatedRank(uint32_t id);
+  // How many of its last axes share a scale, if it is quantized dynamically. Otherwise 0.
+  int RoundedAxes(uint32_t id);
+
+  // The inputs of pterun::quantized_linear that stand for a weight.
+  struct PackedWeight {
+    Term weight;
+    Term scales;
+    Dims layout;
+  };
+  // Null unless it has symmetric int8 or int4 rows. It is [N, K], or [K, N] if transposed.
+  const PackedWeight* Packed(uint32_t id, bool is_transposed);
+
+  // Defines the delegate's outputs.
+  void Export();
+
+ private:
+  struct Entry {
+    const xnn::XNNTensorValue* tensor;
+    // At most one of these is set.
+    const xnn::PerTensorQuant* per_tensor = nullptr;
+    const xnn::PerChannelQuant* per_channel = nullptr;
+    const xnn::PerChannelGroupQuant* per_block = nullptr;
+    int rounded_axes = 0;
+
+    // A value costs little until a node uses it.
+    std::unique_ptr<Operand> stored{};
+    std::unique_ptr<Operand> real{};
+    std::unique_ptr<PackedWeight> packed[2]{};
+
+    bool is_plain() const { return !per_tensor && !per_channel && !per_block && !rounded_axes; }
+  };
+
+  static Entry ReadEntry(const xnn::XValue& value);
+  Entry& At(uint32_t id);
+  Operand External(const Entry& entry);
+  Term Constant(const Entry& entry);
+  Term ChannelScales(const Entry& entry, int64_t channels);
+  Term BlockScales(const Entry& entry, int64_t channels, int64_t depth);
+  Operand Dequantize(const Entry& entry, const Operand& stored);
+  Term RoundDynamically(const Term& real, int axes);
+
+  const Blob& blob_;
+  std::span<const pterun_value_id> arguments_;
+  Builder& graph_;
+  std::map<uint32_t, Entry> entries_;
+};
+
+}  // namespace pterun::xnnpack
