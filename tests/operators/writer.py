@@ -21,6 +21,14 @@ def table(kind, **fields):
     return made
 
 
+class _AligningBuilder(flatbuffers.Builder):
+    """The schema asks for 16-byte alignment of constants, which the Python bindings ignore."""
+
+    def CreateNumpyVector(self, array):
+        self.Prep(16, array.nbytes)
+        return super().CreateNumpyVector(array)
+
+
 class Writer:
     """One method, "forward". Values are named by their index."""
 
@@ -97,6 +105,6 @@ class Writer:
             program.constantBuffer = None
             program.constantSegment = table("SubsegmentOffsets", offsets=[0])
             program.segments = [table("DataSegment")]
-        builder = flatbuffers.Builder()
+        builder = _AligningBuilder()
         builder.Finish(program.Pack(builder), b"ET12")
         return bytes(builder.Output())
