@@ -5,15 +5,19 @@ load("//runtime:libraries.bzl", "pterun_cc_library", "pterun_shared_library")
 
 # One for each file in operators/.
 FAMILIES = [
+    "attention",
     "binary",
     "convolution",
     "copy",
+    "experts",
     "factory",
     "indexing",
+    "llm",
     "matmul",
     "normalization",
     "pooling",
     "quantization",
+    "quantized_layers",
     "quantized_linear",
     "reduction",
     "symbolic",

@@ -35,11 +35,17 @@ def run(name, arguments, like, mutates=()):
     return tree_unflatten(outputs, tree_structure(like))
 
 
-def in_float32(arguments):
-    """For kernels that upstream rounds to half precision at every step, and pterun only once."""
-    return tree_map_only(
-        torch.Tensor, lambda t: t.float() if t.dtype in _TOLERANCES else t, arguments
-    )
+def run_in_float32(name, arguments, like, mutates=()):
+    """For kernels in which upstream rounds to half precision at each step, and pterun only once."""
+
+    def widen(tensor):
+        return tensor.float() if tensor.dtype in _TOLERANCES else tensor
+
+    wide, wide_like = tree_map_only(torch.Tensor, widen, (arguments, like))
+    result = run(name, wide, wide_like, mutates)
+    for position in mutates:
+        arguments[position].copy_(wide[position])
+    return result.to(like.dtype)
 
 
 def check(arguments, outputs, expected):
@@ -49,7 +55,7 @@ def check(arguments, outputs, expected):
         torch.testing.assert_close(actual, wanted, rtol=tolerance, atol=tolerance, equal_nan=True)
 
 
-def samples(name, made, like, **options):
+def samples(name, made, like, run=run, **options):
     """{name: Samples}, where like(*arguments) gives the shapes and dtypes of the results."""
 
     def reference(*arguments):

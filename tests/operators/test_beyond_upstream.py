@@ -1,0 +1,142 @@
+"""Calls of the quantized and LLM operators on which upstream aborts, or has no defined answer."""
+
+import math
+
+import pytest
+import single_call
+import torch
+from families import experts
+from writer import Writer
+
+import pterun
+
+INT8 = (-128, 127, torch.int8)
+QUANTIZE = "quantized_decomposed::quantize_per_tensor.out"
+ATTEND = "llama::custom_sdpa.out"
+
+
+def run(name, arguments, like):
+    return single_call.run(name, arguments, like)[0]
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float64])
+@pytest.mark.parametrize("target", [torch.int8, torch.int32])
+def test_quantizing_saturates(dtype, target):
+    low, high = torch.iinfo(target).min, torch.iinfo(target).max
+    values = torch.tensor([math.inf, 1e30, -1e30, -math.inf, math.nan, 1.25] * 9, dtype=dtype)
+    result = run(QUANTIZE, (values, 0.5, 3, low, high, target), values.to(target))
+    assert result.tolist() == [high, high, low, low, low, 5] * 9
+
+
+def test_choosing_parameters_passes_over_nan():
+    values = torch.zeros(100_000)
+    values[[0, 40_000, -1]] = torch.tensor([math.nan, -55.0, 200.0])
+    like = torch.empty(1, dtype=torch.float64), torch.empty(1, dtype=torch.int64)
+    name = "quantized_decomposed::choose_qparams.Tensor_out"
+    chosen = single_call.run(name, (values, 0, 255, 1e-7, torch.uint8), like)
+    assert [parameter.item() for parameter in chosen] == [1.0, 55]
+
+
+def test_empty_operands():
+    weight, scales = torch.ones(3, 0, dtype=torch.int8), torch.ones(3)
+    arguments = torch.ones(2, 0), weight, scales, None, None
+    result = run("quantized_decomposed::mixed_linear.out", arguments, torch.ones(2, 3))
+    assert torch.equal(result, torch.zeros(2, 3))
+    query, cache = torch.ones(1, 0, 2, 4), torch.ones(1, 5, 2, 4)
+    assert run(ATTEND, (query, cache, cache, 5, None, 0.0, True, None), query).shape == query.shape
+
+
+def test_attention_does_not_read_what_the_mask_hides_at_the_end():
+    query, cache = torch.randn(1, 2, 1, 8), torch.ones(1, 300, 1, 8)
+    mask = torch.zeros(2, 300)
+    cache[:, 140:], mask[:, 140:] = math.nan, -math.inf
+    result = run(ATTEND, (query, cache, cache, 0, mask, 0.0, False, None), query)
+    torch.testing.assert_close(result, torch.ones_like(query))
+
+
+def test_the_thread_count_changes_no_bit_of_attention():
+    query, cache = torch.randn(2, 100, 4, 16), torch.randn(2, 200, 2, 16)
+    file, inputs = single_call.write(
+        ATTEND, (query, cache, cache, 100, None, 0.0, True, None), query
+    )
+    threads, results = pterun.get_num_threads(), []
+    try:
+        # It is loaded with the fewest threads, so its scratch memory must not depend on them.
+        pterun.set_num_threads(1)
+        method = pterun.load(file).load_method("forward")
+        for count in (1, 7):
+            pterun.set_num_threads(count)
+            results += method.execute(inputs)
+    finally:
+        pterun.set_num_threads(threads)
+    assert torch.equal(*results)
+
+
+def cache_writer(name):
+    """A method (entries, start, indices) -> its caches of 4 tokens, which are mutable buffers."""
+    writer = Writer()
+    entries = writer.tensor(torch.empty(1, 2, 1, 1))
+    start, indices = writer.value(0, None), writer.tensor(torch.empty(1, 2, dtype=torch.int64))
+    caches = [writer.tensor(torch.empty(1, 4, 1, 1)) for _ in range(2 if "sdpa" in name else 1)]
+    if "sdpa" in name:
+        options = [writer.value(option, None) for option in (2, None, 0.0, True, None)]
+        arguments, result = [*[entries] * 3, *caches, start, *options], torch.empty(1, 2, 1, 1)
+    else:
+        arguments, result = (
+            [entries, *caches, start, *[indices] * ("indices" in name)],
+            torch.ones(1),
+        )
+    writer.call(f"llama::{name}.out", arguments + [writer.tensor(result)] * 2)
+    writer.plan.inputs, writer.plan.outputs = [entries, start, indices], caches
+    method = pterun.load(writer.finish()).load_method("forward")
+    return lambda value, start: method.execute(
+        [torch.full((1, 2, 1, 1), value), start, torch.tensor([[start, start + 1]])]
+    )
+
+
+@pytest.mark.parametrize(
+    "name", ["update_cache", "update_cache_with_indices", "sdpa_with_kv_cache"]
+)
+def test_a_position_outside_the_cache_changes_nothing(name):
+    write = cache_writer(name)
+    write(1.0, 2)
+    for start in (3, 4, -1, 2**63 - 2):
+        with pytest.raises(pterun.Error, match=r"at position .* does not fit a cache of length 4"):
+            write(7.0, start)
+    for cache in write(2.0, 0):
+        assert cache.flatten().tolist() == [2, 2, 1, 1]
+
+
+def wrong_calls():
+    x, table, rows = torch.ones(2, 3), torch.ones(2, 3, dtype=torch.int8), torch.tensor([0, 2])
+    yield QUANTIZE, (x, 1.0, 0, 0, 255, torch.int8), table, "0 to 255 is not within -128 to 127"
+    name = "quantized_decomposed::quantize_per_channel.out"
+    yield name, (x, torch.ones(2), rows, 1, *INT8), table, "needs 3 scales, but the call has 2"
+    name = "quantized_decomposed::embedding_byte.out"
+    yield name, (table, torch.ones(2), None, -128, 127, rows), x, "index 2 is out of range for 2"
+    yield "llama::fast_hadamard_transform.out", (x,), x, "has length 3, but must have 2"
+
+    query, cache = torch.ones(1, 2, 3, 4), torch.ones(1, 5, 3, 4)
+    for arguments, message in [
+        ((cache, cache, 4, None, 0.0, True), "at position 4 does not fit a cache of length 5"),
+        ((cache[:, :, :2], cache[:, :, :2], 0, None, 0.0, True), "3 query heads cannot share 2"),
+        ((cache, cache, 0, torch.ones(2, 5), 0.0, True), "both a mask and is_causal"),
+        ((cache, cache, 0, torch.ones(2, 4), 0.0, False), r"must have shape \[2, 5\]"),
+    ]:
+        yield ATTEND, (query, *arguments, None), query, message
+
+    x, up, down = torch.ones(1, 16), *(experts.packed(1, n, 16, 16, 4) for n in (32, 16))
+    other_packing = up.clone()
+    other_packing[0, 4] = 3
+    for wrong, message in [
+        (up[:, :-1], "the packed weights are"),
+        (other_packing, "not supported"),
+    ]:
+        arguments = x, x, torch.ones(0), wrong, down, 1, 1, 16, 16, 16, 4, "softmax", 1.0
+        yield "llama::quantized_moe_ffn.out", arguments, x, message
+
+
+@pytest.mark.parametrize(("name", "arguments", "like", "message"), list(wrong_calls()))
+def test_a_wrong_call_is_explained(name, arguments, like, message):
+    with pytest.raises(pterun.Error, match=message):
+        run(name, arguments, like)
