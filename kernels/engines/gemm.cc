@@ -31,47 +31,64 @@ struct Block {
 class PixelCursor {
  public:
   PixelCursor(const Gemm& gemm, const float* a, int64_t row)
-      : y_axis_(gemm.window->y),
-        x_axis_(gemm.window->x),
-        pixel_stride_(gemm.a_stride),
-        image_(a + row / (y_axis_.output * x_axis_.output) * ImageFloats()),
-        y_(row / x_axis_.output % y_axis_.output),
-        x_(row % x_axis_.output) {}
+      : window_(*gemm.window), pixel_stride_(gemm.a_stride) {
+    x_ = row % window_.x.output, row /= window_.x.output;
+    y_ = row % window_.y.output, row /= window_.y.output;
+    z_ = row % window_.z.output, row /= window_.z.output;
+    image_ = a + row * ImageFloats();
+  }
 
   // Whether the next `rows` pixels are on one line and none of their taps is beside the image.
   bool StaysInside(int64_t rows) const {
-    return x_ + rows <= x_axis_.output && x_axis_.Start(x_) >= 0 &&
-           x_axis_.Start(x_ + rows - 1) + (x_axis_.taps - 1) * x_axis_.dilation < x_axis_.input;
+    const WindowAxis& x = window_.x;
+    return x_ + rows <= x.output && x.Start(x_) >= 0 &&
+           x.Start(x_ + rows - 1) + (x.taps - 1) * x.dilation < x.input;
   }
 
   // Writes this pixel's `count` addresses, kMaxTileRows apart, and moves to the next pixel. Each
   // line of the window gives `per_line` of them, and the first is number `first` in that order.
   void Gather(const float** addresses, int64_t first, int64_t count, int64_t per_line) {
-    int64_t column = first ? first % per_line : 0;
-    int64_t y = y_axis_.Start(y_) + (first ? first / per_line * y_axis_.dilation : 0);
-    const int64_t left = x_axis_.Start(x_);
-    for (int64_t tap = 0; tap < count; ++tap) {
-      const int64_t x = left + column * x_axis_.dilation;
-      const bool inside =
-          uint64_t(y) < uint64_t(y_axis_.input) && uint64_t(x) < uint64_t(x_axis_.input);
-      addresses[tap * kMaxTileRows] =
-          inside ? image_ + (y * x_axis_.input + x) * pixel_stride_ : kZeros;
-      if (++column == per_line) column = 0, y += y_axis_.dilation;
+    int64_t column = 0, row = 0, plane = 0;
+    if (first) {
+      column = first % per_line;
+      row = first / per_line % window_.y.taps;
+      plane = first / per_line / window_.y.taps;
     }
-    if (++x_ < x_axis_.output) return;
-    x_ = 0;
-    if (++y_ < y_axis_.output) return;
-    y_ = 0;
-    image_ += ImageFloats();
+    const int64_t left = window_.x.Start(x_);
+    for (int64_t tap = 0; tap < count; column = 0) {
+      const int64_t y = window_.y.Start(y_) + row * window_.y.dilation;
+      const int64_t z = window_.z.Start(z_) + plane * window_.z.dilation;
+      const bool has_line =
+          uint64_t(y) < uint64_t(window_.y.input) && uint64_t(z) < uint64_t(window_.z.input);
+      const uint64_t width = has_line ? window_.x.input : 0;
+      const int64_t line = (z * window_.y.input + y) * window_.x.input;
+      for (; column < per_line && tap < count; ++column, ++tap) {
+        const int64_t x = left + column * window_.x.dilation;
+        addresses[tap * kMaxTileRows] =
+            uint64_t(x) < width ? image_ + (line + x) * pixel_stride_ : kZeros;
+      }
+      if (++row == window_.y.taps) row = 0, ++plane;
+    }
+    Advance();
   }
 
  private:
-  int64_t ImageFloats() const { return y_axis_.input * x_axis_.input * pixel_stride_; }
+  int64_t ImageFloats() const { return window_.input_pixels() * pixel_stride_; }
 
-  const WindowAxis y_axis_;
-  const WindowAxis x_axis_;
+  void Advance() {
+    if (++x_ < window_.x.output) return;
+    x_ = 0;
+    if (++y_ < window_.y.output) return;
+    y_ = 0;
+    if (++z_ < window_.z.output) return;
+    z_ = 0;
+    image_ += ImageFloats();
+  }
+
+  const Window window_;
   const int64_t pixel_stride_;
   const float* image_;
+  int64_t z_;
   int64_t y_;
   int64_t x_;
 };
@@ -161,7 +178,7 @@ class Task {
     // first layers, whose taps are only three channels deep.
     if (block.taps == layout_.taps && block.depth == gemm_.a_stride && x.dilation == 1 &&
         cursor.StaysInside(rows)) {
-      tile.taps = gemm_.window->y.taps;
+      tile.taps = gemm_.window->z.taps * gemm_.window->y.taps;
       tile.depth *= x.taps;
       per_line = 1;
     }

@@ -2,7 +2,7 @@
 
 namespace pterun {
 
-void WindowAxis::Resolve(bool ceil_mode) {
+void WindowAxis::CheckParameters() const {
   const auto within = [](int64_t value, int64_t least) {
     return value >= least && value <= INT32_MAX;
   };
@@ -10,6 +10,10 @@ void WindowAxis::Resolve(bool ceil_mode) {
     Fail("a window cannot have size ", taps, ", stride ", stride, ", padding ", padding,
          " and dilation ", dilation);
   }
+}
+
+void WindowAxis::Resolve(bool ceil_mode) {
+  CheckParameters();
   const int64_t span = (taps - 1) * dilation + 1;
   const int64_t room = input + 2 * padding - span + (ceil_mode ? stride - 1 : 0);
   if (room < 0) {
@@ -18,6 +22,20 @@ void WindowAxis::Resolve(bool ceil_mode) {
   }
   output = room / stride + 1;
   if (ceil_mode && Start(output - 1) >= input) --output;
+}
+
+void WindowAxis::ResolveTransposed(int64_t output_padding) {
+  CheckParameters();
+  if (output_padding < 0 || output_padding >= std::max(stride, dilation)) {
+    Fail("output padding ", output_padding, " is not below stride ", stride, " or dilation ",
+         dilation);
+  }
+  const int64_t span = (taps - 1) * dilation + 1;
+  input = CheckedProduct(Dims{output, stride}) - stride + span + output_padding - 2 * padding;
+  if (output < 1 || input < 1) {
+    Fail("padding ", padding, " leaves nothing of an axis of ", output,
+         " under a window that spans ", span, " with stride ", stride);
+  }
 }
 
 int64_t PerAxis(const Argument& list, int index, int count) {

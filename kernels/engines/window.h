@@ -15,6 +15,8 @@ struct WindowAxis {
 
   // Checks the five above `output` and computes it.
   void Resolve(bool ceil_mode = false);
+  // For a transposed convolution, which goes from `output` to `input`: computes `input`.
+  void ResolveTransposed(int64_t output_padding);
 
   // Where tap 0 of an output position lies. It may be in the padding.
   int64_t Start(int64_t position) const { return position * stride - padding; }
@@ -33,12 +35,26 @@ struct WindowAxis {
     return first < end ? TapRange{first, end - first} : TapRange{0, 0};
   }
 
-  bool IsIdentity() const { return taps == 1 && stride == 1 && padding == 0; }
+  bool IsIdentity() const { return taps == 1 && stride == 1 && padding == 0 && output == input; }
+
+ private:
+  void CheckParameters() const;
 };
 
+// A window with fewer than three axes leaves the first ones as they are.
 struct Window {
+  WindowAxis z;
   WindowAxis y;
   WindowAxis x;
+
+  // Axis `index` of a window that has `count`.
+  WindowAxis& Axis(int index, int count) {
+    return index == count - 1 ? x : index == count - 2 ? y : z;
+  }
+  int64_t input_pixels() const { return z.input * y.input * x.input; }
+  int64_t output_pixels() const { return z.output * y.output * x.output; }
+  int64_t taps() const { return z.taps * y.taps * x.taps; }
+  bool IsIdentity() const { return z.IsIdentity() && y.IsIdentity() && x.IsIdentity(); }
 };
 
 // Item `index` of a list with one item for each of `count` axes, or one for all of them.

@@ -1,213 +1,172 @@
-// One- and two-dimensional convolution in float32. Results are channels-last, so a stack of
-// convolutions changes layout once, at its start.
+// Convolution and its gradients. Results are channels-last, so a stack of convolutions changes
+// layout once, at its start.
+
+#include <numeric>
 
 #include "kernels/core/operator.h"
 #include "kernels/core/shapes.h"
-#include "kernels/engines/gemm.h"
+#include "kernels/engines/convolver.h"
 #include "runtime/support/fused_operators.h"
 #include "runtime/support/parallel.h"
 
 namespace pterun {
 namespace {
 
-// A weight of shape [outputs, inputs per group, (height,) width], and how it is packed.
-class Filter {
- public:
-  Filter(const Dims& sizes, int64_t groups) : sizes(sizes), groups(groups) {
-    if (sizes.size() == 5) Unsupported("three-dimensional convolution");
-    if (sizes.size() < 3 || sizes.size() > 4 || CheckedProduct(sizes) == 0 || groups < 1 ||
-        sizes[0] % groups != 0) {
-      Fail("a weight of shape ", sizes, " cannot be a filter in ", groups, " groups");
-    }
-  }
+// The shapes in a convolution.
+struct Geometry {
+  // These arguments follow one another, from `first`.
+  enum { kStride, kPadding, kDilation, kTransposed, kOutputPadding, kGroups };
 
-  const Dims sizes;
-  const int64_t groups;
-
-  int64_t outputs() const { return sizes[0]; }
-  int64_t depth() const { return sizes[1]; }
-  int64_t taps() const { return Product(DimSpan(sizes).subspan(2)); }
-  // With one channel a group, vectors go across the groups and the weights are [taps, channels].
-  bool is_depthwise() const { return groups > 1 && groups == outputs() && depth() == 1; }
-  PackedLayout layout() const { return {groups, taps(), depth(), outputs() / groups}; }
-  int64_t packed_floats() const { return is_depthwise() ? Product(sizes) : layout().floats(); }
-
-  // The weight is row-major.
-  void Pack(float* packed, const float* weight) const {
-    const int64_t count = taps(), per_output = depth() * count;
-    if (!is_depthwise()) {
-      return layout().Pack(packed, {weight, outputs() / groups * per_output, 1, count, per_output});
-    }
-    for (int64_t channel = 0; channel < groups; ++channel) {
-      for (int64_t tap = 0; tap < count; ++tap) packed[tap * groups + channel] = *weight++;
-    }
-  }
-};
-
-// The call's input 0 is the images. Stride, padding and dilation are three inputs in a row.
-class Convolution {
- public:
-  Convolution(Call call, const Filter& filter, size_t stride)
-      : filter(filter), call_(call), input_(call[0].float32_tensor()) {
-    const int axes = filter.sizes.size() - 2;
-    if (input_.rank != axes + 2 || input_.sizes[1] != filter.depth() * filter.groups) {
-      Fail("shape ", Sizes(input_), " does not fit a weight of shape ", filter.sizes, " in ",
+  Geometry(const Call& call, const Tensor& input, const Dims& weight_sizes, size_t first)
+      : filter(weight_sizes, call[first + kGroups].integer(), call[first + kTransposed].boolean()),
+        output_sizes(Sizes(input)),
+        order(ChannelsLast(input.rank)) {
+    const int axes = filter.axes();
+    if (input.rank != axes + 2 || input.sizes[1] != filter.inputs()) {
+      Fail("shape ", Sizes(input), " does not fit a weight of shape ", filter.sizes, " in ",
            filter.groups, " groups");
     }
+    output_sizes[1] = filter.inputs() == 0 ? 0 : filter.outputs();  // As PyTorch has it.
     for (int i = 0; i < axes; ++i) {
-      WindowAxis& axis = i == axes - 1 ? window_.x : window_.y;
-      axis = {.input = input_.sizes[2 + i],
+      WindowAxis& axis = window.Axis(i, axes);
+      axis = {.input = input.sizes[2 + i],
               .taps = filter.sizes[2 + i],
-              .stride = PerAxis(call[stride], i, axes),
-              .padding = PerAxis(call[stride + 1], i, axes),
-              .dilation = PerAxis(call[stride + 2], i, axes)};
-      axis.Resolve();
+              .stride = PerAxis(call[first + kStride], i, axes),
+              .padding = PerAxis(call[first + kPadding], i, axes),
+              .dilation = PerAxis(call[first + kDilation], i, axes),
+              .output = input.sizes[2 + i]};
+      filter.is_transposed ? axis.ResolveTransposed(PerAxis(call[first + kOutputPadding], i, axes))
+                           : axis.Resolve();
+      output_sizes[2 + i] = filter.is_transposed ? axis.input : axis.output;
     }
   }
 
   const Filter filter;
+  Window window;
+  Dims output_sizes;
+  const Dims order;
+};
 
-  Dims order() const { return ChannelsLast(input_.rank); }
+// (input, weight, bias?, geometry...). Packs the weight on each call.
+void Convolution(Workspace& space) {
+  const Call& call = space.call;
+  const Tensor &input = call[0].tensor(), &weight = call[1].tensor();
+  RequireSameDType(input, weight);
+  const DType working = RealWorkingType(input);
+  const Geometry geometry(call, input, Sizes(weight), 3);
+  const void* bias = space.ReadOptional(call[2], working, {geometry.filter.outputs()}, "the bias");
+  Convolver{geometry.filter, geometry.window, space.Read(input, working, geometry.order),
+            space.Write(input.dtype, working, geometry.output_sizes, geometry.order)}
+      .Run(space, weight, bias);
+}
 
-  void Infer() const {
-    Dims sizes{input_.sizes[0], filter.outputs(), window_.y.output, window_.x.output};
-    if (input_.rank == 3) sizes.erase(2);
-    call_.RequireLayout(0, order());
-    call_.SetOutput(PTERUN_FLOAT32, sizes, order());
+void PackConvolution(Workspace& space) {
+  const Tensor& weight = RequirePackable(space.call[0].tensor());
+  const Filter filter(Sizes(weight), space.call[1].integer(), space.call[2].boolean());
+  const Tensor packed = space.Write(PTERUN_FLOAT32, PTERUN_FLOAT32, Dims{filter.packed_floats()});
+  filter.Pack(space, Data<float>(packed), weight);
+}
+
+void FusedConvolution(Workspace& space) {
+  const Tensor& input = space.call[fused::kInput].tensor();
+  const Geometry geometry(space.call, input, space.call[fused::kWeightSizes].dims(),
+                          fused::kStride);
+  const Filter& filter = geometry.filter;
+  const FusedProduct result(space, filter.packed_floats(), filter.outputs(), geometry.output_sizes,
+                            geometry.order);
+  Convolver{filter, geometry.window, space.Read(input, PTERUN_FLOAT32, geometry.order),
+            result.product}
+      .RunPacked(space, result.packed, result.epilogue);
+  if (!space.is_planning()) result.Finish();
+}
+
+Tensor SwapFirstAxes(Tensor tensor) {
+  std::swap(tensor.sizes[0], tensor.sizes[1]);
+  std::swap(tensor.strides[0], tensor.strides[1]);
+  return tensor;
+}
+
+// The weight's gradient is a convolution too: of the images under the window, by those that it
+// gives, with batch and channels exchanged and stride and dilation exchanged.
+void WeightGradient(Workspace& space, const Geometry& geometry, const Tensor& under,
+                    const Tensor& given) {
+  const Filter& filter = geometry.filter;
+  const DType working = WorkingType(under.dtype);
+  Dims order = geometry.order;
+  std::swap(order[0], order[order.size() - 1]);
+  const Tensor gradient = space.Write(under.dtype, working, filter.sizes, order, 1);
+  if (Numel(under) == 0 || Numel(given) == 0) {
+    if (!space.is_planning()) FillWithZeros(gradient);
+    return;
   }
 
-  void Run(const float* packed, const Epilogue& epilogue) const {
-    if (filter.is_depthwise()) return RunDepthwise(packed, epilogue);
-    const bool is_pointwise = window_.y.IsIdentity() && window_.x.IsIdentity();
-    Multiply({.layout = filter.layout(),
-              .b = packed,
-              .rows = input_.sizes[0] * window_.y.output * window_.x.output,
-              .a = Data<float>(input_),
-              .a_stride = input_.sizes[1],
-              .a_batch_stride = filter.depth(),
-              .window = is_pointwise ? nullptr : &window_,
-              .c = Data<float>(call_.output()),
-              .c_stride = filter.outputs(),
-              .c_batch_stride = filter.outputs() / filter.groups,
-              .epilogue = epilogue});
-  }
+  // [batch, groups, channels of a group, ...] is copied to [channels, ..., groups, batch].
+  Dims sizes = Sizes(under), strides = Strides(under), copy_order = Dims::Iota(under.rank + 1);
+  sizes[1] = filter.sizes[1];
+  sizes.insert(1, filter.groups);
+  strides.insert(1, strides[1] * filter.sizes[1]);
+  std::swap(copy_order[0], copy_order[1]);
+  std::rotate(copy_order.begin(), copy_order.begin() + 2, copy_order.end());
+  const Tensor copy =
+      space.Read(StridedTensor(under.data, under.dtype, sizes, strides), working, copy_order);
+  sizes = Sizes(under);
+  sizes[0] = filter.sizes[1];
+  sizes[1] = filter.groups * under.sizes[0];
 
- private:
-  void RunDepthwise(const float* packed, const Epilogue& epilogue) const {
-    const int64_t line_floats = window_.x.output * filter.groups;
-    ParallelRanges(input_.sizes[0] * window_.y.output, line_floats,
-                   [&](int64_t begin, int64_t end) {
-                     for (int64_t line = begin; line < end; ++line)
-                       RunDepthwiseLine(line, packed, epilogue);
-                   });
+  Window window = geometry.window;
+  for (WindowAxis* axis : {&window.z, &window.y, &window.x}) {
+    std::swap(axis->taps, axis->output);
+    std::swap(axis->stride, axis->dilation);
   }
+  const Tensor weight = SwapFirstAxes(given);
+  Convolver{Filter(Sizes(weight), filter.groups, false), window,
+            DenseTensor(copy.data, working, sizes, geometry.order), SwapFirstAxes(gradient)}
+      .Run(space, weight, nullptr);
+}
 
-  // Cuts a line of output into runs of pixels that have the same taps inside the image.
-  void RunDepthwiseLine(int64_t line, const float* packed, const Epilogue& epilogue) const {
-    const WindowAxis &y = window_.y, &x = window_.x;
-    const int64_t channels = filter.groups;
-    const auto rows = y.Inside(line % y.output);
-    const int64_t top =
-        line / y.output * y.input + y.Start(line % y.output) + rows.first * y.dilation;
-    float* const output = Data<float>(call_.output());
-    for (int64_t first = 0, end; first < x.output; first = end) {
-      const auto columns = x.Inside(first);
-      for (end = first + 1; end < x.output && x.Inside(end) == columns;) ++end;
-      const bool has_taps = rows.count > 0 && columns.count > 0;
-      const int64_t corner =
-          has_taps ? top * x.input + x.Start(first) + columns.first * x.dilation : 0;
-      const int64_t at = (line * x.output + first) * channels;
-      simd::Active().depthwise(
-          {.input = Data<float>(input_) + corner * channels,
-           .weights = packed + (rows.first * x.taps + columns.first) * channels,
-           .channels = channels,
-           .pixels = end - first,
-           .pixel_stride = x.stride * channels,
-           .tap_rows = has_taps ? rows.count : 0,
-           .tap_columns = columns.count,
-           .tap_row_stride = y.dilation * x.input * channels,
-           .tap_column_stride = x.dilation * channels,
-           .weight_row_stride = x.taps * channels,
-           .output = output + at,
-           .bias = epilogue.bias,
-           .residual = epilogue.residual ? epilogue.residual + at : nullptr,
-           .min = epilogue.min,
-           .max = epilogue.max});
-      if (epilogue.activation)
-        epilogue.activation(output + at, output + at, (end - first) * channels);
+void BiasGradient(Workspace& space, const Tensor& output_gradient, int64_t channels) {
+  const double* rows = Data<double>(space.Read(SwapFirstAxes(output_gradient), PTERUN_FLOAT64));
+  double* sums =
+      Data<double>(space.Write(output_gradient.dtype, PTERUN_FLOAT64, Dims{channels}, {}, 2));
+  if (space.is_planning() || channels == 0) return;
+  const int64_t length = Numel(output_gradient) / channels;
+  ParallelRanges(channels, length, [&](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) {
+      sums[i] = std::accumulate(rows + i * length, rows + (i + 1) * length, 0.0);
     }
+  });
+}
+
+// (output's gradient, input, weight, bias sizes?, geometry..., which are wanted) -> the gradients
+// of (input, weight, bias), with none for those that are not wanted
+void ConvolutionBackward(Workspace& space) {
+  const Call& call = space.call;
+  const Tensor &gradient = call[0].tensor(), &input = call[1].tensor(), &weight = call[2].tensor();
+  RequireSameDType(input, gradient);
+  RequireSameDType(input, weight);
+  const DType working = FloatWorkingType(input);
+  const Geometry geometry(call, input, Sizes(weight), 4);
+  const Filter& filter = geometry.filter;
+  RequireShape(gradient, geometry.output_sizes, "the gradient");
+  const Argument wanted = call[10];
+  if (wanted[0].boolean()) {
+    Convolver{Filter(filter.sizes, filter.groups, !filter.is_transposed), geometry.window,
+              space.Read(gradient, working, geometry.order),
+              space.Write(input.dtype, working, Sizes(input), geometry.order)}
+        .Run(space, weight, nullptr);
   }
-
-  Call call_;
-  const Tensor& input_;
-  Window window_;
-};
-
-// Packs the weight on each call.
-struct AtenConvolution {
-  enum {
-    kInput,
-    kWeight,
-    kBias,
-    kStride,
-    kPadding,
-    kDilation,
-    kTransposed,
-    kOutputPadding,
-    kGroups
-  };
-
-  static Filter ReadFilter(const Call& call) {
-    if (call[kTransposed].boolean()) Unsupported("transposed convolution");
-    return {Sizes(call[kWeight].float32_tensor()), call[kGroups].integer()};
+  if (wanted[1].boolean()) {
+    filter.is_transposed ? WeightGradient(space, geometry, gradient, input)
+                         : WeightGradient(space, geometry, input, gradient);
   }
-
-  Call call;
-  const Convolution convolution{call, ReadFilter(call), kStride};
-
-  void Infer() const {
-    convolution.Infer();
-    call.RequireLayout(kWeight);
-    RequireFloatVector(call, kBias, convolution.filter.outputs(), "the bias");
-    call.ReserveScratch(convolution.filter.packed_floats() * sizeof(float));
-  }
-
-  void Run() const {
-    convolution.filter.Pack(call.scratch<float>(), Data<float>(call[kWeight].tensor()));
-    convolution.Run(call.scratch<float>(), {.bias = OptionalFloats(call[kBias])});
-  }
-};
-
-struct PackConvolution {
-  Call call;
-  const Filter filter{Sizes(call[0].float32_tensor()), call[1].integer()};
-
-  void Infer() const {
-    call.RequireLayout(0);
-    call.SetOutput(PTERUN_FLOAT32, Dims{filter.packed_floats()});
-  }
-  void Run() const { filter.Pack(Data<float>(call.output()), Data<float>(call[0].tensor())); }
-};
-
-struct FusedConvolution {
-  Call call;
-  const Convolution convolution{
-      call, {call[fused::kWeightSizes].dims(), call[fused::kGroups].integer()}, fused::kStride};
-
-  void Infer() const {
-    convolution.Infer();
-    RequirePacked(call, convolution.filter.packed_floats());
-    InferEpilogue(call, convolution.filter.outputs(), convolution.order());
-  }
-  void Run() const {
-    convolution.Run(Data<float>(call[fused::kPacked].tensor()), ReadEpilogue(call));
-  }
-};
+  if (wanted[2].boolean()) BiasGradient(space, gradient, filter.outputs());
+}
 
 constexpr pterun_operator kOperators[] = {
-    Declare<AtenConvolution>("aten::convolution.out", 9),
-    Declare<FusedConvolution>(fused::kConvolution, fused::kConvolutionInputs),
-    Declare<PackConvolution>(fused::kPackConvolution, 2),
+    Declare<InWorkspace<Convolution>>("aten::convolution.out", 9),
+    Declare<InWorkspace<ConvolutionBackward>>("aten::convolution_backward.out", 11),
+    Declare<InWorkspace<FusedConvolution>>(fused::kConvolution, fused::kConvolutionInputs),
+    Declare<InWorkspace<PackConvolution>>(fused::kPackConvolution, 3),
 };
 
 }  // namespace

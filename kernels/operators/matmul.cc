@@ -1,4 +1,4 @@
-// Matrix products in float32.
+// Matrix products. Those in float32 and the half-precision dtypes run on the packed engine.
 
 #include "kernels/core/operator.h"
 #include "kernels/core/shapes.h"
@@ -9,125 +9,217 @@
 namespace pterun {
 namespace {
 
-// [M, K] as [1, M, K].
+template <typename Visit>
+void WithNumberType(DType working, const Visit& visit) {
+  working == PTERUN_COMPLEX64 ? visit(Complex{}) : WithRealType(working, visit);
+}
+
+template <typename T>
+T Times(T a, T b) {
+  return a * b;
+}
+// The standard operator calls the library to recover infinities, which BLAS does not do.
+Complex Times(Complex a, Complex b) {
+  return {a.real() * b.real() - a.imag() * b.imag(), a.real() * b.imag() + a.imag() * b.real()};
+}
+
+DType ProductWorkingType(const Tensor& left, const Tensor& right) {
+  RequireSameDType(left, right);
+  return left.dtype == PTERUN_COMPLEX64 ? left.dtype : RealWorkingType(left);
+}
+
+[[noreturn]] void RefuseShapes(DimSpan left, DimSpan right) {
+  Fail("cannot multiply shape ", left, " by shape ", right);
+}
+
+// [K] or [M, K] as [1, M, K].
 Tensor Batched(const Tensor& matrix) {
-  if (matrix.rank == 3) return matrix;
-  return StridedTensor(matrix.data, matrix.dtype, Dims{1, matrix.sizes[0], matrix.sizes[1]},
-                       Dims{0, matrix.strides[0], matrix.strides[1]});
+  return matrix.rank == 3 ? matrix
+                          : Broadcast(matrix, BroadcastShapes(Dims{1, 1, 1}, Sizes(matrix)));
+}
+
+Tensor Transposed(Tensor batch) {
+  std::swap(batch.sizes[1], batch.sizes[2]);
+  std::swap(batch.strides[1], batch.strides[2]);
+  return batch;
+}
+
+// The kernels read rows of A in place if each row is dense, however the rows lie.
+Tensor ReadRows(Workspace& space, const Tensor& a, DType working) {
+  const bool has_dense_rows = a.sizes[a.rank - 1] <= 1 || a.strides[a.rank - 1] == 1;
+  return a.dtype == working && has_dense_rows ? a : space.Read(a, working);
+}
+
+// [..., K] as [1, M, K] with dense rows.
+Tensor ReadAsMatrix(Workspace& space, const Tensor& a, DType working) {
+  if (a.rank <= 2) return ReadRows(space, Batched(a), working);
+  const Dims sizes{1, Product(Sizes(a).first(a.rank - 1)), a.sizes[a.rank - 1]};
+  return DenseTensor(space.Read(a, working).data, working, sizes);
 }
 
 PackedLayout LayoutFor(const Tensor& b) { return {b.sizes[0], 1, b.sizes[1], b.sizes[2]}; }
 
-void Pack(float* packed, const Tensor& b) {
+void Pack(Workspace& space, float* packed, Tensor b) {
+  if (b.dtype != PTERUN_FLOAT32) b = space.Read(b, PTERUN_FLOAT32, MemoryOrder(b));
+  if (space.is_planning() || Numel(b) == 0) return;
   LayoutFor(b).Pack(packed, {Data<float>(b), b.strides[0], 0, b.strides[1], b.strides[2]});
 }
 
-// The kernels read rows of A in place if each row is dense, however the rows lie.
-void RequireDenseRows(const Call& call, size_t input) {
-  const Tensor& a = call[input].tensor();
-  if (a.sizes[a.rank - 1] > 1 && a.strides[a.rank - 1] != 1) call.RequireLayout(input);
+void MultiplyPacked(const Tensor& c, const Tensor& a, const PackedLayout& layout, const float* b,
+                    const Epilogue& epilogue) {
+  Multiply({.layout = layout,
+            .b = b,
+            .rows = a.sizes[1],
+            .a = Data<float>(a),
+            .a_stride = a.strides[1],
+            .a_batch_stride = a.strides[0],
+            .c = Data<float>(c),
+            .c_stride = layout.columns,
+            .c_batch_stride = a.sizes[1] * layout.columns,
+            .epilogue = epilogue});
 }
 
-// A product whose right-hand side is packed on each call. Its operands start at input kFirst.
-template <int kRank, size_t kFirst = 0>
-struct MatrixProduct {
-  Call call;
-
-  void Infer() const {
-    const Tensor &left = call[kFirst].float32_tensor(), &right = call[kFirst + 1].float32_tensor();
-    RequireRank(left, kRank, "the left operand");
-    RequireRank(right, kRank, "the right operand");
-    const Tensor a = Batched(left), b = Batched(right);
-    if (a.sizes[0] != b.sizes[0] || a.sizes[2] != b.sizes[1]) {
-      Fail("cannot multiply shape ", Sizes(left), " by shape ", Sizes(right));
+// For the dtypes that have no tile kernel. B is row-major.
+template <typename T>
+void MultiplyPlain(const Tensor& c, const Tensor& a, const Tensor& b) {
+  constexpr int64_t kStrip = 256;
+  const int64_t rows = a.sizes[1], depth = a.sizes[2], columns = b.sizes[2];
+  const int64_t all_rows = a.sizes[0] * rows;
+  const auto multiply = [&](int64_t begin, int64_t end) {
+    for (int64_t index = begin; index < end; ++index) {
+      const int64_t row = index % all_rows, batch = row / rows, first = index / all_rows * kStrip;
+      const int64_t count = std::min(kStrip, columns - first);
+      T* __restrict sums = Data<T>(c) + row * columns + first;
+      std::fill_n(sums, count, T{});
+      for (int64_t k = 0; k < depth; ++k) {
+        const T factor = Data<T>(a)[batch * a.strides[0] + (row - batch * rows) * a.strides[1] + k];
+        const T* terms = Data<T>(b) + (batch * depth + k) * columns + first;
+        for (int64_t i = 0; i < count; ++i) sums[i] += Times(factor, terms[i]);
+      }
     }
-    Dims sizes = Sizes(left);
-    sizes[kRank - 1] = b.sizes[2];
-    call.SetOutput(PTERUN_FLOAT32, sizes);
-    RequireDenseRows(call, kFirst);
-    call.ReserveScratch(LayoutFor(b).floats() * sizeof(float));
-  }
+  };
+  ParallelRanges(all_rows * CeilDiv(columns, kStrip), depth * std::min(kStrip, columns), multiply);
+}
 
-  void Run() const {
-    const Tensor a = Batched(call[kFirst].tensor()), b = Batched(call[kFirst + 1].tensor());
-    Pack(call.scratch<float>(), b);
-    Multiply({.layout = LayoutFor(b),
-              .b = call.scratch<float>(),
-              .rows = a.sizes[1],
-              .a = Data<float>(a),
-              .a_stride = a.strides[1],
-              .a_batch_stride = a.strides[0],
-              .c = Data<float>(call.output()),
-              .c_stride = b.sizes[2],
-              .c_batch_stride = a.sizes[1] * b.sizes[2]});
+// C = A B for batches of matrices. A has dense rows, and like the row-major C is of a working type.
+void MultiplyBatches(Workspace& space, const Tensor& c, const Tensor& a, const Tensor& b) {
+  if (Numel(c) == 0) return;
+  if (c.dtype == PTERUN_FLOAT32) {
+    const PackedLayout layout = LayoutFor(b);
+    float* packed = space.Take<float>(layout.floats());
+    Pack(space, packed, b);
+    if (!space.is_planning()) MultiplyPacked(c, a, layout, packed, {});
+    return;
   }
-};
+  const Tensor dense = space.Read(b, c.dtype);
+  if (space.is_planning()) return;
+  switch (c.dtype) {
+    case PTERUN_FLOAT64: return MultiplyPlain<double>(c, a, dense);
+    case PTERUN_INT64: return MultiplyPlain<int64_t>(c, a, dense);
+    default: return MultiplyPlain<Complex>(c, a, dense);
+  }
+}
+
+// Makes the call's output the product, and returns that in its working type.
+Tensor WriteProduct(Workspace& space, const Tensor& left, const Tensor& right, int rank) {
+  const DType working = ProductWorkingType(left, right);
+  RequireRank(left, rank, "the left operand");
+  RequireRank(right, rank, "the right operand");
+  const Tensor a = Batched(left), b = Batched(right);
+  if (a.sizes[0] != b.sizes[0] || a.sizes[2] != b.sizes[1]) RefuseShapes(Sizes(left), Sizes(right));
+  Dims sizes = Sizes(left);
+  sizes[rank - 1] = b.sizes[2];
+  const Tensor c = space.Write(left.dtype, working, sizes);
+  MultiplyBatches(space, c, ReadRows(space, a, working), b);
+  return c;
+}
+
+template <int kRank>
+void MatrixProduct(Workspace& space) {
+  WriteProduct(space, space.call[0].tensor(), space.call[1].tensor(), kRank);
+}
+
+// c = alpha * c + beta * addend. The factors are tensors with no axes.
+void AddScaled(Workspace& space, const Tensor& c, const Tensor& alpha, const Tensor& addend,
+               const Tensor& beta) {
+  const Tensor terms =
+      Broadcast(addend.dtype == c.dtype ? addend : space.Read(addend, c.dtype), Sizes(c));
+  const Tensor factors[] = {space.Read(alpha, c.dtype), space.Read(beta, c.dtype)};
+  if (space.is_planning()) return;
+  const StridedLoop loop({&c, &terms});
+  WithNumberType(c.dtype, [&]<typename T>(T) {
+    loop.WalkInParallel([&](const StridedLoop::Offsets& at, int64_t length) {
+      const T own = *Data<T>(factors[0]), other = *Data<T>(factors[1]);
+      T* to = Data<T>(c) + at[0];
+      const T* from = Data<T>(terms) + at[1];
+      // A beta of zero ignores the addend, even where that is NaN.
+      for (int64_t i = 0; i < length; ++i) {
+        to[i] = Times(own, to[i]) + (other == T{} ? T{} : Times(other, from[i * loop.steps()[1]]));
+      }
+    });
+  });
+}
 
 // (addend, a, b, beta, alpha) -> beta * addend + alpha * a b
-struct AddProduct : MatrixProduct<2, 1> {
-  void Run() const {
-    const Tensor& output = call.output();
-    const Tensor addend = Broadcast(call[0].float32_tensor(), Sizes(output));
-    const float beta = float(call[3].number()), alpha = float(call[4].number());
-    MatrixProduct::Run();
-    const StridedLoop loop({&output, &addend});
-    loop.WalkInParallel([&](const StridedLoop::Offsets& at, int64_t length) {
-      float* to = Data<float>(output) + at[0];
-      const float* from = Data<float>(addend) + at[1];
-      // A beta of zero ignores the addend, even where that is NaN.
-      for (int64_t i = 0; i < length; ++i)
-        to[i] = alpha * to[i] + (beta == 0 ? 0 : beta * from[i * loop.steps()[1]]);
-    });
+void AddProduct(Workspace& space) {
+  const Call& call = space.call;
+  for (const size_t factor : {3, 4}) call[factor].number();
+  const Tensor c = WriteProduct(space, call[1].tensor(), call[2].tensor(), 2);
+  AddScaled(space, c, call[4].as_tensor(), call[0].tensor(), call[3].as_tensor());
+}
+
+// ([..., K], weight [N, K] or [K], bias?) -> [..., N] or [...]
+void Linear(Workspace& space) {
+  const Tensor &input = space.call[0].tensor(), &weight = space.call[1].tensor();
+  const DType working = ProductWorkingType(input, weight);
+  if (input.rank < 1 || weight.rank < 1 || weight.rank > 2 ||
+      Sizes(input).back() != Sizes(weight).back()) {
+    Fail("shape ", Sizes(input), " does not fit a weight of shape ", Sizes(weight));
   }
-};
-
-struct PackMatrix {
-  Call call;
-
-  void Infer() const {
-    RequireRank(call[0].float32_tensor(), 2, "the right operand");
-    call.SetOutput(PTERUN_FLOAT32, Dims{LayoutFor(Batched(call[0].tensor())).floats()});
+  Dims sizes = Sizes(input).first(input.rank - 1);
+  if (weight.rank == 2) sizes.push_back(weight.sizes[0]);
+  const Tensor c = space.Write(input.dtype, working, sizes);
+  MultiplyBatches(space, c, ReadAsMatrix(space, input, working), Transposed(Batched(weight)));
+  if (const Tensor* bias = space.call[2].optional_tensor()) {
+    int64_t value = 1;
+    const Tensor one = DenseTensor(&value, PTERUN_INT64, {});
+    AddScaled(space, c, one, *bias, one);
   }
-  void Run() const { Pack(Data<float>(call.output()), Batched(call[0].tensor())); }
-};
+}
 
-struct Linear {
-  Call call;
-  const Tensor& input = call[fused::kInput].float32_tensor();
-  const PackedLayout layout{1, 1, call[fused::kWeightSizes][0].integer(),
-                            call[fused::kWeightSizes][1].integer()};
+void PackMatrix(Workspace& space) {
+  const Tensor& weight = RequirePackable(space.call[0].tensor());
+  if (weight.rank != 3 || weight.sizes[0] == 0) RequireRank(weight, 2, "the weight");
+  Tensor b = space.call[1].boolean() ? Transposed(Batched(weight)) : Batched(weight);
+  b.sizes[0] = 1;
+  const Dims sizes{LayoutFor(b).floats()};
+  Pack(space, Data<float>(space.Write(PTERUN_FLOAT32, PTERUN_FLOAT32, sizes)), b);
+}
 
-  void Infer() const {
-    if (input.rank != 2 || input.sizes[1] != layout.depth) {
-      Fail("cannot multiply shape ", Sizes(input), " by shape ", call[fused::kWeightSizes].dims());
-    }
-    RequirePacked(call, layout.floats());
-    RequireDenseRows(call, fused::kInput);
-    const Dims sizes{input.sizes[0], layout.columns};
-    const Argument shape = call[fused::kShape];
-    call.SetOutput(PTERUN_FLOAT32,
-                   shape.is_none() ? sizes : ResolveShape(shape.dims(), CheckedProduct(sizes)));
-    InferEpilogue(call, layout.columns, {});
+void FusedLinear(Workspace& space) {
+  const Tensor& input = space.call[fused::kInput].tensor();
+  const Argument weight_sizes = space.call[fused::kWeightSizes], shape = space.call[fused::kShape];
+  const PackedLayout layout{1, 1, weight_sizes[0].integer(), weight_sizes[1].integer()};
+  if (input.rank < 1 || Sizes(input).back() != layout.depth) {
+    RefuseShapes(Sizes(input), weight_sizes.dims());
   }
-
-  void Run() const {
-    Multiply({.layout = layout,
-              .b = Data<float>(call[fused::kPacked].tensor()),
-              .rows = input.sizes[0],
-              .a = Data<float>(input),
-              .a_stride = input.strides[0],
-              .c = Data<float>(call.output()),
-              .c_stride = layout.columns,
-              .epilogue = ReadEpilogue(call)});
-  }
-};
+  Dims sizes = Sizes(input);
+  sizes[input.rank - 1] = layout.columns;
+  if (!shape.is_none()) sizes = ResolveShape(shape.dims(), CheckedProduct(sizes));
+  const FusedProduct result(space, layout.floats(), layout.columns, sizes, {});
+  const Tensor a = ReadAsMatrix(space, input, PTERUN_FLOAT32);
+  if (space.is_planning()) return;
+  MultiplyPacked(result.product, a, layout, result.packed, result.epilogue);
+  result.Finish();
+}
 
 constexpr pterun_operator kOperators[] = {
-    Declare<AddProduct>("aten::addmm.out", 5),
-    Declare<MatrixProduct<3>>("aten::bmm.out", 2),
-    Declare<MatrixProduct<2>>("aten::mm.out", 2),
-    Declare<Linear>(fused::kLinear, fused::kLinearInputs),
-    Declare<PackMatrix>(fused::kPackMatrix, 1),
+    Declare<InWorkspace<AddProduct>>("aten::addmm.out", 5),
+    Declare<InWorkspace<MatrixProduct<3>>>("aten::bmm.out", 2),
+    Declare<InWorkspace<Linear>>("aten::linear.out", 3),
+    Declare<InWorkspace<MatrixProduct<2>>>("aten::mm.out", 2),
+    Declare<InWorkspace<FusedLinear>>(fused::kLinear, fused::kLinearInputs),
+    Declare<InWorkspace<PackMatrix>>(fused::kPackMatrix, 2),
 };
 
 }  // namespace

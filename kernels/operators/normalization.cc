@@ -1,180 +1,389 @@
-// Softmax, layer norm and batch norm, in float32.
+// Softmax, layer norm, group norm and batch norm.
+
+#include <cmath>
+#include <numeric>
 
 #include "kernels/core/operator.h"
 #include "kernels/core/shapes.h"
-#include "kernels/engines/epilogue.h"
+#include "kernels/engines/images.h"
+#include "kernels/simd/kernels.h"
 #include "runtime/support/fused_operators.h"
 #include "runtime/support/strided_loop.h"
 
 namespace pterun {
 namespace {
 
-template <simd::Kernels::Map simd::Kernels::* kKernel>
-struct Softmax {
-  Call call;
-  const Tensor& input = call[0].float32_tensor();
-  const int axis = WrapAxis(call[1].integer(), input.rank);
+void SoftmaxRow(float* to, const float* from, int64_t count, bool is_log) {
+  (is_log ? simd::Active().log_softmax : simd::Active().softmax)(to, from, count);
+}
 
+void SoftmaxRow(double* to, const double* from, int64_t count, bool is_log) {
+  const double max = *std::max_element(from, from + count);
+  double sum = 0;
+  for (int64_t i = 0; i < count; ++i) sum += to[i] = std::exp(from[i] - max);
+  const double log_sum = std::log(sum);
+  for (int64_t i = 0; i < count; ++i) to[i] = is_log ? from[i] - max - log_sum : to[i] / sum;
+}
+
+// (input, axis, whether the result is float32 for an input in half precision)
+template <bool kIsLog>
+void Softmax(Workspace& space) {
+  const Tensor& input = space.call[0].tensor();
+  const DType working = FloatWorkingType(input);
+  const int axis = WrapAxis(space.call[1].integer(), input.rank);
   // The axis goes innermost in memory, in the input and the output alike.
-  void Infer() const {
-    Dims order = MemoryOrder(input);
-    if (int64_t* at = std::ranges::find(order, axis); at != order.end())
-      std::rotate(at, at + 1, order.end());
-    call.RequireLayout(0, order);
-    call.SetOutput(PTERUN_FLOAT32, Sizes(input), order);
+  Dims order = MemoryOrder(input);
+  if (int64_t* at = std::ranges::find(order, axis); at != order.end()) {
+    std::rotate(at, at + 1, order.end());
   }
-
-  void Run() const {
-    if (Numel(input) == 0) return;
-    const int64_t length = AtLeastOneAxis(input).sizes[axis];
-    float* output = Data<float>(call.output());
+  const Tensor from = space.Read(input, working, order);
+  const Tensor to =
+      space.Write(space.call[2].boolean() ? working : input.dtype, working, Sizes(input), order);
+  if (space.is_planning() || Numel(input) == 0) return;
+  const int64_t length = AtLeastOneAxis(input).sizes[axis];
+  WithFloatType(working, [&]<typename T>(T) {
     ParallelRanges(Numel(input) / length, 4 * length, [&](int64_t begin, int64_t end) {
       for (int64_t at = begin * length; at < end * length; at += length) {
-        (simd::Active().*kKernel)(output + at, Data<float>(input) + at, length);
+        SoftmaxRow(Data<T>(to) + at, Data<T>(from) + at, length, kIsLog);
       }
     });
+  });
+}
+
+// Outputs 1 and 2 of a norm. Their dtype is the file's choice: for half-precision inputs, eager
+// PyTorch and the exporter do not always agree on it.
+template <typename T>
+struct Statistics {
+  Statistics(Workspace& space, DType working, const Dims& sizes) {
+    for (const size_t index : {1, 2}) {
+      const DType dtype = space.call.output(index).dtype;
+      (index == 1 ? means : inverse_deviations) =
+          Data<T>(space.Write(dtype, working, sizes, {}, index));
+    }
   }
+
+  T* means;
+  T* inverse_deviations;
 };
+
+void LayerNormRow(float* to, const float* from, int64_t count, const float* scale,
+                  const float* shift, double epsilon, float* mean, float* inverse_deviation) {
+  simd::Active().layer_norm(to, from, count, scale, shift, float(epsilon), mean, inverse_deviation);
+}
+
+void LayerNormRow(double* to, const double* from, int64_t count, const double* scale,
+                  const double* shift, double epsilon, double* mean, double* inverse_deviation) {
+  const double centre = *mean = std::accumulate(from, from + count, 0.0) / double(count);
+  double squares = 0;
+  for (int64_t i = 0; i < count; ++i) squares += (from[i] - centre) * (from[i] - centre);
+  const double factor = *inverse_deviation = 1 / std::sqrt(squares / double(count) + epsilon);
+  for (int64_t i = 0; i < count; ++i) {
+    to[i] = (from[i] - centre) * factor * (scale ? scale[i] : 1) + (shift ? shift[i] : 0);
+  }
+}
 
 // (input, normalized shape, scale?, shift?, epsilon) -> (output, mean, 1 / deviation)
-struct LayerNorm {
-  Call call;
-  const Tensor& input = call[0].float32_tensor();
+void LayerNorm(Workspace& space) {
+  const Call& call = space.call;
+  const Tensor& input = call[0].tensor();
+  const DType working = FloatWorkingType(input);
   const Dims normalized = call[1].dims();
-
-  void Infer() const {
-    const int outer_rank = input.rank - normalized.size();
-    if (outer_rank < 0 || Dims(Sizes(input).subspan(outer_rank)) != normalized) {
-      Fail("shape ", Sizes(input), " does not end in ", normalized);
-    }
-    for (const size_t index : {2, 3}) {
-      if (!call[index].is_none())
-        RequireShape(call[index].float32_tensor(), normalized, "a parameter");
-      call.RequireLayout(index);
-    }
-    call.RequireLayout(0);
-    Dims statistics = Sizes(input);
-    std::fill(statistics.begin() + outer_rank, statistics.end(), 1);
-    call.SetOutput(PTERUN_FLOAT32, Sizes(input));
-    for (const size_t output : {1, 2}) call.SetOutput(PTERUN_FLOAT32, statistics, {}, output);
+  if (input.rank < normalized.size() || Dims(Sizes(input).last(normalized.size())) != normalized) {
+    Fail("shape ", Sizes(input), " does not end in ", normalized);
   }
-
-  void Run() const {
-    const int64_t length = Product(normalized);
-    const float *scale = OptionalFloats(call[2]), *shift = OptionalFloats(call[3]);
-    const float epsilon = float(call[4].number());
-    float *output = Data<float>(call.output(0)), *means = Data<float>(call.output(1)),
-          *inverse_deviations = Data<float>(call.output(2));
-    ParallelRanges(Numel(call.output(1)), length, [&](int64_t begin, int64_t end) {
+  const void* scale = space.ReadOptional(call[2], working, normalized, "the scale");
+  const void* shift = space.ReadOptional(call[3], working, normalized, "the shift");
+  const double epsilon = call[4].number();
+  const Tensor from = space.Read(input, working);
+  const Tensor to = space.Write(input.dtype, working, Sizes(input));
+  const Dims rows = WithLastSizes(input, Dims::Filled(normalized.size(), 1));
+  const int64_t length = Product(normalized);
+  WithFloatType(working, [&]<typename T>(T) {
+    const Statistics<T> statistics(space, working, rows);
+    if (space.is_planning()) return;
+    ParallelRanges(Product(rows), length, [&](int64_t begin, int64_t end) {
       for (int64_t row = begin; row < end; ++row) {
-        simd::Active().layer_norm(output + row * length, Data<float>(input) + row * length, length,
-                                  scale, shift, epsilon, means + row, inverse_deviations + row);
+        LayerNormRow(Data<T>(to) + row * length, Data<T>(from) + row * length, length,
+                     static_cast<const T*>(scale), static_cast<const T*>(shift), epsilon,
+                     statistics.means + row, statistics.inverse_deviations + row);
+        if (length == 0) statistics.means[row] = 0;  // As PyTorch has it.
       }
     });
-  }
+  });
+}
+
+struct Moments {
+  double mean;
+  double variance;
 };
 
-// A batch norm at inference, as x * factor + offset for each channel.
-class ChannelAffine {
- public:
-  // The call's arguments from `first` are: scale?, shift?, mean, variance.
-  ChannelAffine(Call call, size_t first, size_t epsilon)
-      : call_(call), first_(first), epsilon_(epsilon) {}
-
-  void Infer(int64_t channels) const {
-    for (size_t i = 0; i < 4; ++i) RequireFloatVector(call_, first_ + i, channels, "a parameter");
-  }
-
-  // `bias` is null, or added to x first.
-  void Compute(float* factors, float* offsets, int64_t channels,
-               const float* bias = nullptr) const {
-    const float *scale = OptionalFloats(call_[first_]), *shift = OptionalFloats(call_[first_ + 1]);
-    const float *mean = Data<float>(call_[first_ + 2].tensor()),
-                *variance = Data<float>(call_[first_ + 3].tensor());
-    const double epsilon = call_[epsilon_].number();
-    for (int64_t i = 0; i < channels; ++i) {
-      const double factor = (scale ? scale[i] : 1) / std::sqrt(variance[i] + epsilon);
-      factors[i] = float(factor);
-      offsets[i] =
-          float(((bias ? bias[i] : 0) - double{mean[i]}) * factor + (shift ? shift[i] : 0));
-    }
-  }
-
- private:
-  Call call_;
-  size_t first_;
-  size_t epsilon_;
-};
-
-// output = input * factors[c] + offsets[c], where c is the position on `axis`. `offsets` may be
-// null.
-void ScaleChannels(const Tensor& output, const Tensor& input, int axis, const float* factors,
-                   const float* offsets) {
-  Dims strides = Dims::Filled(input.rank, 0);
-  strides[axis] = 1;
-  const Tensor channel = StridedTensor(nullptr, PTERUN_FLOAT32, Sizes(input), strides);
-  const StridedLoop loop({&output, &input, &channel});
-  const int64_t input_step = loop.steps()[1], channel_step = loop.steps()[2];
-  loop.WalkInParallel([&](const StridedLoop::Offsets& at, int64_t length) {
-    float* to = Data<float>(output) + at[0];
-    const float* from = Data<float>(input) + at[1];
-    for (int64_t i = 0; i < length; ++i) {
-      const int64_t c = at[2] + i * channel_step;
-      to[i] = from[i * input_step] * factors[c] + (offsets ? offsets[c] : 0);
+// For each channel of each image, from elements that lie as [images, pixels, channels].
+template <typename T>
+void MeasureChannels(Moments* moments, const T* data, int64_t images, int64_t pixels,
+                     int64_t channels) {
+  constexpr int64_t kBlock = 32;
+  const int64_t blocks = CeilDiv(channels, kBlock);
+  ParallelRanges(images * blocks, pixels * kBlock, [&](int64_t begin, int64_t end) {
+    for (int64_t task = begin; task < end; ++task) {
+      const int64_t image = task / blocks, first = task % blocks * kBlock;
+      const int64_t count = std::min(kBlock, channels - first);
+      const int64_t corner = image * pixels * channels + first;
+      double means[kBlock] = {}, squares[kBlock] = {};
+      for (int64_t pixel = 0; pixel < pixels; ++pixel) {
+        for (int64_t c = 0; c < count; ++c) means[c] += data[corner + pixel * channels + c];
+      }
+      for (int64_t c = 0; pixels > 0 && c < count; ++c) means[c] /= double(pixels);
+      for (int64_t pixel = 0; pixel < pixels; ++pixel) {
+        for (int64_t c = 0; c < count; ++c) {
+          const double distance = data[corner + pixel * channels + c] - means[c];
+          squares[c] += distance * distance;
+        }
+      }
+      for (int64_t c = 0; c < count; ++c) {
+        moments[image * channels + first + c] = {means[c], squares[c] / double(pixels)};
+      }
     }
   });
 }
 
-// (input, scale?, shift?, mean, variance, momentum, epsilon) -> (output, empty, empty)
-struct BatchNorm {
-  Call call;
-  const Tensor& input = call[0].float32_tensor();
-  const ChannelAffine affine{call, 1, 6};
+// The moments of several equally large sets together.
+Moments Combine(std::span<const Moments> parts) {
+  Moments whole{0, 0};
+  for (const Moments& part : parts) whole.mean += part.mean;
+  whole.mean /= double(parts.size());
+  for (const Moments& part : parts) {
+    whole.variance += part.variance + (part.mean - whole.mean) * (part.mean - whole.mean);
+  }
+  whole.variance /= double(parts.size());
+  return whole;
+}
 
-  void Infer() const {
-    if (input.rank < 2) Fail("shape ", Sizes(input), " has no axis of channels");
-    affine.Infer(input.sizes[1]);
-    call.SetOutput(PTERUN_FLOAT32, Sizes(input), MemoryOrder(input));
-    for (const size_t output : {1, 2}) call.SetOutput(Dims{0}, {}, output);
-    call.ReserveScratch(2 * input.sizes[1] * sizeof(float));
+// The scale and the shift of each channel: the call's arguments `first` and `first + 1`.
+struct Affine {
+  Affine(Workspace& space, size_t first, int64_t channels)
+      : scales_(ReadVector(space, first, channels)),
+        shifts_(ReadVector(space, first + 1, channels)) {}
+
+  static const double* ReadVector(Workspace& space, size_t index, int64_t channels) {
+    return static_cast<const double*>(
+        space.ReadOptional(space.call[index], PTERUN_FLOAT64, {channels}, "a parameter"));
   }
 
-  void Run() const {
-    float *factors = call.scratch<float>(), *offsets = factors + input.sizes[1];
-    affine.Compute(factors, offsets, input.sizes[1]);
-    ScaleChannels(call.output(), input, 1, factors, offsets);
-  }
+  double scale(int64_t channel) const { return scales_ ? scales_[channel] : 1; }
+  double shift(int64_t channel) const { return shifts_ ? shifts_[channel] : 0; }
+
+ private:
+  const double* scales_;
+  const double* shifts_;
 };
 
-struct ScaleByBatchNorm {
-  Call call;
+// The mean and the variance that a batch norm has recorded: arguments `first` and `first + 1`.
+struct Recorded {
+  Recorded(Workspace& space, size_t first, int64_t channels)
+      : means(Affine::ReadVector(space, first, channels)),
+        variances(Affine::ReadVector(space, first + 1, channels)) {
+    for (const size_t index : {first, first + 1}) space.call[index].tensor();
+  }
+
+  const double* means;
+  const double* variances;
+};
+
+// (x - centre) * factor + shift, with a table of the three numbers.
+template <typename T>
+class Normalizer {
+ public:
+  Normalizer(Workspace& space, int64_t entries)
+      : centres_(space.Take<T>(entries)),
+        factors_(space.Take<T>(entries)),
+        shifts_(space.Take<T>(entries)) {}
+
+  void Set(int64_t entry, double centre, double factor, double shift) const {
+    centres_[entry] = T(centre);
+    factors_[entry] = T(factor);
+    shifts_[entry] = T(shift);
+  }
+
+  // The tensors are dense in one order. The strides lead from their first two axes to an entry.
+  void Apply(const Tensor& to, const Tensor& from, int64_t stride0, int64_t stride1) const {
+    const Tensor table = StridedTensor(nullptr, to.dtype, Sizes(to), Dims{stride0, stride1});
+    const StridedLoop loop({&to, &table});
+    const int64_t step = loop.steps()[1];
+    loop.WalkInParallel([&](const StridedLoop::Offsets& at, int64_t length) {
+      T* __restrict y = Data<T>(to) + at[0];
+      const T* x = Data<T>(from) + at[0];
+      const T *centre = centres_ + at[1], *factor = factors_ + at[1], *shift = shifts_ + at[1];
+      const auto apply = [&](int64_t by) {
+        for (int64_t i = 0; i < length; ++i) {
+          y[i] = (x[i] - centre[i * by]) * factor[i * by] + shift[i * by];
+        }
+      };
+      step == 0 ? apply(0) : step == 1 ? apply(1) : apply(step);
+    });
+  }
+
+ private:
+  T* const centres_;
+  T* const factors_;
+  T* const shifts_;
+};
+
+int64_t CountChannels(const Tensor& input) {
+  if (input.rank < 2) Fail("shape ", Sizes(input), " has no axis of channels");
+  return input.sizes[1];
+}
+
+// (input, scale?, shift?, images, channels, pixels, groups, epsilon)
+//   -> (output, mean, 1 / deviation)
+void GroupNorm(Workspace& space) {
+  const Call& call = space.call;
+  const Tensor& input = call[0].tensor();
+  const DType working = FloatWorkingType(input);
+  const int64_t channels = CountChannels(input), images = input.sizes[0];
+  const int64_t pixels = Product(Sizes(input).subspan(2)), groups = call[6].integer();
+  const Dims stated{call[3].integer(), call[4].integer(), call[5].integer()};
+  if (stated != Dims{images, channels, pixels} || groups < 1 || channels % groups != 0) {
+    Fail("shape ", Sizes(input), " is not ", stated, " in ", groups, " groups");
+  }
+  const double epsilon = call[7].number();
+  const Affine affine(space, 1, channels);
+  const Dims order = ChannelsLast(input.rank);
+  const Tensor from = space.Read(input, working, order);
+  const Tensor to = space.Write(input.dtype, working, Sizes(input), order);
+  Moments* const moments = space.Take<Moments>(images * channels);
+  WithFloatType(working, [&]<typename T>(T) {
+    const Statistics<T> statistics(space, working, {images, groups});
+    const Normalizer<T> normalizer(space, images * channels);
+    if (space.is_planning()) return;
+    MeasureChannels(moments, Data<T>(from), images, pixels, channels);
+    const int64_t size = channels / groups;
+    for (int64_t group = 0; group < images * groups; ++group) {
+      const auto [mean, variance] = Combine({moments + group * size, size_t(size)});
+      const double inverse_deviation = 1 / std::sqrt(variance + epsilon);
+      statistics.means[group] = size > 0 ? T(mean) : 0;
+      statistics.inverse_deviations[group] = T(inverse_deviation);
+      for (int64_t i = 0, c = group % groups * size; i < size; ++i, ++c) {
+        normalizer.Set(group * size + i, mean, inverse_deviation * affine.scale(c),
+                       affine.shift(c));
+      }
+    }
+    normalizer.Apply(to, from, channels, 1);
+  });
+}
+
+// The batch norms take (input, scale?, shift?, ...) and give (output, mean, 1 / deviation).
+
+// Uses the recorded statistics, arguments 3 and 4. The last two outputs are empty.
+void NormalizeByRecord(Workspace& space, double epsilon) {
+  const Tensor& input = space.call[0].tensor();
+  const DType working = FloatWorkingType(input);
+  const int64_t channels = CountChannels(input);
+  const Affine affine(space, 1, channels);
+  const Recorded recorded(space, 3, channels);
+  const Dims order = MemoryOrder(input);
+  const Tensor from = space.Read(input, working, order);
+  const Tensor to = space.Write(input.dtype, working, Sizes(input), order);
+  WithFloatType(working, [&]<typename T>(T) {
+    Statistics<T>(space, working, {0});
+    const Normalizer<T> normalizer(space, channels);
+    if (space.is_planning()) return;
+    for (int64_t c = 0; c < channels; ++c) {
+      const double deviation = std::sqrt(recorded.variances[c] + epsilon);
+      normalizer.Set(c, recorded.means[c], affine.scale(c) / deviation, affine.shift(c));
+    }
+    normalizer.Apply(to, from, 0, 1);
+  });
+}
+
+// Uses the batch's own statistics, and returns them.
+const Moments* NormalizeByBatch(Workspace& space, double epsilon) {
+  const Tensor& input = space.call[0].tensor();
+  const DType working = FloatWorkingType(input);
+  const int64_t channels = CountChannels(input);
+  if (Numel(input) == 0) Fail("shape ", Sizes(input), " has no elements to take statistics of");
+  const Affine affine(space, 1, channels);
+  const Dims order = ChannelsLast(input.rank);
+  const Tensor from = space.Read(input, working, order);
+  const Tensor to = space.Write(input.dtype, working, Sizes(input), order);
+  Moments* const moments = space.Take<Moments>(channels);
+  WithFloatType(working, [&]<typename T>(T) {
+    const Statistics<T> statistics(space, working, {channels});
+    const Normalizer<T> normalizer(space, channels);
+    if (space.is_planning()) return;
+    MeasureChannels(moments, Data<T>(from), 1, Numel(input) / channels, channels);
+    for (int64_t c = 0; c < channels; ++c) {
+      const auto [mean, variance] = moments[c];
+      const double inverse = variance == 0 && epsilon == 0 ? 0 : 1 / std::sqrt(variance + epsilon);
+      statistics.means[c] = T(mean);
+      statistics.inverse_deviations[c] = T(inverse);
+      normalizer.Set(c, mean, inverse * affine.scale(c), affine.shift(c));
+    }
+    normalizer.Apply(to, from, 0, 1);
+  });
+  return moments;
+}
+
+// (..., mean, variance, momentum, epsilon)
+void InferenceBatchNorm(Workspace& space) { NormalizeByRecord(space, space.call[6].number()); }
+
+// (..., whether training, momentum, epsilon)
+void UnrecordedBatchNorm(Workspace& space) {
+  if (!space.call[3].boolean()) Fail("needs recorded statistics unless it is training");
+  NormalizeByBatch(space, space.call[5].number());
+}
+
+// (..., mean, variance, whether training, momentum, epsilon). Training updates the record.
+void BatchNorm(Workspace& space) {
+  const Call& call = space.call;
+  const double momentum = call[6].number(), epsilon = call[7].number();
+  if (!call[5].boolean()) return NormalizeByRecord(space, epsilon);
+  const Moments* moments = NormalizeByBatch(space, epsilon);
+  const int64_t channels = CountChannels(call[0].tensor());
+  const Recorded recorded(space, 3, channels);
+  const Tensor means = space.Temporary(PTERUN_FLOAT64, Dims{channels});
+  const Tensor variances = space.Temporary(PTERUN_FLOAT64, Dims{channels});
+  if (space.is_planning()) return;
+  const double count = double(Numel(call[0].tensor()) / channels);
+  for (int64_t c = 0; c < channels; ++c) {
+    const double unbiased = moments[c].variance * count / (count - 1);
+    Data<double>(means)[c] = momentum * moments[c].mean + (1 - momentum) * recorded.means[c];
+    Data<double>(variances)[c] = momentum * unbiased + (1 - momentum) * recorded.variances[c];
+  }
+  ConvertTensor(call[3].tensor(), means);
+  ConvertTensor(call[4].tensor(), variances);
+}
+
+void ScaleByBatchNorm(Workspace& space) {
+  const Call& call = space.call;
   const Tensor& weight = call[0].float32_tensor();
-  const int64_t channels = AtLeastOneAxis(weight).sizes[0];
-  const ChannelAffine affine{call, 2, 6};
-
-  void Infer() const {
-    if (weight.rank == 0) Fail("the weight has no axes");
-    RequireFloatVector(call, 1, channels, "the bias");
-    affine.Infer(channels);
-    call.SetOutput(PTERUN_FLOAT32, Sizes(weight));
-    call.SetOutput(PTERUN_FLOAT32, Dims{channels}, {}, 1);
-    call.ReserveScratch(channels * sizeof(float));
+  if (weight.rank == 0) Fail("the weight has no axes");
+  const int64_t channels = weight.sizes[0];
+  const double* bias = Affine::ReadVector(space, 1, channels);
+  const Affine affine(space, 2, channels);
+  const Recorded recorded(space, 4, channels);
+  const double epsilon = call[6].number();
+  const Normalizer<float> normalizer(space, channels);
+  const Tensor from = space.Read(weight, PTERUN_FLOAT32);
+  const Tensor to = space.Write(PTERUN_FLOAT32, PTERUN_FLOAT32, Sizes(weight));
+  float* new_bias = Data<float>(space.Write(PTERUN_FLOAT32, PTERUN_FLOAT32, Dims{channels}, {}, 1));
+  if (space.is_planning()) return;
+  for (int64_t c = 0; c < channels; ++c) {
+    const double factor = affine.scale(c) / std::sqrt(recorded.variances[c] + epsilon);
+    normalizer.Set(c, 0, factor, 0);
+    new_bias[c] = float(((bias ? bias[c] : 0) - recorded.means[c]) * factor + affine.shift(c));
   }
-
-  void Run() const {
-    affine.Compute(call.scratch<float>(), Data<float>(call.output(1)), channels,
-                   OptionalFloats(call[1]));
-    ScaleChannels(call.output(), weight, 0, call.scratch<float>(), nullptr);
-  }
-};
+  normalizer.Apply(to, from, 1, 0);
+}
 
 constexpr pterun_operator kOperators[] = {
-
-    Declare<Softmax<&simd::Kernels::log_softmax>>("aten::_log_softmax.out", 3),
-    Declare<BatchNorm>("aten::_native_batch_norm_legit_no_training.out", 7),
-    Declare<Softmax<&simd::Kernels::softmax>>("aten::_softmax.out", 3),
-    Declare<LayerNorm>("aten::native_layer_norm.out", 5),
-    Declare<ScaleByBatchNorm>(fused::kScaleByBatchNorm, 7),
+    Declare<InWorkspace<Softmax<true>>>("aten::_log_softmax.out", 3),
+    Declare<InWorkspace<UnrecordedBatchNorm>>("aten::_native_batch_norm_legit.no_stats_out", 6),
+    Declare<InWorkspace<BatchNorm>>("aten::_native_batch_norm_legit.out", 8, 0, 1 << 3 | 1 << 4),
+    Declare<InWorkspace<InferenceBatchNorm>>("aten::_native_batch_norm_legit_no_training.out", 7),
+    Declare<InWorkspace<Softmax<false>>>("aten::_softmax.out", 3),
+    Declare<InWorkspace<GroupNorm>>("aten::native_group_norm.out", 8),
+    Declare<InWorkspace<LayerNorm>>("aten::native_layer_norm.out", 5),
+    Declare<InWorkspace<ScaleByBatchNorm>>(fused::kScaleByBatchNorm, 7),
 };
 
 }  // namespace

@@ -8,6 +8,15 @@ namespace {
 namespace conv = aten_convolution;
 enum BatchNormInput { kInput, kScale, kShift, kMean, kVariance, kMomentum, kEpsilon };
 
+// A float32 convolution that is not transposed.
+bool IsPlainConvolution(const Graph& graph, const Node& node) {
+  if (!node.Calls(kAtenConvolution) || PackableOutput(graph, node) != PTERUN_FLOAT32) return false;
+  const Value& transposed = graph.values[node.inputs[conv::kTransposed]];
+  return HasDType(graph, node.inputs[conv::kWeight], PTERUN_FLOAT32) &&
+         ShapeOf(graph, node.inputs[conv::kWeight]) && transposed.role == Value::Role::kConstant &&
+         transposed.kind() == PTERUN_KIND_BOOL && !transposed.literal.as.boolean;
+}
+
 // The batch norm that alone reads this convolution's result, if all their parameters are constant.
 Node* FoldableNorm(Graph& graph, const Usage& usage, const Node& node) {
   if (!IsPlainConvolution(graph, node)) return nullptr;
@@ -17,7 +26,7 @@ Node* FoldableNorm(Graph& graph, const Usage& usage, const Node& node) {
   const auto is_constant = [&](ValueId id) { return graph.IsConstant(id); };
   const bool foldable =
       norm.Calls("aten::_native_batch_norm_legit_no_training.out") && norm.outputs.size() == 3 &&
-      FloatShape(graph, norm.outputs[0]) && usage.IsStable(norm.outputs[0]) &&
+      HasDType(graph, norm.outputs[0], PTERUN_FLOAT32) && usage.IsStable(norm.outputs[0]) &&
       usage.reads(norm.outputs[1]) == 0 && usage.reads(norm.outputs[2]) == 0 &&
       std::all_of(norm.inputs.begin() + kScale, norm.inputs.end(), is_constant) &&
       is_constant(node.inputs[conv::kWeight]) && is_constant(node.inputs[conv::kBias]);
@@ -38,7 +47,7 @@ void FoldBatchNorm(Graph& graph) {
       const std::vector<ValueId>& in = norm->inputs;
       std::vector inputs{weight,    bias,          in[kScale],  in[kShift],
                          in[kMean], in[kVariance], in[kEpsilon]};
-      weight = AddFloatTensor(graph, *FloatShape(graph, weight));
+      weight = AddFloatTensor(graph, *ShapeOf(graph, weight));
       bias = AddFloatTensor(graph);
       nodes.push_back(CallFor(*norm, scale, std::move(inputs), {weight, bias}));
       node.outputs[0] = norm->outputs[0];

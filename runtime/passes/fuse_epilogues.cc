@@ -14,18 +14,15 @@ class Epilogue {
   Epilogue(Graph& graph, Node& product) : graph_(graph), product_(product), in_(product.inputs) {}
 
   bool Absorb(const Node& next) {
-    if (!HasOneFloatOutput(graph_, next)) return false;
-    if (next.Calls("aten::add.out")) return AbsorbResidual(next);
+    if (PackableOutput(graph_, next) != PackableOutput(graph_, product_)) return false;
+    if (next.Calls("aten::add.out")) return AbsorbAddition(next);
     if (next.inputs.empty() || next.inputs[0] != product_.outputs[0]) return false;
     if (next.Calls("aten::relu.out")) return AbsorbClamp(graph_.AddDouble(0), graph_.AddNone());
     if (next.Calls("aten::hardtanh.out") || next.Calls("aten::clamp.out")) {
       return AbsorbClamp(next.inputs[1], next.inputs[2]);
     }
     if (next.Calls("aten::gelu.out")) return AbsorbGelu(graph_.values[next.inputs[1]].string);
-    if (next.Calls("aten::view_copy.out") || next.Calls("executorch_prim::et_view.default")) {
-      return AbsorbView(next.inputs[1]);
-    }
-    return false;
+    return IsView(next) && AbsorbView(next.inputs[1]);
   }
 
  private:
@@ -42,17 +39,35 @@ class Epilogue {
     return true;
   }
 
-  bool AbsorbResidual(const Node& add) {
+  bool AbsorbAddition(const Node& add) {
     const ValueId result = product_.outputs[0];
+    if (add.inputs[0] != result && add.inputs[1] != result) return false;
     const ValueId other = add.inputs[add.inputs[0] == result ? 1 : 0];
-    const DeclaredShape* own = FloatShape(graph_, result);
-    const DeclaredShape* others = FloatShape(graph_, other);
     if (IsActivated() || IsClamped() || !graph_.IsNone(in_[fused::kResidual]) ||
-        graph_.ConstantNumber(add.inputs[2]) != 1.0 || !others || others->sizes != own->sizes) {
+        graph_.ConstantNumber(add.inputs[2]) != 1.0 ||
+        !HasDType(graph_, other, graph_.tensor(result)->dtype)) {
       return false;
     }
+    if (CanBeBias(other)) {
+      in_[fused::kBias] = other;
+      return true;
+    }
+    // A residual that broadcasts is right but gains nothing.
+    const DeclaredShape *own = ShapeOf(graph_, result), *others = ShapeOf(graph_, other);
+    if (own && others && own->sizes != others->sizes) return false;
     in_[fused::kResidual] = other;
     return true;
+  }
+
+  bool CanBeBias(ValueId id) const {
+    if (!product_.Calls(fused::kLinear) || !graph_.IsNone(in_[fused::kBias])) return false;
+    const DeclaredShape* shape = ShapeOf(graph_, id);
+    if (!shape || shape->is_dynamic || shape->sizes.size() != 1) return false;
+    const auto ends_in_its_size = [&](ValueId sizes) {
+      return ItemFromEnd(graph_, sizes, 0) == double(shape->sizes[0]);
+    };
+    return ends_in_its_size(in_[fused::kWeightSizes]) &&
+           (graph_.IsNone(in_[fused::kShape]) || ends_in_its_size(in_[fused::kShape]));
   }
 
   bool AbsorbClamp(ValueId min, ValueId max) {
@@ -87,7 +102,7 @@ void FuseEpilogues(Graph& graph) {
   const Usage usage(graph);
   for (Node& product : graph.nodes) {
     if (!product.Calls(fused::kConvolution) && !product.Calls(fused::kLinear)) continue;
-    if (!HasOneFloatOutput(graph, product) || !usage.ReadsStableValues(graph, product)) continue;
+    if (!PackableOutput(graph, product) || !usage.ReadsStableValues(graph, product)) continue;
     const int reader = usage.SoleReader(product.outputs[0]);
     if (reader < 0) continue;
     Node& next = graph.nodes[reader];

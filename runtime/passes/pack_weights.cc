@@ -13,18 +13,18 @@ namespace conv = aten_convolution;
 class Packer {
  public:
   explicit Packer(Graph& graph)
-      : graph_(graph), usage_(graph), is_fixed_(graph.values.size()), none_(graph.AddNone()) {}
+      : graph_(graph),
+        usage_(graph),
+        is_fixed_(graph.values.size()),
+        none_(graph.AddNone()),
+        false_(graph.Add({.literal = {PTERUN_KIND_BOOL, {.boolean = false}}})),
+        true_(graph.Add({.literal = {PTERUN_KIND_BOOL, {.boolean = true}}})) {}
 
   void PackAll() {
     for (Node& node : graph_.nodes) {
       if (node.kind != Node::Kind::kCall) packed_.clear();  // A jump may skip an earlier packing.
-      if (IsPlainConvolution(graph_, node)) {
-        PackConvolution(node);
-      } else if (node.Calls("aten::mm.out")) {
-        PackMatrix(node, node.inputs[0], node.inputs[1], none_);
-      } else if (node.Calls("aten::addmm.out") && IsBiasedProduct(node)) {
-        PackMatrix(node, node.inputs[1], node.inputs[2], node.inputs[0]);
-      }
+      Pack(node);
+      NoteRepeatedMatrix(node);
       const bool is_fixed = !node.HasEffects() && std::ranges::all_of(node.inputs, [&](ValueId id) {
         return IsFixed(id);
       });
@@ -40,37 +40,81 @@ class Packer {
     return graph_.IsConstant(id) || (id < std::ssize(is_fixed_) && is_fixed_[id]);
   }
 
-  // addmm(bias, x, weight, beta, alpha) with one bias per column and no scaling.
-  bool IsBiasedProduct(const Node& node) const {
-    const DeclaredShape* bias = FloatShape(graph_, node.inputs[0]);
-    const DeclaredShape* weight = FloatShape(graph_, node.inputs[2]);
-    return bias && weight && weight->sizes.size() == 2 && !bias->is_dynamic &&
-           bias->sizes == Dims{weight->sizes[1]} && graph_.ConstantNumber(node.inputs[3]) == 1.0 &&
-           graph_.ConstantNumber(node.inputs[4]) == 1.0;
+  // The sizes of a fixed tensor. Empty for any other value.
+  Dims FixedSizes(ValueId id) const {
+    const DeclaredShape* shape = ShapeOf(graph_, id);
+    return shape && !shape->is_dynamic && IsFixed(id) ? shape->sizes : Dims();
   }
 
-  void PackConvolution(Node& node) {
+  void Pack(Node& node) {
     const std::vector<ValueId> in = node.inputs;
-    if (Rewrite(node, fused::kPackConvolution, {in[conv::kWeight], in[conv::kGroups]},
-                fused::kConvolution, in[conv::kInput], in[conv::kBias])) {
-      node.inputs.insert(node.inputs.end(), {in[conv::kStride], in[conv::kPadding],
-                                             in[conv::kDilation], in[conv::kGroups]});
+    if (node.Calls(kAtenConvolution)) {
+      if (Rewrite(node, fused::kPackConvolution,
+                  {in[conv::kWeight], in[conv::kGroups], in[conv::kTransposed]},
+                  FixedSizes(in[conv::kWeight]), fused::kConvolution, in[conv::kInput],
+                  in[conv::kBias])) {
+        node.inputs.insert(node.inputs.end(), in.begin() + conv::kStride, in.end());
+      }
+    } else if (node.Calls("aten::bmm.out")) {
+      if (const auto matrix = RepeatedMatrix(in[1])) PackMatrix(node, in[0], *matrix, none_);
+    } else if (node.Calls("aten::mm.out") && FixedSizes(in[1]).size() == 2) {
+      PackMatrix(node, in[0], in[1], none_);
+    } else if (node.Calls("aten::linear.out") && FixedSizes(in[1]).size() == 2) {
+      PackMatrix(node, in[0], in[1], in[2], /*is_transposed=*/true);
+    } else if (node.Calls("aten::addmm.out") && FixedSizes(in[2]).size() == 2 &&
+               graph_.ConstantNumber(in[3]) == 1.0 && graph_.ConstantNumber(in[4]) == 1.0) {
+      PackMatrix(node, in[1], in[2], in[0]);
     }
   }
 
-  void PackMatrix(Node& node, ValueId input, ValueId weight, ValueId bias) {
-    if (Rewrite(node, fused::kPackMatrix, {weight}, fused::kLinear, input, bias)) {
+  // If the value holds nothing but copies of one fixed matrix: a tensor that starts with it.
+  std::optional<ValueId> RepeatedMatrix(ValueId id) const {
+    if (const auto found = repeats_.find(id); found != repeats_.end()) return found->second;
+    const Dims sizes = FixedSizes(id);
+    const bool is_one = sizes.size() == 2 ||
+                        (sizes.size() == 3 && (sizes[0] == 1 || (sizes[0] > 1 && Repeats(id))));
+    return is_one ? std::optional(id) : std::nullopt;
+  }
+
+  // Whether a constant is an expansion along its first axis, which folding has left as a view.
+  bool Repeats(ValueId id) const {
+    return graph_.IsConstant(id) && graph_.tensor(id)->strides[0] == 0;
+  }
+
+  // Under dynamic shapes, exporters expand a weight over the batch and then view the result.
+  void NoteRepeatedMatrix(const Node& node) {
+    const bool expands = node.Calls("aten::expand_copy.out");
+    if ((!expands && !IsView(node)) || node.outputs.size() != 1) return;
+    const std::optional<ValueId> matrix = RepeatedMatrix(node.inputs[0]);
+    if (!matrix || !usage_.IsStable(node.outputs[0])) return;
+    const Dims sizes = FixedSizes(*matrix);
+    for (const int back : {0, 1}) {
+      const std::optional<double> size = ItemFromEnd(graph_, node.inputs[1], back);
+      if (size != double(sizes[sizes.size() - 1 - back]) && !(expands && size == -1.0)) return;
+    }
+    repeats_[node.outputs[0]] = *matrix;
+  }
+
+  void PackMatrix(Node& node, ValueId input, ValueId weight, ValueId bias,
+                  bool is_transposed = false) {
+    const Dims stored = FixedSizes(weight);
+    Dims sizes = DimSpan(stored).last(2);
+    if (is_transposed) std::swap(sizes[0], sizes[1]);
+    if (!graph_.IsNone(bias) && !HasStaticShape(graph_, bias, {sizes[1]})) return;
+    if (Rewrite(node, fused::kPackMatrix, {weight, is_transposed ? true_ : false_}, sizes,
+                fused::kLinear, input, bias)) {
       node.inputs.push_back(none_);
     }
   }
 
   // Gives the node the fused operator and its shared inputs. The weight is `pack_inputs[0]`.
   bool Rewrite(Node& node, const char* pack_name, std::vector<ValueId> pack_inputs,
-               const char* product_name, ValueId input, ValueId bias) {
+               const Dims& weight_sizes, const char* product_name, ValueId input, ValueId bias) {
     const pterun_operator* pack = OperatorRegistry().Find(pack_name);
     const pterun_operator* product = OperatorRegistry().Find(product_name);
-    const DeclaredShape* weight = FloatShape(graph_, pack_inputs[0]);
-    if (!pack || !product || !weight || weight->is_dynamic || !HasOneFloatOutput(graph_, node) ||
+    const std::optional<DType> dtype = PackableOutput(graph_, node);
+    if (!pack || !product || !dtype || !HasDType(graph_, pack_inputs[0], *dtype) ||
+        weight_sizes.empty() ||
         !std::ranges::all_of(pack_inputs, [&](ValueId id) { return IsFixed(id); })) {
       return false;
     }
@@ -83,7 +127,7 @@ class Packer {
     node.inputs.assign(fused::kShared, none_);
     node.inputs[fused::kInput] = input;
     node.inputs[fused::kPacked] = packed->second;
-    node.inputs[fused::kWeightSizes] = graph_.AddInts(weight->sizes);
+    node.inputs[fused::kWeightSizes] = graph_.AddInts(weight_sizes);
     node.inputs[fused::kBias] = bias;
     node.inputs[fused::kActivation] = graph_.AddInt(int64_t(fused::Activation::kNone));
     return true;
@@ -97,11 +141,13 @@ class Packer {
       const TensorValue* tensor = graph_.tensor(id);
       if (tensor && tensor->storage) {
         key.insert(key.end(), {0, int64_t(tensor->storage.get()), tensor->byte_offset,
-                               tensor->strides.size()});
+                               tensor->dtype, tensor->strides.size()});
         key.insert(key.end(), tensor->shape->sizes.begin(), tensor->shape->sizes.end());
         key.insert(key.end(), tensor->strides.begin(), tensor->strides.end());
       } else if (const auto number = graph_.ConstantNumber(id)) {
         key.insert(key.end(), {1, std::bit_cast<int64_t>(*number)});
+      } else if (graph_.IsConstant(id) && graph_.values[id].kind() == PTERUN_KIND_BOOL) {
+        key.insert(key.end(), {3, graph_.values[id].literal.as.boolean});
       } else {
         key.insert(key.end(), {2, id});
       }
@@ -113,8 +159,11 @@ class Packer {
   const Usage usage_;
   std::vector<bool> is_fixed_;
   const ValueId none_;
+  const ValueId false_;
+  const ValueId true_;
   std::vector<Node> nodes_;
   std::map<std::vector<int64_t>, ValueId> packed_;
+  std::map<ValueId, ValueId> repeats_;  // What RepeatedMatrix() gives for computed values.
 };
 
 }  // namespace

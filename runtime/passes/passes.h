@@ -28,7 +28,7 @@ void FoldBatchNorm(Graph& graph);
 // FoldConstants then evaluates, and a product on packed weights.
 void PackWeights(Graph& graph);
 
-// Moves the view, residual addition and activation after a packed product into it.
+// Moves the view, bias, residual addition and activation after a packed product into it.
 void FuseEpilogues(Graph& graph);
 
 }  // namespace pterun

@@ -3,6 +3,7 @@
 
 #include "runtime/graph/usage.h"
 #include "runtime/registry/registry.h"
+#include "runtime/support/fused_operators.h"
 
 namespace pterun {
 
@@ -11,23 +12,35 @@ namespace aten_convolution {
 enum { kInput, kWeight, kBias, kStride, kPadding, kDilation, kTransposed, kOutputPadding, kGroups };
 }
 
-// The declared shape of a float32 tensor, or null for any other value.
-inline const DeclaredShape* FloatShape(const Graph& graph, ValueId id) {
+inline bool IsView(const Node& node) {
+  return node.Calls("aten::view_copy.out") || node.Calls("executorch_prim::et_view.default");
+}
+
+inline bool HasDType(const Graph& graph, ValueId id, DType dtype) {
+  return graph.tensor(id) && graph.tensor(id)->dtype == dtype;
+}
+
+// Null for a value that is no tensor, and for a backend's intermediate results.
+inline const DeclaredShape* ShapeOf(const Graph& graph, ValueId id) {
   const TensorValue* tensor = graph.tensor(id);
-  return tensor && tensor->dtype == PTERUN_FLOAT32 && tensor->shape ? &*tensor->shape : nullptr;
+  return tensor && tensor->shape ? &*tensor->shape : nullptr;
 }
 
-inline bool HasOneFloatOutput(const Graph& graph, const Node& node) {
-  return node.outputs.size() == 1 && FloatShape(graph, node.outputs[0]);
+inline bool HasStaticShape(const Graph& graph, ValueId id, const Dims& sizes) {
+  const DeclaredShape* shape = ShapeOf(graph, id);
+  return shape && !shape->is_dynamic && shape->sizes == sizes;
 }
 
-// A float32 convolution that is not transposed.
-inline bool IsPlainConvolution(const Graph& graph, const Node& node) {
-  if (!node.Calls(kAtenConvolution) || !HasOneFloatOutput(graph, node)) return false;
-  const Value& transposed = graph.values[node.inputs[aten_convolution::kTransposed]];
-  return FloatShape(graph, node.inputs[aten_convolution::kWeight]) &&
-         transposed.role == Value::Role::kConstant && transposed.kind() == PTERUN_KIND_BOOL &&
-         !transposed.literal.as.boolean;
+// The dtype of the node's one output, if packed products can give it.
+inline std::optional<DType> PackableOutput(const Graph& graph, const Node& node) {
+  const TensorValue* tensor = node.outputs.size() == 1 ? graph.tensor(node.outputs[0]) : nullptr;
+  return tensor && fused::IsPackable(tensor->dtype) ? std::optional(tensor->dtype) : std::nullopt;
+}
+
+// The item of a list that lies `back` places before its last, if that is a constant number.
+inline std::optional<double> ItemFromEnd(const Graph& graph, ValueId list, size_t back) {
+  const std::vector<ValueId>& items = graph.values[list].items;
+  return back < items.size() ? graph.ConstantNumber(items[items.size() - 1 - back]) : std::nullopt;
 }
 
 inline ValueId AddFloatTensor(Graph& graph, std::optional<DeclaredShape> shape = std::nullopt) {

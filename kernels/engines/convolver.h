@@ -1,0 +1,45 @@
+// Convolution over one to three axes, plain or transposed, on channels-last images.
+#pragma once
+
+#include "kernels/engines/gemm.h"
+
+namespace pterun {
+
+// The shape of a weight, and how it is packed. It is [outputs, inputs per group, taps...], or
+// [inputs, outputs per group, taps...] if transposed.
+class Filter {
+ public:
+  Filter(const Dims& sizes, int64_t groups, bool is_transposed);
+
+  const Dims sizes;
+  const int64_t groups;
+  const bool is_transposed;
+
+  int axes() const { return sizes.size() - 2; }
+  int64_t inputs() const { return is_transposed ? sizes[0] : sizes[1] * groups; }
+  int64_t outputs() const { return is_transposed ? sizes[1] * groups : sizes[0]; }
+  int64_t taps() const { return Product(DimSpan(sizes).subspan(2)); }
+  // With one channel a group, vectors go across the groups and the weights are [taps, channels].
+  bool is_depthwise() const { return groups > 1 && groups == sizes[0] && sizes[1] == 1; }
+
+  PackedLayout layout() const;
+  int64_t packed_floats() const { return is_depthwise() ? Product(sizes) : layout().floats(); }
+  void Pack(Workspace& space, float* packed, const Tensor& weight) const;
+};
+
+// The images are dense, channels-last and of one working type, and fit the filter and the window.
+// A transposed convolution goes from the window's outputs to its inputs. Both functions only take
+// their scratch memory while the workspace is planning.
+struct Convolver {
+  const Filter& filter;
+  const Window& window;
+  const Tensor& input;
+  const Tensor& output;
+
+  // In float32, float64 or int64. The bias is null or of that type.
+  void Run(Workspace& space, const Tensor& weight, const void* bias) const;
+  // In float32.
+  void RunPacked(Workspace& space, const float* packed, const Epilogue& epilogue) const;
+};
+
+}  // namespace pterun

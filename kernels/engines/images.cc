@@ -1,0 +1,70 @@
+#include "kernels/engines/images.h"
+
+#include <cstring>
+
+namespace pterun {
+namespace {
+
+// A size that is known at compile time makes each copy one move.
+template <int64_t kBytes>
+void CopyRun(std::byte* to, const std::byte* from, const int64_t* sources, int64_t count,
+             int64_t any_bytes) {
+  const int64_t bytes = kBytes ? kBytes : any_bytes;
+  for (int64_t i = 0; i < count; ++i) std::memcpy(to + i * bytes, from + sources[i] * bytes, bytes);
+}
+
+}  // namespace
+
+ImageLayout::ImageLayout(const Tensor& tensor, int axes, std::optional<bool> is_channels_last)
+    : order(Dims::Iota(tensor.rank)), channels(1) {
+  const int channel_axis = tensor.rank - axes - 1;
+  if (channel_axis != 0 && channel_axis != 1) {
+    Fail("the input has shape ", Sizes(tensor), ", but must have ", axes + 1, " or ", axes + 2,
+         " axes");
+  }
+  count = Product(Sizes(tensor).first(channel_axis + 1));
+  if (!is_channels_last.value_or(tensor.strides[channel_axis] == 1)) return;
+  std::rotate(order.begin() + channel_axis, order.begin() + channel_axis + 1, order.end());
+  count = Product(Sizes(tensor).first(channel_axis));
+  channels = tensor.sizes[channel_axis];
+}
+
+Dims WithLastSizes(const Tensor& tensor, DimSpan last) {
+  Dims sizes = Sizes(tensor);
+  std::ranges::copy(last, sizes.end() - last.size());
+  return sizes;
+}
+
+PixelCopier::PixelCopier(Workspace& space, const Tensor& input, const Dims& sizes)
+    : axes_(sizes.size()),
+      layout_(input, axes_),
+      from_(space.Read(input, input.dtype, layout_.order)),
+      to_(space.Write(input.dtype, input.dtype, WithLastSizes(input, sizes), layout_.order)) {
+  if (Numel(to_) == 0) return;
+  if (Numel(input) == 0) Fail("shape ", Sizes(input), " has no pixel to copy");
+  for (int axis = 0; axis < axes_; ++axis) sources_[axis] = space.Take<int64_t>(sizes[axis]);
+}
+
+void PixelCopier::Copy() const {
+  const DimSpan from = Sizes(from_).last(axes_), to = Sizes(to_).last(axes_);
+  const int64_t bytes = layout_.channels * ElementSize(to_.dtype), width = to.back();
+  const auto copy = bytes == 1   ? CopyRun<1>
+                    : bytes == 2 ? CopyRun<2>
+                    : bytes == 4 ? CopyRun<4>
+                    : bytes == 8 ? CopyRun<8>
+                                 : CopyRun<0>;
+  const int64_t lines = layout_.count * Product(to.first(axes_ - 1));
+  ForEachRun(lines, width, layout_.channels, [&](int64_t line, int64_t begin, int64_t end) {
+    int64_t rest = line, pixel = 0, stride = from.back();
+    for (int axis = axes_ - 2; axis >= 0; --axis) {
+      pixel += sources_[axis][rest % to[axis]] * stride;
+      rest /= to[axis];
+      stride *= from[axis];
+    }
+    copy(Data<std::byte>(to_) + (line * width + begin) * bytes,
+         Data<std::byte>(from_) + (rest * stride + pixel) * bytes, sources_[axes_ - 1] + begin,
+         end - begin, bytes);
+  });
+}
+
+}  // namespace pterun

@@ -1,0 +1,90 @@
+// For operators that compute in a few working dtypes and layouts, whatever they are given.
+//
+// Such an operator is one function that serves as both shape rule and kernel, so the two cannot
+// disagree about scratch memory. It checks its arguments, asks the workspace for everything that it
+// needs, and returns there if the workspace is only planning:
+//
+//   void Negate(Workspace& space) {
+//     const Tensor& input = space.call[0].tensor();
+//     const Tensor from = space.Read(input, PTERUN_FLOAT64);
+//     const Tensor to = space.Write(input.dtype, PTERUN_FLOAT64, Sizes(input));
+//     if (space.is_planning()) return;
+//     ...
+//   }
+//   Declare<InWorkspace<Negate>>(...)
+#pragma once
+
+#include "kernels/core/convert.h"
+
+namespace pterun {
+
+// While it is planning, the addresses that it gives are not valid.
+class Workspace {
+ public:
+  using Operator = void (*)(Workspace&);
+  static void Plan(Call call, Operator op);
+  static void Run(Call call, Operator op);
+
+  const Call call;
+
+  bool is_planning() const { return is_planning_; }
+
+  template <typename T>
+  T* Take(int64_t count) {
+    return static_cast<T*>(TakeElements(count, sizeof(T)));
+  }
+  Tensor Temporary(DType dtype, DimSpan sizes, DimSpan order = {});
+
+  // The tensor, dense in this order and of this dtype. It is copied only if it is not so already.
+  Tensor Read(const Tensor& tensor, DType working, DimSpan order = {});
+  // The row-major elements of an argument that must have this shape, or null if it is none.
+  const void* ReadOptional(const Argument& argument, DType working, const Dims& sizes,
+                           const char* what);
+
+  // Describes an output, and gives the tensor to compute it in. If the dtypes differ, that is
+  // converted when the operator returns.
+  Tensor Write(DType dtype, DType working, DimSpan sizes, DimSpan order = {}, size_t output = 0);
+
+ private:
+  static constexpr size_t kMaxOutputs = 3;
+
+  Workspace(Call call, bool is_planning) : call(call), is_planning_(is_planning) {}
+  void* TakeElements(int64_t count, int64_t size);
+
+  const bool is_planning_;
+  int64_t bytes_ = 0;
+  struct Unconverted {
+    void* data;
+    DType dtype;
+  };
+  std::optional<Unconverted> unconverted_[kMaxOutputs];
+};
+
+template <Workspace::Operator kOperator>
+struct InWorkspace {
+  Call call;
+
+  void Infer() const { Workspace::Plan(call, kOperator); }
+  void Run() const { Workspace::Run(call, kOperator); }
+};
+
+// The working type of a tensor that must be floating-point: float32 or float64.
+DType FloatWorkingType(const Tensor& tensor);
+// The same, but int64 for integers.
+DType RealWorkingType(const Tensor& tensor);
+
+void RequireSameDType(const Tensor& a, const Tensor& b);
+
+// These call visit(T{}), where T is the element of a dtype that the two above gave.
+template <typename Visit>
+void WithFloatType(DType working, const Visit& visit) {
+  working == PTERUN_FLOAT32 ? visit(float{}) : visit(double{});
+}
+template <typename Visit>
+void WithRealType(DType working, const Visit& visit) {
+  working == PTERUN_INT64 ? visit(int64_t{}) : WithFloatType(working, visit);
+}
+
+void FillWithZeros(const Tensor& dense);
+
+}  // namespace pterun
