@@ -45,6 +45,8 @@ class Argument {
   Argument operator[](size_t index) const;
   // A list of ints. None is an empty one.
   Dims dims() const;
+  // The same, or one int as a list of one.
+  Dims axes() const { return kind() == PTERUN_KIND_INT ? Dims{integer()} : dims(); }
 
  private:
   const pterun_value& As(pterun_kind wanted) const {

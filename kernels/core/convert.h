@@ -29,4 +29,20 @@ using BoolByte = uint8_t;
 
 using Complex = std::complex<float>;
 
+// The dtype of a working type.
+template <typename T>
+constexpr DType kDTypeOf = std::same_as<T, float>     ? PTERUN_FLOAT32
+                           : std::same_as<T, double>  ? PTERUN_FLOAT64
+                           : std::same_as<T, Complex> ? PTERUN_COMPLEX64
+                           : std::same_as<T, int64_t> ? PTERUN_INT64
+                                                      : PTERUN_BOOL;
+
+// The element at this offset, converted to a working type. Too slow for an inner loop.
+template <typename T>
+T ElementAs(const Tensor& tensor, int64_t offset = 0) {
+  T value;
+  FindConverter(kDTypeOf<T>, tensor.dtype)(&value, 1, ElementAt(tensor, offset), 1, 1);
+  return value;
+}
+
 }  // namespace pterun

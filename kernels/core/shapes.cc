@@ -8,6 +8,21 @@ int WrapAxis(int64_t axis, int rank) {
   return int(axis < 0 ? axis + limit : axis);
 }
 
+int ExistingAxis(int64_t axis, int rank) {
+  if (rank == 0) Fail("the input has no axes");
+  return WrapAxis(axis, rank);
+}
+
+uint32_t AxisSet(const Dims& axes, int rank) {
+  uint32_t set = 0;
+  for (const int64_t axis : axes) {
+    const uint32_t bit = 1u << WrapAxis(axis, rank);
+    if (set & bit) Fail("axes ", axes, " name one axis twice");
+    set |= bit;
+  }
+  return set;
+}
+
 Tensor AtLeastOneAxis(Tensor tensor) {
   return tensor.rank > 0 ? tensor : DenseTensor(tensor.data, tensor.dtype, Dims{1});
 }
@@ -62,6 +77,40 @@ Tensor Narrow(Tensor tensor, int axis, int64_t start, int64_t length) {
   tensor.data = ElementAt(tensor, start * tensor.strides[axis]);
   tensor.sizes[axis] = length;
   return tensor;
+}
+
+Region& Region::Slice(int axis, int64_t start, int64_t end, int64_t step) {
+  if (step <= 0) Fail("the step is ", step, ", but must be positive");
+  const int64_t size = sizes[axis];
+  start = std::clamp<int64_t>(start < 0 ? start + size : start, 0, size);
+  end = std::clamp<int64_t>(end < 0 ? end + size : end, start, size);
+  step = std::min(step, size + 1);
+  offset += start * strides[axis];
+  sizes[axis] = CeilDiv(end - start, step);
+  if (sizes[axis] > 1) strides[axis] *= step;
+  return *this;
+}
+
+Region& Region::Slice(const Call& call, size_t first) {
+  const Argument start = call[first + 1], end = call[first + 2];
+  return Slice(ExistingAxis(call[first].integer(), sizes.size()),
+               start.is_none() ? 0 : start.integer(), end.is_none() ? INT64_MAX : end.integer(),
+               call[first + 3].integer());
+}
+
+Region& Region::Select(int axis, int64_t index) {
+  if (index < -sizes[axis] || index >= sizes[axis]) {
+    Fail("index ", index, " is out of range for axis ", axis, " of shape ", sizes);
+  }
+  offset += (index < 0 ? index + sizes[axis] : index) * strides[axis];
+  sizes.erase(axis);
+  strides.erase(axis);
+  return *this;
+}
+
+Tensor Region::In(const Tensor& tensor) const {
+  void* first = Product(sizes) == 0 ? tensor.data : ElementAt(tensor, offset);
+  return StridedTensor(first, tensor.dtype, sizes, strides);
 }
 
 Dims ChannelsLast(int rank) {

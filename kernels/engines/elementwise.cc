@@ -16,7 +16,7 @@ struct alignas(64) ChunkBuffer {
 
 // The dtype that PyTorch casts the inputs to.
 DType CommonType(DType output, std::span<const Argument> inputs, Typing typing) {
-  if (typing == Typing::kComparison) return ResultType(inputs);
+  if (typing == Typing::kComparison || typing == Typing::kAsInputs) return ResultType(inputs);
   return typing == Typing::kLogical ? PTERUN_BOOL : output;
 }
 
@@ -25,7 +25,8 @@ RowFunction ChooseRow(const RowFunctions& rows, DType common) {
   const RowFunction row = working == PTERUN_FLOAT32   ? rows.float32
                           : working == PTERUN_FLOAT64 ? rows.float64
                           : working == PTERUN_INT64   ? rows.int64
-                                                      : rows.boolean;
+                          : working == PTERUN_BOOL    ? rows.boolean
+                                                      : rows.complex64;
   if (!row) Fail("is not defined for ", DTypeName(common));
   return row;
 }
@@ -68,17 +69,16 @@ Reader MakeReader(const Tensor& tensor, bool is_condition, DType common, Typing 
   if (is_condition) return {tensor, PTERUN_BOOL, std::nullopt};
   const DType working = WorkingType(common);
   // Arithmetic in half precision keeps its other operands at full precision: x * 1e5 may be finite.
-  const bool rounds = tensor.dtype != common && common != working &&
-                      (typing == Typing::kComparison || !IsFloating(common));
+  const bool rounds =
+      tensor.dtype != common && common != working &&
+      (typing == Typing::kComparison || typing == Typing::kRounded || !IsFloating(common));
   return {tensor, working, rounds ? std::optional(common) : std::nullopt};
 }
 
 }  // namespace
 
-Parameter::Parameter(const Argument& number) : real(number.number()) {
-  const Tensor tensor = number.as_tensor();
-  FindConverter(PTERUN_INT64, tensor.dtype)(&integer, 1, tensor.data, 1, 1);
-}
+Parameter::Parameter(const Argument& number)
+    : real(number.number()), integer(ElementAs<int64_t>(number.as_tensor())) {}
 
 void InferElementwise(const Call& call, std::span<const Argument> inputs,
                       const ElementwiseKernel& kernel) {

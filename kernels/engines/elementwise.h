@@ -1,7 +1,8 @@
 // The loop under every element-wise operator: broadcasting, any strides, any dtypes, on the pool.
 //
 // An operator supplies row functions, which see dense runs of one working type (float, double,
-// int64_t or BoolByte). Whatever is not already in that form passes through a small buffer.
+// Complex, int64_t or BoolByte). Whatever is not already in that form passes through a small
+// buffer.
 #pragma once
 
 #include <array>
@@ -21,10 +22,14 @@ struct Parameter {
   Parameter(double real, int64_t integer) : real(real), integer(integer) {}
   explicit Parameter(const Argument& number);
 
+  // A file holds no complex numbers, so beside Complex elements it is a float.
   template <typename T>
-  T as() const {
-    if constexpr (std::floating_point<T>) return T(real);
-    return T(integer);
+  auto as() const {
+    if constexpr (std::integral<T>) {
+      return T(integer);
+    } else {
+      return decltype(std::real(T()))(real);
+    }
   }
 };
 using Parameters = std::array<Parameter, 3>;
@@ -38,11 +43,14 @@ struct RowFunctions {
   RowFunction float64 = nullptr;
   RowFunction int64 = nullptr;
   RowFunction boolean = nullptr;
+  RowFunction complex64 = nullptr;
 };
 
 struct ElementwiseKernel {
   enum class Typing {
     kAsOutput,    // Computes in the output's dtype, which the exporter has already promoted.
+    kRounded,     // As kAsOutput, but also in half precision the inputs are first rounded to it.
+    kAsInputs,    // Computes in the inputs' promoted dtype.
     kComparison,  // Computes in the inputs' promoted dtype, and gives bools.
     kLogical,     // Takes the inputs as bools, and gives bools.
     kSelection,   // As kAsOutput, but the first input is taken as bools.
@@ -72,7 +80,12 @@ struct Elementwise {
 
 // ---- Making row functions from a function of one element ----
 
-enum WorkingTypes { kFloats = 1, kIntegers = 2, kBools = 4, kNumbers = 3, kAllTypes = 7 };
+using WorkingTypes = unsigned;
+inline constexpr WorkingTypes kFloats = 1, kIntegers = 2, kBools = 4, kComplex = 8;
+inline constexpr WorkingTypes kReals = kFloats | kIntegers;
+inline constexpr WorkingTypes kInexact = kFloats | kComplex;
+inline constexpr WorkingTypes kOrdered = kReals | kBools;
+inline constexpr WorkingTypes kAllTypes = kOrdered | kComplex;
 
 // kFunction takes one T for each input, and then the Parameters if it wants them. A result of type
 // bool is stored as a BoolByte. It must accept any non-zero byte as true.
@@ -100,8 +113,30 @@ constexpr RowFunctions MapRows() {
     if constexpr (kTypes & kFloats) rows.float64 = MapRow<kFunction, double, kIndex...>;
     if constexpr (kTypes & kIntegers) rows.int64 = MapRow<kFunction, int64_t, kIndex...>;
     if constexpr (kTypes & kBools) rows.boolean = MapRow<kFunction, BoolByte, kIndex...>;
+    if constexpr (kTypes & kComplex) rows.complex64 = MapRow<kFunction, Complex, kIndex...>;
     return rows;
   }(std::make_index_sequence<kInputs>());
 }
+
+// An operator of two operands, each a tensor or a number, and perhaps one parameter after them.
+template <WorkingTypes kTypes, auto kFunction,
+          ElementwiseKernel::Typing kTyping = ElementwiseKernel::Typing::kAsOutput>
+struct Binary : Elementwise<2> {
+  explicit Binary(Call call)
+      : Elementwise{call, {call[0], call[1]}, {MapRows<2, kTypes, kFunction>(), kTyping}} {
+    if (call.input_count() > 2) kernel.parameters[0] = Parameter(call[2]);
+  }
+};
+
+// Makes every true byte 1.
+template <typename T>
+constexpr T Canonical(T x) {
+  if constexpr (std::same_as<T, BoolByte>) return x != 0;
+  return x;
+}
+
+template <typename Operation>
+constexpr auto kOnCanonical =
+    [](auto a, auto b) { return Operation()(Canonical(a), Canonical(b)); };
 
 }  // namespace pterun

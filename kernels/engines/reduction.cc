@@ -1,16 +1,9 @@
 #include "kernels/engines/reduction.h"
 
-#include "kernels/core/shapes.h"
-
 namespace pterun {
 
-Reduction::Reduction(const Tensor& input, const Dims& axes, bool keep_axes)
-    : input_(input), kept_(input), reduced_(input), keep_axes_(keep_axes) {
-  for (const int64_t axis : axes.empty() ? Dims::Iota(input.rank) : axes) {
-    const uint32_t bit = 1u << WrapAxis(axis, input.rank);
-    if (axes_ & bit) Fail("axes ", axes, " name one axis twice");
-    axes_ |= bit;
-  }
+Reduction::Reduction(const Tensor& input, uint32_t axes, bool keep_axes)
+    : input_(input), kept_(input), reduced_(input), axes_(axes), keep_axes_(keep_axes) {
   for (int axis = 0; axis < input.rank; ++axis)
     (axes_ >> axis & 1 ? kept_ : reduced_).sizes[axis] = 1;
 }
@@ -21,6 +14,24 @@ Dims Reduction::OutputSizes() const {
     if (keep_axes_ || !(axes_ >> axis & 1)) sizes.push_back(kept_.sizes[axis]);
   }
   return sizes;
+}
+
+Reduction::Store::Store(const Tensor* output, DType from) {
+  if (!output) return;
+  convert_ = FindConverter(output->dtype, from);
+  data_ = Data<std::byte>(*output);
+  size_ = ElementSize(output->dtype);
+}
+
+// The first operand of a walk sets its order.
+StridedLoop Reduction::OuterLoop() const {
+  const Tensor results = DenseTensor(nullptr, input_.dtype, Sizes(kept_));
+  return {&results, &kept_};
+}
+
+StridedLoop Reduction::InnerLoop(bool is_ordered) const {
+  const Tensor row_major = DenseTensor(nullptr, input_.dtype, Sizes(reduced_));
+  return {is_ordered ? &row_major : &reduced_, &reduced_};
 }
 
 }  // namespace pterun

@@ -8,63 +8,104 @@ namespace pterun {
 
 class Reduction {
  public:
-  // No axes means all of them.
-  Reduction(const Tensor& input, const Dims& axes, bool keep_axes);
+  // Bit i of `axes` is set if axis i is reduced.
+  Reduction(const Tensor& input, uint32_t axes, bool keep_axes);
 
   Dims OutputSizes() const;
   // How many elements go into each result.
   int64_t count() const { return Numel(reduced_); }
 
-  // Gives each element of the dense, row-major output the value of one Fold, which has:
-  //   Element, kElement    the type that it takes elements in, and that type's dtype
-  //   kResult              the dtype that Result() returns
-  //   Add(const Element*, int64_t count), called in row-major order if kIsOrdered
-  //   Result(int64_t count)
+  // Where a fold's results go: dense, row-major tensors. Either may be null.
+  struct Outputs {
+    const Tensor* first;
+    const Tensor* second = nullptr;
+    // Whether a fold must get its elements in row-major order, and not in memory order.
+    bool is_ordered = false;
+  };
+
+  // Computes each result with a copy of `empty`, which has:
+  //   Element                             the working type that it takes elements in
+  //   Add(const Element*, int64_t count)  for a count of at least 1
+  //   Merge(const Fold& later)            for two that have both had elements
+  //   First(int64_t count)                in any working type; Second() likewise, if it has two
   template <typename Fold>
-  void Run(const Tensor& output) const {
+  void Run(const Outputs& outputs, const Fold& empty = {}) const {
     using Element = typename Fold::Element;
     constexpr int64_t kChunk = 256;
-    const Converter load = FindConverter(Fold::kElement, input_.dtype);
-    const Converter store = FindConverter(output.dtype, Fold::kResult);
-    const int64_t input_size = ElementSize(input_.dtype), output_size = ElementSize(output.dtype);
+    const Converter load = FindConverter(kDTypeOf<Element>, input_.dtype);
+    const int64_t input_size = ElementSize(input_.dtype);
+    const Store first(outputs.first, kDTypeOf<decltype(empty.First(0))>);
+    Store second;
+    if constexpr (requires { empty.Second(0); })
+      second = Store(outputs.second, kDTypeOf<decltype(empty.Second(0))>);
 
-    // The first operand of a walk sets its order.
-    const Tensor results = DenseTensor(nullptr, output.dtype, Sizes(kept_));
-    const Tensor row_major = DenseTensor(nullptr, input_.dtype, Sizes(reduced_));
-    const StridedLoop outer({&results, &kept_});
-    const StridedLoop inner({Fold::kIsOrdered ? &row_major : &reduced_, &reduced_});
-    const int64_t step = inner.steps()[1];
-    const bool is_direct = input_.dtype == Fold::kElement && step == 1;
+    const StridedLoop outer = OuterLoop(), inner = InnerLoop(outputs.is_ordered);
+    const int64_t step = inner.steps()[1], count = inner.count();
+    const bool is_direct = input_.dtype == kDTypeOf<Element> && step == 1;
 
-    const auto reduce = [&](const std::byte* first, void* result) {
-      Fold fold;
-      inner.Walk(0, inner.count(), [&](const StridedLoop::Offsets& at, int64_t length) {
-        const std::byte* from = first + at[1] * input_size;
+    const auto fold_range = [&](int64_t start, int64_t begin, int64_t end) {
+      Fold fold = empty;
+      inner.Walk(begin, end, [&](const StridedLoop::Offsets& at, int64_t length) {
+        const std::byte* from = Data<std::byte>(input_) + (start + at[1]) * input_size;
         if (is_direct) return fold.Add(reinterpret_cast<const Element*>(from), length);
         Element chunk[kChunk];
         for (int64_t done = 0; done < length; done += kChunk) {
-          const int64_t count = std::min(kChunk, length - done);
-          load(chunk, 1, from + done * step * input_size, step, count);
-          fold.Add(chunk, count);
+          const int64_t taken = std::min(kChunk, length - done);
+          load(chunk, 1, from + done * step * input_size, step, taken);
+          fold.Add(chunk, taken);
         }
       });
-      const auto value = fold.Result(inner.count());
-      store(result, 1, &value, 1, 1);
+      return fold;
     };
+    const auto fold_in_parts = [&](int64_t start) {
+      Fold parts[kParts];
+      ParallelFor(kParts, [&](int64_t i) {
+        parts[i] = fold_range(start, count * i / kParts, count * (i + 1) / kParts);
+      });
+      for (int64_t i = 1; i < kParts; ++i) parts[0].Merge(parts[i]);
+      return parts[0];
+    };
+    const bool in_parts = outer.count() < kFewResults && count >= kParts * kMinPart;
     const auto reduce_row = [&](const StridedLoop::Offsets& at, int64_t length) {
       for (int64_t i = 0; i < length; ++i) {
-        reduce(Data<std::byte>(input_) + (at[1] + i * outer.steps()[1]) * input_size,
-               Data<std::byte>(output) + (at[0] + i) * output_size);
+        const int64_t start = at[1] + i * outer.steps()[1];
+        const Fold fold = in_parts ? fold_in_parts(start) : fold_range(start, 0, count);
+        first(at[0] + i, fold.First(count));
+        if constexpr (requires { fold.Second(0); }) second(at[0] + i, fold.Second(count));
       }
     };
-    outer.WalkInParallel(reduce_row, inner.count());
+    outer.WalkInParallel(reduce_row, in_parts ? 1 : count);
   }
 
  private:
+  // A few long reductions are each cut into parts for the pool. The cuts depend on the shape alone,
+  // so the thread count changes no bit.
+  static constexpr int64_t kFewResults = 4, kParts = 16, kMinPart = 4096;
+
+  class Store {
+   public:
+    Store() = default;
+    Store(const Tensor* output, DType from);
+
+    template <typename T>
+    void operator()(int64_t position, T value) const {
+      if (convert_) convert_(data_ + position * size_, 1, &value, 1, 1);
+    }
+
+   private:
+    Converter convert_ = nullptr;
+    std::byte* data_ = nullptr;
+    int64_t size_ = 0;
+  };
+
+  // Over (result, input), and over (order, input).
+  StridedLoop OuterLoop() const;
+  StridedLoop InnerLoop(bool is_ordered) const;
+
   Tensor input_;
   Tensor kept_;     // The input, with size 1 on the reduced axes.
   Tensor reduced_;  // The input, with size 1 on the others.
-  uint32_t axes_ = 0;
+  uint32_t axes_;
   bool keep_axes_;
 };
 

@@ -1,10 +1,11 @@
-// Element-wise functions of two operands, and selection between two. Each operand may be a number,
-// so the Tensor and Scalar overloads of an operator share their code.
+// Element-wise arithmetic on two operands. Each may be a number, so the Tensor and Scalar overloads
+// of an operator share their code.
 
 #include <cmath>
 #include <functional>
 
 #include "kernels/core/operator.h"
+#include "kernels/engines/division.h"
 #include "kernels/engines/elementwise.h"
 
 namespace pterun {
@@ -12,32 +13,49 @@ namespace {
 
 using Typing = ElementwiseKernel::Typing;
 
-template <WorkingTypes kTypes, auto kFunction, Typing kTyping = Typing::kAsOutput>
-struct Binary : Elementwise<2> {
-  explicit Binary(Call call)
-      : Elementwise{call, {call[0], call[1]}, {MapRows<2, kTypes, kFunction>(), kTyping}} {
-    if (call.input_count() > 2) kernel.parameters[0] = Parameter(call[2]);
-  }
-};
-
-// Makes every true byte 1.
-template <typename T>
-constexpr T Canonical(T x) {
-  return std::same_as<T, BoolByte> ? T(x != 0) : x;
-}
-
 using Add = Binary<kAllTypes, []<typename T>(T a, T b, const Parameters& alpha) {
   if constexpr (std::same_as<T, BoolByte>) return T(a || (b && alpha[0].integer));
   return T(a + alpha[0].as<T>() * b);
 }>;
-using Sub = Binary<kNumbers, []<typename T>(T a, T b, const Parameters& alpha) {
+using Sub = Binary<kReals | kComplex, []<typename T>(T a, T b, const Parameters& alpha) {
   return a - alpha[0].as<T>() * b;
 }>;
-using Mul = Binary<kAllTypes, []<typename T>(T a, T b) { return T(Canonical(a) * Canonical(b)); }>;
-using Div = Binary<kFloats, [](auto a, auto b) { return a / b; }>;
+
+struct ReversedSub : Sub {
+  explicit ReversedSub(Call call) : Sub(call) { std::swap(inputs[0], inputs[1]); }
+};
+
+// std::complex tries to recover infinities, which PyTorch does not, and which stops vectorization.
+constexpr auto kMultiply = []<typename T>(T a, T b) {
+  if constexpr (std::same_as<T, Complex>) {
+    return T(a.real() * b.real() - a.imag() * b.imag(), a.real() * b.imag() + a.imag() * b.real());
+  } else {
+    return T(Canonical(a) * Canonical(b));
+  }
+};
+
+constexpr auto kDivide = [](auto a, auto b) { return a / b; };
+constexpr auto kTruncatedQuotient = [](auto a, auto b) { return TruncatedQuotient(a, b); };
+constexpr auto kFlooredQuotient = [](auto a, auto b) { return FlooredQuotient(a, b); };
+
+struct DivideAndRound : Elementwise<2> {
+  explicit DivideAndRound(Call call) : Elementwise{call, {call[0], call[1]}, {Rows(call[2])}} {}
+
+  static RowFunctions Rows(const Argument& mode) {
+    if (mode.is_none()) return MapRows<2, kInexact, kDivide>();
+    if (mode.string() == "trunc") return MapRows<2, kReals, kTruncatedQuotient>();
+    if (mode.string() == "floor") return MapRows<2, kReals, kFlooredQuotient>();
+    Fail("the rounding mode is '", mode.string(), "', but must be 'trunc', 'floor' or None");
+  }
+};
+
+using Mul = Binary<kAllTypes, kMultiply>;
+using Div = Binary<kInexact, kDivide>;
+using Fmod =
+    Binary<kReals, [](auto a, auto b) { return TruncatedRemainder(a, b); }, Typing::kRounded>;
+using Remainder =
+    Binary<kReals, [](auto a, auto b) { return FlooredRemainder(a, b); }, Typing::kRounded>;
 using Atan2 = Binary<kFloats, [](auto a, auto b) { return std::atan2(a, b); }>;
-using Maximum = Binary<kAllTypes, [](auto a, auto b) { return (a > b) || (a != a) ? a : b; }>;
-using Minimum = Binary<kAllTypes, [](auto a, auto b) { return (a < b) || (a != a) ? a : b; }>;
 
 int64_t IntegerPower(int64_t base, int64_t exponent) {
   if (exponent < 0) return base == 1 || base == -1 ? (exponent & 1 ? base : 1) : 0;
@@ -48,9 +66,12 @@ int64_t IntegerPower(int64_t base, int64_t exponent) {
   return result;
 }
 
-using Pow = Binary<kNumbers, []<typename T>(T base, T exponent) {
+using Pow = Binary<kAllTypes, []<typename T>(T base, T exponent) {
   if constexpr (std::integral<T>) {
-    return IntegerPower(base, exponent);
+    return IntegerPower(Canonical(base), Canonical(exponent));
+  } else if constexpr (std::same_as<T, Complex>) {
+    using Wide = std::complex<double>;
+    return exponent == T(0) ? T(1) : T(std::pow(Wide(base), Wide(exponent)));
   } else {
     return std::pow(base, exponent);
   }
@@ -61,46 +82,31 @@ using Pow = Binary<kNumbers, []<typename T>(T base, T exponent) {
 struct PowByNumber : Pow {
   explicit PowByNumber(Call call) : Pow(call) {
     const double exponent = call[1].number();
-    if (!IsFloating(call.output().dtype)) return;
-    if (exponent == 2) kernel.rows = MapRows<2, kFloats, [](auto x, auto) { return x * x; }>();
-    if (exponent == 3) kernel.rows = MapRows<2, kFloats, [](auto x, auto) { return x * x * x; }>();
-    if (exponent == 0.5)
-      kernel.rows = MapRows<2, kFloats, [](auto x, auto) { return std::sqrt(x); }>();
-    if (exponent == -0.5)
-      kernel.rows = MapRows<2, kFloats, [](auto x, auto) { return 1 / std::sqrt(x); }>();
+    const DType working = WorkingType(call.output().dtype);
+    if (working == PTERUN_INT64 && exponent < 0)
+      Fail("cannot raise integers to the power ", exponent);
+    if (working == PTERUN_INT64 || working == PTERUN_BOOL) return;
+    if (exponent == 1) Use<[](auto x, auto) { return x; }>();
+    if (exponent == 2) Use<[](auto x, auto) { return kMultiply(x, x); }>();
+    if (exponent == 3) Use<[](auto x, auto) { return kMultiply(kMultiply(x, x), x); }>();
+    if (exponent == 0.5) Use<[](auto x, auto) { return std::sqrt(x); }>();
+    if (exponent == -0.5) Use<[]<typename T>(T x, T) { return T(1) / std::sqrt(x); }>();
+  }
+
+  template <auto kFunction>
+  void Use() {
+    kernel.rows = MapRows<2, kInexact, kFunction>();
   }
 };
 
 template <typename Operation>
-constexpr auto kOnCanonical =
-    [](auto a, auto b) { return Operation()(Canonical(a), Canonical(b)); };
+using Bitwise = Binary<kIntegers | kBools, kOnCanonical<Operation>>;
 
-template <typename Operation>
-using Comparison = Binary<kAllTypes, kOnCanonical<Operation>, Typing::kComparison>;
-template <typename Operation>
-using Bitwise = Binary<WorkingTypes(kIntegers | kBools), kOnCanonical<Operation>>;
-template <typename Operation>
-using Logical = Binary<kBools, kOnCanonical<Operation>, Typing::kLogical>;
-
-template <typename T>
-void SelectRow(void* result, const void* const* inputs, int64_t count, const Parameters&) {
-  const auto* condition = static_cast<const BoolByte*>(inputs[0]);
-  const T* if_true = static_cast<const T*>(inputs[1]);
-  const T* if_false = static_cast<const T*>(inputs[2]);
-  T* __restrict results = static_cast<T*>(result);
-  for (int64_t i = 0; i < count; ++i) {
-    const T a = if_true[i], b = if_false[i];  // Loaded first, so that the choice vectorizes.
-    results[i] = condition[i] ? a : b;
-  }
-}
-
-struct Where : Elementwise<3> {
-  explicit Where(Call call)
-      : Elementwise{call,
-                    {call[0], call[1], call[2]},
-                    {{SelectRow<float>, SelectRow<double>, SelectRow<int64_t>, SelectRow<BoolByte>},
-                     Typing::kSelection}} {}
-};
+// A count that is negative or too large shifts every bit out.
+constexpr auto kShiftLeft = [](int64_t a, uint64_t b) { return b < 64 ? a << b : 0; };
+constexpr auto kShiftRight = [](int64_t a, uint64_t b) { return a >> (b < 64 ? b : 63); };
+using ShiftLeft = Binary<kIntegers, kShiftLeft>;
+using ShiftRight = Binary<kIntegers, kShiftRight>;
 
 constexpr pterun_operator kOperators[] = {
     Declare<Add>("aten::add.Scalar_out", 3),
@@ -108,37 +114,31 @@ constexpr pterun_operator kOperators[] = {
     Declare<Atan2>("aten::atan2.out", 2),
     Declare<Bitwise<std::bit_and<>>>("aten::bitwise_and.Scalar_out", 2),
     Declare<Bitwise<std::bit_and<>>>("aten::bitwise_and.Tensor_out", 2),
+    Declare<ShiftLeft>("aten::bitwise_left_shift.Tensor_Scalar_out", 2),
+    Declare<ShiftLeft>("aten::bitwise_left_shift.Tensor_out", 2),
     Declare<Bitwise<std::bit_or<>>>("aten::bitwise_or.Scalar_out", 2),
     Declare<Bitwise<std::bit_or<>>>("aten::bitwise_or.Tensor_out", 2),
+    Declare<ShiftRight>("aten::bitwise_right_shift.Tensor_Scalar_out", 2),
+    Declare<ShiftRight>("aten::bitwise_right_shift.Tensor_out", 2),
     Declare<Bitwise<std::bit_xor<>>>("aten::bitwise_xor.Scalar_out", 2),
     Declare<Bitwise<std::bit_xor<>>>("aten::bitwise_xor.Tensor_out", 2),
+    Declare<DivideAndRound>("aten::div.Scalar_mode_out", 3),
     Declare<Div>("aten::div.Scalar_out", 2),
     Declare<Div>("aten::div.out", 2),
-    Declare<Comparison<std::equal_to<>>>("aten::eq.Scalar_out", 2),
-    Declare<Comparison<std::equal_to<>>>("aten::eq.Tensor_out", 2),
-    Declare<Comparison<std::greater_equal<>>>("aten::ge.Scalar_out", 2),
-    Declare<Comparison<std::greater_equal<>>>("aten::ge.Tensor_out", 2),
-    Declare<Comparison<std::greater<>>>("aten::gt.Scalar_out", 2),
-    Declare<Comparison<std::greater<>>>("aten::gt.Tensor_out", 2),
-    Declare<Comparison<std::less_equal<>>>("aten::le.Scalar_out", 2),
-    Declare<Comparison<std::less_equal<>>>("aten::le.Tensor_out", 2),
-    Declare<Logical<std::bit_and<>>>("aten::logical_and.out", 2),
-    Declare<Logical<std::bit_or<>>>("aten::logical_or.out", 2),
-    Declare<Logical<std::bit_xor<>>>("aten::logical_xor.out", 2),
-    Declare<Comparison<std::less<>>>("aten::lt.Scalar_out", 2),
-    Declare<Comparison<std::less<>>>("aten::lt.Tensor_out", 2),
-    Declare<Maximum>("aten::maximum.out", 2),
-    Declare<Minimum>("aten::minimum.out", 2),
+    Declare<DivideAndRound>("aten::div.out_mode", 3),
+    Declare<Binary<kReals, kFlooredQuotient>>("aten::floor_divide.out", 2),
+    Declare<Fmod>("aten::fmod.Scalar_out", 2),
+    Declare<Fmod>("aten::fmod.Tensor_out", 2),
     Declare<Mul>("aten::mul.Scalar_out", 2),
     Declare<Mul>("aten::mul.out", 2),
-    Declare<Comparison<std::not_equal_to<>>>("aten::ne.Scalar_out", 2),
-    Declare<Comparison<std::not_equal_to<>>>("aten::ne.Tensor_out", 2),
     Declare<Pow>("aten::pow.Scalar_out", 2),
     Declare<PowByNumber>("aten::pow.Tensor_Scalar_out", 2),
     Declare<Pow>("aten::pow.Tensor_Tensor_out", 2),
+    Declare<Remainder>("aten::remainder.Scalar_out", 2),
+    Declare<Remainder>("aten::remainder.Tensor_out", 2),
+    Declare<ReversedSub>("aten::rsub.Scalar_out", 3),
     Declare<Sub>("aten::sub.Scalar_out", 3),
     Declare<Sub>("aten::sub.out", 3),
-    Declare<Where>("aten::where.self_out", 3),
 };
 
 }  // namespace

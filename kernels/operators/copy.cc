@@ -74,6 +74,64 @@ class Concatenate {
   int axis_;
 };
 
+struct Stack {
+  Call call;
+  const Argument parts = call[0];
+  const Tensor& first = parts[0].tensor();
+  const int axis = WrapAxis(call[1].integer(), first.rank + 1);
+
+  void Infer() const {
+    Dims sizes = Sizes(first);
+    for (size_t i = 1; i < parts.count(); ++i) RequireShape(parts[i].tensor(), sizes, "a part");
+    sizes.insert(axis, int64_t(parts.count()));
+    call.SetOutput(sizes);
+  }
+
+  void Run() const {
+    const Tensor& output = call.output();
+    for (size_t i = 0; i < parts.count(); ++i)
+      ConvertTensor(Region(output).Select(axis, int64_t(i)).In(output), parts[i].tensor());
+  }
+};
+
+// A copy of input 0 with input 1 in the part that kPart names.
+template <auto kPart>
+struct Overwrite {
+  Call call;
+  const Tensor& input = call[0].tensor();
+
+  void Infer() const {
+    RequireShape(call[1].tensor(), kPart(Region(input), call).sizes, "the source");
+    call.SetOutput(Sizes(input), MemoryOrder(input));
+  }
+
+  void Run() const {
+    const Tensor& output = call.output();
+    ConvertTensor(output, input);
+    ConvertTensor(kPart(Region(output), call).In(output), call[1].tensor());
+  }
+};
+
+using SliceScatter = Overwrite<[](Region whole, Call call) { return whole.Slice(call, 2); }>;
+using SelectScatter = Overwrite<[](Region whole, Call call) {
+  return whole.Select(ExistingAxis(call[2].integer(), whole.sizes.size()), call[3].integer());
+}>;
+
+struct ViewAsReal {
+  Call call;
+  const Tensor& input = call[0].tensor();
+
+  void Infer() const {
+    if (input.dtype != PTERUN_COMPLEX64) Fail("is not defined for ", DTypeName(input.dtype));
+    Dims sizes = Sizes(input);
+    sizes.push_back(2);
+    call.SetOutput(PTERUN_FLOAT32, sizes);
+  }
+  void Run() const {
+    ConvertTensor(DenseTensor(call.output().data, input.dtype, Sizes(input)), input);
+  }
+};
+
 // The amounts come in pairs, from the last axis backwards. A negative one crops.
 struct ConstantPad {
   Call call;
@@ -136,6 +194,10 @@ constexpr pterun_operator kOperators[] = {
     Declare<ConstantPad>("aten::constant_pad_nd.out", 3),
     Declare<Copy>("aten::copy.out", 3),
     Declare<CopyInPlace>("aten::copy_", 3, 0, /*mutated_inputs=*/1),
+    Declare<SelectScatter>("aten::select_scatter.out", 4),
+    Declare<SliceScatter>("aten::slice_scatter.out", 6),
+    Declare<Stack>("aten::stack.out", 2),
+    Declare<ViewAsReal>("aten::view_as_real_copy.out", 1),
     Declare<Cast>("dim_order_ops::_to_dim_order_copy.out", 3, PTERUN_OPERATOR_MAY_VIEW),
     Declare<StackRow>("executorch_prim::et_copy_index.tensor", 2),
 };

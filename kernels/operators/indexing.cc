@@ -4,10 +4,12 @@
 // loop then moves the elements.
 
 #include <cstring>
+#include <functional>
 
 #include "kernels/core/convert.h"
 #include "kernels/core/operator.h"
 #include "kernels/core/shapes.h"
+#include "kernels/engines/mask.h"
 #include "runtime/support/strided_loop.h"
 
 namespace pterun {
@@ -15,10 +17,38 @@ namespace {
 
 const Tensor& IndexTensor(const Argument& argument) {
   const Tensor& index = argument.tensor();
-  if (index.dtype != PTERUN_INT64 && index.dtype != PTERUN_INT32) {
-    Unsupported("an index of ", DTypeName(index.dtype));
+  if (index.dtype != PTERUN_INT64 && index.dtype != PTERUN_INT32 && Numel(index) > 0) {
+    Fail("an index is ", DTypeName(index.dtype), ", but must be int64 or int32");
   }
   return index;
+}
+
+// Adds `count` dense elements to as many others.
+using Adder = void (*)(void* to, const void* from, int64_t count);
+
+template <typename T, typename Sum = T>
+void Add(void* to, const void* from, int64_t count) {
+  T* sums = static_cast<T*>(to);
+  for (int64_t i = 0; i < count; ++i)
+    sums[i] = T(Sum(Sum(sums[i]) + Sum(static_cast<const T*>(from)[i])));
+}
+
+Adder FindAdder(DType dtype) {
+  switch (dtype) {
+    case PTERUN_BOOL: return Add<BoolByte, bool>;
+    case PTERUN_UINT8:
+    case PTERUN_INT8: return Add<uint8_t>;
+    case PTERUN_UINT16:
+    case PTERUN_INT16: return Add<uint16_t>;
+    case PTERUN_INT32: return Add<int32_t>;
+    case PTERUN_INT64: return Add<int64_t>;
+    case PTERUN_FLOAT16: return Add<_Float16, float>;
+    case PTERUN_BFLOAT16: return Add<__bf16, float>;
+    case PTERUN_FLOAT32: return Add<float>;
+    case PTERUN_FLOAT64: return Add<double>;
+    case PTERUN_COMPLEX64: return Add<Complex>;
+    default: Unsupported(DTypeName(dtype));
+  }
 }
 
 // A selection from `source`. The result has the index axes, of shape `index_sizes`, from axis
@@ -44,6 +74,22 @@ class Selection {
     }
   }
 
+  // Makes it the selection of gather and scatter: the index's own position, but for one axis.
+  void PlaceAlongAxis(const Tensor& index, int axis) {
+    if (Numel(index) == 0) return PlaceIndexAxes(Sizes(index));
+    RequireRank(index, source_.rank, "the index");
+    for (int other = 0; other < source_.rank; ++other) {
+      if (other != axis && index.sizes[other] > source_.sizes[other]) {
+        Fail("an index of shape ", Sizes(index), " is too large on axis ", other, " for shape ",
+             Sizes(source_));
+      }
+    }
+    Dims strides = Strides(source_);
+    strides[axis] = 0;
+    PlaceIndexAxes(Sizes(index), strides);
+  }
+
+  const Tensor& source() const { return source_; }
   const Dims& sizes() const { return sizes_; }
   int64_t scratch_bytes() const { return CheckedProduct(index_sizes_) * sizeof(int64_t); }
 
@@ -72,6 +118,18 @@ class Selection {
     });
   }
 
+  // The mask covers the axes of the source from `axis` on, and lists `count` positions on them.
+  // Those broadcast along the last index axis.
+  void AddMaskOffsets(const Tensor& mask, int axis, int64_t count) const {
+    const int64_t total = Product(index_sizes_), width = index_sizes_[index_sizes_.size() - 1];
+    if (total == 0) return;
+    const int64_t step = count == 1 ? 1 : width;
+    int64_t found = 0;
+    ForEachTrue(mask, Strides(source_).subspan(axis, mask.rank), count, [&](int64_t offset) {
+      for (int64_t i = found++; i < total; i += step) offsets_[i] += offset;
+    });
+  }
+
   // Copies the selected elements to `result`.
   void Gather(const Tensor& result) const {
     const int64_t size = ElementSize(source_.dtype);
@@ -91,9 +149,10 @@ class Selection {
   }
 
   void ScatterAdd(const Tensor& values) const {
+    const int64_t size = ElementSize(source_.dtype);
+    const Adder add = FindAdder(source_.dtype);
     Pair(Broadcast(values, sizes_), false, [&](int64_t own, int64_t selected, int64_t count) {
-      for (int64_t i = 0; i < count; ++i)
-        Data<float>(source_)[selected + i] += Data<float>(values)[own + i];
+      add(Data<std::byte>(source_) + selected * size, Data<std::byte>(values) + own * size, count);
     });
   }
 
@@ -159,7 +218,7 @@ class TakeAlongAxis {
 
 struct Embedding : TakeAlongAxis {
   explicit Embedding(Call call) : TakeAlongAxis(call, 0, IndexTensor(call[1])) {
-    RequireRank(source_, 2, "the table");
+    RequireRank(call[0].tensor(), 2, "the table");
     selection_.PlaceIndexAxes(Sizes(index_));
     selection_.Keep(1);
   }
@@ -180,52 +239,132 @@ struct IndexSelect : TakeAlongAxis {
 struct Gather : TakeAlongAxis {
   explicit Gather(Call call) : TakeAlongAxis(call, call[1].integer(), IndexTensor(call[2])) {
     is_scalar_ = index_.rank == 0;
-    const Tensor index = AtLeastOneAxis(index_);
-    RequireRank(index, source_.rank, "the index");
-    for (int axis = 0; axis < source_.rank; ++axis) {
-      if (axis != axis_ && index.sizes[axis] > source_.sizes[axis]) {
-        Fail("an index of shape ", Sizes(index), " is too large on axis ", axis, " for shape ",
-             Sizes(source_));
-      }
-    }
-    Dims strides = Strides(source_);
-    strides[axis_] = 0;
-    selection_.PlaceIndexAxes(Sizes(index), strides);
+    selection_.PlaceAlongAxis(AtLeastOneAxis(index_), axis_);
   }
 };
 
-// tensor[indices], with None for an axis that is taken whole. The index axes go where the indices
-// are if those are next to each other, and first if not.
+// Room for one element of any dtype.
+struct OneElement {
+  // The only element of `value`, as a tensor with no axes.
+  Tensor Convert(const Tensor& value, DType dtype) {
+    FindConverter(dtype, value.dtype)(bytes, 1, value.data, 1, 1);
+    return DenseTensor(bytes, dtype, {});
+  }
+
+  alignas(8) std::byte bytes[8];
+};
+
+// (input, axis, index, a tensor or a number)
+template <bool kAccumulates>
+struct Scatter {
+  Call call;
+  const Tensor& input = call[0].tensor();
+  const int axis = WrapAxis(call[1].integer(), input.rank);
+  const Tensor index = AtLeastOneAxis(IndexTensor(call[2]));
+  OneElement number{};
+
+  Selection Select(const Tensor& target) const {
+    Selection selection(AtLeastOneAxis(target), /*wraps=*/false);
+    selection.PlaceAlongAxis(index, axis);
+    return selection;
+  }
+
+  Tensor Values() {
+    if (call[3].kind() != PTERUN_KIND_TENSOR)
+      return number.Convert(call[3].as_tensor(), input.dtype);
+    const Tensor values = AtLeastOneAxis(call[3].tensor());
+    if (values.dtype != input.dtype)
+      Fail("cannot put ", DTypeName(values.dtype), " into ", DTypeName(input.dtype));
+    if (!std::ranges::equal(Sizes(index), Sizes(values), std::less_equal<>())) {
+      Fail("an index of shape ", Sizes(index), " does not fit a source of shape ", Sizes(values));
+    }
+    return StridedTensor(values.data, values.dtype, Sizes(index), Strides(values));
+  }
+
+  void Infer() {
+    if (Numel(index) > 0) Values();
+    call.SetOutput(input.dtype, Sizes(input), MemoryOrder(input));
+    call.ReserveScratch(Select(input).scratch_bytes());
+  }
+
+  void Run() {
+    ConvertTensor(call.output(), input);
+    if (Numel(index) == 0) return;
+    Selection selection = Select(call.output());
+    selection.ClearOffsets(call.scratch<int64_t>());
+    selection.AddOffsets(index, axis);
+    kAccumulates ? selection.ScatterAdd(Values()) : selection.Scatter(Values());
+  }
+};
+
+bool IsMask(const Tensor& index) {
+  return index.dtype == PTERUN_BOOL || index.dtype == PTERUN_UINT8;
+}
+
+// tensor[indices], with None for an axis that is taken whole. A mask covers as many axes as it has,
+// and stands for the list of its true positions. The index axes go where the indices are if those
+// are next to each other, and first if not.
 class AdvancedIndex : public Selection {
  public:
-  AdvancedIndex(const Tensor& source, const Argument& indices)
+  // Without `reads_masks`, each mask is taken to list one position, which broadcasts with anything.
+  AdvancedIndex(const Tensor& source, const Argument& indices, bool reads_masks = true)
       : Selection(source, /*wraps=*/true), indices_(indices) {
-    const int count = int(indices.count());
-    if (indices.count() > size_t(source.rank))
-      Fail(count, " indices are too many for shape ", Sizes(source));
     Dims axes, index_sizes;
-    for (int axis = 0; axis < count; ++axis) {
-      if (indices[axis].is_none()) continue;
-      axes.push_back(axis);
-      index_sizes = BroadcastShapes(index_sizes, Sizes(IndexTensor(indices[axis])));
-    }
+    ForEachIndex([&](const Argument& argument, int axis) {
+      const Tensor& index = argument.tensor();
+      if (!IsMask(index)) {
+        axes.push_back(axis);
+        index_sizes = BroadcastShapes(index_sizes, Sizes(IndexTensor(argument)));
+        return;
+      }
+      RequireShape(index, Sizes(source).subspan(axis, index.rank), "a mask");
+      for (int i = 0; i < index.rank; ++i) axes.push_back(axis + i);
+      counts_[axis] = reads_masks ? CountTrue(index) : 1;
+      index_sizes = BroadcastShapes(index_sizes, Dims{counts_[axis]});
+      largest_mask_ = std::max(largest_mask_, Numel(index));
+    });
     const bool adjacent = !axes.empty() && axes[axes.size() - 1] - axes[0] == axes.size() - 1;
     if (!adjacent) PlaceIndexAxes(index_sizes);
     for (int axis = 0; axis < source.rank; ++axis) {
       if (adjacent && axis == axes[0]) PlaceIndexAxes(index_sizes);
-      if (axis >= count || indices[axis].is_none()) Keep(axis);
+      if (std::ranges::count(axes, axis) == 0) Keep(axis);
     }
+    masks_set_width_ = largest_mask_ >= 0 && index_sizes[index_sizes.size() - 1] == 1;
+  }
+
+  // For one that has not read its masks: enough, whatever they hold.
+  int64_t most_scratch_bytes() const {
+    return CheckedProduct(Dims{scratch_bytes(), masks_set_width_ ? largest_mask_ : 1});
   }
 
   void FindOffsets(int64_t* scratch) {
     ClearOffsets(scratch);
-    for (size_t axis = 0; axis < indices_.count(); ++axis) {
-      if (!indices_[axis].is_none()) AddOffsets(indices_[axis].tensor(), int(axis));
-    }
+    ForEachIndex([&](const Argument& argument, int axis) {
+      const Tensor& index = argument.tensor();
+      IsMask(index) ? AddMaskOffsets(index, axis, counts_[axis]) : AddOffsets(index, axis);
+    });
   }
 
  private:
+  // Calls visit(index, the first axis that it covers) for those that are not None.
+  template <typename Visit>
+  void ForEachIndex(const Visit& visit) const {
+    int axis = 0;
+    for (size_t i = 0; i < indices_.count(); ++i) {
+      const Tensor* index = indices_[i].optional_tensor();
+      const int covered = index && IsMask(*index) ? index->rank : 1;
+      if (covered == 0) Fail("a mask must have at least one axis");
+      if (axis + covered > source().rank)
+        Fail(indices_.count(), " indices are too many for shape ", Sizes(source()));
+      if (index) visit(indices_[i], axis);
+      axis += covered;
+    }
+  }
+
   Argument indices_;
+  int64_t counts_[PTERUN_MAX_RANK] = {};  // Of each mask's true elements, by its first axis.
+  int64_t largest_mask_ = -1;
+  bool masks_set_width_;
 };
 
 struct Index {
@@ -237,43 +376,66 @@ struct Index {
     call.ReserveScratch(selection.scratch_bytes());
   }
   void Run() {
+    // The caller's other threads could have changed a mask since Infer().
+    RequireShape(call.output(), selection.sizes(), "the output");
     selection.FindOffsets(call.scratch<int64_t>());
     selection.Gather(call.output());
   }
 };
 
-struct IndexPut {
+// Everything is checked before the first write, so a call that fails changes nothing.
+struct IndexPutInPlace {
   Call call;
   const Tensor& input = call[0].tensor();
   const Tensor& values = call[2].tensor();
   const bool accumulates = call[3].boolean();
+  OneElement number{};
 
-  void Infer() const {
+  // The values may have extra leading axes of size 1.
+  Tensor ValuesFor(const Dims& sizes) {
+    if (Numel(values) == 1) return number.Convert(values, input.dtype);
     if (values.dtype != input.dtype)
       Fail("cannot put ", DTypeName(values.dtype), " into ", DTypeName(input.dtype));
-    if (accumulates) call[0].float32_tensor();
-    call.SetOutput(input.dtype, Sizes(input));
-    call.ReserveScratch(AdvancedIndex(input, call[1]).scratch_bytes());
+    Region trimmed(values);
+    while (trimmed.sizes.size() > sizes.size() && trimmed.sizes[0] == 1) trimmed.Select(0, 0);
+    return Broadcast(trimmed.In(values), sizes);
   }
 
-  void Run() const {
-    AdvancedIndex selection(call.output(), call[1]);
+  void Put(const Tensor& target) {
+    AdvancedIndex selection(target, call[1]);
+    const Tensor source = ValuesFor(selection.sizes());
+    CheckedProduct(selection.sizes());
     selection.FindOffsets(call.scratch<int64_t>());
+    accumulates ? selection.ScatterAdd(source) : selection.Scatter(source);
+  }
+
+  void Infer() const {
+    call.ReserveScratch(AdvancedIndex(input, call[1], /*reads_masks=*/false).most_scratch_bytes());
+  }
+  void Run() { Put(input); }
+};
+
+struct IndexPut : IndexPutInPlace {
+  void Infer() const {
+    IndexPutInPlace::Infer();
+    call.SetOutput(input.dtype, Sizes(input));
+  }
+  void Run() {
     ConvertTensor(call.output(), input);
-    // The values may have extra leading axes of size 1.
-    const int extra = std::max(values.rank - selection.sizes().size(), 0);
-    if (Product(Sizes(values).first(extra)) != 1)
-      Fail("shape ", Sizes(values), " does not broadcast to ", selection.sizes());
-    const Tensor trimmed = StridedTensor(values.data, values.dtype, Sizes(values).subspan(extra),
-                                         Strides(values).subspan(extra));
-    accumulates ? selection.ScatterAdd(trimmed) : selection.Scatter(trimmed);
+    Put(call.output());
   }
 };
 
 constexpr pterun_operator kOperators[] = {
-    Declare<Embedding>("aten::embedding.out", 5),      Declare<Gather>("aten::gather.out", 4),
-    Declare<Index>("aten::index.Tensor_out", 2),       Declare<IndexPut>("aten::index_put.out", 4),
+    Declare<Embedding>("aten::embedding.out", 5),
+    Declare<Gather>("aten::gather.out", 4),
+    Declare<Index>("aten::index.Tensor_out", 2, PTERUN_OPERATOR_SHAPE_READS_DATA),
+    Declare<IndexPut>("aten::index_put.out", 4),
+    Declare<IndexPutInPlace>("aten::index_put_", 4, 0, /*mutated_inputs=*/1),
     Declare<IndexSelect>("aten::index_select.out", 3),
+    Declare<Scatter<false>>("aten::scatter.src_out", 4),
+    Declare<Scatter<false>>("aten::scatter.value_out", 4),
+    Declare<Scatter<true>>("aten::scatter_add.out", 4),
 };
 
 }  // namespace

@@ -1,6 +1,8 @@
-// Sums, extremes and truth along axes.
+// Sums, products, variances, extremes and truth along axes.
 
 #include "kernels/engines/reduction.h"
+
+#include <functional>
 
 #include "kernels/core/operator.h"
 #include "kernels/core/shapes.h"
@@ -8,112 +10,225 @@
 namespace pterun {
 namespace {
 
+// What elements of a working type accumulate in.
 template <typename T>
-struct Fold {
-  using Element = T;
-  static constexpr DType kElement = std::same_as<T, double>    ? PTERUN_FLOAT64
-                                    : std::same_as<T, int64_t> ? PTERUN_INT64
-                                                               : PTERUN_BOOL;
-  static constexpr DType kResult = kElement;
-  static constexpr bool kIsOrdered = false;
-};
+using Wide = std::conditional_t<std::same_as<T, Complex>, std::complex<double>, T>;
 
-template <typename T>
-struct SumFold : Fold<T> {
-  T sum = 0;
+// Calls visit(T()) for the type that sums into this dtype take their elements in.
+template <typename Visit>
+void WithSumType(DType dtype, const Visit& visit) {
+  if (dtype == PTERUN_COMPLEX64) return visit(Complex());
+  IsFloating(dtype) ? visit(double()) : visit(int64_t());
+}
 
-  // Four chains, since one would wait for each addition in turn.
-  void Add(const T* elements, int64_t count) {
-    T parts[4] = {};
-    int64_t i = 0;
-    for (; i + 4 <= count; i += 4) {
-      for (int lane = 0; lane < 4; ++lane) parts[lane] += elements[i + lane];
-    }
-    for (; i < count; ++i) sum += elements[i];
-    sum += (parts[0] + parts[1]) + (parts[2] + parts[3]);
+// Four chains, since one would wait for each addition in turn.
+template <typename Sum, typename Term>
+Sum SumOf(int64_t count, const Term& term) {
+  Sum parts[4] = {}, rest = {};
+  int64_t i = 0;
+  for (; i + 4 <= count; i += 4) {
+    for (int lane = 0; lane < 4; ++lane) parts[lane] += term(i + lane);
   }
-  T Result(int64_t) const { return sum; }
+  for (; i < count; ++i) rest += term(i);
+  return rest + ((parts[0] + parts[1]) + (parts[2] + parts[3]));
+}
+
+template <typename T>
+struct SumFold {
+  using Element = T;
+  bool averages = false;
+  Wide<T> sum = 0;
+
+  void Add(const T* elements, int64_t count) {
+    sum += SumOf<Wide<T>>(count, [&](int64_t i) { return Wide<T>(elements[i]); });
+  }
+  void Merge(const SumFold& later) { sum += later.sum; }
+  T First(int64_t count) const {
+    if constexpr (!std::integral<T>) {
+      if (averages) return T(sum / double(count));
+    }
+    return T(sum);
+  }
 };
 
-struct MeanFold : SumFold<double> {
-  double Result(int64_t count) const { return sum / double(count); }
+template <typename T>
+struct ProductFold {
+  using Element = T;
+  Wide<T> product = 1;
+
+  void Add(const T* elements, int64_t count) {
+    for (int64_t i = 0; i < count; ++i) product *= Wide<T>(elements[i]);
+  }
+  void Merge(const ProductFold& later) { product *= later.product; }
+  T First(int64_t) const { return T(product); }
 };
 
-struct AnyFold : Fold<BoolByte> {
-  BoolByte bits = 0;
+// Whether any element is true, or whether all are.
+template <bool kAll>
+struct TruthFold {
+  using Element = BoolByte;
+  BoolByte has_exception = 0;
 
   void Add(const BoolByte* elements, int64_t count) {
     BoolByte seen = 0;
-    for (int64_t i = 0; i < count; ++i) seen |= elements[i];
-    bits |= seen;
+    for (int64_t i = 0; i < count; ++i) seen |= kAll ? elements[i] == 0 : elements[i];
+    has_exception |= seen;
   }
-  BoolByte Result(int64_t) const { return bits; }
+  void Merge(const TruthFold& later) { has_exception |= later.has_exception; }
+  BoolByte First(int64_t) const { return (has_exception != 0) != kAll; }
 };
 
-// The first NaN, or else the first element that no other beats.
-template <typename T, typename Beats>
-struct ExtremeFold : Fold<T> {
-  T best = 0;
-  int64_t best_position = 0;
-  int64_t position = 0;
+// Gives the variance and the mean. Deviations are taken from each run's own mean, so a large mean
+// costs no precision.
+template <typename T>
+struct VarianceFold {
+  using Element = T;
+  double correction = 0;
+  double seen = 0;
+  Wide<T> sum = 0;
+  double squares = 0;
 
   void Add(const T* elements, int64_t count) {
-    for (int64_t i = 0; i < count; ++i, ++position) {
-      const T x = elements[i];
-      if (position == 0 || Beats()(x, best) || (x != x && best == best))
-        best = x, best_position = position;
-    }
+    const auto total = SumOf<Wide<T>>(count, [&](int64_t i) { return Wide<T>(elements[i]); });
+    const Wide<T> mean = total / double(count);
+    const auto square = [&](int64_t i) { return std::norm(Wide<T>(elements[i]) - mean); };
+    Merge({0, double(count), total, SumOf<double>(count, square)});
   }
-  T Result(int64_t) const { return best; }
+  void Merge(const VarianceFold& later) {
+    if (seen > 0) {
+      const double weight = seen * later.seen / (seen + later.seen);
+      squares += std::norm(later.sum / later.seen - sum / seen) * weight;
+    }
+    seen += later.seen;
+    sum += later.sum;
+    squares += later.squares;
+  }
+  double First(int64_t) const {
+    return seen == 0 ? NAN : squares / std::max(seen - correction, 0.0);
+  }
+  T Second(int64_t) const { return T(sum / seen); }
 };
 
+// The first NaN, or else the first element that no other beats; and its position.
 template <typename T, typename Beats>
-struct PositionFold : ExtremeFold<T, Beats> {
-  static constexpr DType kResult = PTERUN_INT64;
-  static constexpr bool kIsOrdered = true;
+struct ExtremeFold {
+  using Element = T;
+  T best = 0;
+  int64_t best_position = 0;
+  int64_t seen = 0;
 
-  int64_t Result(int64_t) const { return this->best_position; }
+  void Offer(T x, int64_t position) {
+    if (position == 0 || Beats()(x, best) || (x != x && best == best))
+      best = x, best_position = position;
+  }
+  void Add(const T* elements, int64_t count) {
+    for (int64_t i = 0; i < count; ++i) Offer(elements[i], seen + i);
+    seen += count;
+  }
+  void Merge(const ExtremeFold& later) {
+    Offer(later.best, seen + later.best_position);
+    seen += later.seen;
+  }
+  T First(int64_t) const { return best; }
+  int64_t Second(int64_t) const { return best_position; }
 };
 
-// Arguments: the tensor, its axes as a list, one int or none, and whether to keep them.
+constexpr uint32_t kAllAxes = ~0u;
+
+// A list, one int, or none. No axes means all of them.
+uint32_t NamedAxes(const Call& call) {
+  const Dims axes = call[1].axes();
+  return axes.empty() ? kAllAxes : AxisSet(axes, call[0].tensor().rank);
+}
+
+// The ways in which operators say what to reduce.
+Reduction Whole(const Call& call) { return {call[0].tensor(), kAllAxes, false}; }
+template <size_t kKeepAxes = 2>
+Reduction Along(const Call& call) {
+  return {call[0].tensor(), NamedAxes(call), call[kKeepAxes].boolean()};
+}
+// Here an empty list means no axes.
+Reduction AlongExactly(const Call& call) {
+  const Tensor& input = call[0].tensor();
+  return {input, call[1].is_none() ? kAllAxes : AxisSet(call[1].axes(), input.rank),
+          call[2].boolean()};
+}
+
+// A dtype argument is ignored, since the output has that dtype.
+template <auto kReduction, auto kRun>
 struct Reduce {
   Call call;
-  const Tensor& input = call[0].tensor();
-  const Reduction reduction{
-      input, call[1].kind() == PTERUN_KIND_INT ? Dims{call[1].integer()} : call[1].dims(),
-      call[2].boolean()};
+  const Reduction reduction = kReduction(call);
 
   void Infer() const { call.SetOutput(reduction.OutputSizes()); }
+  void Run() const { kRun(reduction, call.output()); }
 };
 
-struct Sum : Reduce {
-  void Run() const {
-    const Tensor& output = call.output();
-    if (output.dtype == PTERUN_BOOL) return reduction.Run<AnyFold>(output);
-    IsFloating(output.dtype) ? reduction.Run<SumFold<double>>(output)
-                             : reduction.Run<SumFold<int64_t>>(output);
-  }
-};
+void Any(const Reduction& reduction, const Tensor& output) {
+  reduction.Run<TruthFold<false>>({&output});
+}
 
-struct Mean : Reduce {
-  void Run() const { reduction.Run<MeanFold>(call.output()); }
-};
+void Sum(const Reduction& reduction, const Tensor& output) {
+  if (output.dtype == PTERUN_BOOL) return Any(reduction, output);
+  WithSumType(output.dtype, [&]<typename T>(T) { reduction.Run<SumFold<T>>({&output}); });
+}
 
-struct Any : Reduce {
-  void Run() const { reduction.Run<AnyFold>(call.output()); }
-};
+void Mean(const Reduction& reduction, const Tensor& output) {
+  if (output.dtype == PTERUN_COMPLEX64) return reduction.Run({&output}, SumFold<Complex>{true});
+  reduction.Run({&output}, SumFold<double>{true});
+}
 
-template <template <typename, typename> typename Find, typename Beats>
-struct Extreme : Reduce {
+void Multiply(const Reduction& reduction, const Tensor& output) {
+  if (output.dtype == PTERUN_BOOL) return reduction.Run<TruthFold<true>>({&output});
+  WithSumType(output.dtype, [&]<typename T>(T) { reduction.Run<ProductFold<T>>({&output}); });
+}
+
+// (input, axes, correction?, keep). `unbiased`, a bool, is a correction of 0 or 1.
+template <bool kGivesMean>
+struct Variance {
+  Call call;
+  const Reduction reduction = Along<3>(call);
+  const double correction = call[2].number_or(1);
+
   void Infer() const {
-    if (reduction.count() == 0) Fail("an empty axis of shape ", Sizes(input), " has no extreme");
-    Reduce::Infer();
+    call.SetOutput(reduction.OutputSizes());
+    if (kGivesMean) call.SetOutput(reduction.OutputSizes(), {}, 1);
   }
   void Run() const {
-    IsFloating(input.dtype) ? reduction.Run<Find<double, Beats>>(call.output())
-                            : reduction.Run<Find<int64_t, Beats>>(call.output());
+    const Reduction::Outputs outputs{&call.output(), kGivesMean ? &call.output(1) : nullptr};
+    call[0].tensor().dtype == PTERUN_COMPLEX64
+        ? reduction.Run(outputs, VarianceFold<Complex>{correction})
+        : reduction.Run(outputs, VarianceFold<double>{correction});
   }
 };
+
+enum Gives { kValues = 1, kPositions = 2, kBoth = 3 };
+
+template <auto kReduction, typename Beats, Gives kGives>
+struct Extreme {
+  Call call;
+  const Tensor& input = call[0].tensor();
+  const Reduction reduction = kReduction(call);
+
+  void Infer() const {
+    if (input.dtype == PTERUN_COMPLEX64) Fail("is not defined for complex64");
+    if (reduction.count() == 0) Fail("an empty axis of shape ", Sizes(input), " has no extreme");
+    call.SetOutput(reduction.OutputSizes());
+    if (kGives == kBoth) call.SetOutput(reduction.OutputSizes(), {}, 1);
+  }
+  void Run() const {
+    const Tensor* values = kGives & kValues ? &call.output() : nullptr;
+    const Tensor* positions = kGives & kPositions ? &call.output(kGives == kBoth) : nullptr;
+    const Reduction::Outputs outputs{values, positions, /*is_ordered=*/positions != nullptr};
+    IsFloating(input.dtype) ? reduction.Run<ExtremeFold<double, Beats>>(outputs)
+                            : reduction.Run<ExtremeFold<int64_t, Beats>>(outputs);
+  }
+};
+
+template <auto kReduction, Gives kGives>
+using Max = Extreme<kReduction, std::greater<>, kGives>;
+template <auto kReduction, Gives kGives>
+using Min = Extreme<kReduction, std::less<>, kGives>;
 
 struct CumulativeSum {
   Call call;
@@ -122,7 +237,7 @@ struct CumulativeSum {
 
   void Infer() const { call.SetOutput(Sizes(call[0].tensor())); }
   void Run() const {
-    IsFloating(call.output().dtype) ? Accumulate<double>() : Accumulate<int64_t>();
+    WithSumType(call.output().dtype, [&]<typename T>(T) { Accumulate<T>(); });
   }
 
   template <typename T>
@@ -130,16 +245,17 @@ struct CumulativeSum {
     constexpr int64_t kChunk = 256;
     const Tensor output = AtLeastOneAxis(call.output());
     if (Numel(output) == 0) return;
-    const Converter load = FindConverter(Fold<T>::kElement, input.dtype);
-    const Converter store = FindConverter(output.dtype, Fold<T>::kElement);
+    const Converter load = FindConverter(kDTypeOf<T>, input.dtype);
+    const Converter store = FindConverter(output.dtype, kDTypeOf<T>);
     const int64_t size = input.sizes[axis], from_step = input.strides[axis],
                   to_step = output.strides[axis];
     const auto scan = [&](int64_t to, int64_t from) {
-      T chunk[kChunk], sum = 0;
+      T chunk[kChunk];
+      Wide<T> sum = 0;
       for (int64_t done = 0; done < size; done += kChunk) {
         const int64_t count = std::min(kChunk, size - done);
         load(chunk, 1, ElementAt(input, from + done * from_step), from_step, count);
-        for (int64_t i = 0; i < count; ++i) chunk[i] = sum += chunk[i];
+        for (int64_t i = 0; i < count; ++i) chunk[i] = T(sum += Wide<T>(chunk[i]));
         store(ElementAt(output, to + done * to_step), to_step, chunk, 1, count);
       }
     };
@@ -154,15 +270,26 @@ struct CumulativeSum {
 };
 
 constexpr pterun_operator kOperators[] = {
-
-    Declare<Extreme<ExtremeFold, std::greater<>>>("aten::amax.out", 3),
-    Declare<Extreme<ExtremeFold, std::less<>>>("aten::amin.out", 3),
-    Declare<Any>("aten::any.out", 3),
-    Declare<Extreme<PositionFold, std::greater<>>>("aten::argmax.out", 3),
-    Declare<Extreme<PositionFold, std::less<>>>("aten::argmin.out", 3),
+    Declare<Max<Along<>, kValues>>("aten::amax.out", 3),
+    Declare<Min<Along<>, kValues>>("aten::amin.out", 3),
+    Declare<Reduce<Whole, Any>>("aten::any.all_out", 1),
+    Declare<Reduce<AlongExactly, Any>>("aten::any.dims_out", 3),
+    Declare<Reduce<AlongExactly, Any>>("aten::any.out", 3),
+    Declare<Max<Along<>, kPositions>>("aten::argmax.out", 3),
+    Declare<Min<Along<>, kPositions>>("aten::argmin.out", 3),
     Declare<CumulativeSum>("aten::cumsum.out", 3),
-    Declare<Mean>("aten::mean.out", 4),
-    Declare<Sum>("aten::sum.IntList_out", 4),
+    Declare<Max<Along<>, kBoth>>("aten::max.dim_max", 3),
+    Declare<Max<Whole, kValues>>("aten::max.unary_out", 1),
+    Declare<Reduce<Whole, Mean>>("aten::mean.dtype_out", 2),
+    Declare<Reduce<Along<>, Mean>>("aten::mean.out", 4),
+    Declare<Min<Along<>, kBoth>>("aten::min.dim_min", 3),
+    Declare<Min<Whole, kValues>>("aten::min.unary_out", 1),
+    Declare<Reduce<Along<>, Multiply>>("aten::prod.int_out", 4),
+    Declare<Reduce<Whole, Multiply>>("aten::prod.out", 2),
+    Declare<Reduce<Along<>, Sum>>("aten::sum.IntList_out", 4),
+    Declare<Variance<false>>("aten::var.correction_out", 4),
+    Declare<Variance<false>>("aten::var.out", 4),
+    Declare<Variance<true>>("aten::var_mean.correction_out", 4),
 };
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <numbers>
 
 #include "kernels/core/operator.h"
+#include "kernels/core/shapes.h"
 #include "kernels/engines/elementwise.h"
 #include "kernels/simd/kernels.h"
 
@@ -21,22 +22,26 @@ struct Unary : Elementwise<1> {
   }
 };
 
-// float32 takes the SIMD kernel; float64 the C library's function.
-template <simd::Kernels::Map simd::Kernels::* kKernel, auto kFunction>
+// float32 takes the SIMD kernel; the other types the C library's function.
+template <simd::Kernels::Map simd::Kernels::* kKernel, auto kFunction, WorkingTypes kOthers = 0>
 constexpr RowFunctions VectorRows() {
   const auto row = [](void* result, const void* const* inputs, int64_t count, const Parameters&) {
     (simd::Active().*kKernel)(static_cast<float*>(result), static_cast<const float*>(inputs[0]),
                               count);
   };
-  return {.float32 = row, .float64 = MapRow<kFunction, double, 0>};
+  RowFunctions rows = MapRows<1, kOthers, kFunction>();
+  rows.float32 = row;
+  rows.float64 = MapRow<kFunction, double, 0>;
+  return rows;
 }
 
-template <simd::Kernels::Map simd::Kernels::* kKernel, auto kFunction>
+template <simd::Kernels::Map simd::Kernels::* kKernel, auto kFunction, WorkingTypes kOthers = 0>
 struct Vectorized : Elementwise<1> {
   explicit Vectorized(Call call)
-      : Elementwise{call, {call[0]}, {VectorRows<kKernel, kFunction>()}} {}
+      : Elementwise{call, {call[0]}, {VectorRows<kKernel, kFunction, kOthers>()}} {}
 };
 
+constexpr auto kSigmoid = []<typename T>(T x) { return T(1) / (T(1) + std::exp(-x)); };
 constexpr auto kGelu = [](double x) { return 0.5 * x * (1 + std::erf(x / std::numbers::sqrt2)); };
 constexpr auto kGeluTanh = [](double x) {
   return 0.5 * x * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x)));
@@ -60,10 +65,66 @@ constexpr auto kClamp = []<typename T>(T x, const Parameters& bounds) {
 };
 
 struct Clamp : Elementwise<1> {
-  explicit Clamp(Call call) : Elementwise{call, {call[0]}, {MapRows<1, kNumbers, kClamp>()}} {
-    kernel.parameters[0] = call[1].is_none() ? Parameter(-INFINITY, INT64_MIN) : Parameter(call[1]);
-    kernel.parameters[1] = call[2].is_none() ? Parameter(INFINITY, INT64_MAX) : Parameter(call[2]);
+  explicit Clamp(Call call) : Elementwise{call, {call[0]}, {MapRows<1, kReals, kClamp>()}} {
+    kernel.parameters = {Bound(call[1], {-INFINITY, INT64_MIN}),
+                         Bound(call[2], {INFINITY, INT64_MAX})};
   }
+
+  // PyTorch casts a bound to the result's dtype, so that -1 is 255 in uint8.
+  Parameter Bound(const Argument& number, Parameter fallback) const {
+    if (number.is_none()) return fallback;
+    Parameter bound(number);
+    if (call.output().dtype == PTERUN_UINT8) bound.integer = uint8_t(bound.integer);
+    return bound;
+  }
+};
+
+constexpr auto kLogit = []<typename T>(T x, const Parameters& p) {
+  const T low = p[0].as<T>(), high = 1 - low;
+  if (low >= 0) x = x < low ? low : x > high ? high : x;
+  return std::log(x / (1 - x));
+};
+
+struct Logit : Elementwise<1> {
+  explicit Logit(Call call) : Elementwise{call, {call[0]}, {MapRows<1, kFloats, kLogit>()}} {
+    kernel.parameters[0].real = call[1].number_or(-1);
+  }
+};
+
+// The first half of an axis times the sigmoid of the second.
+class Glu {
+ public:
+  explicit Glu(Call call) : call_(call) {
+    const Tensor& input = call[0].tensor();
+    const int axis = ExistingAxis(call[1].integer(), input.rank);
+    if (input.sizes[axis] % 2 != 0) Fail("cannot halve axis ", axis, " of shape ", Sizes(input));
+    halves_[0] = halves_[1] = input;
+    halves_[0].sizes[axis] = halves_[1].sizes[axis] = input.sizes[axis] / 2;
+    gate_offset_ = halves_[0].sizes[axis] * input.strides[axis];
+  }
+
+  void Infer() const { InferElementwise(call_, inputs_, kKernel); }
+  void Run() {
+    if (Numel(halves_[1]) == 0) return;
+    halves_[1].data = ElementAt(halves_[0], gate_offset_);
+    RunElementwise(call_.output(), inputs_, kKernel);
+  }
+
+ private:
+  static void FloatRow(void* result, const void* const* inputs, int64_t count, const Parameters&) {
+    float* results = static_cast<float*>(result);
+    simd::Active().sigmoid(results, static_cast<const float*>(inputs[1]), count);
+    for (int64_t i = 0; i < count; ++i) results[i] *= static_cast<const float*>(inputs[0])[i];
+  }
+  static constexpr auto kGate = [](double x, double gate) { return x * kSigmoid(gate); };
+  static constexpr ElementwiseKernel kKernel = {{FloatRow, MapRow<kGate, double, 0, 1>}};
+
+  Call call_;
+  Tensor halves_[2];
+  int64_t gate_offset_;
+  const pterun_value values_[2] = {{PTERUN_KIND_TENSOR, {.tensor = &halves_[0]}},
+                                   {PTERUN_KIND_TENSOR, {.tensor = &halves_[1]}}};
+  const Argument inputs_[2] = {{&values_[0], 0}, {&values_[1], 0}};
 };
 
 constexpr auto kLeakyRelu = []<typename T>(T x, const Parameters& slope) {
@@ -79,28 +140,80 @@ constexpr auto kBitwiseNot = []<typename T>(T x) { return T(std::same_as<T, Bool
 
 // Rounding leaves integers as they are.
 template <auto kRound>
-using Rounding = Unary<kNumbers, []<typename T>(T x) {
+using Rounding = Unary<kReals, []<typename T>(T x) {
   if constexpr (std::floating_point<T>) return kRound(x);
   return x;
 }>;
 
+// The standard library lacks these three for complex numbers. The first two keep their precision
+// near zero.
+constexpr auto kExpm1 = []<typename T>(T x) {
+  if constexpr (std::same_as<T, Complex>) {
+    const double re = x.real(), im = x.imag(), half_sine = std::sin(im / 2);
+    return T(std::expm1(re) * std::cos(im) - 2 * half_sine * half_sine,
+             std::exp(re) * std::sin(im));
+  } else {
+    return std::expm1(x);
+  }
+};
+constexpr auto kLog1p = []<typename T>(T x) {
+  if constexpr (std::same_as<T, Complex>) {
+    const double re = x.real(), im = x.imag();
+    if (!(std::abs(x) < 0.5f)) return std::log(x + 1.0f);
+    return T(std::log1p(re * (2 + re) + im * im) / 2, std::atan2(im, 1 + re));
+  } else {
+    return std::log1p(x);
+  }
+};
+constexpr auto kLog2 = []<typename T>(T x) {
+  if constexpr (std::same_as<T, Complex>) {
+    return std::log(x) / std::numbers::ln2_v<float>;
+  } else {
+    return std::log2(x);
+  }
+};
+
+constexpr auto kConjugate = []<typename T>(T x) {
+  if constexpr (std::same_as<T, Complex>) return std::conj(x);
+  return x;
+};
+
+constexpr auto kAbs = []<typename T>(T x) {
+  if constexpr (std::integral<T>) {
+    return x < 0 ? -x : x;
+  } else {
+    return std::abs(x);
+  }
+};
+
+// A complex number passes if either of its parts does.
+template <auto kTest>
+using Classify = Unary<kAllTypes,
+                       []<typename T>(T x) {
+                         if constexpr (std::same_as<T, Complex>) {
+                           return kTest(x.real()) || kTest(x.imag());
+                         } else {
+                           return kTest(x);
+                         }
+                       },
+                       Typing::kComparison>;
+
 #define PTERUN_FROM_CMATH(function) [](auto x) { return std::function(x); }
 #define PTERUN_DECLARE_CMATH(function) \
-  Declare<Unary<kFloats, PTERUN_FROM_CMATH(function)>>("aten::" #function ".out", 1)
+  Declare<Unary<kInexact, PTERUN_FROM_CMATH(function)>>("aten::" #function ".out", 1)
 
-using Exp = Vectorized<&simd::Kernels::exp, PTERUN_FROM_CMATH(exp)>;
-using Tanh = Vectorized<&simd::Kernels::tanh, PTERUN_FROM_CMATH(tanh)>;
+using Exp = Vectorized<&simd::Kernels::exp, PTERUN_FROM_CMATH(exp), kComplex>;
+using Tanh = Vectorized<&simd::Kernels::tanh, PTERUN_FROM_CMATH(tanh), kComplex>;
 using Erf = Vectorized<&simd::Kernels::erf, PTERUN_FROM_CMATH(erf)>;
-using Sigmoid =
-    Vectorized<&simd::Kernels::sigmoid, [](double x) { return 1 / (1 + std::exp(-x)); }>;
-using Abs = Unary<kNumbers, [](auto x) { return x <= 0 ? 0 - x : x; }>;
-using Neg = Unary<kNumbers, [](auto x) { return -x; }>;
-using Sign = Unary<kAllTypes, []<typename T>(T x) { return T((T(0) < x) - (x < T(0))); }>;
-using Relu = Unary<kNumbers, []<typename T>(T x) { return x < 0 ? T(0) : x; }>;
-using Reciprocal = Unary<kFloats, [](auto x) { return 1 / x; }>;
-using Rsqrt = Unary<kFloats, [](auto x) { return 1 / std::sqrt(x); }>;
-using IsNan = Unary<kAllTypes, [](auto x) { return std::isnan(x); }, Typing::kComparison>;
-using IsInf = Unary<kAllTypes, [](auto x) { return std::isinf(x); }, Typing::kComparison>;
+using Sigmoid = Vectorized<&simd::Kernels::sigmoid, kSigmoid, kComplex>;
+using Abs = Unary<kReals | kComplex, kAbs, Typing::kAsInputs>;
+using Neg = Unary<kReals | kComplex, [](auto x) { return -x; }>;
+using Sign = Unary<kOrdered, []<typename T>(T x) { return T((T(0) < x) - (x < T(0))); }>;
+using Relu = Unary<kReals, []<typename T>(T x) { return x < 0 ? T(0) : x; }>;
+using Reciprocal = Unary<kInexact, []<typename T>(T x) { return T(1) / x; }>;
+using Rsqrt = Unary<kInexact, []<typename T>(T x) { return T(1) / std::sqrt(x); }>;
+using IsNan = Classify<PTERUN_FROM_CMATH(isnan)>;
+using IsInf = Classify<PTERUN_FROM_CMATH(isinf)>;
 using LogicalNot = Unary<kBools, [](BoolByte x) { return !x; }, Typing::kLogical>;
 
 constexpr pterun_operator kOperators[] = {
@@ -112,29 +225,32 @@ constexpr pterun_operator kOperators[] = {
     PTERUN_DECLARE_CMATH(atanh),
     PTERUN_DECLARE_CMATH(cos),
     PTERUN_DECLARE_CMATH(cosh),
-    PTERUN_DECLARE_CMATH(expm1),
     PTERUN_DECLARE_CMATH(log),
     PTERUN_DECLARE_CMATH(log10),
-    PTERUN_DECLARE_CMATH(log1p),
-    PTERUN_DECLARE_CMATH(log2),
     PTERUN_DECLARE_CMATH(sin),
     PTERUN_DECLARE_CMATH(sinh),
     PTERUN_DECLARE_CMATH(sqrt),
     PTERUN_DECLARE_CMATH(tan),
+    Declare<Unary<kAllTypes, kConjugate>>("aten::_conj_physical.out", 1),
     Declare<Abs>("aten::abs.out", 1),
-    Declare<Unary<WorkingTypes(kIntegers | kBools), kBitwiseNot>>("aten::bitwise_not.out", 1),
+    Declare<Unary<kIntegers | kBools, kBitwiseNot>>("aten::bitwise_not.out", 1),
     Declare<Rounding<PTERUN_FROM_CMATH(ceil)>>("aten::ceil.out", 1),
     Declare<Clamp>("aten::clamp.out", 3),
     Declare<Unary<kFloats, kElu>>("aten::elu.out", 4),
     Declare<Erf>("aten::erf.out", 1),
     Declare<Exp>("aten::exp.out", 1),
+    Declare<Unary<kInexact, kExpm1>>("aten::expm1.out", 1),
     Declare<Rounding<PTERUN_FROM_CMATH(floor)>>("aten::floor.out", 1),
     Declare<Gelu>("aten::gelu.out", 2),
+    Declare<Glu>("aten::glu.out", 2),
     Declare<Clamp>("aten::hardtanh.out", 3),
     Declare<IsInf>("aten::isinf.out", 1),
     Declare<IsNan>("aten::isnan.out", 1),
     Declare<Unary<kFloats, kLeakyRelu>>("aten::leaky_relu.out", 2),
+    Declare<Unary<kInexact, kLog1p>>("aten::log1p.out", 1),
+    Declare<Unary<kInexact, kLog2>>("aten::log2.out", 1),
     Declare<LogicalNot>("aten::logical_not.out", 1),
+    Declare<Logit>("aten::logit.out", 2),
     Declare<Neg>("aten::neg.out", 1),
     Declare<Reciprocal>("aten::reciprocal.out", 1),
     Declare<Relu>("aten::relu.out", 1),

@@ -7,32 +7,16 @@
 namespace pterun {
 namespace {
 
-struct View {
-  explicit View(Call call)
-      : call(call), input(call[0].tensor()), sizes(Sizes(input)), strides(Strides(input)) {}
-
-  int Axis(size_t argument) const { return WrapAxis(call[argument].integer(), input.rank); }
-  int ExistingAxis(size_t argument) const {
-    if (input.rank == 0) Fail("the input has no axes");
-    return Axis(argument);
-  }
-  void Drop(int axis) {
-    sizes.erase(axis);
-    strides.erase(axis);
-  }
-  void Finish(int64_t offset = 0, size_t output = 0) const {
-    call.SetView(sizes, strides, offset, output);
-  }
+struct View : Region {
+  explicit View(Call call) : Region(call[0].tensor()), call(call), input(call[0].tensor()) {}
 
   Call call;
   const Tensor& input;
-  Dims sizes;
-  Dims strides;
 };
 
 struct Identity : View {
   using View::View;
-  void Infer() { Finish(); }
+  void Infer() { SetAsView(call); }
 };
 
 struct Permute : View {
@@ -47,7 +31,7 @@ struct Permute : View {
       sizes[i] = input.sizes[axes[i]];
       strides[i] = input.strides[axes[i]];
     }
-    Finish();
+    SetAsView(call);
   }
 };
 
@@ -63,47 +47,26 @@ struct Expand : View {
   }
 };
 
-struct Slice : View {
+struct SliceAxis : View {
   using View::View;
-  void Infer() {
-    const int axis = ExistingAxis(1);
-    const int64_t size = sizes[axis];
-    const auto bound = [&](size_t argument, int64_t fallback) {
-      const int64_t position = call[argument].is_none() ? fallback : call[argument].integer();
-      return std::clamp<int64_t>(position < 0 ? position + size : position, 0, size);
-    };
-    if (call[4].integer() <= 0) Fail("the step is ", call[4].integer(), ", but must be positive");
-    const int64_t step = std::min(call[4].integer(), size + 1);
-    const int64_t start = bound(2, 0);
-    sizes[axis] = CeilDiv(std::max(bound(3, size), start) - start, step);
-    strides[axis] *= step;
-    Finish(start * input.strides[axis]);
-  }
+  void Infer() { Slice(call, 1).SetAsView(call); }
 };
 
-struct Select : View {
+struct SelectPosition : View {
   using View::View;
   void Infer() {
-    const int axis = ExistingAxis(1);
-    const int64_t index = call[2].integer();
-    if (index < -sizes[axis] || index >= sizes[axis]) {
-      Fail("index ", index, " is out of range for axis ", axis, " of shape ", sizes);
-    }
-    const int64_t offset = (index < 0 ? index + sizes[axis] : index) * strides[axis];
-    Drop(axis);
-    Finish(offset);
+    Select(ExistingAxis(call[1].integer(), input.rank), call[2].integer()).SetAsView(call);
   }
 };
 
 struct Squeeze : View {
   using View::View;
   void Infer() {
-    uint32_t named = 0;
-    for (const int64_t axis : call[1].dims()) named |= 1u << WrapAxis(axis, input.rank);
+    const uint32_t named = AxisSet(call[1].axes(), input.rank);
     for (int axis = input.rank - 1; axis >= 0; --axis) {
-      if ((named >> axis & 1) && sizes[axis] == 1) Drop(axis);
+      if ((named >> axis & 1) && sizes[axis] == 1) Select(axis, 0);
     }
-    Finish();
+    SetAsView(call);
   }
 };
 
@@ -113,19 +76,19 @@ struct Unsqueeze : View {
     const int axis = WrapAxis(call[1].integer(), input.rank + 1);
     sizes.insert(axis, 1);
     strides.insert(axis, 1);
-    Finish();
+    SetAsView(call);
   }
 };
 
 struct Split : View {
   using View::View;
   void Infer() {
-    const int axis = ExistingAxis(2);
+    const int axis = ExistingAxis(call[2].integer(), input.rank);
     int64_t start = 0;
     for (size_t part = 0; part < call[1].count(); ++part) {
       sizes[axis] = call[1][part].integer();
       if (sizes[axis] < 0 || sizes[axis] > input.sizes[axis] - start) Refuse(axis);
-      Finish(start * strides[axis], part);
+      call.SetView(sizes, strides, start * strides[axis], part);
       start += sizes[axis];
     }
     if (start != input.sizes[axis]) Refuse(axis);
@@ -179,15 +142,20 @@ constexpr uint32_t kView = PTERUN_OPERATOR_MAY_VIEW;
 constexpr pterun_operator kOperators[] = {
     Declare<Identity>("aten::alias_copy.out", 1, kView),
     Declare<Identity>("aten::clone.out", 2, kView),
+    Declare<Identity>("aten::detach_copy.out", 1, kView),
     Declare<Expand>("aten::expand_copy.out", 3, kView),
+    Declare<Identity>("aten::lift_fresh_copy.out", 1, kView),
     Declare<Permute>("aten::permute_copy.out", 2, kView),
-    Declare<Select>("aten::select_copy.int_out", 3, kView),
-    Declare<Slice>("aten::slice_copy.Tensor_out", 5, kView),
+    Declare<SelectPosition>("aten::select_copy.int_out", 3, kView),
+    Declare<SliceAxis>("aten::slice_copy.Tensor_out", 5, kView),
     Declare<Split>("aten::split_with_sizes_copy.out", 3, kView),
+    Declare<Squeeze>("aten::squeeze_copy.dim_out", 2, kView),
     Declare<Squeeze>("aten::squeeze_copy.dims_out", 2, kView),
     Declare<Unsqueeze>("aten::unsqueeze_copy.out", 2, kView),
     Declare<Reshape>("aten::view_copy.out", 2, kView),
     Declare<Identity>("dim_order_ops::_clone_dim_order.out", 3, kView),
+    Declare<Identity>("et_copy::_d2h_copy.out", 1, kView),
+    Declare<Identity>("et_copy::_h2d_copy.out", 1, kView),
     Declare<Reshape>("executorch_prim::et_view.default", 2, kView),
 };
 

@@ -27,7 +27,7 @@ class Samples:
     # (random, dtype) -> tuples of arguments as the .pte has them, without the out-arguments.
     made: Callable | None = None
     # (*arguments) -> the right answer. The default is eager PyTorch. A call that it refuses with
-    # RuntimeError is dropped.
+    # RuntimeError or IndexError is dropped.
     reference: Callable | None = None
     # (arguments, outputs, expected): replaces the comparison, where there is no one right answer.
     check: Callable | None = None
@@ -35,6 +35,18 @@ class Samples:
     finite: bool = False
     # The positions of the arguments that it writes to. Their new contents are compared too.
     mutates: tuple[int, ...] = ()
+    # Its tensors may be as large in the quick mode as in the full sweep.
+    large: bool = False
+    # Calls that must fail: (arguments, a result for the file to declare, a part of the message).
+    refused: tuple = ()
+
+
+@dataclass(frozen=True)
+class Typed:
+    """A made-up call whose result has a dtype that its arguments do not give."""
+
+    arguments: tuple
+    dtype: torch.dtype
 
 
 def _signature(arguments, loose):
@@ -102,17 +114,19 @@ def _opinfos():
     return op_db
 
 
-def _fits_a_file(value):
+def _fits_a_file(value, large):
     if isinstance(value, torch.Tensor):
         is_plain = value.layout == torch.strided and value.dtype in SCALAR_TYPES
-        return is_plain and value.numel() <= (2**21 if FULL else 2**14) and value.dim() <= 16
+        return (
+            is_plain and value.numel() <= (2**21 if FULL or large else 2**14) and value.dim() <= 16
+        )
     if isinstance(value, torch.dtype):
         return value in SCALAR_TYPES
     return not isinstance(value, complex) and not (type(value) is int and abs(value) >= 2**63)
 
 
-def fits_a_file(*values):
-    return all(map(_fits_a_file, tree_leaves(values)))
+def fits_a_file(*values, large=False):
+    return all(_fits_a_file(value, large) for value in tree_leaves(values))
 
 
 def _choose(inputs, random, count):
@@ -129,9 +143,10 @@ def recorded(operator, samples, random):
         if not names & {info.name, info.name.rpartition(".")[2], info.full_name, info.aten_name}:
             continue
         for dtype in (dtype for dtype in DTYPES if info.supports_dtype(dtype, "cpu")):
-            source = info.reference_inputs if FULL else info.sample_inputs
+            # The methods around these functions inspect the stack, which takes most of a second.
+            source = (FULL and info.reference_inputs_func) or info.sample_inputs_func
             with warnings.catch_warnings(action="ignore"):
-                inputs = source("cpu", dtype, set_seed=False)
+                inputs = source(info, "cpu", dtype, False)
                 chosen = _choose(inputs, random, 12 if dtype == torch.float32 else 3)
                 with _Recorder(operator) as recorder:
                     for sample in chosen:
@@ -142,8 +157,8 @@ def recorded(operator, samples, random):
 def made(samples, random):
     """Yields (arguments, options) for the calls that families/ makes up."""
     for dtype in DTYPES * (10 if FULL else 1) if samples.made else []:
-        for arguments in samples.made(random, dtype):
-            yield arguments, {}
+        for call in samples.made(random, dtype):
+            yield (call.arguments, {"dtype": call.dtype}) if isinstance(call, Typed) else (call, {})
 
 
 def tensor(shape, dtype, low=-9, high=9):

@@ -27,9 +27,20 @@ def write(name, arguments, result, mutates=(), random=None):
         writer.plan.inputs.append(writer.tensor(tensor, _order(tensor, random), dynamic=dynamic))
         return writer.plan.inputs[-1]
 
+    def add_with_gaps(tensor):
+        """As every other position of a larger input, so that the operator gets a sparse view."""
+        axis = random.randrange(tensor.dim())
+        larger = torch.stack([torch.ones_like(tensor), tensor], axis + 1).flatten(axis, axis + 1)
+        ids = [writer.value(argument, add_input) for argument in (larger, axis, 1, None, 2)]
+        view = writer.tensor(tensor, dynamic=dynamic)
+        writer.call("aten::slice_copy.Tensor_out", [*ids, view, view])
+        return view
+
     def add_either(tensor):
         if random and inputs and random.random() < 0.4:
             return writer.tensor(tensor, _order(tensor, random), constant=True)
+        if random and 0 < tensor.dim() < 16 and random.random() < 0.2:
+            return add_with_gaps(tensor)
         return add_input(tensor)
 
     def add_output(value):
@@ -46,6 +57,8 @@ def write(name, arguments, result, mutates=(), random=None):
     outputs = [] if name.endswith("_") else [add_output(leaf) for leaf in tree_leaves(result)]
     if name.endswith("_"):
         ids.append(changed[0])
+    elif name == "executorch_prim::et_copy_index.tensor":
+        ids = outputs + ids
     elif isinstance(result, list):
         ids += [writer.add("TensorList", items=outputs)] * 2
     elif isinstance(result, tuple):

@@ -4,6 +4,7 @@ import contextlib
 import importlib
 import math
 import random
+import re
 import warnings
 from pathlib import Path
 
@@ -73,7 +74,7 @@ def compare(outputs, expected, precise):
         assert (actual.dtype, actual.shape) == (wanted.dtype, wanted.shape)
         if tolerance := TOLERANCES.get(wanted.dtype):
             good = is_close(actual, wanted, tolerance)
-            with contextlib.suppress(RuntimeError):
+            with contextlib.suppress(RuntimeError, IndexError):
                 good = good if good.all() else good | is_close(actual, precise()[index], tolerance)
         else:
             good = actual == wanted
@@ -109,7 +110,7 @@ def calls_of(name, spec, generator):
         reference = reference or operator.run
         calls = [*calls, *samples.recorded(operator, spec, generator)]
     for arguments, options in calls:
-        if samples.fits_a_file(arguments, options):
+        if samples.fits_a_file(arguments, options, large=spec.large):
             yield reference, arguments, options
             if not spec.finite and generator.random() < 0.2:
                 yield reference, with_special_values(arguments, generator), options
@@ -119,9 +120,9 @@ def check_call(name, spec, reference, arguments, options, generator):
     """False if the reference refuses the call, or its result fits no file."""
     try:
         result, expected = answer(reference, arguments, options, spec.mutates)
-    except RuntimeError:
+    except (RuntimeError, IndexError):
         return False
-    if not samples.fits_a_file(result):
+    if not samples.fits_a_file(result, large=spec.large):
         return False
     seed = generator.getrandbits(32)
     outputs = single_call.run(name, arguments, result, spec.mutates, seed)
@@ -151,6 +152,13 @@ def test_operator(name, record_property):
     if not checked:
         pytest.fail("it has no case; give it Samples in families/", pytrace=False)
     record_property("calls", checked)
+
+
+@pytest.mark.parametrize("name", [name for name, spec in SAMPLES.items() if spec.refused])
+def test_bad_arguments_are_refused(name):
+    for arguments, result, message in SAMPLES[name].refused:
+        with pytest.raises(pterun.Error, match=re.escape(message)):
+            single_call.run(name, arguments, result, SAMPLES[name].mutates)
 
 
 def test_all_samples_are_for_registered_operators():

@@ -1,0 +1,54 @@
+// Division and remainders of one pair of numbers. An integer divisor of zero is an error.
+#pragma once
+
+#include <cmath>
+
+#include "kernels/core/call.h"
+
+namespace pterun {
+
+// Rounds toward zero.
+template <typename T>
+T TruncatedQuotient(T a, T b) {
+  if constexpr (std::integral<T>) {
+    if (b == 0) Fail("cannot divide ", a, " by zero");
+    return b == -1 ? -a : a / b;  // The one division that can overflow, and trap.
+  } else {
+    return std::trunc(a / b);
+  }
+}
+
+// Has the sign of `a`, as in C.
+template <typename T>
+T TruncatedRemainder(T a, T b) {
+  if constexpr (std::integral<T>) {
+    return a - TruncatedQuotient(a, b) * b;
+  } else {
+    return std::fmod(a, b);
+  }
+}
+
+// Has the sign of `b`, as in Python.
+template <typename T>
+T FlooredRemainder(T a, T b) {
+  const T rest = TruncatedRemainder(a, b);
+  return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
+}
+
+// Python's a // b. It agrees with the remainder, which floor(a / b) does not: 1 // 0.1 is 9.
+template <typename T>
+T FlooredQuotient(T a, T b) {
+  const T rest = TruncatedRemainder(a, b);
+  const bool rounded_up = rest != 0 && (rest < 0) != (b < 0);
+  if constexpr (std::integral<T>) {
+    return TruncatedQuotient(a, b) - rounded_up;
+  } else {
+    if (b == 0) return a / b;
+    const T nearly_whole = (a - rest) / b - rounded_up;
+    if (nearly_whole == 0) return std::copysign(T(0), a / b);
+    const T below = std::floor(nearly_whole);
+    return nearly_whole - below > T(0.5) ? below + 1 : below;
+  }
+}
+
+}  // namespace pterun

@@ -1,0 +1,136 @@
+// Random tensors. The process has one stream of numbers, seeded by the system, from which each call
+// takes a stretch. They are not PyTorch's numbers, and not fit for cryptography.
+
+#include <cmath>
+#include <numbers>
+#include <random>
+
+#include "kernels/core/operator.h"
+#include "kernels/engines/elementwise.h"
+#include "runtime/support/parallel.h"
+
+namespace pterun {
+namespace {
+
+// SplitMix64, which reaches any position directly, so that threads can share the work.
+class Stretch {
+ public:
+  explicit Stretch(int64_t length) {
+    static std::atomic<uint64_t> next = [] {
+      std::random_device device;
+      return uint64_t{device()} << 32 | device();
+    }();
+    start_ = next.fetch_add(length);
+  }
+
+  // A multiple of 2^-bits in [0, 1).
+  double Uniform(int64_t position, int bits = 53) const {
+    uint64_t x = (start_ + position) * 0x9e3779b97f4a7c15;
+    x = (x ^ x >> 30) * 0xbf58476d1ce4e5b9;
+    x = (x ^ x >> 27) * 0x94d049bb133111eb;
+    return double((x ^ x >> 31) >> (64 - bits)) / double(uint64_t{1} << bits);
+  }
+
+ private:
+  uint64_t start_;
+};
+
+// Gives element i of a dense tensor the value draw(i).
+template <typename Draw>
+void Fill(const Tensor& output, const Draw& draw) {
+  constexpr int64_t kChunk = 256, kCost = 4;
+  const Converter store = FindConverter(output.dtype, PTERUN_FLOAT64);
+  ParallelRanges(Numel(output), kCost, [&](int64_t begin, int64_t end) {
+    double chunk[kChunk];
+    for (; begin < end; begin += kChunk) {
+      const int64_t count = std::min(kChunk, end - begin);
+      for (int64_t i = 0; i < count; ++i) chunk[i] = draw(begin + i);
+      store(ElementAt(output, begin), 1, chunk, 1, count);
+    }
+  });
+}
+
+struct Random {
+  Call call;
+  const Tensor& output = call.output();
+  const bool is_complex = output.dtype == PTERUN_COMPLEX64;
+
+  void Infer() const {
+    call.SetOutput(call[0].dims());
+    if (!IsFloating(output.dtype) && !is_complex && Numel(output) > 0)
+      Fail("is not defined for ", DTypeName(output.dtype));
+  }
+
+  // The output, with a complex element as two floats.
+  Tensor Reals() const {
+    return is_complex ? DenseTensor(output.data, PTERUN_FLOAT32, Dims{2 * Numel(output)}) : output;
+  }
+};
+
+struct Uniform : Random {
+  // With more bits than the dtype holds, a number could round up to 1.
+  void Run() const {
+    const Tensor reals = Reals();
+    const int bits = reals.dtype == PTERUN_BFLOAT16  ? 8
+                     : reals.dtype == PTERUN_FLOAT16 ? 11
+                     : reals.dtype == PTERUN_FLOAT32 ? 24
+                                                     : 53;
+    const Stretch stretch(Numel(reals));
+    Fill(reals, [&](int64_t i) { return stretch.Uniform(i, bits); });
+  }
+};
+
+struct Normal : Random {
+  // Box and Muller's transform. The two parts of a complex number share a variance of 1.
+  void Run() const {
+    const Tensor reals = Reals();
+    const double variance = is_complex ? 0.5 : 1;
+    const Stretch stretch(2 * Numel(reals));
+    Fill(reals, [&](int64_t i) {
+      return std::sqrt(-2 * variance * std::log(1 - stretch.Uniform(2 * i))) *
+             std::cos(2 * std::numbers::pi * stretch.Uniform(2 * i + 1));
+    });
+  }
+};
+
+// (input, probability, train?) -> (output, mask of what is kept)
+struct Dropout {
+  Call call;
+  const Tensor& input = call[0].tensor();
+  const bool trains = call[2].is_none() || call[2].boolean();
+  const double kept = trains ? 1 - call[1].number() : 1;
+
+  void Infer() const {
+    if (!(kept >= 0 && kept <= 1))
+      Fail("the probability is ", call[1].number(), ", but must be from 0 to 1");
+    call.SetOutput(input.dtype, Sizes(input), MemoryOrder(input));
+    call.SetOutput(Sizes(input), MemoryOrder(input), 1);
+  }
+
+  void Run() const {
+    Tensor mask = call.output(1);
+    const Stretch stretch(Numel(mask));
+    Fill(mask, [&](int64_t i) { return stretch.Uniform(i) < kept; });
+    if (!trains || Numel(mask) == 0) return ConvertTensor(call.output(), input);
+
+    constexpr auto kScale = []<typename T>(T x, T keep, const Parameters& scale) {
+      return x * std::real(keep) * scale[0].as<T>();
+    };
+    ElementwiseKernel kernel{MapRows<2, kInexact, kScale>()};
+    kernel.parameters[0].real = kept == 0 ? 0 : 1 / kept;
+    const pterun_value mask_value{PTERUN_KIND_TENSOR, {.tensor = &mask}};
+    RunElementwise(call.output(), std::array{call[0], Argument(&mask_value, 0)}, kernel);
+  }
+};
+
+constexpr pterun_operator kOperators[] = {
+    Declare<Dropout>("aten::native_dropout.out", 3, PTERUN_OPERATOR_IMPURE),
+    Declare<Uniform>("aten::rand.out", 1, PTERUN_OPERATOR_IMPURE),
+    Declare<Normal>("aten::randn.out", 1, PTERUN_OPERATOR_IMPURE),
+};
+
+}  // namespace
+
+OperatorFamily random_operators() { return kOperators; }
+
+}  // namespace pterun
