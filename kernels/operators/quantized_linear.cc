@@ -3,6 +3,7 @@
 
 #include "runtime/support/quantized_linear.h"
 
+#include <bit>
 #include <cstring>
 
 #include "kernels/core/convert.h"
@@ -115,6 +116,16 @@ struct Pack {
     }
   }
 };
+
+// Small blocks make this as hot as the widening, and FindConverter is slow on bfloat16.
+void ReadScales(float* to, const Tensor& scales, int64_t first, int64_t count) {
+  if (scales.dtype == PTERUN_FLOAT32) {
+    std::copy_n(Data<float>(scales) + first, count, to);
+    return;
+  }
+  const uint16_t* const from = Data<uint16_t>(scales) + first;
+  for (int64_t i = 0; i < count; ++i) to[i] = std::bit_cast<float>(uint32_t{from[i]} << 16);
+}
 
 // Rows of words that have the same scales, and where their floats go.
 struct Widening {
@@ -263,7 +274,6 @@ class QuantizedLinear {
     const simd::Kernels& kernels = simd::Active();
     const Widener widen = layout_.bits == 8 ? ChooseWidener<8>() : ChooseWidener<4>();
     const Tensor& all_scales = call_[kPackedScales].tensor();
-    const Converter read_scales = FindConverter(PTERUN_FLOAT32, all_scales.dtype);
     const uint32_t* const words = Data<uint32_t>(call_[kPackedWeight].tensor()) + panel.offset;
     const float* const bias = OptionalFloats(call_[kBias]);
     float* const c = Data<float>(call_.output()) + panel.first_column;
@@ -295,7 +305,7 @@ class QuantizedLinear {
       for (int64_t word = first, count; word < end; word += count) {
         if (word == (block + 1) * block_words) {
           const int64_t at = panel.first_column * layout_.blocks + ++block * panel.width;
-          read_scales(scales, 1, ElementAt(all_scales, at), 1, panel.width);
+          ReadScales(scales, all_scales, at, panel.width);
         }
         count = std::min(end, (block + 1) * block_words) - word;
         widen({widened + (word - first) * per_word * panel.width, words + word * panel.width,
