@@ -14,9 +14,10 @@ struct Pass {
 // The first folding shows the later passes what is constant; the second does what they set up.
 constexpr Pass kPipeline[] = {
     {"remove_dead_code", RemoveDeadCode}, {"remove_copies", RemoveCopies},
-    {"fold_constants", FoldConstants},    {"fold_batch_norm", FoldBatchNorm},
-    {"pack_weights", PackWeights},        {"fuse_epilogues", FuseEpilogues},
-    {"fold_constants", FoldConstants},    {"remove_dead_code", RemoveDeadCode},
+    {"merge_constants", MergeConstants},  {"fold_constants", FoldConstants},
+    {"fold_batch_norm", FoldBatchNorm},   {"pack_weights", PackWeights},
+    {"fuse_epilogues", FuseEpilogues},    {"fold_constants", FoldConstants},
+    {"remove_dead_code", RemoveDeadCode},
 };
 
 std::set<std::string_view> DisabledPasses() {

@@ -18,6 +18,10 @@ void RemoveDeadCode(Graph& graph);
 // Drops calls that return their input unchanged.
 void RemoveCopies(Graph& graph);
 
+// Drops a call on constants that repeats an earlier one. Delegates that share a weight each convert
+// or pack it, and must still hold one copy.
+void MergeConstants(Graph& graph);
+
 // Evaluates calls on constants, freeing each constant after its last use.
 void FoldConstants(Graph& graph);
 
