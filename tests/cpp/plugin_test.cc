@@ -24,6 +24,40 @@ pterun_error* RunHalve(pterun_call* call) {
   return nullptr;
 }
 
+// What a backend may ask about its delegate, and the mistakes that it is told of.
+void CheckQueries(const pterun_delegate* delegate, pterun_graph* graph) {
+  pterun_declaration declared;
+  int64_t order[PTERUN_MAX_RANK];
+  Check(pterun_graph_describe_tensor(graph, delegate->arguments[0], &declared, order));
+  CHECK(declared.dtype == PTERUN_FLOAT32);
+  CHECK(Dims(DimSpan(declared.sizes, declared.rank)) == Dims{6});
+  CHECK(!declared.is_dynamic);
+
+  pterun_value_id id;
+  const auto borrow = [&](const void* bytes, size_t size) {
+    Check(pterun_graph_borrow_constant(graph, &declared, bytes, size, &id));
+  };
+  CHECK_THROWS_WITH(borrow(delegate->blob, delegate->blob_size),
+                    doctest::Contains("needs 24 bytes, but has 8"));
+  const float elsewhere[6] = {};
+  CHECK_THROWS_WITH(borrow(elsewhere, sizeof(elsewhere)), doctest::Contains("own files"));
+  declared.sizes[0] = 2;
+  CHECK_NOTHROW(borrow(delegate->blob, delegate->blob_size));
+
+  const void* bytes;
+  size_t size;
+  CHECK_THROWS_WITH(Check(pterun_graph_find_data(graph, "absent", &bytes, &size)),
+                    doctest::Contains("the weight absent"));
+  declared.rank = PTERUN_MAX_RANK + 1;
+  CHECK_THROWS_WITH(Check(pterun_graph_add_declared_tensor(graph, &declared, &id)),
+                    "a tensor cannot have 17 axes");
+  CHECK_THROWS_WITH(Check(pterun_graph_add_number(graph, PTERUN_KIND_LIST, &id)),
+                    "a number cannot be a list");
+  Check(pterun_graph_add_number(graph, PTERUN_KIND_INT, &id));
+  CHECK_THROWS_WITH(Check(pterun_graph_describe_tensor(graph, id, &declared, order)),
+                    doctest::Contains("is not a declared tensor"));
+}
+
 // x * (the double in the blob) + (the byte in the compile spec)
 pterun_error* TranslateAffine(const pterun_delegate* delegate, pterun_graph* graph, void*) {
   return Guard([&] {
@@ -36,6 +70,7 @@ pterun_error* TranslateAffine(const pterun_delegate* delegate, pterun_graph* gra
                           pterun_value_id output) {
       Check(pterun_graph_add_call(graph, name, inputs.data(), inputs.size(), &output, 1));
     };
+    CheckQueries(delegate, graph);
     double scale;
     std::memcpy(&scale, delegate->blob, sizeof(scale));
     Tensor shift = DenseTensor(const_cast<void*>(delegate->specs[0].value), PTERUN_UINT8, Dims{1});

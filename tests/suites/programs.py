@@ -52,12 +52,25 @@ def assert_matches(actual, expected, label=""):
     np.testing.assert_allclose(actual, expected, rtol=tolerance, atol=tolerance, err_msg=label)
 
 
+def assert_as_close_as_upstream(actual, simulated, upstream, label=""):
+    """Integer arithmetic rounds differently from its simulation, so no engine matches that."""
+    assert (actual.dtype, actual.shape) == (simulated.dtype, simulated.shape), label
+    # Room for a few elements to land on the next step, where upstream has none.
+    slack = 2e-3 * np.linalg.norm(simulated)
+    allowed = 1.25 * np.linalg.norm(upstream - simulated) + slack
+    assert np.linalg.norm(actual - simulated) <= allowed, label
+
+
 def assert_program_matches(name, program=None):
     program = program or load(name)
-    labels = stored(name)["labels"]
-    for inputs, expected in calls(name):
+    arrays = stored(name)
+    labels = arrays["labels"]
+    for call, (inputs, expected) in enumerate(calls(name)):
         outputs = program(*inputs)
         assert len(outputs) == len(expected)
         for index, (actual, wanted) in enumerate(zip(outputs, expected, strict=True)):
             label = f"{name} output {index} {labels[index] if len(labels) else ''}"
-            assert_matches(actual, wanted, label)
+            if (upstream := arrays.get(f"call{call}_upstream{index}")) is not None:
+                assert_as_close_as_upstream(actual, wanted, upstream, label)
+            else:
+                assert_matches(actual, wanted, label)

@@ -8,7 +8,8 @@ import pytest
 
 import pterun
 
-PASSES = "remove_dead_code remove_copies fold_constants fold_batch_norm pack_weights fuse_epilogues"
+PASSES = """remove_dead_code remove_copies merge_constants fold_constants fold_batch_norm
+pack_weights fuse_epilogues"""
 
 
 def test_the_expected_instruction_set_is_in_use():
@@ -27,6 +28,14 @@ def test_matches_eager_with_a_pass_switched_off(disabled, monkeypatch):
         programs.assert_program_matches(name)
 
 
+@pytest.mark.parametrize("name", ["int8_dynamic", "int4_per_channel", "int4_blocks"])
+def test_dynamic_quantization_rounds_as_xnnpack_does(name):
+    program, arrays = programs.load(f"xnnpack_{name}"), programs.stored(f"xnnpack_{name}")
+    for call, (inputs, _) in enumerate(programs.calls(f"xnnpack_{name}")):
+        for index, actual in enumerate(program(*inputs)):
+            programs.assert_matches(actual, arrays[f"call{call}_upstream{index}"])
+
+
 def test_an_unknown_pass_is_refused(monkeypatch):
     monkeypatch.setenv("PTERUN_DISABLE_PASSES", "fold_constants,fold_laundry")
     with pytest.raises(pterun.InputError, match="names 'fold_laundry'") as error:
@@ -34,7 +43,9 @@ def test_an_unknown_pass_is_refused(monkeypatch):
     assert str(error.value).endswith(f"[{', '.join(sorted(PASSES.split()))}]")
 
 
-@pytest.mark.parametrize("name", ["resnet", "mobilenet", "encoder_dynamic", "matmul"])
+@pytest.mark.parametrize(
+    "name", ["resnet", "mobilenet", "encoder_dynamic", "matmul", "xnnpack_rare_quantization"]
+)
 def test_the_thread_count_changes_no_bit(name, restore_threads):
     inputs, _ = programs.calls(name)[-1]
     program = programs.load(name)

@@ -12,6 +12,7 @@ import pytest
 import pterun
 
 LINEAR = programs.path("linear").read_bytes()
+DAMAGED_DELEGATES = ["xnnpack_movement", "xnnpack_int4_blocks", "xnnpack_rare_windows"]
 X = np.zeros((2, 4), np.float32)
 
 
@@ -173,6 +174,32 @@ def test_inputs_that_disagree_with_each_other():
         programs.load("encoder_dynamic")(IDS, IDS[:, :3])
 
 
+def test_a_delegate_needs_its_weights():
+    program = pterun.load(programs.path("xnnpack_external_weights"))
+    with raises(pterun.FileError, "is kept in a .ptd file, but none was given as the data"):
+        program.load_method("forward")
+
+
+@pytest.mark.parametrize(
+    ("offset", "patch", "kind", "message"),
+    [
+        (4, b"XH99", pterun.FormatError, "it is not an XNNPACK graph"),
+        (10, struct.pack("<I", 2**32 - 1), pterun.FormatError, "bytes from 4294967295, but there"),
+        (14, struct.pack("<I", 40), pterun.FormatError, "40 bytes of its graph fail verification"),
+        (22, struct.pack("<Q", 2**64 - 1), pterun.FormatError, "its constant data takes"),
+        (22, struct.pack("<Q", 8), pterun.FormatError, "a constant takes 288 bytes from 0"),
+        (36, b"XN02", pterun.UnsupportedError, "the schema XN02 is not supported"),
+    ],
+)
+def test_a_delegate_with_a_bad_header(offset, patch, kind, message):
+    damaged = bytearray(programs.path("xnnpack_rare_windows").read_bytes())
+    start = damaged.index(b"XH00") - 4 + offset
+    damaged[start : start + len(patch)] = patch
+    with raises(kind, message) as error:
+        pterun.load(damaged).load_method("forward")
+    assert str(error.value).startswith("forward: instruction 0: XnnpackBackend: ")
+
+
 def test_a_small_file_that_asks_for_terabytes():
     shape, huge = struct.pack("<3i", 2, 2, 4), struct.pack("<3i", 2, 2**30, 2**30)
     assert shape in LINEAR
@@ -180,7 +207,9 @@ def test_a_small_file_that_asks_for_terabytes():
         pterun.load(LINEAR.replace(shape, huge)).load_method("forward")
 
 
-@pytest.mark.parametrize("name", ["linear", "branch", "loop", "symbolic", "state", "indexing"])
+@pytest.mark.parametrize(
+    "name", ["linear", "branch", "loop", "symbolic", "state", "indexing", *DAMAGED_DELEGATES]
+)
 def test_a_damaged_file_runs_or_raises(name):
     whole = programs.path(name).read_bytes()
     inputs, _ = programs.calls(name)[0]
