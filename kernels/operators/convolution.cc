@@ -138,7 +138,7 @@ void BiasGradient(Workspace& space, const Tensor& output_gradient, int64_t chann
 }
 
 // (output's gradient, input, weight, bias sizes?, geometry..., which are wanted) -> the gradients
-// of (input, weight, bias), with none for those that are not wanted
+// of (input, weight, bias), with an empty tensor for those that are not wanted
 void ConvolutionBackward(Workspace& space) {
   const Call& call = space.call;
   const Tensor &gradient = call[0].tensor(), &input = call[1].tensor(), &weight = call[2].tensor();
@@ -160,6 +160,9 @@ void ConvolutionBackward(Workspace& space) {
                          : WeightGradient(space, geometry, input, gradient);
   }
   if (wanted[2].boolean()) BiasGradient(space, gradient, filter.outputs());
+  for (size_t i = 0; space.is_planning() && i < 3; ++i) {
+    if (!wanted[i].boolean()) call.SetOutput(Dims{0}, {}, i);
+  }
 }
 
 constexpr pterun_operator kOperators[] = {

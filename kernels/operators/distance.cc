@@ -16,6 +16,8 @@ double ReadPower(const Argument& argument) {
   return p;
 }
 
+// PyTorch's maximum norm skips NaN between two sets of points, but not within one.
+template <bool kMaximumSkipsNan>
 double Distance(const double* a, const double* b, int64_t count, double p) {
   const auto fold = [&](const auto& add) {
     double total = 0;
@@ -25,7 +27,10 @@ double Distance(const double* a, const double* b, int64_t count, double p) {
   if (p == 0) return fold([](double sum, double d) { return sum + (d > 0 ? 1 : d); });
   if (p == 1) return fold([](double sum, double d) { return sum + d; });
   if (p == 2) return std::sqrt(fold([](double sum, double d) { return sum + d * d; }));
-  if (p == INFINITY) return fold([](double max, double d) { return std::max(max, d); });
+  if (p == INFINITY) {
+    return fold(
+        [](double max, double d) { return d > max || (!kMaximumSkipsNan && d != d) ? d : max; });
+  }
   return std::pow(fold([&](double sum, double d) { return sum + std::pow(d, p); }), 1 / p);
 }
 
@@ -56,8 +61,8 @@ void CrossDistances(Workspace& space) {
   const auto measure = [&](const StridedLoop::Offsets& at, int64_t count) {
     for (int64_t i = 0; i < count; ++i) {
       Data<double>(to)[at[0] + i] =
-          Distance(Data<double>(a) + at[1] + i * loop.steps()[1],
-                   Data<double>(b) + at[2] + i * loop.steps()[2], length, p);
+          Distance<true>(Data<double>(a) + at[1] + i * loop.steps()[1],
+                         Data<double>(b) + at[2] + i * loop.steps()[2], length, p);
     }
   };
   loop.WalkInParallel(measure, length);
@@ -78,7 +83,7 @@ void PairDistances(Workspace& space) {
     for (int64_t i = begin; i < end; ++i) {
       double* row = Data<double>(to) + i * (2 * count - i - 1) / 2;
       for (int64_t j = i + 1; j < count; ++j) {
-        *row++ = Distance(points + i * length, points + j * length, length, p);
+        *row++ = Distance<false>(points + i * length, points + j * length, length, p);
       }
     }
   });

@@ -140,6 +140,7 @@ void MaxPoolBackward(Workspace& space) {
   const Tensor to = space.Write(input.dtype, working, Sizes(input));
   if (space.is_planning()) return;
   FillWithZeros(to);
+  if (Numel(from) == 0) return;
   const int64_t outputs = window.output_pixels(), inputs = window.input_pixels();
   WithFloatType(working, [&]<typename T>(T) {
     ParallelRanges(Numel(from) / outputs, outputs, [&](int64_t begin, int64_t end) {

@@ -340,7 +340,7 @@ void SampleGrid(const Tensor& to, const Tensor& from, const T* points, Interpola
 void GridSample(Workspace& space) {
   const Call& call = space.call;
   const Tensor &input = call[0].tensor(), &grid = call[1].tensor();
-  const DType working = FloatWorkingType(input);
+  DType working = FloatWorkingType(input);
   RequireRank(input, 4, "the input");
   RequireRank(grid, 4, "the grid");
   RequireShape(grid, {input.sizes[0], grid.sizes[1], grid.sizes[2], 2}, "the grid");
@@ -349,6 +349,8 @@ void GridSample(Workspace& space) {
       border > kReflect) {
     Fail("the modes are ", interpolation, " and ", border, ", but each must be 0, 1 or 2");
   }
+  // Cubic weights have both signs, and in float32 their sum loses digits at an edge in the image.
+  if (interpolation == kBicubic) working = PTERUN_FLOAT64;
   const Dims order = ChannelsLast(4), sizes = WithLastSizes(input, Sizes(grid).subspan(1, 2));
   const Tensor from = space.Read(input, working, order), points = space.Read(grid, working);
   const Tensor to = space.Write(input.dtype, working, sizes, order);

@@ -58,19 +58,36 @@ def _backward(random, dtype):
             for wide in (False, True) if dtype == torch.float32 else (False,):
                 image, weight, _, *geometry = _convolution(random, dtype, axes, transposed, wide)
                 shape = aten.convolution(image, weight, None, *geometry).shape
-                wanted = [True, *(random.random() < 0.8 for _ in range(2))]
+                wanted = [random.random() < 0.8 for _ in range(3)]
                 yield _terms(shape, dtype), image, weight, [shape[1]], *geometry, wanted
 
 
 def _wanted_gradients(*arguments):
-    """Eager may also return gradients that were not asked for."""
-    gradients = aten.convolution_backward(*arguments)
-    return tuple(g if wanted else None for g, wanted in zip(gradients, arguments[-1], strict=True))
+    """The exporter gives a gradient that was not asked for an empty tensor."""
+    if any(arguments[5]) and not arguments[0].isfinite().all():
+        raise RuntimeError("only some of eager's kernels multiply the padding by the gradient")
+    pairs = zip(aten.convolution_backward(*arguments), arguments[-1], strict=True)
+    return tuple(g if wanted else torch.empty(0, dtype=torch.uint8) for g, wanted in pairs)
 
 
+def _refused(message, weight, stride, padding, transposed, output_padding, groups):
+    image = torch.zeros(1, 2, 4)
+    geometry = [stride], [padding], [1], transposed, [output_padding], groups
+    return (image, torch.zeros(weight), None, *geometry), image, message
+
+
+_REFUSED = (
+    _refused("does not fit a weight of shape [2, 3, 1] in 1 groups", [2, 3, 1], 1, 0, False, 0, 1),
+    _refused("cannot be a filter in 0 groups", [2, 2, 1], 1, 0, False, 0, 0),
+    _refused("spans 5 does not fit an axis of 4", [2, 2, 5], 1, 0, False, 0, 1),
+    _refused("output padding 2 is not below stride 2", [2, 2, 1], 2, 0, True, 2, 1),
+    _refused("padding 2 leaves nothing of an axis of 4", [2, 2, 1], 1, 2, True, 0, 1),
+)
 _OPINFOS = tuple(f"conv{kind}{axes}d" for kind in ("", "_transpose") for axes in (1, 2, 3))
 
 SAMPLES = {
-    "aten::convolution.out": Samples(_OPINFOS, _forward),
-    "aten::convolution_backward.out": Samples(made=_backward, reference=_wanted_gradients),
+    "aten::convolution.out": Samples(_OPINFOS, _forward, large=True, refused=_REFUSED),
+    "aten::convolution_backward.out": Samples(
+        made=_backward, reference=_wanted_gradients, large=True
+    ),
 }

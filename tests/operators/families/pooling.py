@@ -40,9 +40,14 @@ def _adaptive(random, dtype):
         yield image, [random.randint(1, 12), random.randint(1, 12)]
 
 
+_PIXEL = torch.zeros(1, 1, 1)
+_PAST_THE_IMAGE = (_PIXEL, _PIXEL, [1], [1], [0], [1], False, torch.ones(1, 1, 1).long())
+
 SAMPLES = {
-    "aten::_adaptive_avg_pool2d.out": Samples(("adaptive_avg_pool2d",), _adaptive),
-    "aten::avg_pool2d.out": Samples(made=_average),
-    "aten::max_pool2d_with_indices.out": Samples(("max_pool2d",), _max),
-    "aten::max_pool2d_with_indices_backward.grad_input": Samples(made=_max_backward),
+    "aten::_adaptive_avg_pool2d.out": Samples(("adaptive_avg_pool2d",), _adaptive, large=True),
+    "aten::avg_pool2d.out": Samples(made=_average, large=True),
+    "aten::max_pool2d_with_indices.out": Samples(("max_pool2d",), _max, large=True),
+    "aten::max_pool2d_with_indices_backward.grad_input": Samples(
+        made=_max_backward, refused=((_PAST_THE_IMAGE, _PIXEL, "index 1 is out of range"),)
+    ),
 }

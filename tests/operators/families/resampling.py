@@ -1,3 +1,5 @@
+from functools import partial
+
 import torch
 from samples import Samples, tensor
 
@@ -14,17 +16,24 @@ def _resizes(random, dtype):
         yield image, None, random.choices(_FACTORS, k=2)
 
 
-def _bilinear(random, dtype):
+def _bilinear(random, dtype, antialiased=False):
     is_defined = dtype.is_floating_point or dtype == torch.uint8
     for image, sizes, factors in _resizes(random, dtype) if is_defined else []:
-        yield image, sizes, random.random() < 0.4, factors
+        result = sizes or [int(image.shape[2 + axis] * factors[axis]) for axis in range(2)]
+        aligned = random.random() < 0.4
+        if result[1] == 1 and (antialiased or dtype == torch.uint8):
+            continue  # Eager's kernel for these gives every line the weights of the first.
+        if antialiased:
+            yield image, result, aligned, *(factors or [None, None])
+        else:
+            yield image, sizes, aligned, factors
 
 
-def _antialiased(random, dtype):
-    for image, sizes, aligned, factors in _bilinear(random, dtype):
-        sizes = sizes or [int(image.shape[2 + axis] * factors[axis]) for axis in range(2)]
-        if sizes[1] > 1:  # Eager gives every line of a result one pixel wide the same weights.
-            yield image, sizes, aligned, *(factors or [None, None])
+def _eager_bilinear(image, *arguments):
+    """For some sizes eager rounds a weight to 0 in half precision, which makes NaN of infinity."""
+    widens = image.dtype.itemsize == 2 and image.isinf().any()
+    source = image.float() if widens else image
+    return torch.ops.aten.upsample_bilinear2d.vec(source, *arguments).to(image.dtype)
 
 
 def _grid(random, dtype):
@@ -36,8 +45,12 @@ def _grid(random, dtype):
 
 
 SAMPLES = {
-    "aten::_upsample_bilinear2d_aa.out": Samples(made=_antialiased),
-    "aten::grid_sampler_2d.out": Samples(("grid_sample",), _grid),
-    "aten::upsample_bilinear2d.vec_out": Samples(made=_bilinear),
-    "aten::upsample_nearest2d.vec_out": Samples(made=_resizes),
+    "aten::_upsample_bilinear2d_aa.out": Samples(
+        made=partial(_bilinear, antialiased=True), large=True
+    ),
+    "aten::grid_sampler_2d.out": Samples(("grid_sample",), _grid, large=True),
+    "aten::upsample_bilinear2d.vec_out": Samples(
+        made=_bilinear, reference=_eager_bilinear, large=True
+    ),
+    "aten::upsample_nearest2d.vec_out": Samples(made=_resizes, large=True),
 }
