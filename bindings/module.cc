@@ -16,16 +16,25 @@ pterun_source ToSource(const py::tuple& source) {
   return {nullptr, contents.data(), contents.size()};
 }
 
+py::tuple ToTuple(const int64_t* sizes, size_t rank) {
+  py::tuple result(rank);
+  for (size_t axis = 0; axis < rank; ++axis) result[axis] = sizes[axis];
+  return result;
+}
+
 py::list Describe(const pterun_value_info* infos, size_t count) {
   py::list result;
   for (const pterun_value_info& info : std::span(infos, count)) {
-    py::list sizes;
-    for (const int64_t size : std::span(info.sizes, info.rank)) sizes.append(size);
-    const DTypeInfo* dtype = FindDType(info.dtype);
     result.append(py::make_tuple(info.kind, info.dtype, DTypeName(info.dtype),
-                                 dtype ? dtype->size : 0, py::tuple(sizes), info.is_dynamic,
-                                 info.is_memory_planned));
+                                 pterun_dtype_size(info.dtype), ToTuple(info.sizes, info.rank),
+                                 info.is_dynamic, info.is_memory_planned, ToLiteral(info.example)));
   }
+  return result;
+}
+
+py::dict Describe(const pterun_use* uses, size_t count) {
+  py::dict result;
+  for (const pterun_use& use : std::span(uses, count)) result[ToStr(use.name)] = use.calls;
   return result;
 }
 
@@ -48,7 +57,10 @@ class Program {
     for (size_t i = 0; const pterun_method_info* info = pterun_program_method_info(program_, i);
          ++i) {
       methods.append(py::make_tuple(ToStr(info->name), Describe(info->inputs, info->input_count),
-                                    Describe(info->outputs, info->output_count)));
+                                    Describe(info->outputs, info->output_count),
+                                    Describe(info->attributes, info->attribute_count),
+                                    Describe(info->operators, info->operator_count),
+                                    Describe(info->backends, info->backend_count)));
     }
     return methods;
   }
@@ -71,7 +83,31 @@ class Method {
   Method(const Method&) = delete;
   ~Method() { pterun_method_free(method_); }
 
-  py::list Execute(const py::tuple& objects) const {
+  py::list Execute(const py::tuple& objects) const { return Run(objects, nullptr, nullptr); }
+
+  py::list Profile(const py::tuple& objects) const {
+    using Events = std::vector<std::pair<pterun_event, Dims>>;
+    const auto observe = [](void* events, const pterun_event* event) {
+      pterun_error_free(Guard([&] {
+        static_cast<Events*>(events)->emplace_back(
+            *event, event->output ? Sizes(*event->output) : DimSpan());
+      }));
+    };
+    Events events;
+    Run(objects, observe, &events);
+    py::list result;
+    for (const auto& [event, shape] : events) {
+      result.append(py::make_tuple(ToStr(event.name), event.instruction, event.start,
+                                   event.duration, ToTuple(shape.data(), shape.size())));
+    }
+    return result;
+  }
+
+  void Reset() const { pterun_method_reset(method_); }
+
+ private:
+  py::list Run(const py::tuple& objects, void (*observe)(void*, const pterun_event*),
+               void* context) const {
     std::vector<Input> inputs;
     inputs.reserve(objects.size());  // The values point into it.
     std::vector<pterun_value> values(objects.size());
@@ -80,15 +116,14 @@ class Method {
       values[i] = inputs.emplace_back(objects[i], declared_[i], name_, i).value();
     }
     Outputs outputs(output_count_);
-    CallReleased(pterun_method_execute, method_, values.data(), values.size(), outputs.data(),
-                 output_count_);
+    CallReleased(pterun_method_profile, method_, values.data(), values.size(), outputs.data(),
+                 output_count_, observe, context);
     const bool as_torch = std::ranges::any_of(inputs, &Input::is_torch);
     py::list results;
     for (size_t i = 0; i < output_count_; ++i) results.append(outputs.Take(i, as_torch, name_));
     return results;
   }
 
- private:
   py::str name_;
   std::vector<pterun_value_info> declared_;
   size_t output_count_;
@@ -107,14 +142,27 @@ py::list Names() {
 PYBIND11_MODULE(_native, module) {
   py::class_<Program>(module, "Program", py::module_local())
       .def(py::init<const py::tuple&, const py::tuple&>())
-      .def("methods", &Program::Methods);
+      .def("methods", &Program::Methods)
+      .def("weight_bytes",
+           [](const Program& self) { return pterun_program_weight_bytes(self.get()); });
   py::class_<Method>(module, "Method", py::module_local())
       .def(py::init<const Program&, size_t>())
-      .def("execute", &Method::Execute);
+      .def("execute", &Method::Execute)
+      .def("profile", &Method::Profile)
+      .def("reset", &Method::Reset, py::call_guard<py::gil_scoped_release>());
   module.def("register_kernels", [] { RaiseIfError(pterun_register_kernels()); });
   module.def("register_backend_xnnpack", [] { RaiseIfError(pterun_register_backend_xnnpack()); });
   module.def("operator_names", Names<pterun_operator_name>);
   module.def("backend_names", Names<pterun_backend_name>);
+  module.def("load_library", [](const char* path) { RaiseIfError(pterun_load_library(path)); });
+  module.def("get_limit", [](pterun_limit limit) {
+    int64_t value;
+    RaiseIfError(pterun_get_limit(limit, &value));
+    return value;
+  });
+  module.def("set_limit", [](pterun_limit limit, int64_t value) {
+    RaiseIfError(pterun_set_limit(limit, value));
+  });
   module.def("get_num_threads", pterun_get_num_threads);
   module.def("set_num_threads", pterun_set_num_threads);
   module.def("isa", pterun_kernels_isa);

@@ -13,6 +13,16 @@ namespace pterun::python {
 
 namespace py = pybind11;
 
+inline py::object ToLiteral(const pterun_value& value) {
+  switch (value.kind) {
+    case PTERUN_KIND_INT: return py::int_(value.as.integer);
+    case PTERUN_KIND_DOUBLE: return py::float_(value.as.real);
+    case PTERUN_KIND_BOOL: return py::bool_(value.as.boolean);
+    case PTERUN_KIND_STRING: return ToStr(value.as.string);
+    default: return py::none();
+  }
+}
+
 // The outputs of a call. What is not taken is freed.
 class Outputs {
  public:
@@ -25,14 +35,7 @@ class Outputs {
 
   py::object Take(size_t index, bool as_torch, const py::str& method) {
     pterun_value& value = values_[index];
-    switch (value.kind) {
-      case PTERUN_KIND_TENSOR: break;
-      case PTERUN_KIND_INT: return py::int_(value.as.integer);
-      case PTERUN_KIND_DOUBLE: return py::float_(value.as.real);
-      case PTERUN_KIND_BOOL: return py::bool_(value.as.boolean);
-      case PTERUN_KIND_STRING: return ToStr(value.as.string);
-      default: return py::none();
-    }
+    if (value.kind != PTERUN_KIND_TENSOR) return ToLiteral(value);
     const bool is_bfloat16 = value.as.tensor->dtype == PTERUN_BFLOAT16;
     const py::array array = TakeArray(value);
     if (!as_torch && !is_bfloat16) return array;

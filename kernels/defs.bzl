@@ -2,6 +2,7 @@
 
 load("@bazel_skylib//rules:write_file.bzl", "write_file")
 load("//runtime:libraries.bzl", "pterun_cc_library", "pterun_shared_library")
+load(":selection.bzl", "operator_selection")
 
 # One for each file in operators/.
 FAMILIES = [
@@ -46,7 +47,7 @@ def _registration(families, shared):
         "static pterun_error* Register() {",
         "  return RegisterFamilies({%s});" % ", ".join(["%s_operators()" % family for family in families]),
         "}",
-        "[[maybe_unused]] static const bool kAtLoad = (pterun_error_free(Register()), true);",
+        "[[maybe_unused]] static const bool kAtLoad = (pterun_plugin_start(Register), true);",
         "}",
     ]
     if shared:
@@ -58,12 +59,13 @@ def _registration(families, shared):
         ]
     return lines + [""]
 
-def operators_library(name, families = FAMILIES, shared = False, **kwargs):
+def operators_library(name, families = FAMILIES, models = None, shared = False, **kwargs):
     """A static cc_library that registers operators in whatever links it.
 
     Args:
       name: the library's name.
       families: which of FAMILIES to hold. "view" is always there, since the reader itself calls it.
+      models: .pte files and their .ptd files. If given, it holds just the operators that they need.
       shared: also define pterun/kernels.h, and `libpterun_NAME`, the cc_shared_library that holds
         this library in the wheel. A binary can have only one such.
       **kwargs: attributes common to all rules.
@@ -78,10 +80,17 @@ def operators_library(name, families = FAMILIES, shared = False, **kwargs):
         out = name + "_registration.cc",
         content = _registration(families, shared),
     )
+    if models == None:
+        sources, parts = [], [Label("//kernels/operators:" + family) for family in families]
+    else:
+        operator_selection(name = name + "_selection", models = models, **kwargs)
+        sources = [Label("//kernels/operators:%s.cc" % family) for family in families]
+        parts = [name + "_selection", Label("//kernels/engines")]
     pterun_cc_library(
         name = name,
-        srcs = [name + "_registration"],
-        implementation_deps = [Label("//kernels/core")] + [Label("//kernels/operators:" + family) for family in families],
+        srcs = [name + "_registration"] + sources,
+        copts = KERNEL_COPTS,
+        implementation_deps = [Label("//kernels/core")] + parts,
         deps = [Label("//runtime")] + ([Label(":headers")] if shared else []),
         alwayslink = True,
         **kwargs

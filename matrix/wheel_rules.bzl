@@ -6,10 +6,12 @@ def _wheel_contents(ctx):
     placed = []
     for target, destination in ctx.attr.files.items():
         for source in target.files.to_list():
-            # Windows' import libraries come with the DLLs.
-            if source.extension == "lib":
+            is_folder = destination.endswith("/")
+
+            # A DLL comes with its import library, which only a folder has room for.
+            if source.basename.endswith(".if.lib") and not is_folder:
                 continue
-            name = destination + source.basename if destination.endswith("/") else destination
+            name = destination + source.basename.replace(".if.lib", ".lib") if is_folder else destination
             placed.append(ctx.actions.declare_file("%s/%s" % (ctx.label.name, name)))
             ctx.actions.symlink(output = placed[-1], target_file = source)
     return DefaultInfo(files = depset(placed))

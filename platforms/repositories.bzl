@@ -7,6 +7,7 @@ load("//platforms/repos:gcc.bzl", "gcc_repository")
 load("//platforms/repos:host.bzl", "gpu_repository", "qemu_x86_64_repository", "wine_repository")
 load(
     "//tools:versions.bzl",
+    "CPP_TOOLS",
     "DLPACK",
     "DOCTEST",
     "EXECUTORCH",
@@ -37,6 +38,7 @@ def _tools(_module_ctx):
         conda_repository(name = name, build_file = _build_file(name), specs = [spec], dependencies = False)
     for name, spec in {"flatbuffers": FLATBUFFERS, "qemu_aarch64": QEMU_AARCH64}.items():
         conda_repository(name = name, build_file = _build_file(name), specs = [spec])
+    conda_repository(name = "cpp_tools", build_file = _build_file("cpp_tools"), specs = CPP_TOOLS)
 
     for name, spec in {"executorch": EXECUTORCH, "pybind11": PYBIND11}.items():
         pypi_repository(name = name, build_file = _build_file(name), specs = [spec])

@@ -55,6 +55,10 @@ DOCTEST = "doctest=2.5.2"
 FLATBUFFERS = "flatbuffers=25.12.19"
 HIGHWAY = "libhwy=1.4.0"
 QEMU_AARCH64 = "qemu-execve-aarch64=10.2.2"
+
+# The tests build the C++ examples with these.
+CPP_TOOLS = ["cmake=3.31", "ninja=1.13", "pkg-config=0.29.2"]
+
 BUILDIFIER = "buildifier=8.5.1"
 
 # ---- PyPI ----

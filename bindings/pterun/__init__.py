@@ -17,11 +17,13 @@ from pterun.errors import (
     FormatError,
     InputError,
     LimitError,
+    NotFoundError,
     UnsupportedError,
 )
-from pterun.metadata import MethodMeta, TensorInfo
-from pterun.program import Method, Program, load
-from pterun.runtime import BackendRegistry, OperatorRegistry, Runtime
+from pterun.limits import get_limits, set_limits
+from pterun.metadata import MethodMeta, TensorInfo, ValueInfo
+from pterun.program import Event, Method, Program, load, load_library
+from pterun.runtime import BackendRegistry, OperatorRegistry, Runtime, Verification
 
 _native.register_kernels()
 _native.register_backend_xnnpack()
@@ -29,6 +31,7 @@ _native.register_backend_xnnpack()
 __all__ = [
     "BackendRegistry",
     "Error",
+    "Event",
     "ExecutionError",
     "FileError",
     "FormatError",
@@ -36,14 +39,20 @@ __all__ = [
     "LimitError",
     "Method",
     "MethodMeta",
+    "NotFoundError",
     "OperatorRegistry",
     "Program",
     "Runtime",
     "TensorInfo",
     "UnsupportedError",
+    "ValueInfo",
+    "Verification",
     "__version__",
     "get_isa",
+    "get_limits",
     "get_num_threads",
     "load",
+    "load_library",
+    "set_limits",
     "set_num_threads",
 ]

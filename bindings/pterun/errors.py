@@ -21,6 +21,12 @@ class InputError(Error):
     """The caller's arguments do not fit."""
 
 
+class NotFoundError(InputError, KeyError, IndexError):
+    """There is no such method, input or output. executorch.runtime raises these built-in ones."""
+
+    __str__ = InputError.__str__
+
+
 class ExecutionError(Error):
     """An operator refused the values that reached it."""
 

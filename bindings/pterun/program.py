@@ -6,16 +6,26 @@ import io
 import os
 import threading
 from collections.abc import Sequence
-from typing import IO, TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import IO, TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 
 from pterun import _native
-from pterun.errors import FileError, InputError, UnsupportedError
+from pterun.errors import FileError, InputError, NotFoundError, UnsupportedError
 from pterun.metadata import MethodMeta
 
 if TYPE_CHECKING:
     from pterun._native import Source
 
 File: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview | IO[bytes]
+
+
+class Event(NamedTuple):
+    """One operator's turn in a call, after optimization. Times are from the start of the call."""
+
+    operator: str
+    instruction: int
+    start_ns: int
+    duration_ns: int
+    output_shape: tuple[int, ...]
 
 
 class Method:
@@ -26,11 +36,16 @@ class Method:
         self.metadata = metadata
 
     def execute(self, inputs: Sequence[Any]) -> list[Any]:
-        """Run on a list of numpy arrays and numbers. The outputs are the caller's to keep."""
-        # A lone array is one input; iterating over it would make an input of each row.
-        return self._native.execute(
-            tuple(inputs) if isinstance(inputs, (list, tuple)) else (inputs,)
-        )
+        """Run on a list of arrays, tensors and numbers. The outputs are the caller's to keep."""
+        return self._native.execute(_as_tuple(inputs))
+
+    def profile(self, inputs: Sequence[Any]) -> list[Event]:
+        """Run like `execute`, and return where the time went in place of the outputs."""
+        return [Event(*event) for event in self._native.profile(_as_tuple(inputs))]
+
+    def reset(self) -> None:
+        """Give its mutable buffers, such as a KV cache, their first contents again."""
+        self._native.reset()
 
     def __call__(self, *inputs: Any) -> list[Any]:
         return self._native.execute(inputs)
@@ -44,13 +59,18 @@ class Program:
 
     def __init__(self, native: _native.Program) -> None:
         self._native = native
-        self._metadata = [MethodMeta(*method) for method in native.methods()]
+        self._metadata = [MethodMeta(method) for method in native.methods()]
         self._loaded: dict[str, Method] = {}
         self._loading = threading.Lock()
 
     @property
     def method_names(self) -> set[str]:
         return {metadata.name() for metadata in self._metadata}
+
+    @property
+    def weight_bytes(self) -> int:
+        """The size of the constants and delegates in the .pte and the given .ptd files."""
+        return self._native.weight_bytes()
 
     def metadata(self, method_name: str) -> MethodMeta:
         """Describe a method without loading it."""
@@ -72,10 +92,15 @@ class Program:
         """Run the method "forward"."""
         return self.load_method("forward")(*inputs)
 
+    def reset(self) -> None:
+        """Reset the mutable buffers of every method."""
+        for method in list(self._loaded.values()):
+            method.reset()
+
     def _index(self, name: str) -> int:
         names = [metadata.name() for metadata in self._metadata]
         if name not in names:
-            raise InputError(f"there is no method {name!r}; the program has {sorted(names)}")
+            raise NotFoundError(f"there is no method {name!r}; the program has {sorted(names)}")
         return names.index(name)
 
     def __repr__(self) -> str:
@@ -91,16 +116,30 @@ def load(
     """
     if precision != "f32":
         raise UnsupportedError(f"precision is {precision!r}, but only 'f32' is supported")
-    files = () if data is None else data if isinstance(data, (list, tuple)) else (data,)
+    files = () if data is None else _as_tuple(data)
     sources = tuple(_source(file, "data") for file in files)
     return Program(_native.Program(_source(program, "program"), sources))
 
 
+def load_library(path: str | os.PathLike[str]) -> None:
+    """Add a plugin's operators and backends to the process, for Python and C++ alike."""
+    _native.load_library(_encode(path))
+
+
+def _as_tuple(items: object) -> tuple[Any, ...]:
+    """A lone array is one input; iterating over it would make an input of each row."""
+    return tuple(items) if isinstance(items, (list, tuple)) else (items,)
+
+
+def _encode(path: str | os.PathLike[str]) -> bytes:
+    if b"\0" in (encoded := os.fsencode(path)):
+        raise FileError(f"cannot read {os.fspath(path)[:80]!r}: a path cannot hold a null byte")
+    return encoded
+
+
 def _source(file: object, noun: str) -> Source:
     if isinstance(file, (str, os.PathLike)):
-        if b"\0" in (path := os.fsencode(file)):
-            raise FileError(f"cannot read {os.fspath(file)[:80]!r}: a path cannot hold a null byte")
-        return path, b""
+        return _encode(file), b""
     if isinstance(file, io.TextIOBase):
         raise InputError(f"the {noun} is a file in text mode; open it with 'rb'")
     if read := getattr(file, "read", None):

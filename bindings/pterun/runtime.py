@@ -2,10 +2,19 @@
 
 from __future__ import annotations
 
+import enum
 import functools
 
 from pterun import _native
+from pterun.errors import UnsupportedError
 from pterun.program import File, Program, load
+
+
+class Verification(enum.Enum):
+    """Accepted and ignored: a file is always verified."""
+
+    Minimal = 0
+    InternalConsistency = 1
 
 
 class OperatorRegistry:
@@ -34,5 +43,15 @@ class Runtime:
     def get() -> Runtime:
         return Runtime()
 
-    def load_program(self, data: File, *, data_path: File | None = None) -> Program:
+    def load_program(
+        self,
+        data: File,
+        *,
+        verification: Verification = Verification.InternalConsistency,
+        enable_etdump: bool = False,
+        debug_buffer_size: int = 0,
+        data_path: File | None = None,
+    ) -> Program:
+        if enable_etdump:
+            raise UnsupportedError("pterun writes no ETDump; use Method.profile or `pterun bench`")
         return load(data, data=data_path)

@@ -8,7 +8,9 @@ pterun_error* RegisterFamilies(std::initializer_list<OperatorFamily> families) {
   return Guard([&] {
     simd::CheckIsaSetting();
     for (const OperatorFamily family : families) {
-      for (const pterun_operator& op : family) Check(pterun_register_operator(&op));
+      for (const pterun_operator& op : family) {
+        if (op.name) Check(pterun_register_operator(&op));
+      }
     }
   });
 }

@@ -12,13 +12,29 @@
 
 #include "kernels/core/call.h"
 
+#ifdef PTERUN_SELECTION
+#include PTERUN_SELECTION
+#endif
+
 namespace pterun {
 
 using OperatorFamily = std::span<const pterun_operator>;
 
+// Whether this build holds the operator. Static, since it differs between libraries.
+static constexpr bool IsSelected([[maybe_unused]] std::string_view name) {
+#ifdef PTERUN_SELECTION
+  return std::ranges::count(std::initializer_list<std::string_view>{PTERUN_SELECTED_OPERATORS},
+                            name);
+#else
+  return true;
+#endif
+}
+
+// An operator that is not selected becomes an empty entry, and so leaves no code behind.
 template <typename Op>
-constexpr pterun_operator Declare(const char* name, uint32_t input_count, uint32_t flags = 0,
-                                  uint64_t mutated_inputs = 0) {
+static constexpr pterun_operator Declare(const char* name, uint32_t input_count, uint32_t flags = 0,
+                                         uint64_t mutated_inputs = 0) {
+  if (!IsSelected(name)) return {};
   pterun_operator op{name, input_count, flags, mutated_inputs, nullptr, nullptr, nullptr};
   if constexpr (requires(Op instance) { instance.Infer(); }) {
     op.infer = [](pterun_call* call) { return Guard([&] { Op{Call(call)}.Infer(); }); };

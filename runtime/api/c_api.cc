@@ -2,8 +2,10 @@
 
 #include "runtime/executor/method.h"
 #include "runtime/executor/state_store.h"
+#include "runtime/graph/limits.h"
 #include "runtime/passes/passes.h"
 #include "runtime/reader/read_method.h"
+#include "runtime/registry/libraries.h"
 #include "runtime/registry/registry.h"
 
 struct pterun_program : pterun::Program {
@@ -17,6 +19,14 @@ struct pterun_method : pterun::Method {
 
 using pterun::Guard;
 
+const char* pterun_dtype_name(pterun_dtype dtype) {
+  return pterun::FindDType(dtype) ? pterun::FindDType(dtype)->name : nullptr;
+}
+
+size_t pterun_dtype_size(pterun_dtype dtype) {
+  return pterun::FindDType(dtype) ? pterun::FindDType(dtype)->size : 0;
+}
+
 pterun_error* pterun_program_load(const pterun_source* pte, const pterun_source* data,
                                   size_t data_count, pterun_program** program) {
   *program = nullptr;
@@ -25,12 +35,16 @@ pterun_error* pterun_program_load(const pterun_source* pte, const pterun_source*
 
 void pterun_program_free(pterun_program* program) { delete program; }
 
+int64_t pterun_program_weight_bytes(const pterun_program* program) {
+  return program->weight_bytes();
+}
+
 size_t pterun_program_method_count(const pterun_program* program) {
   return program->methods().size();
 }
 
 const pterun_method_info* pterun_program_method_info(const pterun_program* program, size_t index) {
-  return index < program->methods().size() ? &program->methods()[index] : nullptr;
+  return index < program->methods().size() ? &program->methods()[index].get() : nullptr;
 }
 
 pterun_error* pterun_method_load(const pterun_program* program, const char* name,
@@ -50,11 +64,40 @@ void pterun_method_free(pterun_method* method) { delete method; }
 pterun_error* pterun_method_execute(pterun_method* method, const pterun_value* inputs,
                                     size_t input_count, pterun_value* outputs,
                                     size_t output_count) {
-  return Guard([&] { method->Execute({inputs, input_count}, {outputs, output_count}); });
+  return pterun_method_profile(method, inputs, input_count, outputs, output_count, nullptr,
+                               nullptr);
 }
+
+pterun_error* pterun_method_profile(pterun_method* method, const pterun_value* inputs,
+                                    size_t input_count, pterun_value* outputs, size_t output_count,
+                                    void (*observe)(void*, const pterun_event*), void* context) {
+  return Guard(
+      [&] { method->Execute({inputs, input_count}, {outputs, output_count}, {observe, context}); });
+}
+
+void pterun_method_reset(pterun_method* method) { method->Reset(); }
 
 void pterun_output_free(pterun_value* output) { pterun::FreeOutput(*output); }
 
 const char* pterun_operator_name(size_t index) { return pterun::OperatorRegistry().NameAt(index); }
 
 const char* pterun_backend_name(size_t index) { return pterun::BackendRegistry().NameAt(index); }
+
+pterun_error* pterun_load_library(const char* path) {
+  return Guard([&] { pterun::LoadPlugin(path); });
+}
+
+void pterun_plugin_start(pterun_error* (*start)(void)) {
+  if (pterun_error* error = start()) {
+    pterun_error_free(Guard([&] { pterun::ReportPluginFailure(pterun_error_get_message(error)); }));
+    pterun_error_free(error);
+  }
+}
+
+pterun_error* pterun_get_limit(pterun_limit limit, int64_t* value) {
+  return Guard([&] { *value = pterun::GetLimit(limit); });
+}
+
+pterun_error* pterun_set_limit(pterun_limit limit, int64_t value) {
+  return Guard([&] { pterun::SetLimit(limit, value); });
+}

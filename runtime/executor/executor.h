@@ -6,6 +6,7 @@
 
 #include "runtime/executor/signature.h"
 #include "runtime/executor/step.h"
+#include "runtime/executor/stopwatch.h"
 
 namespace pterun {
 
@@ -19,7 +20,8 @@ class Executor {
   explicit Executor(const Graph& graph);
 
   // After a failure the outputs own nothing and the executor can be used again.
-  void Run(std::span<const pterun_value> inputs, std::span<pterun_value> outputs);
+  void Run(std::span<const pterun_value> inputs, std::span<pterun_value> outputs,
+           Observer observer);
 
  private:
   struct Instruction {
@@ -50,7 +52,7 @@ class Executor {
   bool SharesAtTimes(int node, size_t output) const;
 
   void BindInputs(std::span<const pterun_value> inputs);
-  void RunNodes();
+  void RunNodes(Stopwatch& stopwatch);
   void RunStep(const Node& node, const Instruction& instruction);
   void CheckDefined(ValueId id) const;
   bool IsTrue(ValueId condition);

@@ -2,11 +2,13 @@
 
 #include "runtime/executor/copy.h"
 #include "runtime/executor/executor.h"
+#include "runtime/graph/limits.h"
 #include "runtime/support/value.h"
 
 namespace pterun {
 
-void Executor::Run(std::span<const pterun_value> inputs, std::span<pterun_value> outputs) {
+void Executor::Run(std::span<const pterun_value> inputs, std::span<pterun_value> outputs,
+                   Observer observer) {
   if (inputs.size() != graph_.inputs.size()) {
     Throw(PTERUN_ERROR_INPUT, "takes ", graph_.inputs.size(),
           graph_.inputs.size() == 1 ? " input" : " inputs", ", but got ", inputs.size());
@@ -21,8 +23,9 @@ void Executor::Run(std::span<const pterun_value> inputs, std::span<pterun_value>
   };
   try {
     ++call_;
+    Stopwatch stopwatch(observer);
     BindInputs(inputs);
-    RunNodes();
+    RunNodes(stopwatch);
     for (size_t i = 0; i < outputs.size(); ++i) outputs[i] = TakeOutput(graph_.outputs[i]);
   } catch (...) {
     std::ranges::for_each(outputs, FreeOutput);
@@ -54,8 +57,8 @@ void Executor::BindInputs(std::span<const pterun_value> inputs) {
   }
 }
 
-void Executor::RunNodes() {
-  int64_t iterations = 0;
+void Executor::RunNodes(Stopwatch& stopwatch) {
+  int64_t turns = 0;
   size_t index = 0;
   const auto where = [&] { return graph_.nodes[index].Describe(); };
   WithContext(where, [&] {
@@ -64,10 +67,10 @@ void Executor::RunNodes() {
       const Instruction& instruction = instructions_[index];
       if (has_jumps_) graph_.ForEachRead(node, [&](ValueId id) { CheckDefined(id); });
       if (instruction.step) {
-        RunStep(node, instruction);
+        stopwatch.Time(node, *instruction.step, [&] { RunStep(node, instruction); });
       } else if (instruction.jump_target >= 0 && !IsTrue(node.inputs[0])) {
-        if (size_t(instruction.jump_target) < index && ++iterations > kMaxLoopIterations) {
-          Throw(PTERUN_ERROR_LIMIT, "loops ran past the limit of ", kMaxLoopIterations, " turns");
+        if (size_t(instruction.jump_target) < index) {
+          CheckLimit(PTERUN_LIMIT_LOOP_TURNS, ++turns, "its loops need at least");
         }
         index = instruction.jump_target;
       }

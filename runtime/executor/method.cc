@@ -6,12 +6,19 @@ Method::Method(Graph graph) : graph_(std::move(graph)) {
   idle_.push_back(std::make_unique<Executor>(graph_));
 }
 
-void Method::Execute(std::span<const pterun_value> inputs, std::span<pterun_value> outputs) {
+void Method::Reset() {
+  if (!graph_.state_lock) return;
+  const std::lock_guard turn(*graph_.state_lock);
+  for (const State& state : graph_.states) state.memory->Reset();
+}
+
+void Method::Execute(std::span<const pterun_value> inputs, std::span<pterun_value> outputs,
+                     Observer observer) {
   const auto name = [&] { return graph_.name; };
   WithContext(name, [&] {
     if (graph_.state_lock) {
       const std::lock_guard turn(*graph_.state_lock);
-      return idle_[0]->Run(inputs, outputs);
+      return idle_[0]->Run(inputs, outputs, observer);
     }
 
     std::unique_lock lock(mutex_);
@@ -27,7 +34,7 @@ void Method::Execute(std::span<const pterun_value> inputs, std::span<pterun_valu
       idle_.push_back(std::move(executor));
     };
     try {
-      executor->Run(inputs, outputs);
+      executor->Run(inputs, outputs, observer);
     } catch (...) {
       give_back();
       throw;

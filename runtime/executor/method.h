@@ -14,7 +14,10 @@ class Method {
  public:
   explicit Method(Graph graph);
 
-  void Execute(std::span<const pterun_value> inputs, std::span<pterun_value> outputs);
+  void Execute(std::span<const pterun_value> inputs, std::span<pterun_value> outputs,
+               Observer observer);
+  // Gives its states their first contents.
+  void Reset();
 
  private:
   const Graph graph_;

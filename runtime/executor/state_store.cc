@@ -1,37 +1,22 @@
 #include "runtime/executor/state_store.h"
 
-#include <cstring>
+#include "runtime/graph/limits.h"
 
 namespace pterun {
-namespace {
-
-std::shared_ptr<Buffer> NewMemory(const State& state) {
-  auto memory = std::make_shared<Buffer>(state.bytes);
-  if (state.initial) {
-    std::ranges::copy(state.initial->bytes(), memory->data());
-  } else {
-    std::memset(memory->data(), 0, state.bytes);
-  }
-  return memory;
-}
-
-}  // namespace
 
 void StateStore::Allocate(Graph& graph) {
   int64_t total = 0;
   for (const State& state : graph.states) {
-    if ((total += state.bytes) > kMaxBytes) {
-      Throw(PTERUN_ERROR_LIMIT, "its buffers are past the limit of ", kMaxBytes >> 30, " GiB");
-    }
+    CheckLimit(PTERUN_LIMIT_MEMORY, total += state.bytes, "its buffers need");
   }
   const std::lock_guard lock(mutex_);
   for (State& state : graph.states) {
     if (state.shared_as.empty()) {
-      state.memory = NewMemory(state);
+      state.memory = std::make_shared<StateMemory>(state.bytes, state.initial);
       if (!graph.state_lock) graph.state_lock = std::make_shared<std::mutex>();
     } else {
-      std::shared_ptr<Buffer>& memory = shared_[state.shared_as];
-      if (!memory) memory = NewMemory(state);
+      std::shared_ptr<StateMemory>& memory = shared_[state.shared_as];
+      if (!memory) memory = std::make_shared<StateMemory>(state.bytes, state.initial);
       if (memory->size() != state.bytes) {
         Throw(PTERUN_ERROR_FORMAT, "the buffer ", state.shared_as, " has ", state.bytes,
               " bytes here, but ", memory->size(), " in another method");

@@ -14,7 +14,7 @@ class StateStore {
 
  private:
   std::mutex mutex_;
-  std::map<std::string, std::shared_ptr<Buffer>> shared_;
+  std::map<std::string, std::shared_ptr<StateMemory>> shared_;
   const std::shared_ptr<std::mutex> shared_lock_ = std::make_shared<std::mutex>();
 };
 

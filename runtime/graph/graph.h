@@ -87,7 +87,7 @@ struct State {
   // Not empty if the program's other methods have it too, under this name.
   std::string shared_as{};
   // Set by StateStore.
-  std::shared_ptr<Buffer> memory{};
+  std::shared_ptr<StateMemory> memory{};
 };
 
 struct Graph {

@@ -4,16 +4,13 @@
 #include <new>
 #include <utility>
 
+#include "runtime/graph/limits.h"
 #include "runtime/support/error.h"
-#include "runtime/support/limits.h"
 
 namespace pterun {
 
 Buffer::Buffer(int64_t size) : size_(size) {
-  if (size < 0 || size > kMaxBytes) {
-    Throw(PTERUN_ERROR_LIMIT, "needs ", size, " bytes, past the limit of ", kMaxBytes >> 30,
-          " GiB");
-  }
+  CheckLimit(PTERUN_LIMIT_MEMORY, size, "needs");
   void* data = operator new(size, std::align_val_t{kAlignment}, std::nothrow);
   if (!data) Throw(PTERUN_ERROR_LIMIT, "out of memory while allocating ", size, " bytes");
   data_.reset(static_cast<std::byte*>(data));
@@ -48,6 +45,23 @@ void Storage::Own() {
   }
   on_unused_ = nullptr;
   bytes_ = {owned_.data(), bytes_.size()};
+}
+
+StateMemory::StateMemory(int64_t size, std::shared_ptr<Storage> initial) : Buffer(size) {
+  // A cache is often stored as zeros, which need no second copy.
+  if (initial && std::ranges::count(initial->bytes(), std::byte{}) < size) {
+    initial_ = std::move(initial);
+    initial_->Own();
+  }
+  Reset();
+}
+
+void StateMemory::Reset() {
+  if (initial_) {
+    std::ranges::copy(initial_->bytes(), data());
+  } else {
+    std::fill_n(data(), size(), std::byte{});
+  }
 }
 
 }  // namespace pterun

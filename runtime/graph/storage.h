@@ -14,7 +14,7 @@ inline constexpr int64_t kAlignment = 64;
 class Buffer {
  public:
   Buffer() = default;
-  // Throws past kMaxBytes.
+  // Throws past the memory limit.
   explicit Buffer(int64_t size);
 
   std::byte* data() const { return data_.get(); }
@@ -55,6 +55,18 @@ class Storage {
   Buffer owned_;
   ByteSpan bytes_;
   std::function<void(ByteSpan)> on_unused_;
+};
+
+// The elements of a mutable buffer.
+class StateMemory : public Buffer {
+ public:
+  // It starts as `initial`, or as zeros if that is null.
+  StateMemory(int64_t size, std::shared_ptr<Storage> initial);
+
+  void Reset();
+
+ private:
+  std::shared_ptr<Storage> initial_;
 };
 
 }  // namespace pterun

@@ -1,4 +1,5 @@
 #include "runtime/executor/step.h"
+#include "runtime/graph/limits.h"
 #include "runtime/passes/passes.h"
 #include "runtime/passes/read_counts.h"
 
@@ -46,12 +47,14 @@ class Folder {
   }
 
   std::shared_ptr<Storage> Allocate(Tensor& tensor) {
-    if ((allocated_ += Bytes(tensor)) > kMaxBytes) {
-      Throw(PTERUN_ERROR_LIMIT, "constants grow past the limit of ", kMaxBytes >> 30, " GiB");
-    }
+    CheckLimit(PTERUN_LIMIT_MEMORY, *held_ + Bytes(tensor), "its constants need");
     Buffer buffer(Bytes(tensor));
     tensor.data = buffer.data();
-    return std::make_shared<Storage>(std::move(buffer));
+    *held_ += buffer.size();
+    return {new Storage(std::move(buffer)), [held = held_](Storage* storage) {
+              *held -= storage->bytes().size();
+              delete storage;
+            }};
   }
 
   void MakeConstant(ValueId id, std::shared_ptr<Storage> storage) {
@@ -73,7 +76,7 @@ class Folder {
   ReadCounts counts_;
   Frame frame_;
   Buffer scratch_;
-  int64_t allocated_ = 0;
+  const std::shared_ptr<int64_t> held_ = std::make_shared<int64_t>();  // By folded constants.
 };
 
 }  // namespace

@@ -38,12 +38,13 @@ std::set<std::string_view> DisabledPasses() {
 
 }  // namespace
 
-void Optimize(Graph& graph) {
+void Optimize(Graph& graph, const std::function<void(const Graph&)>& after_each_pass) {
   const std::set<std::string_view> disabled = DisabledPasses();
   for (const Pass& pass : kPipeline) {
     if (disabled.contains(pass.name)) continue;
     pass.run(graph);
     std::erase_if(graph.nodes, [](const Node& node) { return node.kind == Node::Kind::kRemoved; });
+    if (after_each_pass) after_each_pass(graph);
   }
   for (const Value& value : graph.values) {
     if (value.tensor && value.tensor->storage) value.tensor->storage->Own();

@@ -10,7 +10,7 @@ namespace pterun {
 
 // Runs the passes that PTERUN_DISABLE_PASSES does not name, then copies whatever constants the
 // graph still borrows.
-void Optimize(Graph& graph);
+void Optimize(Graph& graph, const std::function<void(const Graph&)>& after_each_pass = {});
 
 // Drops calls whose results nobody reads, and the constants that only they read.
 void RemoveDeadCode(Graph& graph);

@@ -14,6 +14,13 @@ DataFile::DataFile(std::unique_ptr<Source> source)
   }
 }
 
+int64_t DataFile::WeightBytes() const {
+  int64_t bytes = 0;
+  const ptd::FlatTensor& root = *ptd::GetFlatTensor(source().bytes().data());
+  for (const ptd::DataSegment* segment : Items(root.segments())) bytes += segment->size();
+  return bytes;
+}
+
 std::optional<ByteSpan> DataFile::Find(std::string_view key, const TensorValue* declared) const {
   const auto found = entries_.find(key);
   if (found == entries_.end()) return std::nullopt;

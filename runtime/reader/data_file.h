@@ -13,6 +13,7 @@ class DataFile {
   explicit DataFile(std::unique_ptr<Source> source);
 
   const Source& source() const { return container_.source(); }
+  int64_t WeightBytes() const;
 
   // The entry's bytes, if there is one. Throws if it is not the tensor that the program declares,
   // unless that is null.

@@ -7,24 +7,6 @@ bool IsExternal(const pte::Tensor& tensor) {
          tensor.extra_tensor_info()->location() == pte::TensorDataLocation::EXTERNAL;
 }
 
-pterun_kind KindOf(const pte::EValue& value) {
-  if (!value.val() && value.val_type() != pte::KernelTypes::Null) Malformed("a value is missing");
-  switch (value.val_type()) {
-    case pte::KernelTypes::Null: return PTERUN_KIND_NONE;
-    case pte::KernelTypes::Int: return PTERUN_KIND_INT;
-    case pte::KernelTypes::Bool: return PTERUN_KIND_BOOL;
-    case pte::KernelTypes::Double: return PTERUN_KIND_DOUBLE;
-    case pte::KernelTypes::Tensor: return PTERUN_KIND_TENSOR;
-    case pte::KernelTypes::String: return PTERUN_KIND_STRING;
-    case pte::KernelTypes::IntList:
-    case pte::KernelTypes::DoubleList:
-    case pte::KernelTypes::BoolList:
-    case pte::KernelTypes::TensorList:
-    case pte::KernelTypes::OptionalTensorList: return PTERUN_KIND_LIST;
-    default: Malformed("a value is of unknown kind ", int(value.val_type()));
-  }
-}
-
 bool HasStoredElements(const pte::Tensor& tensor) {
   return tensor.data_buffer_idx() > 0 || IsExternal(tensor);
 }
@@ -33,48 +15,41 @@ Program::Program(const pterun_source& pte, std::span<const pterun_source> data)
     : container_(Source::Open(pte, "the program"), FileKind::kProgram),
       root_(container_.Verified<pte::Program>()) {
   for (const pterun_source& source : data) data_.emplace_back(Source::Open(source, "the data"));
-  size_t references = 0;
+  size_t key_bytes = 0;
   for (const pte::NamedData* entry : Items(root_.named_data())) {
-    if ((references += Count(entry->key())) > max_references()) Malformed("its keys overlap");
+    if ((key_bytes += Count(entry->key())) > max_references()) Malformed("its keys overlap");
     named_segments_.emplace(View(entry->key()), entry->segment_index());
   }
+  size_t references = max_references();
   for (const pte::ExecutionPlan* plan : Items(root_.execution_plan())) {
-    references += Count(plan->inputs()) + Count(plan->outputs()) + Count(plan->name());
-    if (references > max_references()) Malformed("its methods overlap");
-    const auto inputs = Describe(*plan, plan->inputs());
-    const auto outputs = Describe(*plan, plan->outputs());
-    methods_.push_back({names_.emplace_back(View(plan->name())).c_str(), inputs.data(),
-                        inputs.size(), outputs.data(), outputs.size()});
+    methods_.emplace_back(*plan, references);
   }
+  weight_bytes_ = CountWeightBytes();
 }
 
-std::span<const pterun_value_info> Program::Describe(const pte::ExecutionPlan& plan,
-                                                     const flatbuffers::Vector<int32_t>* indices) {
-  auto& infos = value_infos_.emplace_back();
-  for (const int32_t index : Items(indices)) {
-    const pte::EValue& value = *Item(plan.values(), index, "value");
-    pterun_value_info& info = infos.emplace_back();
-    info.kind = KindOf(value);
-    if (const pte::Tensor* tensor = value.val_as_Tensor()) {
-      const Dims sizes = ReadShape(tensor->sizes(), tensor->dim_order()).sizes;
-      info.dtype = DType(tensor->scalar_type());
-      info.rank = sizes.size();
-      info.is_dynamic = tensor->shape_dynamism() != pte::TensorShapeDynamism::STATIC;
-      info.is_memory_planned = tensor->allocation_info() || tensor->data_buffer_idx() > 0;
-      std::ranges::copy(sizes, info.sizes);
-    }
+int64_t Program::CountWeightBytes() const {
+  int64_t bytes = 0;
+  for (const pte::DataSegment* segment : Items(root_.segments())) bytes += segment->size();
+  for (const pte::Buffer* buffer : Items(root_.constant_buffer()))
+    bytes += Count(buffer->storage());
+  for (const auto* blob : Items(root_.backend_delegate_data())) bytes += Count(blob->data());
+  for (const DataFile& file : data_) bytes += file.WeightBytes();
+  return bytes;
+}
+
+size_t Program::IndexOf(std::string_view name) const {
+  std::vector<std::string_view> names;
+  for (const MethodInfo& method : methods_) {
+    if (method.get().name == name) return names.size();
+    names.push_back(method.get().name);
   }
-  return infos;
+  Throw(PTERUN_ERROR_INPUT, "there is no such method; the program has ", names);
 }
 
 const pte::ExecutionPlan& Program::Plan(std::string_view name) const {
-  const auto found = std::ranges::find(names_, name);
-  if (found == names_.end()) {
-    Throw(PTERUN_ERROR_INPUT, "there is no such method; the program has ", names_);
-  }
   container_.source().CheckUnchanged();
   for (const DataFile& file : data_) file.source().CheckUnchanged();
-  return *root_.execution_plan()->Get(found - names_.begin());
+  return *root_.execution_plan()->Get(IndexOf(name));
 }
 
 ByteSpan Program::Segment(uint32_t index) const {

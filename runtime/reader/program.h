@@ -4,11 +4,9 @@
 #include <vector>
 
 #include "runtime/reader/data_file.h"
-#include "runtime/reader/pte/program_generated.h"
+#include "runtime/reader/method_info.h"
 
 namespace pterun {
-
-namespace pte = executorch_flatbuffer;
 
 // A verified .pte and its .ptd files. Immutable, so threads may share it.
 class Program {
@@ -16,7 +14,10 @@ class Program {
   Program(const pterun_source& pte, std::span<const pterun_source> data);
   Program(const Program&) = delete;
 
-  std::span<const pterun_method_info> methods() const { return methods_; }
+  const std::deque<MethodInfo>& methods() const { return methods_; }
+  // Throws if there is no such method.
+  size_t IndexOf(std::string_view name) const;
+  int64_t weight_bytes() const { return weight_bytes_; }
 
   // Throws if there is no such method, or a file has changed since it was opened.
   const pte::ExecutionPlan& Plan(std::string_view name) const;
@@ -41,19 +42,16 @@ class Program {
   ByteSpan FromOffset(const pte::SubsegmentOffsets& table, uint32_t index) const;
   Bytes FindOutside(std::string_view key, const TensorValue* declared) const;
   Bytes FindElements(const pte::Tensor& tensor, const TensorValue& declared) const;
-  std::span<const pterun_value_info> Describe(const pte::ExecutionPlan& plan,
-                                              const flatbuffers::Vector<int32_t>* indices);
+  int64_t CountWeightBytes() const;
 
   Container container_;
   const pte::Program& root_;
   std::vector<DataFile> data_;
   std::unordered_map<std::string_view, uint32_t> named_segments_;
-  std::vector<pterun_method_info> methods_;
-  std::deque<std::string> names_;
-  std::deque<std::vector<pterun_value_info>> value_infos_;
+  std::deque<MethodInfo> methods_;
+  int64_t weight_bytes_;
 };
 
-pterun_kind KindOf(const pte::EValue& value);
 // Whether its elements are in a .ptd.
 bool IsExternal(const pte::Tensor& tensor);
 bool HasStoredElements(const pte::Tensor& tensor);

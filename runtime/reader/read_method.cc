@@ -3,37 +3,14 @@
 #include <bit>
 #include <set>
 
+#include "runtime/graph/limits.h"
 #include "runtime/graph/usage.h"
 #include "runtime/reader/read_values.h"
+#include "runtime/registry/availability.h"
 #include "runtime/registry/registry.h"
 
 namespace pterun {
 namespace {
-
-// Many instructions can call one large delegate, which would make a small file take much memory.
-constexpr size_t kMaxTranslatedValues = 1 << 20;
-
-std::string NameOf(const pte::Operator& op) {
-  const std::string_view overload = View(op.overload());
-  return Text(View(op.name()), overload.empty() ? "" : ".", overload);
-}
-
-void CheckAvailable(const pte::ExecutionPlan& plan) {
-  std::set<std::string> operators, backends;
-  for (const pte::Operator* op : Items(plan.operators())) {
-    if (!OperatorRegistry().Find(NameOf(*op))) operators.insert(NameOf(*op));
-  }
-  for (const pte::BackendDelegate* delegate : Items(plan.delegates())) {
-    if (!BackendRegistry().Find(View(delegate->id()))) backends.emplace(View(delegate->id()));
-  }
-  if (operators.empty() && backends.empty()) return;
-  Throw(PTERUN_ERROR_UNSUPPORTED, "needs ",
-        operators.empty() ? "" : Text("the operators ", operators),
-        operators.empty() || backends.empty() ? "" : " and ",
-        backends.empty() ? "" : Text("the backends ", backends),
-        ", which this process does not have",
-        backends.empty() ? "" : "; export the model without a partitioner");
-}
 
 class InstructionReader {
  public:
@@ -117,13 +94,11 @@ class InstructionReader {
     const ByteSpan blob = program_.DelegateBlob(stored);
     const pterun_delegate delegate{blob.data(),  blob.size(),      specs.data(),
                                    specs.size(), arguments.data(), arguments.size()};
-    const size_t before = builder_.graph().values.size();
     WithContext([&] { return backend.name; },
                 [&] { Check(backend.translate(&delegate, &builder_, backend.user_data)); });
-    if ((translated_ += builder_.graph().values.size() - before) > kMaxTranslatedValues) {
-      Throw(PTERUN_ERROR_LIMIT, "delegates grow past the limit of ", kMaxTranslatedValues,
-            " values");
-    }
+    // Many instructions can call one large delegate, which would make a small file take much
+    // memory.
+    CheckLimit(PTERUN_LIMIT_VALUES, std::ssize(builder_.graph().values), "its delegates make");
   }
 
   std::vector<ValueId> Ids(const flatbuffers::Vector<int32_t>* indices) {
@@ -141,7 +116,6 @@ class InstructionReader {
   GraphBuilder& builder_;
   int first_ = 0;  // Numbers instructions, and so labels, across chains.
   size_t references_ = 0;
-  size_t translated_ = 0;
 };
 
 // The exporter bakes a number that it could not trace into the program, and still lists the input.
@@ -157,7 +131,8 @@ void FixUnreadNumbers(Graph& graph) {
 
 Graph ReadMethod(const Program& program, std::string_view name) {
   const pte::ExecutionPlan& plan = program.Plan(name);
-  CheckAvailable(plan);
+  CheckAvailable(program.methods()[program.IndexOf(name)].get());
+  CheckLimit(PTERUN_LIMIT_VALUES, Count(plan.values()), "it has");
   Graph graph;
   graph.name = name;
   GraphBuilder builder(program, graph);

@@ -22,11 +22,8 @@ class ValueReader {
  private:
   void Read(ValueId id, const pte::EValue& stored) {
     Value& value = graph_.values[id];
-    value.literal.kind = KindOf(stored);
+    value.literal = LiteralOf(stored);
     switch (value.kind()) {
-      case PTERUN_KIND_INT: value.literal.as.integer = stored.val_as_Int()->int_val(); break;
-      case PTERUN_KIND_DOUBLE: value.literal.as.real = stored.val_as_Double()->double_val(); break;
-      case PTERUN_KIND_BOOL: value.literal.as.boolean = stored.val_as_Bool()->bool_val(); break;
       case PTERUN_KIND_STRING:
         Spend(Count(stored.val_as_String()->string_val()));
         value.string = View(stored.val_as_String()->string_val());

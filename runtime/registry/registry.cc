@@ -1,5 +1,6 @@
 #include "runtime/registry/registry.h"
 
+#include "runtime/registry/libraries.h"
 #include "runtime/support/error.h"
 
 namespace pterun {
@@ -11,6 +12,14 @@ bool SameCode(const pterun_operator& a, const pterun_operator& b) {
 
 bool SameCode(const pterun_backend& a, const pterun_backend& b) {
   return a.translate == b.translate && a.user_data == b.user_data;
+}
+
+const void* CodeOf(const pterun_operator& op) {
+  return reinterpret_cast<const void*>(op.run ? op.run : op.infer);
+}
+
+const void* CodeOf(const pterun_backend& backend) {
+  return reinterpret_cast<const void*>(backend.translate);
 }
 
 bool IsComplete(const pterun_operator& op) {
@@ -26,10 +35,13 @@ void Registry<Declaration>::Add(const Declaration& declaration) {
   if (!declaration.name || !IsComplete(declaration)) {
     Throw(PTERUN_ERROR_INPUT, "a declaration needs a name and its functions");
   }
-  const std::lock_guard lock(mutex_);
+  std::unique_lock lock(mutex_);
   if (const auto found = by_name_.find(declaration.name); found != by_name_.end()) {
-    if (SameCode(*found->second, declaration)) return;
-    Throw(PTERUN_ERROR_INPUT, declaration.name, " is already registered, with other code");
+    const Declaration& first = *found->second;
+    if (SameCode(first, declaration)) return;
+    lock.unlock();  // LibraryOf() takes the loader's lock, which a registering thread may hold.
+    Throw(PTERUN_ERROR_INPUT, LibraryOf(CodeOf(declaration)), " cannot register ", declaration.name,
+          ", because ", LibraryOf(CodeOf(first)), " has registered other code for it");
   }
   Entry& entry = entries_.emplace_back(Entry{declaration.name, declaration});
   entry.declaration.name = entry.name.c_str();

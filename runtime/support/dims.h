@@ -79,7 +79,7 @@ inline int64_t CheckedProduct(DimSpan sizes) {
     if (size < 0) Throw(PTERUN_ERROR_EXECUTION, "shape ", sizes, " has a negative size");
     if (size > kMaxBytes ||
         (size > 0 && (__builtin_mul_overflow(product, size, &product) || product > kMaxBytes))) {
-      Throw(PTERUN_ERROR_LIMIT, "shape ", sizes, " is past the limit of ", kMaxBytes >> 30, " GiB");
+      Throw(PTERUN_ERROR_LIMIT, "shape ", sizes, " is past the limit of ", kMaxBytes >> 40, " TiB");
     }
   }
   return Product(sizes);

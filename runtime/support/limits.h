@@ -5,10 +5,8 @@
 
 namespace pterun {
 
-// One tensor, and separately all of a method's working memory, state or folded constants.
-inline constexpr int64_t kMaxBytes = int64_t{64} << 30;
-
-// Backward jumps in one call.
-inline constexpr int64_t kMaxLoopIterations = int64_t{1} << 22;
+// The highest that the memory limit can be set. No checked size is larger, so arithmetic on a few
+// of them cannot overflow.
+inline constexpr int64_t kMaxBytes = int64_t{1} << 40;
 
 }  // namespace pterun

@@ -1,25 +1,41 @@
 #include "runtime/threadpool/default_size.h"
 
 #include <algorithm>
+#include <bit>
 #include <cstdio>
 #include <cstdlib>
 #include <thread>
 
 #include "pterun/threadpool.h"
+#include "runtime/threadpool/cgroup.h"
 
-#ifndef _WIN32
+#ifdef _WIN32
+#include <windows.h>
+#else
 #include <sched.h>
 #endif
 
 namespace pterun {
 namespace {
 
-int UsableCpus() {
-#ifndef _WIN32
+int AllowedCpus() {
+#ifdef _WIN32
+  DWORD_PTR allowed, all;
+  if (GetProcessAffinityMask(GetCurrentProcess(), &allowed, &all) && allowed) {
+    return std::popcount(allowed);
+  }
+#else
   cpu_set_t cpus;
   if (sched_getaffinity(0, sizeof(cpus), &cpus) == 0) return CPU_COUNT(&cpus);
 #endif
   return static_cast<int>(std::thread::hardware_concurrency());
+}
+
+int UsableCpus() {
+#ifndef _WIN32
+  if (const std::optional<int> quota = CgroupCpus()) return std::min(*quota, AllowedCpus());
+#endif
+  return AllowedCpus();
 }
 
 }  // namespace

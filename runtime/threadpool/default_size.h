@@ -2,7 +2,7 @@
 
 namespace pterun {
 
-// PTERUN_NUM_THREADS, or else the number of CPUs that this process may run on.
+// PTERUN_NUM_THREADS, or else as many CPUs as this process's affinity and cgroup quota allow.
 int DefaultThreadCount();
 
 }  // namespace pterun

@@ -133,7 +133,7 @@ TEST_CASE("registering twice is ignored for the same code, and an error for othe
   CHECK_NOTHROW(Check(pterun_register_operator(&op)));
   op.run = InferHalve;
   CHECK_THROWS_WITH(Check(pterun_register_operator(&op)),
-                    "fixtures::twice is already registered, with other code");
+                    doctest::Contains("plugin_test cannot register fixtures::twice, because "));
 }
 
 }  // namespace

@@ -1,6 +1,5 @@
-import os
-
 import pytest
+from no_skips import pytest_sessionfinish  # noqa: F401
 
 import pterun
 
@@ -12,7 +11,8 @@ def restore_threads():
     pterun.set_num_threads(before)
 
 
-def pytest_sessionfinish(session):
-    reporter = session.config.pluginmanager.get_plugin("terminalreporter")
-    if os.environ.get("PTERUN_FORBID_SKIPS") and reporter.stats.get("skipped"):
-        session.exitstatus = pytest.ExitCode.TESTS_FAILED
+@pytest.fixture
+def restore_limits():
+    before = pterun.get_limits()
+    yield
+    pterun.set_limits(**before)

@@ -10,6 +10,7 @@ FOLDER = Path(__file__).parents[1] / "fixtures" / "programs"
 
 # "plugins" needs an operator and a backend that the wheel does not have. "lost_view" is broken.
 RUNNABLE = sorted({path.stem for path in FOLDER.glob("*.pte")} - {"plugins", "lost_view"})
+DELEGATED = "xnnpack_resnet"
 
 
 def path(name):

@@ -45,7 +45,7 @@ def test_code_written_for_executorch():
     assert runtime.backend_registry.is_available("XnnpackBackend")
     assert not runtime.backend_registry.is_available("CoreMLBackend")
 
-    program = runtime.load_program(LINEAR)
+    program = runtime.load_program(LINEAR, verification=pterun.Verification.Minimal)
     assert program.method_names == {"forward", "size", "rate", "causal", "name", "table"}
     method = program.load_method("forward")
     assert method is program.load_method("forward")
@@ -157,6 +157,14 @@ def test_a_method_outlives_its_program_and_its_file(tmp_path):
 def test_each_load_has_its_own_state():
     for program in [programs.load("state") for _ in range(2)]:
         programs.assert_program_matches("state", program)
+
+
+@pytest.mark.parametrize("name", ["state", "shared_state", "odd_buffers", "linear"])
+def test_reset_gives_buffers_their_first_contents(name):
+    program = programs.load(name)
+    for reset in (program.reset, program.load_method("forward").reset, program.reset):
+        reset()
+        programs.assert_program_matches(name, program)
 
 
 def test_methods_share_the_buffers_that_were_exported_as_shared():

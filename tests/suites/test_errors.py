@@ -203,8 +203,38 @@ def test_a_delegate_with_a_bad_header(offset, patch, kind, message):
 def test_a_small_file_that_asks_for_terabytes():
     shape, huge = struct.pack("<3i", 2, 2, 4), struct.pack("<3i", 2, 2**30, 2**30)
     assert shape in LINEAR
-    with raises(pterun.LimitError, "is past the limit of 64 GiB"):
+    with raises(pterun.LimitError, "is past the limit of 1 TiB"):
         pterun.load(LINEAR.replace(shape, huge)).load_method("forward")
+
+
+@pytest.mark.parametrize(
+    ("name", "limit", "value", "message"),
+    [
+        ("resnet", "memory", 30_000, "bytes, past the memory limit of 30000"),
+        (
+            "loop",
+            "loop_turns",
+            2,
+            "its loops need at least 3 turns, past the loop_turns limit of 2",
+        ),
+        ("loop", "values", 5, "values, past the values limit of 5"),
+    ],
+)
+def test_limits_can_be_changed(name, limit, value, message, restore_limits):
+    program, default = programs.load(name), pterun.get_limits()[limit]
+    pterun.set_limits(**{limit: value})
+    with raises(pterun.LimitError, message):
+        programs.assert_program_matches(name, program)
+    pterun.set_limits(**{limit: default})
+    programs.assert_program_matches(name, program)
+
+
+@pytest.mark.parametrize("limits", [{"rank": 3}, {"memory": 0}, {"memory": 2**41}, {"values": 1.5}])
+def test_a_bad_limit_changes_nothing(limits):
+    before = pterun.get_limits()
+    with raises(pterun.InputError, "limit"):
+        pterun.set_limits(**limits)
+    assert pterun.get_limits() == before
 
 
 @pytest.mark.parametrize(

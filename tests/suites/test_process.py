@@ -25,7 +25,7 @@ def python(code, **environment):
 def test_each_library_is_mapped_from_the_package():
     maps = Path("/proc/self/maps").read_text().splitlines()
     mapped = {Path(line.split(None, 5)[-1]) for line in maps if "libpterun" in line}
-    assert mapped == set((Path(pterun.__file__).resolve().parent / "lib").iterdir())
+    assert mapped == set((Path(pterun.__file__).resolve().parent / "lib").glob("*.so.*"))
 
 
 def test_the_thread_count_follows_the_environment_or_the_affinity():
@@ -58,6 +58,38 @@ else:
     os.wait()
 """
     assert python(code, PTERUN_NUM_THREADS="3", OPENBLAS_NUM_THREADS="1").stdout == "3\n"
+
+
+def test_idle_workers_sleep():
+    code = f"""
+import pathlib, sys, time
+sys.path.append({str(Path(__file__).parent)!r})
+import programs
+programs.assert_program_matches("resnet")
+def states():
+    return sorted(p.read_text().split()[2] for p in pathlib.Path("/proc/self/task").glob("*/stat"))
+while states() != ["R", "S", "S"]:
+    time.sleep(0.01)
+"""
+    assert python(code, PTERUN_NUM_THREADS="3", OPENBLAS_NUM_THREADS="1").returncode == 0
+
+
+def test_exit_does_not_wait_for_a_call_in_another_thread():
+    code = f"""
+import sys, threading
+sys.path.append({str(Path(__file__).parent)!r})
+import programs
+program, running = programs.load("resnet"), threading.Event()
+[(inputs, _)] = programs.calls("resnet")
+def run_forever():
+    while program(*inputs):
+        running.set()
+threading.Thread(target=run_forever, daemon=True).start()
+running.wait()
+"""
+    for _ in range(3):
+        result = python(code, PTERUN_NUM_THREADS="3")
+        assert (result.returncode, result.stderr) == (0, "")
 
 
 def test_a_file_overwritten_before_its_method_is_loaded(tmp_path):

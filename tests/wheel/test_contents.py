@@ -17,6 +17,7 @@ import wheels
 
 PLATFORMS = ["manylinux_2_28_x86_64", "manylinux_2_28_aarch64", "win_amd64"]
 LIBRARIES = ["libpterun", "libpterun_backend_xnnpack", "libpterun_kernels", "libpterun_threadpool"]
+PROMISED = [line.split() for line in Path(os.environ["SYMBOLS"]).read_text().splitlines()]
 
 
 def each(prefix=""):
@@ -69,11 +70,20 @@ def test_binaries(wheel):
     binaries = wheel.binaries
     for stem in LIBRARIES:
         exported = wheels.exported_symbols(binaries.pop(wheel.library(stem)))
-        assert exported
-        assert all(symbol.startswith("pterun_") for symbol in exported)
+        assert exported == {symbol for library, symbol in PROMISED if library == stem}
     (extension,) = binaries.values()
     assert wheels.exported_symbols(extension) == {"PyInit__native"}
     assert {Path(wheel.library(stem)).name for stem in LIBRARIES} <= set(extension.libraries)
+
+
+@each()
+def test_the_headers_declare_just_what_is_exported(wheel):
+    files = wheel.files
+    headers = b"".join(data for name, data in files.items() if name.startswith("pterun/include/"))
+    declared = re.findall(r"^PTERUN_API [^(]*?(\w+)\(", headers.decode(), re.MULTILINE)
+    assert sorted(declared) == sorted(symbol for _, symbol in PROMISED)
+    import_libraries = {name for name in files if name.endswith(".lib")}
+    assert import_libraries == {name[:-3] + "lib" for name in files if name.endswith(".dll")}
 
 
 @each()

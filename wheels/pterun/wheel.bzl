@@ -1,6 +1,7 @@
 """What pterun's wheels hold."""
 
 load("@bazel_skylib//rules:write_file.bzl", "write_file")
+load("//bindings/sdk:defs.bzl", "sdk_files")
 load("//platforms:targets.bzl", "TARGETS", "runtime_licenses")
 load("//runtime:libraries.bzl", "if_shared")
 
@@ -35,16 +36,19 @@ def define_wheel(wheel, _siblings, **kwargs):
     version = wheel.target + "_version"
     write_file(name = version, out = version + ".py", content = ["__version__ = %r" % wheel.version, ""], **kwargs)
     suffix = TARGETS[wheel.platform].extension_suffix.format(python = wheel.python.replace(".", ""))
+    sdk = sdk_files(wheel.target + "_sdk", wheel.platform, wheel.version, **kwargs)
     return {
         "classifiers": [
             "License :: OSI Approved :: Apache Software License",
             "Topic :: Scientific/Engineering :: Artificial Intelligence",
             "Typing :: Typed",
         ],
+        "console_scripts": {"pterun": "pterun.cli:main"},
         "description_file": "//wheels/pterun:description.txt",
         "extra_distinfo_files": _LICENSES | runtime_licenses(wheel.platform),
-        "files": if_shared(_LIBRARIES, {}) | {
+        "files": if_shared(_LIBRARIES | sdk, {}) | {
             "//bindings:native_%s.so" % wheel.python_tag: "pterun/_native" + suffix,
+            "//bindings:command_line_files": "pterun/cli/",
             "//bindings:python_files": "pterun/",
             version: "pterun/_version.py",
         },

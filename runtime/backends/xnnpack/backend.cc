@@ -98,7 +98,7 @@ pterun_error* Translate(const pterun_delegate* delegate, pterun_graph* graph, vo
 
 constexpr pterun_backend kBackend = {"XnnpackBackend", Translate, nullptr};
 
-[[maybe_unused]] const bool kAtLoad = (pterun_error_free(pterun_register_backend(&kBackend)), true);
+[[maybe_unused]] const bool kAtLoad = (pterun_plugin_start(pterun_register_backend_xnnpack), true);
 
 }  // namespace
 }  // namespace pterun::xnnpack

@@ -51,6 +51,10 @@ enum {
   PTERUN_UINT16 = 27
 };
 
+/* As numpy and torch spell it, and an element's size in bytes. NULL and 0 for any other number. */
+PTERUN_API const char* pterun_dtype_name(pterun_dtype dtype);
+PTERUN_API size_t pterun_dtype_size(pterun_dtype dtype);
+
 #define PTERUN_MAX_RANK 16
 
 typedef struct pterun_tensor {
@@ -60,6 +64,9 @@ typedef struct pterun_tensor {
   int64_t sizes[PTERUN_MAX_RANK];
   int64_t strides[PTERUN_MAX_RANK]; /* In elements. A method's inputs may have any. */
 } pterun_tensor;
+
+/* Copies between tensors of one shape and dtype, on the pool. They must not partly overlap. */
+PTERUN_API pterun_error* pterun_tensor_copy(const pterun_tensor* to, const pterun_tensor* from);
 
 typedef int32_t pterun_kind;
 enum {
@@ -100,15 +107,26 @@ typedef struct pterun_source {
   size_t size;
 } pterun_source;
 
-/* What a method declares about one input or output. All but `kind` is for tensors. */
+/* What a method declares about one input or output. */
 typedef struct pterun_value_info {
   pterun_kind kind;
+  /* For a number or a string: the one that the method was exported with. */
+  pterun_value example;
+  /* The rest is for a tensor. */
   pterun_dtype dtype;
   int32_t rank;
   bool is_dynamic; /* The sizes are upper bounds. */
   bool is_memory_planned;
   int64_t sizes[PTERUN_MAX_RANK];
+  /* The axes from outermost in memory to innermost. An input that lies so is not copied. */
+  int64_t dim_order[PTERUN_MAX_RANK];
 } pterun_value_info;
+
+/* An operator or a backend, and how many of a method's instructions call it. */
+typedef struct pterun_use {
+  const char* name;
+  size_t calls;
+} pterun_use;
 
 typedef struct pterun_method_info {
   const char* name;
@@ -116,12 +134,20 @@ typedef struct pterun_method_info {
   size_t input_count;
   const pterun_value_info* outputs;
   size_t output_count;
+  const pterun_use* operators;
+  size_t operator_count;
+  const pterun_use* backends;
+  size_t backend_count;
+  const pterun_value_info* attributes; /* The weights and buffers that the file names. */
+  size_t attribute_count;
 } pterun_method_info;
 
 /* Opens and verifies a .pte and the `data_count` .ptd files that hold its outside weights. */
 PTERUN_API pterun_error* pterun_program_load(const pterun_source* pte, const pterun_source* data,
                                              size_t data_count, pterun_program** program);
 PTERUN_API void pterun_program_free(pterun_program* program);
+/* The constants and delegates that the .pte and the given .ptd files store. */
+PTERUN_API int64_t pterun_program_weight_bytes(const pterun_program* program);
 PTERUN_API size_t pterun_program_method_count(const pterun_program* program);
 /* Valid until the program is freed. NULL if the index is out of range. */
 PTERUN_API const pterun_method_info* pterun_program_method_info(const pterun_program* program,
@@ -143,10 +169,44 @@ PTERUN_API pterun_error* pterun_method_execute(pterun_method* method, const pter
                                                size_t output_count);
 PTERUN_API void pterun_output_free(pterun_value* output);
 
+/* Gives its mutable buffers, such as a KV cache, their first contents again. */
+PTERUN_API void pterun_method_reset(pterun_method* method);
+
+/* One operator's turn in a call, after optimization. */
+typedef struct pterun_event {
+  const char* name;            /* Lives as long as the process. */
+  int64_t instruction;         /* Its place in the file. */
+  int64_t start, duration;     /* In nanoseconds, from the start of the call. */
+  const pterun_tensor* output; /* Its first, or NULL. Valid during the callback. */
+} pterun_event;
+
+/* pterun_method_execute, calling `observe` on this thread after each operator. The callback must
+ * not throw or use the method, and its own time is left out of the events. */
+PTERUN_API pterun_error* pterun_method_profile(
+    pterun_method* method, const pterun_value* inputs, size_t input_count, pterun_value* outputs,
+    size_t output_count, void (*observe)(void* context, const pterun_event* event), void* context);
+
 /* ---- What this process can run ---- */
 
 /* In order of registration; NULL past the last. The names live as long as the process. */
 PTERUN_API const char* pterun_operator_name(size_t index);
 PTERUN_API const char* pterun_backend_name(size_t index);
+
+/* Loads a plugin (see pterun/plugin.h) for the life of the process. */
+PTERUN_API pterun_error* pterun_load_library(const char* path);
+
+/* ---- Limits, for the whole process ---- */
+
+typedef int32_t pterun_limit;
+enum {
+  /* Bytes, for each of a method's working memory, buffers and folded constants, and for each
+   * output. At first, the machine's memory. */
+  PTERUN_LIMIT_MEMORY = 0,
+  PTERUN_LIMIT_LOOP_TURNS = 1, /* In one call. */
+  PTERUN_LIMIT_VALUES = 2      /* Tensors, numbers and lists in one method. */
+};
+
+PTERUN_API pterun_error* pterun_get_limit(pterun_limit limit, int64_t* value);
+PTERUN_API pterun_error* pterun_set_limit(pterun_limit limit, int64_t value);
 
 #endif /* PTERUN_C_API_H_ */

@@ -7,6 +7,40 @@
 
 #include "pterun/c_api.h"
 
+/* ---- Libraries that register themselves ---- */
+
+/* Calls `start`. Its error is what pterun_load_library returns, if that is loading the library.
+ * Otherwise it is printed to stderr. */
+PTERUN_API void pterun_plugin_start(pterun_error* (*start)(void));
+
+#ifdef _WIN32
+#define PTERUN_PLUGIN_VISIBLE __declspec(dllexport)
+#else
+#define PTERUN_PLUGIN_VISIBLE PTERUN_VISIBLE
+#endif
+
+#ifdef __cplusplus
+#define PTERUN_PLUGIN_ENTRY extern "C" PTERUN_PLUGIN_VISIBLE
+#define PTERUN_AT_LOAD(start) \
+  [[maybe_unused]] static const int start##_at_load = (pterun_plugin_start(start), 0);
+#else
+#define PTERUN_PLUGIN_ENTRY PTERUN_PLUGIN_VISIBLE
+#define PTERUN_AT_LOAD(start) \
+  __attribute__((constructor)) static void start##_at_load(void) { pterun_plugin_start(start); }
+#endif
+
+/* Begins the function that registers a plugin's operators and backends:
+ *
+ *   PTERUN_PLUGIN(my_ops) { return pterun_register_operator(&my_operator); }
+ *
+ * It runs when the library is loaded, and is exported as pterun_register_my_ops. With MSVC, compile
+ * it as C++. */
+#define PTERUN_PLUGIN(name)                                                                        \
+  static pterun_error* pterun_start_##name(void);                                                  \
+  PTERUN_PLUGIN_ENTRY pterun_error* pterun_register_##name(void) { return pterun_start_##name(); } \
+  PTERUN_AT_LOAD(pterun_start_##name)                                                              \
+  static pterun_error* pterun_start_##name(void)
+
 /* ---- Operators ---- */
 
 /* One use of an operator. Input tensors may have any strides that are not negative. */
@@ -43,7 +77,8 @@ typedef struct pterun_operator {
 } pterun_operator;
 
 /* Copies the declaration. Registering the same functions again does nothing; registering others
- * under a name that is taken is an error. */
+ * under a name that is taken is an error that names both libraries. The functions' library must
+ * stay loaded. */
 PTERUN_API pterun_error* pterun_register_operator(const pterun_operator* declaration);
 
 /* The next four are for `infer`. A `dim_order` lists the axes from outermost in memory to
@@ -63,9 +98,6 @@ PTERUN_API pterun_error* pterun_call_reserve_scratch(pterun_call* call, size_t b
 
 /* An output that nothing reads needs a shape, but may be left unfilled. */
 PTERUN_API bool pterun_call_output_is_used(const pterun_call* call, size_t output);
-
-/* Copies between tensors of one shape and dtype, on the pool. They must not partly overlap. */
-PTERUN_API pterun_error* pterun_tensor_copy(const pterun_tensor* to, const pterun_tensor* from);
 
 /* ---- Backends ---- */
 

@@ -9,7 +9,8 @@
 
 #define PTERUN_MAX_THREADS 256
 
-/* Counts the calling thread. At first: PTERUN_NUM_THREADS, or the CPUs the process may run on. */
+/* Counts the calling thread. At first it is PTERUN_NUM_THREADS, or as many CPUs as the process's
+ * affinity and cgroup quota allow. */
 PTERUN_API int pterun_get_num_threads(void);
 
 /* Returns false, and changes nothing, unless `count` is from 1 to PTERUN_MAX_THREADS. */

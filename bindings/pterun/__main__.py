@@ -1,0 +1,5 @@
+import sys
+
+from pterun.cli import main
+
+sys.exit(main())

@@ -1,0 +1,22 @@
+"""The options of the commands that call a method."""
+
+import argparse
+from pathlib import Path
+
+import pterun
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("inputs", type=Path, nargs="*", metavar="INPUT", help=".npy or .npz files")
+    parser.add_argument("--method", default="forward", help="default: forward")
+    parser.add_argument("--threads", type=int, metavar="N")
+
+
+def load_method(program: pterun.Program, options: argparse.Namespace) -> pterun.Method:
+    if options.threads is not None:
+        pterun.set_num_threads(options.threads)
+    return program.load_method(options.method)
+
+
+def sources(options: argparse.Namespace) -> list[Path]:
+    return [options.model, *options.inputs, *(options.data or ()), *(options.library or ())]

@@ -1,0 +1,60 @@
+#include "runtime/registry/availability.h"
+
+#include <algorithm>
+#include <span>
+#include <vector>
+
+#include "runtime/registry/registry.h"
+#include "runtime/support/error.h"
+
+namespace pterun {
+namespace {
+
+using Names = std::vector<std::string_view>;
+
+constexpr std::string_view kXnnpack = "XnnpackBackend";
+
+template <typename Declaration>
+Names Missing(const Registry<Declaration>& registry, const pterun_use* uses, size_t count) {
+  Names missing;
+  for (const pterun_use& use : std::span(uses, count)) {
+    if (!registry.Find(use.name)) missing.push_back(use.name);
+  }
+  return missing;
+}
+
+bool IsBuiltIn(std::string_view name) {
+  return std::ranges::any_of(
+      Names{"aten", "dim_order_ops", "et_copy", "executorch_prim", "llama", "quantized_decomposed"},
+      [&](std::string_view space) { return name.starts_with(Text(space, "::")); });
+}
+
+// Every library of pterun's operators has this one, however few of the others.
+bool HasKernels() { return OperatorRegistry().Find("executorch_prim::et_view.default"); }
+
+}  // namespace
+
+void CheckAvailable(const pterun_method_info& method) {
+  const Names operators = Missing(OperatorRegistry(), method.operators, method.operator_count);
+  const Names backends = Missing(BackendRegistry(), method.backends, method.backend_count);
+  const auto is_xnnpack = [](const pterun_use& use) { return use.name == kXnnpack; };
+  const bool lacks_kernels =
+      !HasKernels() &&
+      (std::ranges::any_of(operators, IsBuiltIn) ||
+       std::ranges::any_of(std::span(method.backends, method.backend_count), is_xnnpack));
+  if (operators.empty() && backends.empty() && !lacks_kernels) return;
+
+  std::string needs = operators.empty() ? "" : Text("the operators ", operators);
+  if (!backends.empty()) needs += Text(needs.empty() ? "" : " and ", "the backends ", backends);
+  if (needs.empty()) needs = "operators for its delegates";
+
+  std::string advice;
+  const int64_t lacks_xnnpack = std::ranges::count(backends, kXnnpack);
+  if (lacks_kernels) advice += "; link pterun::kernels (libpterun_kernels)";
+  if (lacks_xnnpack) advice += "; link pterun::backend_xnnpack (libpterun_backend_xnnpack)";
+  if (!std::ranges::all_of(operators, IsBuiltIn)) advice += "; load the custom operators' plugin";
+  if (std::ssize(backends) > lacks_xnnpack) advice += "; export for XNNPACK or with no partitioner";
+  Throw(PTERUN_ERROR_UNSUPPORTED, "needs ", needs, ", which this process does not have", advice);
+}
+
+}  // namespace pterun

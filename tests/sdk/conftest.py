@@ -1,0 +1,1 @@
+from no_skips import pytest_sessionfinish  # noqa: F401
