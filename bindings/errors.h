@@ -4,6 +4,7 @@
 
 #include <string_view>
 
+#include "bindings/thread_exit.h"
 #include "pterun/c_api.h"
 
 namespace pterun::python {
@@ -31,11 +32,10 @@ inline void RaiseIfError(pterun_error* error) {
 // Calls a function of the C API without the GIL.
 template <typename Function, typename... Arguments>
 void CallReleased(Function function, Arguments... arguments) {
-  pterun_error* error;
-  {
-    const pybind11::gil_scoped_release release;
-    error = function(arguments...);
-  }
+  PyThreadState* const thread = PyEval_SaveThread();
+  pterun_error* const error = function(arguments...);
+  call_without_thread_exit(
+      [](void* state) { PyEval_RestoreThread(static_cast<PyThreadState*>(state)); }, thread);
   RaiseIfError(error);
 }
 

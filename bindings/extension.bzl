@@ -15,7 +15,7 @@ def native_extension(name, python_tag):
     import_library = "@cpython//:%s_import_library" % python_tag
     pybind_extension(
         name = name,
-        srcs = ["module.cc"] + native.glob(["*.h"]),
+        srcs = ["module.cc"] + native.glob(["*.h"], exclude = ["thread_exit.h"]),
         additional_linker_inputs = SHIPPED_LINKER_INPUTS + [import_library],
         dynamic_deps = if_shared([
             "//kernels:libpterun_kernels",
@@ -29,6 +29,7 @@ def native_extension(name, python_tag):
             "//conditions:default": [],
         }),
         deps = [
+            ":thread_exit",
             "//kernels",
             "//runtime",
             "//runtime:support",

@@ -103,7 +103,9 @@ class Method {
     return result;
   }
 
-  void Reset() const { pterun_method_reset(method_); }
+  void Reset() const {
+    CallReleased([&]() -> pterun_error* { return pterun_method_reset(method_), nullptr; });
+  }
 
  private:
   py::list Run(const py::tuple& objects, void (*observe)(void*, const pterun_event*),
@@ -149,7 +151,7 @@ PYBIND11_MODULE(_native, module) {
       .def(py::init<const Program&, size_t>())
       .def("execute", &Method::Execute)
       .def("profile", &Method::Profile)
-      .def("reset", &Method::Reset, py::call_guard<py::gil_scoped_release>());
+      .def("reset", &Method::Reset);
   module.def("register_kernels", [] { RaiseIfError(pterun_register_kernels()); });
   module.def("register_backend_xnnpack", [] { RaiseIfError(pterun_register_backend_xnnpack()); });
   module.def("operator_names", Names<pterun_operator_name>);

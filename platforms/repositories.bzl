@@ -15,6 +15,7 @@ load(
     "GCC",
     "GCC_FOR_NVCC",
     "HIGHWAY",
+    "LIBFUZZER",
     "PYBIND11",
     "PYTEST",
     "QEMU_AARCH64",
@@ -34,7 +35,7 @@ def _tools(_module_ctx):
     cpython_repositories(name = "cpython")
     cuda_repositories(name = "cuda")
 
-    for name, spec in {"dlpack": DLPACK, "doctest": DOCTEST, "highway": HIGHWAY}.items():
+    for name, spec in {"dlpack": DLPACK, "doctest": DOCTEST, "highway": HIGHWAY, "libfuzzer": LIBFUZZER}.items():
         conda_repository(name = name, build_file = _build_file(name), specs = [spec], dependencies = False)
     for name, spec in {"flatbuffers": FLATBUFFERS, "qemu_aarch64": QEMU_AARCH64}.items():
         conda_repository(name = name, build_file = _build_file(name), specs = [spec])

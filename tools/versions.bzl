@@ -54,6 +54,7 @@ DLPACK = "dlpack=1.3"
 DOCTEST = "doctest=2.5.2"
 FLATBUFFERS = "flatbuffers=25.12.19"
 HIGHWAY = "libhwy=1.4.0"
+LIBFUZZER = "compiler-rt_linux-64=17.0.6"
 QEMU_AARCH64 = "qemu-execve-aarch64=10.2.2"
 
 # The tests build the C++ examples with these.

@@ -58,6 +58,20 @@ filegroup(
     srcs = glob(["{triple}/sysroot/lib*/*"]),
 )
 
+[
+    filegroup(
+        name = sanitizer,
+        srcs = glob(["lib/lib%s.so.*.*.*" % library for library in libraries]),
+    )
+    for sanitizer, libraries in {
+        "asan": [
+            "asan",
+            "ubsan",
+        ],
+        "tsan": ["tsan"],
+    }.items()
+]
+
 filegroup(
     name = "runtime_license",
     srcs = ["share/licenses/gcc/RUNTIME.LIBRARY.EXCEPTION"],

@@ -25,11 +25,25 @@ def _common_features():
         _flags("c", [ACTION_NAMES.c_compile], ["-xc", "-std=c11"]),
         _flags("opt", _COMPILE, ["-O2", "-DNDEBUG"], enabled = False),
         _flags("dbg", _COMPILE, ["-g"], enabled = False),
-        _flags("link", _LINK, ["-no-canonical-prefixes", "-Wl,--gc-sections", "-Wl,--strip-debug"]),
+        _flags("link", _LINK, ["-no-canonical-prefixes", "-Wl,--gc-sections"]),
+        _flags("no_debug_info", _LINK, ["-Wl,--strip-debug"]),
     ]
+
+def _sanitizer(name, checks, libraries):
+    """Programs hold its runtime. Whatever loads a library must preload it."""
+
+    # GCC's warnings that depend on optimization misfire on instrumented code.
+    flags = ["-fsanitize=" + checks, "-fno-sanitize-recover=all", "-O1", "-g1", "-Wno-error"]
+    return feature(name = name, flag_sets = [
+        flag_set(actions = _COMPILE + _LINK, flag_groups = [flag_group(flags = flags)]),
+        flag_set(actions = [ACTION_NAMES.cpp_link_executable], flag_groups = [flag_group(flags = ["-static-lib" + library for library in libraries])]),
+    ])
 
 def _linux_features():
     return [
+        _sanitizer("asan", "address,undefined", ["asan", "ubsan"]),
+        _sanitizer("tsan", "thread", ["tsan"]),
+        _flags("trace_blocks", _COMPILE, ["-fsanitize-coverage=trace-pc"], enabled = False),
         feature(name = "supports_pic", enabled = True),
         feature(name = "prefer_pic_for_opt_binaries", enabled = True),
         _flags("sections", _COMPILE, ["-ffunction-sections", "-fdata-sections"]),

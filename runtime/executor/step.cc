@@ -1,6 +1,7 @@
 #include "runtime/executor/step.h"
 
 #include "runtime/executor/copy.h"
+#include "runtime/graph/limits.h"
 
 namespace pterun {
 namespace {
@@ -107,7 +108,10 @@ Tensor& Step::Describe(size_t output, DimSpan sizes) {
   if (output >= outputs_.size() || outputs_[output]->kind != PTERUN_KIND_TENSOR) {
     Throw(PTERUN_ERROR_EXECUTION, "the program gives no tensor for output ", output);
   }
-  CheckedProduct(sizes);
+  // A view takes no memory, but one that repeats its elements could ask for endless work.
+  CheckLimit(PTERUN_LIMIT_MEMORY,
+             CheckedProduct(sizes) * ElementSize(outputs_[output]->as.tensor->dtype),
+             "the result has");
   Result& result = results_[output];
   if (result.declared) CheckAgainstDeclaration(sizes, *result.declared);
   result.is_described = true;

@@ -120,6 +120,15 @@ void GraphBuilder::AddJumpIfFalse(ValueId condition, int label) {
   ++epoch_;
 }
 
+bool GraphBuilder::IsFirstCopy(ValueId from, ValueId to) {
+  const TensorValue *source = At(from).tensor.get(), *target = At(to).tensor.get();
+  const Site* site = SiteOf(to);
+  return source && target && source->shape && source->dtype == target->dtype &&
+         source->shape->sizes == target->shape->sizes && At(to).role == Role::kComputed &&
+         !IsWritten(to) && !renamed_.contains(to) &&
+         (!site || (site->facts.shared_as.empty() && At(site->first_listed).role != Role::kState));
+}
+
 void GraphBuilder::Rename(ValueId id, ValueId target) {
   if (!At(id).tensor || !At(target).tensor) Malformed("an in-place call returns no tensor");
   if (id != target) renamed_[id] = target;

@@ -45,6 +45,10 @@ class GraphBuilder : public pterun_graph {
   void AddLabel(int label);
   void AddJumpIfFalse(ValueId condition, int label);
 
+  // Whether a copy_ from one to the other is the first thing that happens to `to`, and so defines
+  // it as a move would. That is how a scan starts its carry.
+  bool IsFirstCopy(ValueId from, ValueId to);
+
   // Makes `id` another name for `target`, which the last call changed in place and returned.
   void Rename(ValueId id, ValueId target);
 

@@ -69,6 +69,10 @@ class InstructionReader {
     if (name == "executorch_prim::et_copy_index.tensor") return ReadStackRow(name, arguments);
     const auto inputs = arguments.first(op.input_count);
     const ValueId returned = arguments.back();
+    if (name == "aten::copy_" && builder_.IsFirstCopy(inputs[1], inputs[0])) {
+      builder_.AddMove(inputs[1], inputs[0]);
+      return builder_.Rename(returned, inputs[0]);
+    }
     if (op.mutated_inputs && arguments.size() == op.input_count + 1) {
       builder_.AddCall(name, inputs, {});
       const auto& read = builder_.graph().nodes.back().inputs;

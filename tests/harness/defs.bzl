@@ -46,6 +46,11 @@ _MACHINES = {
     "wine": ("windows_x86_64", ["--wine", "$(rootpath @host_wine//:program)"], ["@host_wine//:program"]),
 }
 
+def _if_sanitized(pattern):
+    """A list that has the pattern, filled with the sanitizer's libraries, if there is a sanitizer."""
+    chosen = {Label(name): [part.format("@gcc_%s//:%s" % (HOST, name)) for part in pattern] for name in ("asan", "tsan")}
+    return select(chosen | {"//conditions:default": []})
+
 def installed_wheel_test(name, wheel, suites, python = HOST_PYTHON, machine = "native", data = [], args = [], deps = [], target_compatible_with = [], **kwargs):
     """Installs a wheel and numpy, and runs pytest on them.
 
@@ -73,8 +78,9 @@ def installed_wheel_test(name, wheel, suites, python = HOST_PYTHON, machine = "n
         main = Label(":run_suites.py"),
         args = ["--%s=$(rootpath %s)" % item for item in inputs.items()] + machine_args + args +
                (["--no-deps", "--share-imports"] if deps else []) +
+               _if_sanitized(["--preload", "$(rootpaths {})"]) +
                ["--suites"] + ["$(rootpath %s)" % suite for suite in suites],
-        data = inputs.values() + machine_files + suites + data + [cpython + "_files"],
+        data = inputs.values() + machine_files + suites + data + [cpython + "_files"] + _if_sanitized(["{}"]),
         deps = deps + ["@pytest//:packages", "@wheel_tools//:packages"],
         target_compatible_with = ON_HOST + target_compatible_with,
         **kwargs

@@ -20,6 +20,7 @@ def parse():
     parser.add_argument("--wine", type=Path, help="the program, or an empty file if it is absent")
     parser.add_argument("--no-deps", action="store_true", help="ignore the wheel's requirements")
     parser.add_argument("--share-imports", action="store_true", help="of this program")
+    parser.add_argument("--preload", nargs="+", type=Path, help="a sanitizer's libraries")
     parser.add_argument("--suites", nargs="+", required=True)
     return parser.parse_args()
 
@@ -72,6 +73,14 @@ def main():
         # From 3.12 the platform module asks WMI, through a function that Wine 8 lacks.
         (site / "sitecustomize.py").write_text("import sys; sys.modules['_wmi'] = None")
         return run_under_wine(args.wine.resolve(), args.python, arguments, environment)
+    if args.preload:
+        environment |= {
+            "LD_PRELOAD": ":".join(str(library.resolve()) for library in args.preload),
+            # Python never frees everything. The C++ tests and the fuzzer look for leaks.
+            "ASAN_OPTIONS": "detect_leaks=0:allocator_may_return_null=1",
+            "TSAN_OPTIONS": "halt_on_error=1:ignore_noninstrumented_modules=1",
+        }
+        arguments.append("--capture=sys")  # Or a report would be lost with the process.
     launcher = []
     if args.qemu:
         launcher = [Path(args.qemu[0]).resolve(), "-cpu", args.qemu[1]]

@@ -62,3 +62,7 @@ def samples(name, made, like, run=run, **options):
         return run(name, arguments, like(*arguments), options.get("mutates", ()))
 
     return {name: Samples(made=made, reference=reference, **{"check": check, **options})}
+
+
+def operator_names():
+    return _runtime().operator_registry.operator_names

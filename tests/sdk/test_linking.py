@@ -21,7 +21,7 @@ DROP_UNUSED = "-Wl,--as-needed -Wl,--gc-sections"
 
 @pytest.mark.parametrize("header", HEADERS)
 def test_each_header_compiles_alone(header, tmp_path):
-    (source := tmp_path / "source").write_text(f"#include <pterun/{header}>\n")
+    (source := tmp_path / "source").write_text(f"#include <pterun/{header}>\nint not_empty;\n")
     common = [*STRICT.split(), "-fsyntax-only", f"-I{PACKAGE}/include", source]
     run(CXX, "-std=c++17", "-xc++", *common)
     if header not in ("pterun.h", "value.h"):

@@ -1,6 +1,7 @@
 """What needs a process of its own. Runs natively only."""
 
 import os
+import runpy
 import shutil
 import subprocess
 import sys
@@ -98,6 +99,11 @@ def test_a_file_overwritten_before_its_method_is_loaded(tmp_path):
     copy.write_bytes(b"")
     with pytest.raises(pterun.FileError, match="has changed since the program was loaded"):
         program.load_method("forward")
+
+
+def test_the_table_in_the_docs_is_the_registrys():
+    table = runpy.run_path(ROOT / "tools" / "operator_table.py")["table"]()
+    assert (ROOT / "docs" / "operators.md").read_text().endswith(table), "run operator_table.py"
 
 
 def test_the_example_in_the_readme_prints_what_the_readme_says():
