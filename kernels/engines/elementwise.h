@@ -22,14 +22,10 @@ struct Parameter {
   Parameter(double real, int64_t integer) : real(real), integer(integer) {}
   explicit Parameter(const Argument& number);
 
-  // A file holds no complex numbers, so beside Complex elements it is a float.
   template <typename T>
-  auto as() const {
-    if constexpr (std::integral<T>) {
-      return T(integer);
-    } else {
-      return decltype(std::real(T()))(real);
-    }
+  T as() const {
+    if constexpr (std::integral<T>) return T(integer);
+    return T(real);
   }
 };
 using Parameters = std::array<Parameter, 3>;

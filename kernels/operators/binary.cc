@@ -13,18 +13,6 @@ namespace {
 
 using Typing = ElementwiseKernel::Typing;
 
-using Add = Binary<kAllTypes, []<typename T>(T a, T b, const Parameters& alpha) {
-  if constexpr (std::same_as<T, BoolByte>) return T(a || (b && alpha[0].integer));
-  return T(a + alpha[0].as<T>() * b);
-}>;
-using Sub = Binary<kReals | kComplex, []<typename T>(T a, T b, const Parameters& alpha) {
-  return a - alpha[0].as<T>() * b;
-}>;
-
-struct ReversedSub : Sub {
-  explicit ReversedSub(Call call) : Sub(call) { std::swap(inputs[0], inputs[1]); }
-};
-
 // std::complex tries to recover infinities, which PyTorch does not, and which stops vectorization.
 constexpr auto kMultiply = []<typename T>(T a, T b) {
   if constexpr (std::same_as<T, Complex>) {
@@ -34,7 +22,19 @@ constexpr auto kMultiply = []<typename T>(T a, T b) {
   }
 };
 
-constexpr auto kDivide = [](auto a, auto b) { return a / b; };
+using Add = Binary<kAllTypes, []<typename T>(T a, T b, const Parameters& alpha) {
+  if constexpr (std::same_as<T, BoolByte>) return T(a || (b && alpha[0].integer));
+  return T(a + kMultiply(alpha[0].as<T>(), b));
+}>;
+using Sub = Binary<kReals | kComplex, []<typename T>(T a, T b, const Parameters& alpha) {
+  return a - kMultiply(alpha[0].as<T>(), b);
+}>;
+
+struct ReversedSub : Sub {
+  explicit ReversedSub(Call call) : Sub(call) { std::swap(inputs[0], inputs[1]); }
+};
+
+constexpr auto kDivide = [](auto a, auto b) { return Quotient(a, b); };
 constexpr auto kTruncatedQuotient = [](auto a, auto b) { return TruncatedQuotient(a, b); };
 constexpr auto kFlooredQuotient = [](auto a, auto b) { return FlooredQuotient(a, b); };
 
@@ -71,7 +71,7 @@ using Pow = Binary<kAllTypes, []<typename T>(T base, T exponent) {
     return IntegerPower(Canonical(base), Canonical(exponent));
   } else if constexpr (std::same_as<T, Complex>) {
     using Wide = std::complex<double>;
-    return exponent == T(0) ? T(1) : T(std::pow(Wide(base), Wide(exponent)));
+    return T(std::pow(Wide(base), Wide(exponent)));
   } else {
     return std::pow(base, exponent);
   }
@@ -86,11 +86,12 @@ struct PowByNumber : Pow {
     if (working == PTERUN_INT64 && exponent < 0)
       Fail("cannot raise integers to the power ", exponent);
     if (working == PTERUN_INT64 || working == PTERUN_BOOL) return;
+    if (exponent == 0) Use<[]<typename T>(T, T) { return T(1); }>();
     if (exponent == 1) Use<[](auto x, auto) { return x; }>();
     if (exponent == 2) Use<[](auto x, auto) { return kMultiply(x, x); }>();
     if (exponent == 3) Use<[](auto x, auto) { return kMultiply(kMultiply(x, x), x); }>();
     if (exponent == 0.5) Use<[](auto x, auto) { return std::sqrt(x); }>();
-    if (exponent == -0.5) Use<[]<typename T>(T x, T) { return T(1) / std::sqrt(x); }>();
+    if (exponent == -0.5) Use<[]<typename T>(T x, T) { return Quotient(T(1), std::sqrt(x)); }>();
   }
 
   template <auto kFunction>

@@ -114,7 +114,7 @@ struct Dropout {
     if (!trains || Numel(mask) == 0) return ConvertTensor(call.output(), input);
 
     constexpr auto kScale = []<typename T>(T x, T keep, const Parameters& scale) {
-      return x * std::real(keep) * scale[0].as<T>();
+      return x * std::real(keep) * std::real(scale[0].as<T>());
     };
     ElementwiseKernel kernel{MapRows<2, kInexact, kScale>()};
     kernel.parameters[0].real = kept == 0 ? 0 : 1 / kept;

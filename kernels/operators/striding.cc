@@ -81,7 +81,7 @@ struct Diagonal : View {
     const int64_t shift = std::clamp(call[1].integer(), -kMaxBytes, kMaxBytes);
     Slice(shift < 0 ? rows : columns, std::abs(shift), INT64_MAX);
     const int64_t length = std::min(sizes[rows], sizes[columns]);
-    const int64_t stride = strides[rows] + strides[columns];
+    const int64_t stride = length > 1 ? strides[rows] + strides[columns] : 1;
     for (const int axis : {std::max(rows, columns), std::min(rows, columns)}) {
       sizes.erase(axis);
       strides.erase(axis);

@@ -5,6 +5,7 @@
 
 #include "kernels/core/operator.h"
 #include "kernels/core/shapes.h"
+#include "kernels/engines/division.h"
 #include "kernels/engines/elementwise.h"
 #include "kernels/simd/kernels.h"
 
@@ -41,7 +42,7 @@ struct Vectorized : Elementwise<1> {
       : Elementwise{call, {call[0]}, {VectorRows<kKernel, kFunction, kOthers>()}} {}
 };
 
-constexpr auto kSigmoid = []<typename T>(T x) { return T(1) / (T(1) + std::exp(-x)); };
+constexpr auto kSigmoid = []<typename T>(T x) { return Quotient(T(1), T(1) + std::exp(-x)); };
 constexpr auto kGelu = [](double x) { return 0.5 * x * (1 + std::erf(x / std::numbers::sqrt2)); };
 constexpr auto kGeluTanh = [](double x) {
   return 0.5 * x * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x)));
@@ -210,8 +211,8 @@ using Abs = Unary<kReals | kComplex, kAbs, Typing::kAsInputs>;
 using Neg = Unary<kReals | kComplex, [](auto x) { return -x; }>;
 using Sign = Unary<kOrdered, []<typename T>(T x) { return T((T(0) < x) - (x < T(0))); }>;
 using Relu = Unary<kReals, []<typename T>(T x) { return x < 0 ? T(0) : x; }>;
-using Reciprocal = Unary<kInexact, []<typename T>(T x) { return T(1) / x; }>;
-using Rsqrt = Unary<kInexact, []<typename T>(T x) { return T(1) / std::sqrt(x); }>;
+using Reciprocal = Unary<kInexact, []<typename T>(T x) { return Quotient(T(1), x); }>;
+using Rsqrt = Unary<kInexact, []<typename T>(T x) { return Quotient(T(1), std::sqrt(x)); }>;
 using IsNan = Classify<PTERUN_FROM_CMATH(isnan)>;
 using IsInf = Classify<PTERUN_FROM_CMATH(isinf)>;
 using LogicalNot = Unary<kBools, [](BoolByte x) { return !x; }, Typing::kLogical>;
