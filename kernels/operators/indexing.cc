@@ -429,7 +429,7 @@ struct IndexPut : IndexPutInPlace {
 constexpr pterun_operator kOperators[] = {
     Declare<Embedding>("aten::embedding.out", 5),
     Declare<Gather>("aten::gather.out", 4),
-    Declare<Index>("aten::index.Tensor_out", 2, PTERUN_OPERATOR_SHAPE_READS_DATA),
+    Declare<Index>("aten::index.Tensor_out", 2, PTERUN_OPERATOR_SHAPE_READS_MASKS),
     Declare<IndexPut>("aten::index_put.out", 4),
     Declare<IndexPutInPlace>("aten::index_put_", 4, 0, /*mutated_inputs=*/1),
     Declare<IndexSelect>("aten::index_select.out", 3),

@@ -82,7 +82,7 @@ void Executor::CreateSteps() {
     if (node.kind != Node::Kind::kCall && node.kind != Node::Kind::kMove) continue;
     Instruction& instruction = instructions_[index];
     instruction.step = std::make_unique<Step>(graph_, usage_, node, frame_);
-    bool is_static = !node.op || !(node.op->flags & PTERUN_OPERATOR_SHAPE_READS_DATA);
+    bool is_static = !instruction.step->ShapeReadsData();
     graph_.ForEachRead(node, [&](ValueId id) { is_static &= is_known[id]; });
     for (const ValueId id : node.outputs) is_static &= definitions[id] == 1;
     if (!is_static) continue;

@@ -56,6 +56,20 @@ Step::Step(const Graph& graph, const Usage& usage, const Node& node, Frame& fram
   user_data = op_.user_data;
 }
 
+bool Step::ShapeReadsData() const {
+  const auto is_mask = [](const pterun_value* item) {
+    return item->kind == PTERUN_KIND_TENSOR &&
+           (item->as.tensor->dtype == PTERUN_BOOL || item->as.tensor->dtype == PTERUN_UINT8);
+  };
+  const auto lists_a_mask = [&](const pterun_value* input) {
+    return input->kind == PTERUN_KIND_LIST &&
+           std::ranges::any_of(std::span(input->as.list.items, input->as.list.count), is_mask);
+  };
+  return (op_.flags & PTERUN_OPERATOR_SHAPE_READS_DATA) ||
+         ((op_.flags & PTERUN_OPERATOR_SHAPE_READS_MASKS) &&
+          std::ranges::any_of(inputs_, lists_a_mask));
+}
+
 void Step::Infer() {
   Unstage();
   reserved_bytes_ = 0;

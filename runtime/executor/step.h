@@ -13,6 +13,9 @@ class Step : public pterun_call {
   Step(const Graph& graph, const Usage& usage, const Node& node, Frame& frame);
   Step(const Step&) = delete;
 
+  // Whether Infer() needs its inputs' elements, and so must wait for a call.
+  bool ShapeReadsData() const;
+
   // Runs the shape rule, and holds its answers to what the file declared.
   void Infer();
 

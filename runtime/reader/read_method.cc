@@ -6,6 +6,7 @@
 #include "runtime/graph/limits.h"
 #include "runtime/graph/usage.h"
 #include "runtime/reader/read_values.h"
+#include "runtime/reader/resolve_strides.h"
 #include "runtime/registry/availability.h"
 #include "runtime/registry/registry.h"
 
@@ -147,6 +148,7 @@ Graph ReadMethod(const Program& program, std::string_view name) {
   for (const int32_t index : Items(plan.outputs())) builder.AddOutput(reader.Id(index));
   builder.CheckStates();
   FixUnreadNumbers(graph);
+  ResolveStrides(graph);
   return graph;
 }
 

@@ -37,6 +37,8 @@ class Samples:
     mutates: tuple[int, ...] = ()
     # Its tensors may be as large in the quick mode as in the full sweep.
     large: bool = False
+    # Its answer depends on its inputs' layouts, so they are all given row-major.
+    row_major: bool = False
     # Calls that must fail: (arguments, a result for the file to declare, a part of the message).
     refused: tuple = ()
 

@@ -71,5 +71,6 @@ def write(name, arguments, result, mutates=(), random=None):
 
 
 def run(name, arguments, result, mutates=(), seed=0):
-    file, inputs = write(name, arguments, result, mutates, random_module.Random(seed))
+    random = None if seed is None else random_module.Random(seed)
+    file, inputs = write(name, arguments, result, mutates, random)
     return pterun.load(file)(*inputs)

@@ -32,6 +32,12 @@ def test_a_failed_index_put_leaves_its_buffer_unchanged(accumulates):
     assert method.execute([torch.tensor([3, 3]), values * 0])[0].flatten().tolist() == [1, 0, 1, 0]
 
 
+def test_indexing_by_integers_has_its_shape_inferred_at_load():
+    arguments = torch.zeros(4), [torch.tensor([0, 2])]
+    with pytest.raises(pterun.Error, match=r"has shape \[2\], but the program declares \[3\]"):
+        load("aten::index.Tensor_out", arguments, torch.zeros(3))
+
+
 @pytest.mark.parametrize("name", ["aten::rand.out", "aten::randn.out"])
 def test_each_call_draws_new_numbers(name):
     draw = load(name, ([64],), torch.empty(64, dtype=torch.float64))

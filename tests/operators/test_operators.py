@@ -124,7 +124,7 @@ def check_call(name, spec, reference, arguments, options, generator):
         return False
     if not samples.fits_a_file(result, large=spec.large):
         return False
-    seed = generator.getrandbits(32)
+    seed = None if spec.row_major else generator.getrandbits(32)
     outputs = single_call.run(name, arguments, result, spec.mutates, seed)
     if spec.check:
         spec.check(arguments, outputs, expected)
@@ -158,7 +158,7 @@ def test_operator(name, record_property):
 def test_bad_arguments_are_refused(name):
     for arguments, result, message in SAMPLES[name].refused:
         with pytest.raises(pterun.Error, match=re.escape(message)):
-            single_call.run(name, arguments, result, SAMPLES[name].mutates)
+            single_call.run(name, arguments, result, SAMPLES[name].mutates, seed=None)
 
 
 def test_all_samples_are_for_registered_operators():

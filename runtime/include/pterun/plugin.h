@@ -59,7 +59,9 @@ enum {
   /* `infer` reads its inputs' elements. Without this flag their `data` is not valid there. */
   PTERUN_OPERATOR_SHAPE_READS_DATA = 2,
   /* The same inputs may give other outputs, so it is never evaluated at load. */
-  PTERUN_OPERATOR_IMPURE = 4
+  PTERUN_OPERATOR_IMPURE = 4,
+  /* As SHAPE_READS_DATA, but only for a call with a bool or uint8 tensor in a list. */
+  PTERUN_OPERATOR_SHAPE_READS_MASKS = 8
 };
 
 typedef struct pterun_operator {

@@ -37,10 +37,6 @@ def copies(random, dtype):
         yield tensor((2, 3, 4), dtype), castable(shape, random.choice(DTYPES), dtype), False
 
 
-def as_strided(x, *arguments):
-    return x.contiguous().as_strided(*arguments)
-
-
 def pixel_unshuffle(x, factor):
     """Eager returns an empty input unchanged, but the exporter declares the unshuffled shape."""
     if x.numel() > 0:
@@ -62,7 +58,8 @@ SAMPLES = {
         ((2, 3, 4), [5, 4, 2], [4, 1, 0], None),
         ((3, 4), [], [], 11),
         ((3, 4), [0, 9], [99, 99], 0),
-        reference=as_strided,
+        reference=lambda x, *arguments: x.contiguous().as_strided(*arguments),
+        row_major=True,  # test_strides.py has the other layouts.
         refused=(((MATRIX, [3, 4], [4, 1], 1), MATRIX, "does not lie within shape [3, 4]"),),
     ),
     "aten::cat.out": Samples(made=mixed_parts),
