@@ -15,6 +15,7 @@ FAMILIES = [
     "experts",
     "factory",
     "fourier",
+    "fused_attention",
     "indexing",
     "llm",
     "masking",

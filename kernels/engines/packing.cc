@@ -35,7 +35,11 @@ void PackedLayout::Pack(float* packed, const Source& source) const {
         for (int64_t tap = 0; tap < taps; ++tap) {
           const float* from = corner + tap * source.tap_stride + k * source.depth_stride;
           float* to = packed + panel.offset + (tap * depth + k) * panel.width;
-          for (int64_t i = 0; i < panel.columns; ++i) to[i] = from[i * source.column_stride];
+          if (source.column_stride == 1) {
+            std::copy_n(from, panel.columns, to);
+          } else {
+            for (int64_t i = 0; i < panel.columns; ++i) to[i] = from[i * source.column_stride];
+          }
           std::fill(to + panel.columns, to + panel.width, 0.0f);
         }
       }

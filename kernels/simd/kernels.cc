@@ -42,6 +42,7 @@ constexpr Kernels MakeKernels() {
   kernels.gelu_tanh = Map<GeluTanh>;
   kernels.softmax = Softmax;
   kernels.log_softmax = LogSoftmax;
+  kernels.weigh = Weigh;
   kernels.layer_norm = LayerNorm;
   return kernels;
 }

@@ -71,6 +71,9 @@ struct Kernels {
 
   // One row each; `count` is at least 1.
   Map softmax, log_softmax;
+  // Replaces x with exp(y - max y), where y = scale x + mask, and gives their sum. The mask may be
+  // null. If every y is -inf, they and the sum are zero.
+  float (*weigh)(float* row, int64_t count, float scale, const float* mask);
   // `scale` and `shift` may be null. Also gives the mean and 1 / sqrt(variance + epsilon).
   void (*layer_norm)(float* to, const float* from, int64_t count, const float* scale,
                      const float* shift, float epsilon, float* mean, float* inverse_deviation);

@@ -5,6 +5,23 @@ HWY_INLINE Vector Exp(Vector x) {
   return hn::IfThenElse(hn::IsNaN(x), x, hn::Exp(kFloats, Clamp(x, Splat(-105), Splat(89))));
 }
 
+// exp(x) for x <= 0, to a relative 2e-7, in half the instructions. What would be subnormal is zero,
+// since arithmetic on such numbers is very slow on some CPUs.
+HWY_INLINE Vector Decay(Vector x) {
+  // Adding 1.5 * 2^23 rounds to an integer, and leaves it in the low bits with the exponent's bias.
+  const Vector rounder = Splat(0x1.8p23f + 127);
+  const Vector shifted = hn::MulAdd(x, Splat(1.44269504f), rounder), whole = shifted - rounder;
+  // ln 2 in two parts, the first short enough for its product to be exact.
+  const Vector rest =
+      hn::MulAdd(whole, Splat(2.12194440e-4f), hn::MulAdd(whole, Splat(-0.693359375f), x));
+  Vector series = Splat(1.0f / 720);
+  PTERUN_UNROLLED for (const float term : {1.0f / 120, 1.0f / 24, 1.0f / 6, 0.5f, 1.0f, 1.0f}) {
+    series = hn::MulAdd(series, rest, Splat(term));
+  }
+  const auto power = hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<Floats>(), shifted));
+  return hn::IfThenZeroElse(hn::Lt(x, Splat(-80)), series * hn::BitCast(kFloats, power));
+}
+
 HWY_INLINE Vector Tanh(Vector x) {
   return hn::IfThenElse(hn::IsNaN(x), x, hn::Tanh(kFloats, Clamp(x, Splat(-10), Splat(10))));
 }
@@ -16,8 +33,7 @@ HWY_INLINE Vector ErfcOfMagnitude(Vector x) {
   series = hn::MulAdd(t, series, Splat(1.421413741f));
   series = hn::MulAdd(t, series, Splat(-0.284496736f));
   series = hn::MulAdd(t, series, Splat(0.254829592f));
-  // The floor keeps results normal: arithmetic on subnormal numbers is very slow on some CPUs.
-  return t * series * hn::Exp(kFloats, hn::Max(hn::Neg(x * x), Splat(-80)));
+  return t * series * Decay(hn::Neg(x * x));
 }
 
 HWY_INLINE Vector CoarseErf(Vector x) { return hn::CopySign(Splat(1) - ErfcOfMagnitude(x), x); }

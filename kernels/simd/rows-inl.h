@@ -17,7 +17,7 @@ void Softmax(float* to, const float* from, int64_t count) {
   const Vector max = RowMax(from, count);
   Vector sum = hn::Zero(kFloats);
   for (int64_t i = 0; i < count; i += kLanes) {
-    const Vector term = KeepFirst(Exp(Load(from + i, count - i) - max), count - i);
+    const Vector term = KeepFirst(Decay(Load(from + i, count - i) - max), count - i);
     Store(term, to + i, count - i);
     sum += term;
   }
@@ -26,11 +26,35 @@ void Softmax(float* to, const float* from, int64_t count) {
     Store(Load(to + i, count - i) * scale, to + i, count - i);
 }
 
+float Weigh(float* row, int64_t count, float scale, const float* mask) {
+  const Vector factor = Splat(scale), hidden = Splat(-INFINITY);
+  const int64_t whole = count - count % kLanes, rest = count - whole;
+  const auto score = [&](int64_t i, int64_t lanes) HWY_ATTR {
+    return mask ? hn::MulAdd(Load(row + i, lanes), factor, Load(mask + i, lanes))
+                : Load(row + i, lanes) * factor;
+  };
+  const Vector tail =
+      rest ? hn::IfThenElse(hn::FirstN(kFloats, rest), score(whole, rest), hidden) : hidden;
+  Vector max = tail;
+  for (int64_t i = 0; i < whole; i += kLanes) max = hn::Max(max, score(i, kLanes));
+  max = hn::MaxOfLanes(kFloats, max);
+  max = hn::IfThenZeroElse(hn::Eq(max, hidden), max);
+
+  Vector sum = Decay(tail - max);
+  if (rest) Store(sum, row + whole, rest);
+  for (int64_t i = 0; i < whole; i += kLanes) {
+    const Vector term = Decay(score(i, kLanes) - max);
+    hn::StoreU(term, kFloats, row + i);
+    sum += term;
+  }
+  return hn::ReduceSum(kFloats, sum);
+}
+
 void LogSoftmax(float* to, const float* from, int64_t count) {
   const Vector max = RowMax(from, count);
   Vector sum = hn::Zero(kFloats);
   for (int64_t i = 0; i < count; i += kLanes)
-    sum += KeepFirst(Exp(Load(from + i, count - i) - max), count - i);
+    sum += KeepFirst(Decay(Load(from + i, count - i) - max), count - i);
   const Vector log_sum = Splat(std::log(hn::ReduceSum(kFloats, sum)));
   for (int64_t i = 0; i < count; i += kLanes)
     Store(Load(from + i, count - i) - max - log_sum, to + i, count - i);

@@ -47,4 +47,10 @@ int Usage::SoleReader(ValueId id) const {
   return is_sole ? entry.last_reader : -1;
 }
 
+int Usage::DefinitionNear(ValueId id, int node) const {
+  if (id >= std::ssize(entries_) || !IsStable(id)) return -1;
+  const int definition = entries_[id].definition;
+  return definition >= 0 && blocks_[definition] == blocks_[node] ? definition : -1;
+}
+
 }  // namespace pterun

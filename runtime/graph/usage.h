@@ -24,6 +24,10 @@ class Usage {
   // it and the definition. Otherwise -1.
   int SoleReader(ValueId id) const;
 
+  // The node that defines a stable value, if no jump or label lies between it and `node`. Otherwise
+  // -1.
+  int DefinitionNear(ValueId id, int node) const;
+
  private:
   struct Entry {
     int definition = -1;

@@ -28,6 +28,9 @@ void FoldConstants(Graph& graph);
 // Moves a batch norm into the weights of the convolution before it.
 void FoldBatchNorm(Graph& graph);
 
+// Makes one call of the two products, the mask and the softmax of an attention layer.
+void FuseAttention(Graph& graph);
+
 // Splits convolutions and matrix products by constant weights into a packing step, which
 // FoldConstants then evaluates, and a product on packed weights.
 void PackWeights(Graph& graph);

@@ -41,6 +41,19 @@ enum ConvolutionInput {
 // kShape is none, or the sizes of a view of the product, to be used in its place.
 enum LinearInput { kShape = int{kShared}, kLinearInputs };
 
+// softmax(scale query key + mask) value, in float32, on [B, M, D], [B, D, N] and [B, N, E].
+inline constexpr char kAttention[] = "pterun::attention";
+enum AttentionInput {
+  kQuery,
+  kKey,
+  kValue,
+  kScoreShape,  // None, or [..., M, N]: the view of the scores that the mask broadcasts to.
+  kMask,        // May be none.
+  kScale,
+  kZeroIfHidden,  // Whether a row of scores that are all -inf gives zeros, in place of NaN.
+  kAttentionInputs
+};
+
 enum class Activation : int64_t { kNone, kGelu, kGeluTanh };
 
 }  // namespace pterun::fused
