@@ -178,9 +178,13 @@ struct StackRow {
 
   void Infer() const {
     const int64_t index = call[1].integer();
-    if (index < 0 || index > kMaxBytes) Fail("cannot write row ", index);
     Dims sizes = Sizes(call[0].tensor());
-    sizes.insert(0, index + 1);
+    sizes.insert(0, index);
+    if (index != 0 && sizes != Sizes(call.output())) {
+      Fail("row ", index, " of shape ", Sizes(call[0].tensor()), " does not extend shape ",
+           Sizes(call.output()));
+    }
+    ++sizes[0];
     call.SetOutput(sizes);
   }
   void Run() const {

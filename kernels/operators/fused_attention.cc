@@ -12,7 +12,7 @@
 namespace pterun {
 namespace {
 
-constexpr int64_t kBandRows = 48;   // Whole tiles of 8, 6 or 4 rows.
+constexpr int64_t kBandRows = 48;    // Whole tiles of 8, 6 or 4 rows.
 constexpr int64_t kKeysAtOnce = 96;  // Their values stay in the L1 cache for a band.
 // Scratch is reserved before the number of threads is known, so the work goes in this many parts.
 constexpr int64_t kMaxWorkers = 64;
@@ -84,7 +84,8 @@ class FusedAttention {
     if (const Argument shape = call_[fused::kScoreShape]; !shape.is_none()) {
       sizes = ResolveShape(shape.dims(), count);
     }
-    if (sizes.size() < 2 || sizes[sizes.size() - 2] != queries_ || sizes[sizes.size() - 1] != keys_) {
+    if (sizes.size() < 2 || sizes[sizes.size() - 2] != queries_ ||
+        sizes[sizes.size() - 1] != keys_) {
       Fail("scores of shape ", sizes, " are not of ", queries_, " queries by ", keys_, " keys");
     }
     if (call_[fused::kMask].is_none()) return;

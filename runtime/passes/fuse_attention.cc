@@ -84,7 +84,8 @@ class Matcher {
   std::optional<double> Number(ValueId id) const {
     const TensorValue* tensor = graph_.tensor(id);
     if (!tensor) return graph_.ConstantNumber(id);
-    if (!graph_.IsConstant(id) || tensor->dtype != PTERUN_FLOAT32 || !tensor->shape->sizes.empty()) {
+    if (!graph_.IsConstant(id) || tensor->dtype != PTERUN_FLOAT32 ||
+        !tensor->shape->sizes.empty()) {
       return std::nullopt;
     }
     return *reinterpret_cast<const float*>(tensor->storage->bytes().data() + tensor->byte_offset);
@@ -156,7 +157,9 @@ class Matcher {
   ValueId Unscaled(ValueId operand) {
     ValueId* link = &operand;
     Node* node;
-    while ((node = Source(*link)) && Reshapes(*node)) link = &node->inputs[0];
+    while ((node = Source(*link)) && (Reshapes(*node) || node->Calls("aten::permute_copy.out"))) {
+      link = &node->inputs[0];
+    }
     if (node && Factor(*node) && usage_.IsStable(node->inputs[0])) {
       scale_ *= *Factor(*node);
       *link = node->inputs[0];

@@ -15,7 +15,8 @@ struct Pass {
 constexpr Pass kPipeline[] = {
     {"remove_dead_code", RemoveDeadCode}, {"remove_copies", RemoveCopies},
     {"merge_constants", MergeConstants},  {"fold_constants", FoldConstants},
-    {"fold_batch_norm", FoldBatchNorm},   {"fuse_attention", FuseAttention}, {"remove_dead_code", RemoveDeadCode}, {"pack_weights", PackWeights},
+    {"fold_batch_norm", FoldBatchNorm},   {"fuse_attention", FuseAttention},
+    {"remove_dead_code", RemoveDeadCode}, {"pack_weights", PackWeights},
     {"fuse_epilogues", FuseEpilogues},    {"fold_constants", FoldConstants},
     {"remove_dead_code", RemoveDeadCode},
 };

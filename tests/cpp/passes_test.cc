@@ -96,9 +96,10 @@ TEST_CASE("products absorb through views, whether shapes are static or not") {
   for (const char* name : {"encoder", "encoder_dynamic"}) {
     Counts calls = Calls(Optimized(name));
     CHECK(calls["pterun::linear"] == 4);
-    CHECK(calls["aten::bmm.out"] == 2);  // Attention's.
+    CHECK(calls["aten::bmm.out"] == 0);
+    CHECK(calls["pterun::attention"] == 1);
     CHECK(calls["aten::gelu.out"] == 0);
-    CHECK(calls["aten::add.out"] == 2);  // The positions and the mask.
+    CHECK(calls["aten::add.out"] == 1);  // The positions.
   }
 }
 

@@ -1,6 +1,8 @@
 """A program of one call, with its tensors stored in randomly chosen ways."""
 
+import os
 import random as random_module
+from pathlib import Path
 
 import torch
 from torch.utils._pytree import tree_leaves
@@ -73,4 +75,8 @@ def write(name, arguments, result, mutates=(), random=None):
 def run(name, arguments, result, mutates=(), seed=0):
     random = None if seed is None else random_module.Random(seed)
     file, inputs = write(name, arguments, result, mutates, random)
+    if (folder := os.environ.get("PTERUN_FUZZ_FOLDER")) and len(file) < 3000:
+        # A few small seeds for each operator.
+        (corpus := Path(folder, "corpus")).mkdir(parents=True, exist_ok=True)
+        (corpus / f"{name}-{seed % 8}").write_bytes(file)
     return pterun.load(file)(*inputs)

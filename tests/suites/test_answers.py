@@ -9,7 +9,7 @@ import pytest
 import pterun
 
 PASSES = """remove_dead_code remove_copies merge_constants fold_constants fold_batch_norm
-pack_weights fuse_epilogues"""
+fuse_attention pack_weights fuse_epilogues"""
 
 
 def test_the_expected_instruction_set_is_in_use():
