@@ -1,5 +1,6 @@
 #include "kernels/core/convert.h"
 
+#include <bit>
 #include <cstring>
 
 #include "kernels/core/shapes.h"
@@ -10,8 +11,46 @@ namespace {
 
 enum class Bool : BoolByte {};
 
+// The compiler would call a slow library function for each element of these. Without branches, the
+// conversions below vectorize. They round ties to even.
+enum class BFloat16 : uint16_t {};
+enum class Float16 : uint16_t {};
+
 template <typename T>
-constexpr bool kIsHalf = std::same_as<T, _Float16> || std::same_as<T, __bf16>;
+constexpr bool kIsHalf = std::same_as<T, Float16> || std::same_as<T, BFloat16>;
+
+float Widen(BFloat16 value) { return std::bit_cast<float>(uint32_t(value) << 16); }
+
+BFloat16 Round(float value, BFloat16) {
+  const uint32_t bits = std::bit_cast<uint32_t>(value);
+  return BFloat16((value != value ? 0x7fc00000 : bits + 0x7fff + (bits >> 16 & 1)) >> 16);
+}
+
+#ifdef __aarch64__  // Which has instructions for it.
+float Widen(Float16 value) { return std::bit_cast<_Float16>(value); }
+Float16 Round(float value, Float16) { return std::bit_cast<Float16>(_Float16(value)); }
+#else
+constexpr int32_t kBiasDifference = (127 - 15) << 23;
+
+float Widen(Float16 value) {
+  const int32_t size = int32_t(value) & 0x7fff;
+  const int32_t subnormal = std::bit_cast<int32_t>(float(size) * 0x1p-24f);
+  // Twice the difference takes the exponent of infinity and NaN to 255.
+  const int32_t normal = (size << 13) + (size >= 0x7c00 ? 2 * kBiasDifference : kBiasDifference);
+  return std::bit_cast<float>((size < 0x400 ? subnormal : normal) | (int32_t(value) >> 15 << 31));
+}
+
+Float16 Round(float value, Float16) {
+  const float size = __builtin_fabsf(value);
+  const int32_t bits = std::bit_cast<int32_t>(size < 0x1p16f ? size : 0x1p16f);
+  // The last place of 0.5 in float32 is that of a subnormal in float16.
+  const int32_t subnormal = std::bit_cast<int32_t>(size + 0.5f) - std::bit_cast<int32_t>(0.5f);
+  const int32_t normal = (bits - kBiasDifference + 0xfff + (bits >> 13 & 1)) >> 13;
+  const int32_t rounded = size < 0x1p-14f ? subnormal : normal;
+  const int32_t sign = std::bit_cast<int32_t>(value) >> 16 & 0x8000;
+  return Float16(sign | rounded | (value != value ? 0x200 : 0));
+}
+#endif
 
 template <typename To, typename From>
 To Cast(From value) {
@@ -27,9 +66,9 @@ To Cast(From value) {
   } else if constexpr (std::same_as<To, Complex>) {
     return Cast<float>(value);
   } else if constexpr (kIsHalf<From>) {
-    return Cast<To>(float(value));
+    return Cast<To>(Widen(value));
   } else if constexpr (kIsHalf<To>) {
-    return To(float(value));
+    return Round(float(value), To{});
   } else if constexpr (std::floating_point<From> && std::integral<To>) {
     // Through int64, as PyTorch does, so that -1.0 becomes 255 in uint8.
     return To(value >= -0x1p63 && value < 0x1p63 ? int64_t(value) : INT64_MIN);
@@ -60,8 +99,8 @@ Converter WithType(DType dtype, const Visit& visit) {
     case PTERUN_INT16: return visit(int16_t{});
     case PTERUN_INT32: return visit(int32_t{});
     case PTERUN_INT64: return visit(int64_t{});
-    case PTERUN_FLOAT16: return visit(_Float16{});
-    case PTERUN_BFLOAT16: return visit(__bf16{});
+    case PTERUN_FLOAT16: return visit(Float16{});
+    case PTERUN_BFLOAT16: return visit(BFloat16{});
     case PTERUN_FLOAT32: return visit(float{});
     case PTERUN_FLOAT64: return visit(double{});
     case PTERUN_COMPLEX64: return visit(Complex{});
