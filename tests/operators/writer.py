@@ -98,13 +98,14 @@ class Writer:
         self.plan.operators.append(table("Operator", name=name, overload=overload))
         self.instruction("KernelCall", opIndex=len(self.plan.operators) - 1, args=arguments)
 
-    def finish(self):
+    def finish(self, **fields):
         program = table("Program", executionPlan=[self.plan], constantBuffer=self.constants)
         if len(self.constants) == 1:
             # Upstream's wheel refuses constants in the flatbuffer, even the placeholder at index 0.
             program.constantBuffer = None
             program.constantSegment = table("SubsegmentOffsets", offsets=[0])
             program.segments = [table("DataSegment")]
+        vars(program).update(fields)
         builder = _AligningBuilder()
         builder.Finish(program.Pack(builder), b"ET12")
         return bytes(builder.Output())

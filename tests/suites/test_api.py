@@ -4,6 +4,8 @@ import gc
 import importlib.metadata
 import io
 import shutil
+import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -180,6 +182,20 @@ def test_threads_share_a_program():
         results = list(pool.map(lambda call: program(*call[0]), calls))
     for [actual], (_, [expected]) in zip(results, calls, strict=True):
         programs.assert_matches(actual, expected)
+
+
+def test_a_call_releases_the_gil():
+    method, [(inputs, _)] = programs.load("resnet").load_method("forward"), programs.calls("resnet")
+    gate, passed = threading.Lock(), []
+    gate.acquire()
+    before = sys.getswitchinterval()
+    sys.setswitchinterval(1000)  # So the other thread runs only if this one lets go.
+    try:
+        threading.Thread(target=lambda: passed.append(gate.acquire())).start()
+        gate.release()
+        assert any(method(*inputs) and passed for _ in range(10_000))
+    finally:
+        sys.setswitchinterval(before)
 
 
 def test_threads_take_turns_with_state():

@@ -60,6 +60,17 @@ def test_other_dlpack_objects_give_numpy(kind):
     assert sys.getrefcount(x) == references
 
 
+@pytest.mark.parametrize("convert", [lambda x: x, torch.from_numpy, Foreign])
+def test_an_input_that_fits_is_not_copied(convert, restore_limits):
+    x = np.ones(100_000, np.float32)
+    file, (_, extra) = single_call.write("aten::sym_size.int", (torch.from_numpy(x), 0), 0)
+    method = pterun.load(file).load_method("forward")
+    pterun.set_limits(memory=x.nbytes // 2)
+    assert method(convert(x), extra) == [len(x)]
+    with pytest.raises(pterun.LimitError):
+        method(convert(np.repeat(x, 2)[::2]), extra)
+
+
 def test_a_read_only_dlpack_object():
     program, rows = programs.load("linear"), np.broadcast_to(np.ones(4, np.float32), (2, 4))
     programs.assert_matches(*program(Foreign(rows)), *program(rows))

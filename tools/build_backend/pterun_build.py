@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -31,7 +32,7 @@ def _target() -> str:
 
 
 def build_wheel(
-    wheel_directory: str, config_settings: object = None, metadata_directory: str | None = None
+    wheel_directory: str, config_settings: dict[str, str] | None = None, metadata_directory: str | None = None
 ) -> str:
     target = _target()
     # pip hides the interpreter's own packages through these, pip among them.
@@ -41,7 +42,8 @@ def build_wheel(
         # pip clones into a new folder each time. One output base keeps the cache from growing with
         # each, and --batch leaves no server behind.
         startup = ["--batch", f"--output_base={cache_root() / 'output' / 'pip'}"]
-        build = ["build", f"--symlink_prefix={links}/", f"//wheels:{target}.dist"]
+        options = shlex.split((config_settings or {}).get("bazel", ""))
+        build = ["build", *options, f"--symlink_prefix={links}/", f"//wheels:{target}.dist"]
         command = [sys.executable, str(ROOT / "bazelw"), *startup, *build]
         if subprocess.run(command, cwd=ROOT, env=environment).returncode:
             sys.exit("pterun: the build failed; Bazel's messages are above")
