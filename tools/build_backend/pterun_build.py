@@ -32,7 +32,9 @@ def _target() -> str:
 
 
 def build_wheel(
-    wheel_directory: str, config_settings: dict[str, str] | None = None, metadata_directory: str | None = None
+    wheel_directory: str,
+    config_settings: dict[str, str] | None = None,
+    metadata_directory: str | None = None,
 ) -> str:
     target = _target()
     # pip hides the interpreter's own packages through these, pip among them.
