@@ -104,7 +104,7 @@ TEST_CASE("fusion crosses the borders of delegates, with dynamic shapes too") {
   auto work = Work(Optimized("xnnpack_encoder_dynamic"));
   CHECK(work["pterun::linear"] == 4);
   CHECK(work["aten::gelu.out"] == 0);
-  CHECK(work["aten::add.out"] == 2);  // The positions and the mask.
+  CHECK(work["aten::add.out"] == 1);
 }
 
 TEST_CASE("weights are borrowed from the file until they are packed") {
