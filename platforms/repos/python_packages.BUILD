@@ -8,7 +8,6 @@ py_library(
             "*.py",
         ],
         exclude = [
-            "**/* *",
             "**/__pycache__/**",
         ],
     ),
