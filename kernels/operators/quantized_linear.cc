@@ -117,7 +117,7 @@ struct Pack {
   }
 };
 
-// Small blocks make this as hot as the widening, and FindConverter is slow on bfloat16.
+// Small blocks make this as hot as the widening, too hot to look up a converter.
 void ReadScales(float* to, const Tensor& scales, int64_t first, int64_t count) {
   if (scales.dtype == PTERUN_FLOAT32) {
     std::copy_n(Data<float>(scales) + first, count, to);
