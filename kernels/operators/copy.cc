@@ -132,6 +132,22 @@ struct ViewAsReal {
   }
 };
 
+// Upstream's wheel lacks it, but its exporter writes it for rotary embeddings.
+struct ViewAsComplex {
+  Call call;
+  const Tensor& input = call[0].float32_tensor();
+
+  void Infer() const {
+    if (input.rank == 0 || input.sizes[input.rank - 1] != 2) {
+      Fail("shape ", Sizes(input), " does not end in a real and an imaginary part");
+    }
+    call.SetOutput(PTERUN_COMPLEX64, Sizes(input).first(input.rank - 1));
+  }
+  void Run() const {
+    ConvertTensor(DenseTensor(call.output().data, input.dtype, Sizes(input)), input);
+  }
+};
+
 // The amounts come in pairs, from the last axis backwards. A negative one crops.
 struct ConstantPad {
   Call call;
@@ -201,6 +217,7 @@ constexpr pterun_operator kOperators[] = {
     Declare<SelectScatter>("aten::select_scatter.out", 4),
     Declare<SliceScatter>("aten::slice_scatter.out", 6),
     Declare<Stack>("aten::stack.out", 2),
+    Declare<ViewAsComplex>("aten::view_as_complex_copy.out", 1),
     Declare<ViewAsReal>("aten::view_as_real_copy.out", 1),
     Declare<Cast>("dim_order_ops::_to_dim_order_copy.out", 3, PTERUN_OPERATOR_MAY_VIEW),
     Declare<StackRow>("executorch_prim::et_copy_index.tensor", 2),

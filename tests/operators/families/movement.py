@@ -77,6 +77,7 @@ SAMPLES = {
     "aten::split_copy.Tensor_out": calls(((7, 2), 3, 0), ((2, 0), 0, 1), ((2, 3), 2**40, -1)),
     "aten::stack.out": Samples(made=mixed_parts),
     "aten::tril.out": calls(((4, 64, 64), -3), ((3, 4), 2**40), ((3, 4), -(2**40)), ((2, 0), 0)),
+    "aten::view_as_complex_copy.out": calls(((3, 4, 2),), ((2,),), ((0, 2),)),
     "aten::view_as_real_copy.out": calls(((2, 3, 4),), ((),)),
     "dim_order_ops::_clone_dim_order.out": identity(False, None),
     "dim_order_ops::_to_dim_order_copy.out": Samples(made=casts, reference=cast, finite=True),
