@@ -2,6 +2,7 @@
 
 import os
 import re
+from pathlib import Path
 
 import lief
 import numpy as np
@@ -12,6 +13,11 @@ from projects import EXAMPLES, run
 import pterun
 
 LINES = EXAMPLES / "lines.pte"
+
+
+def some_kernels(binary):
+    symbols = " ".join(symbol.name for symbol in binary.symtab_symbols)
+    return set(re.findall("FusedConvolution|ConvolutionBackward|MaxPool|Embedding", symbols))
 
 
 def test_the_whole_build_runs_delegated_files():
@@ -27,9 +33,9 @@ def test_a_selective_build_gives_the_same_bits(tmp_path):
 def test_a_selective_build_is_one_file_with_just_the_models_operators():
     binary = lief.parse(os.environ["RUN_LINES"])
     assert not [name for name in binary.libraries if "pterun" in name]
-    symbols = " ".join(symbol.name for symbol in binary.symtab_symbols)
-    assert "FusedConvolution" in symbols
-    assert not re.search("LayerNorm|MaxPool|Embedding", symbols)
+    whole = lief.parse(Path(pterun.__file__).parent / "lib" / "libpterun_kernels.so.0")
+    assert some_kernels(whole) == {"FusedConvolution", "ConvolutionBackward", "MaxPool", "Embedding"}
+    assert some_kernels(binary) == {"FusedConvolution"}
 
     refusal = run(os.environ["RUN_LINES"], programs.path("matmul"), check=False).stderr
     missing = set(re.search(r"\[(.*?)\]", refusal)[1].split(", "))

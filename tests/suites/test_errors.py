@@ -170,7 +170,7 @@ def test_an_index_out_of_range_names_the_operator(index):
 
 
 def test_inputs_that_disagree_with_each_other():
-    with raises(pterun.ExecutionError, "do not broadcast"):
+    with raises(pterun.ExecutionError, "shape [2, 1, 1, 3] does not broadcast to [2, 1, 1, 5]"):
         programs.load("encoder_dynamic")(IDS, IDS[:, :3])
 
 
