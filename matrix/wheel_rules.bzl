@@ -5,12 +5,14 @@ load("@rules_python//python:packaging.bzl", "PyWheelInfo")
 def _wheel_contents(ctx):
     placed = []
     for target, destination in ctx.attr.files.items():
-        for source in target.files.to_list():
-            is_folder = destination.endswith("/")
+        is_folder = destination.endswith("/")
 
-            # A DLL comes with its import library, which only a folder has room for.
-            if source.basename.endswith(".if.lib") and not is_folder:
-                continue
+        # A DLL comes with its import library, which only a folder has room for.
+        sources = [file for file in target.files.to_list() if file.extension != "lib"]
+        if is_folder and OutputGroupInfo in target:
+            interfaces = getattr(target[OutputGroupInfo], "interface_library", depset())
+            sources += [file for file in interfaces.to_list() if file.extension == "lib"]
+        for source in sources:
             name = destination + source.basename.replace(".if.lib", ".lib") if is_folder else destination
             placed.append(ctx.actions.declare_file("%s/%s" % (ctx.label.name, name)))
             ctx.actions.symlink(output = placed[-1], target_file = source)

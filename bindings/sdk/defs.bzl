@@ -16,7 +16,7 @@ _SELF_REGISTERING = ["backend_xnnpack", "kernels"]
 def _pkg_config_libraries(platform):
     """Keeps the libraries that register themselves, in flags that pkg-config cannot pull apart."""
     if platform.startswith("windows"):
-        pattern = "-l:libpterun%s-" + ABI_VERSION + ".lib"
+        pattern = "-l:libpterun%s.lib"
         kept = ["-Wl,-u,pterun_register_%s %s" % (name, pattern % ("_" + name)) for name in _SELF_REGISTERING]
     else:
         pattern = "-l:libpterun%s.so." + ABI_VERSION

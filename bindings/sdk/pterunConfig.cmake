@@ -47,7 +47,7 @@ function(_pterun_import target library)
   if(WIN32)
     set_target_properties(${target} PROPERTIES
         IMPORTED_LOCATION "${pterun_LIBRARY_DIR}/${library}-@ABI_VERSION@.dll"
-        IMPORTED_IMPLIB "${pterun_LIBRARY_DIR}/${library}-@ABI_VERSION@.lib")
+        IMPORTED_IMPLIB "${pterun_LIBRARY_DIR}/${library}.lib")
   else()
     set_target_properties(${target} PROPERTIES
         IMPORTED_LOCATION "${pterun_LIBRARY_DIR}/${library}.so.@ABI_VERSION@"

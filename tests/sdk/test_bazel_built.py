@@ -34,7 +34,12 @@ def test_a_selective_build_is_one_file_with_just_the_models_operators():
     binary = lief.parse(os.environ["RUN_LINES"])
     assert not [name for name in binary.libraries if "pterun" in name]
     whole = lief.parse(Path(pterun.__file__).parent / "lib" / "libpterun_kernels.so.0")
-    assert some_kernels(whole) == {"FusedConvolution", "ConvolutionBackward", "MaxPool", "Embedding"}
+    assert some_kernels(whole) == {
+        "FusedConvolution",
+        "ConvolutionBackward",
+        "MaxPool",
+        "Embedding",
+    }
     assert some_kernels(binary) == {"FusedConvolution"}
 
     refusal = run(os.environ["RUN_LINES"], programs.path("matmul"), check=False).stderr

@@ -54,3 +54,10 @@ def test_windows_under_wine(tmp_path):
     )  # fmt: skip
     programs_ = cpp / "run_model.exe", custom / "run_with_softshrink.exe"
     check(lambda *command: run(tool("WINE"), *command, env=env).stdout, *programs_, tmp_path)
+
+    env["PKG_CONFIG_PATH"] = str(tmp_path / "site" / "pterun" / "lib" / "pkgconfig")
+    flags = run("pkg-config", "--cflags", "--libs", "pterun", env=env).stdout.split()
+    cc, _ = projects.with_c_compiler(tool("WINDOWS_COMPILER"))
+    run(cc, projects.SOURCES / "components" / "load.c", *flags, "-o", cpp / "load.exe")
+    printed = run(tool("WINE"), cpp / "load.exe", programs.path(programs.DELEGATED), env=env).stdout
+    assert printed == "loaded\nready\n"

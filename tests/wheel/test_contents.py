@@ -83,7 +83,9 @@ def test_the_headers_declare_just_what_is_exported(wheel):
     declared = re.findall(r"^PTERUN_API [^(]*?(\w+)\(", headers.decode(), re.MULTILINE)
     assert sorted(declared) == sorted(symbol for _, symbol in PROMISED)
     import_libraries = {name for name in files if name.endswith(".lib")}
-    assert import_libraries == {name[:-3] + "lib" for name in files if name.endswith(".dll")}
+    assert import_libraries == {
+        name.replace("-0.dll", ".lib") for name in files if name.endswith(".dll")
+    }
 
 
 @each()
