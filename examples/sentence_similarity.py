@@ -1,11 +1,11 @@
 """Exports a Hugging Face model, then runs it where there is no PyTorch.
 
-    pip install torch transformers executorch
+    pip install torch==2.13.0 executorch==1.5.1 transformers==5.27.1
     python sentence_similarity.py export minilm/
 
 and in another environment, with pterun's wheel:
 
-    pip install tokenizers
+    pip install "tokenizers>=1"
     python sentence_similarity.py run minilm/ "A cat sleeps." "The kitten naps." "Rates rose."
 """
 
@@ -32,7 +32,14 @@ def export(folder: Path) -> None:
             return torch.nn.functional.normalize((tokens * mask[..., None]).sum(1))
 
     tokenizer = AutoTokenizer.from_pretrained(MODEL)
-    sample = tokenizer(["Two sentences", "of any length."], padding=True, return_tensors="pt")
+    # The saved tokenizer keeps the padding and truncation of its last call.
+    sample = tokenizer(
+        ["Two sentences", "of any length."],
+        padding=True,
+        truncation=True,
+        max_length=MAX_TOKENS,
+        return_tensors="pt",
+    )
     axes = {
         0: torch.export.Dim("sentences", max=MAX_SENTENCES),
         1: torch.export.Dim("tokens", max=MAX_TOKENS),
@@ -49,9 +56,7 @@ def run(folder: Path, sentences: list[str]) -> None:
 
     import pterun
 
-    tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
-    tokenizer.enable_padding()
-    tokenizer.enable_truncation(MAX_TOKENS)
+    tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json")).compile()
     encoded = tokenizer.encode_batch(sentences)
     ids = np.array([sentence.ids for sentence in encoded], np.int64)
     mask = np.array([sentence.attention_mask for sentence in encoded], np.int64)

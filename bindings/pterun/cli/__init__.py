@@ -37,7 +37,8 @@ def _parse(arguments: Sequence[str]) -> argparse.Namespace:
     parser = _Parser(
         prog="pterun",
         description="Runs ExecuTorch .pte models.",
-        epilog="\n".join(f"  {name:9} {module.__doc__}" for name, module in commands.items()),
+        epilog="commands:\n"
+        + "\n".join(f"  {name:9} {module.__doc__}" for name, module in commands.items()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.set_defaults(action=None)

@@ -47,7 +47,8 @@ uint64_t NonZeroBits(const uint8_t* bytes) {
 
 // 64 pixels, the leftmost in the lowest bit.
 struct Word {
-  uint64_t set = 0;
+  uint64_t pixels = 0;
+  uint64_t set = 0;   // Those, and the gaps that a run is taken to span.
   uint64_t left = 0;  // Whether each one's left neighbour is set.
 
   uint64_t starts() const { return set & ~left; }
@@ -108,7 +109,7 @@ class Labeller {
     int32_t runs = 0;
     for (int32_t y = 0, first_above = 0; y < height_; ++y) {
       above_.swap(row_);
-      const int32_t count = ReadRow(mask + y * width_);
+      const int32_t count = ReadRow(mask, y);
       forest.Add(runs, count);
       if (y > 0) JoinRows(forest, first_above, runs);
       first_above = runs;
@@ -116,7 +117,7 @@ class Labeller {
     }
     forest.Number(runs);
     for (int64_t y = height_ - 1; y >= 0; --y) {
-      const int32_t count = ReadRow(mask + y * width_);
+      const int32_t count = ReadRow(mask, y);
       std::copy_n(labels + (runs -= count), count, row_labels_.data() + 1);
       PaintRow(labels + y * width_);
     }
@@ -124,14 +125,19 @@ class Labeller {
 
  private:
   // Returns the number of runs.
-  int32_t ReadRow(const uint8_t* pixels) {
+  int32_t ReadRow(const uint8_t* mask, int64_t y) {
+    const uint8_t* const pixels = mask + y * width_;
     int32_t runs = 0;
     uint64_t previous = 0;
     for (int64_t x = 0; Word& word : row_) {
       uint8_t tail[64];
       const bool is_whole = x + 64 <= width_;
       if (!is_whole) std::fill(std::copy(pixels + x, pixels + width_, tail), tail + 64, 0);
-      word.set = NonZeroBits(is_whole ? pixels + x : tail);
+      word.set = word.pixels = NonZeroBits(is_whole ? pixels + x : tail);
+      // If corners join, the pixel above a gap of one joins its two sides. Spanning that gap
+      // touches nothing that they do not, and makes dithered masks a few long runs.
+      const uint64_t gaps = ~word.set & word.set << 1 & word.set >> 1 & corners_;
+      if (gaps && is_whole && y > 0) word.set |= gaps & NonZeroBits(pixels + x - width_);
       word.left = word.set << 1 | previous >> 63;
       previous = word.set;
       runs += std::popcount(word.starts());
@@ -176,7 +182,7 @@ class Labeller {
     const int32_t* label = row_labels_.data();
     for (int64_t x = 0; const Word word : row_) {
       const int count = int(std::min<int64_t>(64, width_ - x));
-      if (word.set == word.left) {
+      if (word.pixels == word.left && word.pixels == word.set) {
         std::fill_n(pixels + x, count, word.set ? *label : 0);
       } else if (count == 64) {
 #pragma GCC unroll 64
@@ -190,7 +196,7 @@ class Labeller {
 
   static int32_t Paint(Word word, int bit, const int32_t*& label) {
     label += word.starts() >> bit & 1;
-    return *label & -int32_t(word.set >> bit & 1);
+    return *label & -int32_t(word.pixels >> bit & 1);
   }
 
   const int64_t height_;
