@@ -4,6 +4,7 @@ import os
 import random as random_module
 from pathlib import Path
 
+import emulated
 import torch
 from torch.utils._pytree import tree_leaves
 from writer import Writer
@@ -79,4 +80,4 @@ def run(name, arguments, result, mutates=(), seed=0):
         # A few small seeds for each operator.
         (corpus := Path(folder, "corpus")).mkdir(parents=True, exist_ok=True)
         (corpus / f"{name}-{seed % 8}").write_bytes(file)
-    return pterun.load(file)(*inputs)
+    return emulated.run(file, inputs) if emulated.IS_WANTED else pterun.load(file)(*inputs)

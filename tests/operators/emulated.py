@@ -1,0 +1,58 @@
+"""Runs programs on the aarch64 kernels, under QEMU. server.cc describes the messages."""
+
+import functools
+import os
+import struct
+import subprocess
+from pathlib import Path
+
+import torch
+from writer import SCALAR_TYPES
+
+from pterun.errors import BY_CODE
+
+IS_WANTED = "AARCH64_SERVER" in os.environ
+_DTYPES = {number: dtype for dtype, number in SCALAR_TYPES.items()}
+_NUMBER_FORMATS = {2: "q", 3: "d", 4: "?7x"}
+
+
+@functools.cache
+def _server():
+    qemu, compiler = (Path(os.environ[name]).resolve() for name in ("QEMU", "AARCH64_COMPILER"))
+    sysroot = compiler.parents[1] / "aarch64-conda-linux-gnu" / "sysroot"
+    command = [qemu, "-cpu", "cortex-a72", "-L", sysroot, os.environ["AARCH64_SERVER"]]
+    return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+
+
+def _words(*numbers):
+    return struct.pack(f"{len(numbers)}q", *numbers)
+
+
+def _encode(tensor):
+    rows = torch.empty(tensor.shape, dtype=tensor.dtype).copy_(tensor)
+    head = _words(SCALAR_TYPES[rows.dtype], rows.dim(), *rows.shape, rows.nbytes)
+    return head + (rows.view(-1).view(torch.uint8).numpy().tobytes() if rows.numel() else b"")
+
+
+def _read(layout="q"):
+    return struct.unpack(layout, _server().stdout.read(8))[0]
+
+
+def _read_value():
+    if layout := _NUMBER_FORMATS.get(_read()):
+        return _read(layout)
+    dtype, sizes = _DTYPES[_read()], [_read() for _ in range(_read())]
+    data = bytearray(_server().stdout.read(_read()))
+    return (torch.frombuffer(data, dtype=dtype) if data else torch.empty(0, dtype=dtype)).view(
+        sizes
+    )
+
+
+def run(file, inputs):
+    _server().stdin.write(
+        b"".join([_words(len(file)), file, _words(len(inputs)), *map(_encode, inputs)])
+    )
+    _server().stdin.flush()
+    if code := _read():
+        raise BY_CODE[code](_server().stdout.read(_read()).decode())
+    return [_read_value() for _ in range(_read())]
