@@ -79,5 +79,5 @@ def run(name, arguments, result, mutates=(), seed=0):
     if (folder := os.environ.get("PTERUN_FUZZ_FOLDER")) and len(file) < 3000:
         # A few small seeds for each operator.
         (corpus := Path(folder, "corpus")).mkdir(parents=True, exist_ok=True)
-        (corpus / f"{name}-{seed % 8}").write_bytes(file)
+        (corpus / f"{name}-{len(file) // 8 % 8}").write_bytes(file)
     return emulated.run(file, inputs) if emulated.IS_WANTED else pterun.load(file)(*inputs)
