@@ -1,55 +1,64 @@
-"""Each engine, set up for the lowest latency in float32. A loader returns a call's first output."""
+"""Each engine, set up for the lowest latency. A loader gives a function from inputs to an output."""
 
 import sys
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
-Call = Callable[[], Any]
+Call = Callable[[list[Any]], Any]
 
 
-def _pterun(path: str, inputs: list[Any], threads: int) -> Call:
+@dataclass(frozen=True)
+class Engine:
+    load: Callable[["Engine", str], Call]
+    suffix: str  # The end of its file's name.
+    threads: int = 2
+    precision: Any = "f32"  # This and the cap are pterun's.
+    isa: str = ""
+
+
+def _pterun(engine: Engine, path: str) -> Call:
     import pterun
 
-    pterun.set_num_threads(threads)
-    method = pterun.load(path).load_method("forward")
-    return lambda: method.execute(inputs)[0]
+    pterun.set_num_threads(engine.threads)
+    method = pterun.load(path, precision=engine.precision).load_method("forward")
+    return lambda inputs: method.execute(inputs)[0]
 
 
-def _executorch(path: str, inputs: list[Any], threads: int) -> Call:
+def _executorch(engine: Engine, path: str) -> Call:
     import torch
     from executorch.extension.pybindings.portable_lib import _unsafe_reset_threadpool
     from executorch.runtime import Runtime
 
-    _unsafe_reset_threadpool(threads)
-    program, tensors = Runtime.get().load_program(path), list(map(torch.from_numpy, inputs))
-    return lambda: program.load_method("forward").execute(tensors)[0].numpy()
+    _unsafe_reset_threadpool(engine.threads)
+    program = Runtime.get().load_program(path)
+    return lambda inputs: (
+        program.load_method("forward").execute(list(map(torch.from_numpy, inputs)))[0].numpy()
+    )
 
 
-def _onnx_runtime(path: str, inputs: list[Any], threads: int) -> Call:
+def _onnx_runtime(engine: Engine, path: str) -> Call:
     import onnxruntime
 
     onnxruntime.disable_telemetry_events()
     settings = onnxruntime.SessionOptions()
-    settings.intra_op_num_threads = threads
+    settings.intra_op_num_threads = engine.threads
     session = onnxruntime.InferenceSession(path, settings)
-    named = {given.name: x for given, x in zip(session.get_inputs(), inputs, strict=True)}
-    return lambda: session.run(None, named)[0]
+    names = [given.name for given in session.get_inputs()]
+    return lambda inputs: session.run(None, dict(zip(names, inputs, strict=True)))[0]
 
 
-def _openvino(path: str, inputs: list[Any], threads: int) -> Call:
+def _openvino(engine: Engine, path: str) -> Call:
     sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
     import openvino
 
     hints = {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_PRECISION_HINT": "f32"}
-    model = openvino.compile_model(path, "CPU", hints | {"INFERENCE_NUM_THREADS": threads})
-    return lambda: model(inputs, share_inputs=True, share_outputs=True)[0]
+    model = openvino.compile_model(path, "CPU", hints | {"INFERENCE_NUM_THREADS": engine.threads})
+    return lambda inputs: model(inputs, share_inputs=True, share_outputs=True)[0]
 
 
-# By name: the end of its file's name, and its loader.
-ENGINES = {
-    "pterun": (".portable.pte", _pterun),
-    "pterun, XNNPACK file": (".xnnpack.pte", _pterun),
-    "ExecuTorch, XNNPACK file": (".xnnpack.pte", _executorch),
-    "ONNX Runtime": (".onnx", _onnx_runtime),
-    "OpenVINO": (".onnx", _openvino),
-}
+PTERUN = Engine(_pterun, ".portable.pte")
+PTERUN_XNNPACK = Engine(_pterun, ".xnnpack.pte")
+EXECUTORCH = Engine(_executorch, ".xnnpack.pte")
+ONNX_RUNTIME = Engine(_onnx_runtime, ".onnx")
+OPENVINO = Engine(_openvino, ".onnx")

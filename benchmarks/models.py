@@ -1,90 +1,144 @@
-"""The models of the comparison, and their export for each engine."""
+"""The models that are timed. Those with no pretrained weights get random ones."""
 
 from collections.abc import Callable
-from pathlib import Path
-from typing import Any
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Literal
 
 import numpy as np
 
+# Torch is imported late, so that the processes that time the other engines do without it.
 
-def _pretrained(kind: str, repository: str) -> Any:
+
+@dataclass(frozen=True)
+class Model:
+    make: Callable[[], Any]
+    arguments: dict[str, Any]  # Its first output is the one that is compared.
+    int8: Literal["static", "dynamic"] | None = None
+
+
+def pretrained(kind: str, repository: str) -> Any:
     import torch
     import transformers
 
     return getattr(transformers, kind).from_pretrained(repository, dtype=torch.float32)
 
 
-def _untrained_mobilenet() -> Any:
+def _untrained_classifier(family: str, **settings: Any) -> Any:
     """Its norms are fitted to noise, or its activations would fade to subnormal numbers."""
     import torch
-    from transformers import MobileNetV2Config, MobileNetV2ForImageClassification
+    import transformers
 
-    model = MobileNetV2ForImageClassification(MobileNetV2Config(tf_padding=False, num_labels=1000))
+    config = getattr(transformers, f"{family}Config")(num_labels=1000, **settings)
+    model = transformers.AutoModelForImageClassification.from_config(config)
     for norm in (part for part in model.modules() if isinstance(part, torch.nn.BatchNorm2d)):
         norm.momentum = None
         norm.weight.fill_(0.6)
         norm.bias.fill_(0.6)
+    if family == "EfficientNet":  # Its own window is larger than the image, which OpenVINO refuses.
+        model.efficientnet.pooler = torch.nn.AdaptiveAvgPool2d(1)
     model.train()(torch.randn(4, 3, 224, 224))
     return model
 
 
+def _recurrent(kind: str, width: int, layers: int) -> Any:
+    import torch
+
+    return getattr(torch.nn, kind)(80, width, layers, batch_first=True)
+
+
+def _stack(layers: int) -> Any:
+    from torch import nn
+
+    blocks = (nn.Sequential(nn.Linear(512, 512), nn.LayerNorm(512)) for _ in range(layers))
+    return nn.Sequential(*blocks, nn.Tanh())
+
+
 _NOISE = np.random.default_rng(0)
 _IMAGE = {"pixel_values": _NOISE.standard_normal((1, 3, 224, 224), np.float32)}
+_CLASSIFIER = "AutoModelForImageClassification"
 
-# By name: what makes the model, and its arguments. Its first output is the one that is compared.
-MODELS: dict[str, tuple[Callable[[], Any], dict[str, Any]]] = {
-    "mobilenet_v2": (_untrained_mobilenet, _IMAGE),
-    "resnet50": (
-        lambda: _pretrained("AutoModelForImageClassification", "microsoft/resnet-50"),
-        _IMAGE,
+
+def _noise(*shape: int) -> Any:
+    return _NOISE.standard_normal(shape, np.float32)
+
+
+def _tokens(count: int) -> Any:
+    return _NOISE.integers(30_000, size=(1, count))
+
+
+HEADLINE = {
+    "mobilenet_v2": Model(lambda: _untrained_classifier("MobileNetV2", tf_padding=False), _IMAGE),
+    "resnet50": Model(lambda: pretrained(_CLASSIFIER, "microsoft/resnet-50"), _IMAGE),
+    "vit_base": Model(lambda: pretrained(_CLASSIFIER, "google/vit-base-patch16-224"), _IMAGE),
+    "minilm": Model(
+        lambda: pretrained("AutoModel", "sentence-transformers/all-MiniLM-L6-v2"),
+        {"input_ids": _tokens(128), "attention_mask": np.array([[1] * 96 + [0] * 32])},
     ),
-    "vit_base": (
-        lambda: _pretrained("AutoModelForImageClassification", "google/vit-base-patch16-224"),
-        _IMAGE,
+    "whisper_tiny_encoder": Model(
+        lambda: pretrained("AutoModel", "openai/whisper-tiny").encoder,
+        {"input_features": _noise(1, 80, 3000)},
     ),
-    "minilm": (
-        lambda: _pretrained("AutoModel", "sentence-transformers/all-MiniLM-L6-v2"),
-        {
-            "input_ids": _NOISE.integers(30_000, size=(1, 128)),
-            "attention_mask": np.array([[1] * 96 + [0] * 32]),
-        },
-    ),
-    "whisper_tiny_encoder": (
-        lambda: _pretrained("AutoModel", "openai/whisper-tiny").encoder,
-        {"input_features": _NOISE.standard_normal((1, 80, 3000), np.float32)},
-    ),
-    "distilgpt2": (
-        lambda: _pretrained("AutoModelForCausalLM", "distilbert/distilgpt2"),
-        {"input_ids": _NOISE.integers(50_000, size=(1, 64))},
+    "distilgpt2": Model(
+        lambda: pretrained("AutoModelForCausalLM", "distilbert/distilgpt2"),
+        {"input_ids": _tokens(64)},
     ),
 }
 
+_B0 = {"width_coefficient": 1.0, "depth_coefficient": 1.0, "hidden_dim": 1280, "image_size": 224}
+_RESNET18 = {"layer_type": "basic", "depths": [2] * 4, "hidden_sizes": [64, 128, 256, 512]}
 
-def export(name: str, folder: Path) -> None:
-    """Write NAME.portable.pte, NAME.xnnpack.pte, NAME.onnx and, last, eager's NAME.npz."""
-    import torch
-    from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
-    from executorch.exir import to_edge_transform_and_lower
+OTHERS = {
+    "efficientnet_b0": Model(lambda: _untrained_classifier("EfficientNet", **_B0), _IMAGE),
+    "convnext_tiny": Model(lambda: _untrained_classifier("ConvNext"), _IMAGE),
+    "swin_tiny": Model(lambda: _untrained_classifier("Swin"), _IMAGE),
+    "resnet18": Model(lambda: _untrained_classifier("ResNet", **_RESNET18), _IMAGE),
+    "wav2vec2_base": Model(
+        lambda: pretrained("AutoModelForCTC", "facebook/wav2vec2-base-960h"),
+        {"input_values": _noise(1, 32_000)},
+    ),
+    "lstm": Model(lambda: _recurrent("LSTM", 256, 2), {"input": _noise(1, 32, 80)}),
+    "gru": Model(lambda: _recurrent("GRU", 128, 1), {"input": _noise(1, 48, 80)}),
+    "t5_small": Model(
+        lambda: pretrained("AutoModelForSeq2SeqLM", "google-t5/t5-small"),
+        {"input_ids": _tokens(64), "decoder_input_ids": _tokens(16)},
+    ),
+    "whisper_tiny_decoder": Model(
+        lambda: pretrained("AutoModel", "openai/whisper-tiny").decoder,
+        {"input_ids": _tokens(16), "encoder_hidden_states": _noise(1, 1500, 384)},
+    ),
+}
 
-    make, arguments = MODELS[name]
+INT8 = {
+    "mobilenet_v2_int8": replace(HEADLINE["mobilenet_v2"], int8="static"),
+    "resnet50_int8": replace(HEADLINE["resnet50"], int8="static"),
+    "minilm_dynint8": replace(HEADLINE["minilm"], int8="dynamic"),
+}
 
-    class FirstOutput(torch.nn.Module):  # type: ignore[misc]
-        def __init__(self) -> None:
-            super().__init__()
-            self.model = make().eval()
-            self.model.config.use_cache = False
+GROWTH = {
+    f"{layers}_layers_batch_{batch}": Model(
+        partial(_stack, layers), {"input": _noise(batch, 64, 512)}
+    )
+    for layers, batch in ((20, 8), (200, 8), (20, 80))
+}
 
-        def forward(self, *tensors: Any) -> Any:
-            return self.model(**dict(zip(arguments, tensors, strict=True)))[0]
+_SMALLEST = {"one_operator": Model(partial(_stack, 0), {"input": _noise(4)})}
 
-    torch.manual_seed(0)
-    torch.set_grad_enabled(False)
-    model, inputs = FirstOutput().eval(), tuple(map(torch.from_numpy, arguments.values()))
-    for kind, partitioners in {"portable": [], "xnnpack": [XnnpackPartitioner()]}.items():
-        edge = to_edge_transform_and_lower(
-            torch.export.export(model, inputs), partitioner=partitioners
-        )
-        (folder / f"{name}.{kind}.pte").write_bytes(edge.to_executorch().buffer)
-    torch.onnx.export(model, inputs, folder / f"{name}.onnx", external_data=False, verbose=False)
-    arrays = {f"in{index}": array for index, array in enumerate(arguments.values())}
-    np.savez(folder / f"{name}.npz", out0=model(*inputs).numpy(), **arrays)
+MODELS = HEADLINE | OTHERS | INT8 | GROWTH | _SMALLEST
+
+
+@dataclass(frozen=True)
+class Decoder:
+    """Takes one token and its position, and keeps keys and values in a cache."""
+
+    is_int4: bool  # In blocks of 32, with activations rounded to int8 as they come.
+    repository: str = "HuggingFaceTB/SmolLM2-135M-Instruct"
+    capacity: int = 256
+    linear_weights: int = 134_479_872
+
+    @property
+    def bytes_per_token(self) -> float:
+        return self.linear_weights * (0.5 + 2 / 32 if self.is_int4 else 4)
+
+
+DECODERS = {"smollm2_f32": Decoder(is_int4=False), "smollm2_int4": Decoder(is_int4=True)}

@@ -72,13 +72,13 @@ class Program {
 
 class Method {
  public:
-  Method(const Program& program, size_t index) {
+  Method(const Program& program, size_t index, pterun_precision precision) {
     const pterun_method_info* info = pterun_program_method_info(program.get(), index);
     if (!info) throw py::index_error();
     name_ = ToStr(info->name);
     declared_.assign(info->inputs, info->inputs + info->input_count);
     output_count_ = info->output_count;
-    CallReleased(pterun_method_load, program.get(), info->name, &method_);
+    CallReleased(pterun_method_load_at_precision, program.get(), info->name, precision, &method_);
   }
   Method(const Method&) = delete;
   ~Method() { pterun_method_free(method_); }
@@ -148,7 +148,7 @@ PYBIND11_MODULE(_native, module) {
       .def("weight_bytes",
            [](const Program& self) { return pterun_program_weight_bytes(self.get()); });
   py::class_<Method>(module, "Method", py::module_local())
-      .def(py::init<const Program&, size_t>())
+      .def(py::init<const Program&, size_t, pterun_precision>())
       .def("execute", &Method::Execute)
       .def("profile", &Method::Profile)
       .def("reset", &Method::Reset);

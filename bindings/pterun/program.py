@@ -6,7 +6,7 @@ import io
 import os
 import threading
 from collections.abc import Sequence
-from typing import IO, TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
+from typing import IO, TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias, get_args
 
 from pterun import _native
 from pterun.errors import FileError, InputError, NotFoundError, UnsupportedError
@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from pterun._native import Source
 
 File: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview | IO[bytes]
+Precision: TypeAlias = Literal["f32", "bf16"]
+PRECISIONS = get_args(Precision)  # In the order of pterun_precision.
 
 
 class Event(NamedTuple):
@@ -57,8 +59,9 @@ class Method:
 class Program:
     """A verified .pte file. Make one with `pterun.load`. Threads may share it."""
 
-    def __init__(self, native: _native.Program) -> None:
+    def __init__(self, native: _native.Program, precision: Precision) -> None:
         self._native = native
+        self._precision = PRECISIONS.index(precision)
         self._metadata = [MethodMeta(method) for method in native.methods()]
         self._loaded: dict[str, Method] = {}
         self._loading = threading.Lock()
@@ -84,7 +87,7 @@ class Program:
         with self._loading:
             if name not in self._loaded:
                 self._loaded[name] = Method(
-                    _native.Method(self._native, index), self._metadata[index]
+                    _native.Method(self._native, index, self._precision), self._metadata[index]
                 )
         return self._loaded[name]
 
@@ -108,17 +111,19 @@ class Program:
 
 
 def load(
-    program: File, *, data: File | Sequence[File] | None = None, precision: Literal["f32"] = "f32"
+    program: File, *, data: File | Sequence[File] | None = None, precision: Precision = "f32"
 ) -> Program:
     """Open and verify a .pte, given as a path, bytes or a binary file.
 
     `data` is the .ptd, or a list of them, for a program that keeps its weights outside itself.
+    `precision="bf16"` lets float32 products round their factors to bfloat16, on a CPU where that
+    is faster.
     """
-    if precision != "f32":
-        raise UnsupportedError(f"precision is {precision!r}, but only 'f32' is supported")
+    if precision not in PRECISIONS:
+        raise UnsupportedError(f"precision is {precision!r}, but must be 'f32' or 'bf16'")
     files = () if data is None else _as_tuple(data)
     sources = tuple(_source(file, "data") for file in files)
-    return Program(_native.Program(_source(program, "program"), sources))
+    return Program(_native.Program(_source(program, "program"), sources), precision)
 
 
 def load_library(path: str | os.PathLike[str]) -> None:

@@ -33,7 +33,7 @@ void RequireRank(const Tensor& tensor, int rank, const char* what) {
 }
 
 void RequireShape(const Tensor& tensor, const Dims& sizes, const char* what) {
-  if (Dims(Sizes(tensor)) != sizes)
+  if (!std::ranges::equal(Sizes(tensor), sizes))
     Fail(what, " has shape ", Sizes(tensor), ", but must have shape ", sizes);
 }
 
@@ -62,15 +62,15 @@ Dims BroadcastShapes(DimSpan a, DimSpan b) {
 
 Tensor Broadcast(const Tensor& tensor, DimSpan sizes) {
   const int added = int(sizes.size()) - tensor.rank;
-  Dims strides = Dims::Filled(int(sizes.size()), 0);
+  Tensor view = StridedTensor(tensor.data, tensor.dtype, sizes, {});
   bool fits = added >= 0;
   for (int axis = 0; fits && axis < tensor.rank; ++axis) {
     const bool same = tensor.sizes[axis] == sizes[added + axis];
-    if (same) strides[added + axis] = tensor.strides[axis];
+    if (same) view.strides[added + axis] = tensor.strides[axis];
     fits = same || tensor.sizes[axis] == 1;
   }
   if (!fits) Fail("shape ", Sizes(tensor), " does not broadcast to ", sizes);
-  return StridedTensor(tensor.data, tensor.dtype, sizes, strides);
+  return view;
 }
 
 Tensor Narrow(Tensor tensor, int axis, int64_t start, int64_t length) {

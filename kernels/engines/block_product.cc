@@ -3,25 +3,46 @@
 namespace pterun {
 
 void MultiplyBlock(const BlockProduct& product) {
+  if (product.depth == 0) {
+    for (int64_t row = 0; !product.accumulates && row < product.rows; ++row) {
+      std::fill_n(product.c + row * product.c_stride, product.layout.columns, 0.0f);
+    }
+    return;
+  }
+  if (product.rows == 0) return;
   const simd::Kernels& kernels = simd::Active();
-  const float* addresses[simd::kMaxTileRows];
+  const simd::Tiles& shapes = kernels.For(product.layout.operands);
+  const Word* const a = static_cast<const Word*>(product.a);
+  const Word* addresses[simd::kMaxTileRows];
   simd::GemmTile tile{};
   tile.a = addresses;
   tile.taps = 1;
   tile.depth = product.depth;
   tile.c_stride = product.c_stride;
   tile.is_first = !product.accumulates;
+  tile.prefetch = reinterpret_cast<const char*>(product.upcoming.data());
   for (int64_t index = 0; index < product.layout.panels(); ++index) {
     const PackedLayout::Panel panel = product.layout.PanelAt(0, index);
-    const int64_t vectors = panel.width / kernels.lanes, tallest = kernels.tile_rows[vectors - 1];
-    tile.b = product.b + panel.offset + product.first_k * panel.width;
-    tile.prefetch = reinterpret_cast<const char*>(tile.b);
-    tile.columns = panel.columns;
-    for (int64_t row = 0; row < product.rows; row += tallest) {
-      const int64_t rows = std::min(tallest, product.rows - row);
-      for (int64_t i = 0; i < rows; ++i) addresses[i] = product.a + (row + i) * product.a_stride;
+    if (panel.first_column >= product.columns) break;
+    const int64_t vectors = panel.width / kernels.lanes;
+    const int64_t tiles = CeilDiv(product.rows, shapes.rows[vectors - 1]);
+    tile.b =
+        reinterpret_cast<const Word*>(product.b) + panel.offset + product.first_k * panel.width;
+    tile.columns = product.has_room ? panel.width : panel.columns;
+    if (product.upcoming.empty() || index > 0) {
+      tile.prefetch = reinterpret_cast<const char*>(tile.b);
+      tile.prefetch_step = 0;
+    } else {
+      tile.prefetch_step = CeilDiv(product.upcoming.size_bytes(), tiles * tile.depth);
+    }
+    const int64_t short_rows = product.rows / tiles, tall_tiles = product.rows % tiles;
+    for (int64_t count = 0, row = 0; count < tiles; ++count) {
+      const int64_t rows = short_rows + (count < tall_tiles);
+      for (int64_t i = 0; i < rows; ++i) addresses[i] = a + (row + i) * product.a_stride;
       tile.c = product.c + row * product.c_stride + panel.first_column;
-      kernels.gemm[vectors - 1][rows - 1](tile);
+      shapes.multiply[vectors - 1][rows - 1](tile);
+      tile.prefetch += tile.depth * tile.prefetch_step;
+      row += rows;
     }
   }
 }

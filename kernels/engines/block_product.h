@@ -6,21 +6,24 @@
 
 namespace pterun {
 
-// C = A B or C += A B on the calling thread, over `depth` rows of B from `first_k`. B is one packed
-// matrix. A holds only those `depth` columns. Strides are in floats.
+// C = A B or C += A B on the calling thread, over `depth` steps of B from `first_k`. B is one
+// packed matrix, in float32 or bfloat16. A holds only those steps. Strides are in words.
 struct BlockProduct {
   const PackedLayout& layout;
   const float* b;
   int64_t first_k = 0;
-  int64_t depth = layout.depth;
+  int64_t depth = layout.steps;
+  int64_t columns = layout.columns;  // Panels that lie wholly past them are left out.
 
-  const float* a;
+  const void* a;
   int64_t a_stride;
   int64_t rows;
 
   float* c;
   int64_t c_stride;
+  bool has_room = false;  // Whether C's rows may be written up to whole vectors.
   bool accumulates = false;
+  std::span<const float> upcoming{};  // To be fetched into the cache meanwhile.
 };
 
 void MultiplyBlock(const BlockProduct& product);
@@ -47,7 +50,7 @@ void MultiplyDecoded(float* c, int64_t rows, const Decode& decode, const PackedL
     std::fill_n(c, rows * layout.columns, 0.0f);
     return;
   }
-  ParallelRanges(CeilDiv(rows, kRows), layout.floats(), [&](int64_t begin, int64_t end) {
+  ParallelRanges(CeilDiv(rows, kRows), layout.words(), [&](int64_t begin, int64_t end) {
     alignas(64) float weights[kRows * kDepth];
     for (int64_t row = begin * kRows; row < std::min(end * kRows, rows); row += kRows) {
       for (int64_t k = 0; k < layout.depth; k += kDepth) {

@@ -1,6 +1,7 @@
 #include "kernels/engines/convolver.h"
 
 #include "kernels/core/shapes.h"
+#include "kernels/engines/depthwise.h"
 #include "runtime/support/parallel.h"
 
 namespace pterun {
@@ -121,61 +122,13 @@ void RunTransposed(const Convolver& job, const float* packed, float* products) {
   }
 }
 
-// Cuts a line of output into runs of pixels that have the same taps inside the image. Each plane of
-// taps after the first takes the sums so far as its residual.
-void RunDepthwiseLine(const Convolver& job, int64_t line, const float* packed,
-                      const Epilogue& epilogue) {
-  const auto& [z, y, x] = job.window;
-  const int64_t channels = job.filter.groups;
-  const int64_t output_y = line % y.output, output_z = line / y.output % z.output;
-  const auto planes = z.Inside(output_z), rows = y.Inside(output_y);
-  const int64_t front =
-      line / y.output / z.output * z.input + z.Start(output_z) + planes.first * z.dilation;
-  const int64_t top = front * y.input + y.Start(output_y) + rows.first * y.dilation;
-  const int64_t last_plane = std::max<int64_t>(planes.count - 1, 0);
-  for (int64_t first = 0, end; first < x.output; first = end) {
-    const auto columns = x.Inside(first);
-    for (end = first + 1; end < x.output && x.Inside(end) == columns;) ++end;
-    const bool has_taps = planes.count > 0 && rows.count > 0 && columns.count > 0;
-    const int64_t at = (line * x.output + first) * channels;
-    float* const output = Data<float>(job.output) + at;
-    const float* const residual = epilogue.residual ? epilogue.residual + at : nullptr;
-    for (int64_t plane = 0; plane <= last_plane; ++plane) {
-      const int64_t corner = (top + plane * z.dilation * y.input) * x.input + x.Start(first) +
-                             columns.first * x.dilation;
-      const int64_t tap = ((planes.first + plane) * y.taps + rows.first) * x.taps + columns.first;
-      simd::Active().depthwise(
-          {.input = Data<float>(job.input) + (has_taps ? corner : 0) * channels,
-           .weights = packed + tap * channels,
-           .channels = channels,
-           .pixels = end - first,
-           .pixel_stride = x.stride * channels,
-           .tap_rows = has_taps ? rows.count : 0,
-           .tap_columns = columns.count,
-           .tap_row_stride = y.dilation * x.input * channels,
-           .tap_column_stride = x.dilation * channels,
-           .weight_row_stride = x.taps * channels,
-           .output = output,
-           .bias = plane == 0 ? epilogue.bias : nullptr,
-           .residual = plane == 0 ? residual : output,
-           .min = plane == last_plane ? epilogue.min : -INFINITY,
-           .max = plane == last_plane ? epilogue.max : INFINITY});
-    }
-    if (epilogue.activation) epilogue.activation(output, output, (end - first) * channels);
-  }
-}
-
-void RunDepthwise(const Convolver& job, const float* packed, const Epilogue& epilogue) {
-  const int64_t line_floats = job.window.x.output * job.filter.groups;
-  ParallelRanges(Numel(job.output) / line_floats, line_floats, [&](int64_t begin, int64_t end) {
-    for (int64_t line = begin; line < end; ++line) RunDepthwiseLine(job, line, packed, epilogue);
-  });
-}
-
 }  // namespace
 
-Filter::Filter(const Dims& sizes, int64_t groups, bool is_transposed)
-    : sizes(sizes), groups(groups), is_transposed(is_transposed) {
+Filter::Filter(const Dims& sizes, int64_t groups, bool is_transposed, bool allows_bfloat16)
+    : sizes(sizes),
+      groups(groups),
+      is_transposed(is_transposed),
+      operands(FloatOperands(allows_bfloat16 && !is_transposed)) {
   CheckedProduct(sizes);
   if (axes() < 1 || axes() > 3 || taps() == 0 || groups < 1 || sizes[0] < groups ||
       sizes[0] % groups != 0) {
@@ -185,7 +138,7 @@ Filter::Filter(const Dims& sizes, int64_t groups, bool is_transposed)
 
 PackedLayout Filter::layout() const {
   if (is_transposed) return {groups, 1, sizes[0] / groups, taps() * sizes[1]};
-  return {groups, taps(), sizes[1], sizes[0] / groups};
+  return {groups, taps(), sizes[1], sizes[0] / groups, operands};
 }
 
 void Filter::Pack(Workspace& space, float* packed, const Tensor& weight) const {
@@ -205,9 +158,40 @@ void Filter::Pack(Workspace& space, float* packed, const Tensor& weight) const {
   }
 }
 
+Geometry::Geometry(const Call& call, const Tensor& input, const Dims& weight_sizes, size_t first,
+                   Options options)
+    : filter(weight_sizes, call[first + kGroups].integer(), call[first + kTransposed].boolean(),
+             options.allows_bfloat16),
+      output_sizes(Sizes(input)),
+      order(ChannelsLast(input.rank)) {
+  const int axes = filter.axes();
+  if (input.rank != axes + 2 || input.sizes[1] != filter.inputs()) {
+    Fail("shape ", Sizes(input), " does not fit a weight of shape ", filter.sizes, " in ",
+         filter.groups, " groups");
+  }
+  output_sizes[1] = filter.inputs() == 0 ? 0 : filter.outputs();  // As PyTorch has it.
+  const Argument padding = call[first + kPadding];
+  const int amounts =
+      options.may_pad_unevenly && !filter.is_transposed && padding.count() == size_t(2 * axes)
+          ? 2 * axes
+          : axes;
+  for (int i = 0; i < axes; ++i) {
+    WindowAxis& axis = window.Axis(i, axes);
+    axis = {.input = input.sizes[2 + i],
+            .taps = filter.sizes[2 + i],
+            .stride = PerAxis(call[first + kStride], i, axes),
+            .padding = PerAxis(padding, i, amounts),
+            .dilation = PerAxis(call[first + kDilation], i, axes),
+            .output = input.sizes[2 + i]};
+    filter.is_transposed ? axis.ResolveTransposed(PerAxis(call[first + kOutputPadding], i, axes))
+                         : axis.Resolve(PerAxis(padding, amounts - axes + i, amounts), false);
+    output_sizes[2 + i] = filter.is_transposed ? axis.input : axis.output;
+  }
+}
+
 void Convolver::Run(Workspace& space, const Tensor& weight, const void* bias) const {
   if (input.dtype == PTERUN_FLOAT32) {
-    float* packed = space.Take<float>(filter.packed_floats());
+    float* packed = space.Take<float>(filter.packed_words());
     filter.Pack(space, packed, weight);
     return RunPacked(space, packed, {.bias = static_cast<const float*>(bias)});
   }
@@ -221,23 +205,31 @@ void Convolver::Run(Workspace& space, const Tensor& weight, const void* bias) co
 
 void Convolver::RunPacked(Workspace& space, const float* packed, const Epilogue& epilogue) const {
   if (Numel(output) == 0) return;
-  float* products = nullptr;
-  if (filter.is_transposed && !filter.is_depthwise()) {
-    products = space.Take<float>(PixelsPerBatch(*this) * filter.taps() * filter.outputs());
-  }
-  if (space.is_planning()) return;
   if (filter.is_transposed || Numel(input) == 0) {
+    const bool has_products = filter.is_transposed && !filter.is_depthwise();
+    float* const products = space.Take<float>(
+        has_products ? PixelsPerBatch(*this) * filter.taps() * filter.outputs() : 0);
+    if (space.is_planning()) return;
     StartFromBias(output, epilogue.bias);
     if (Numel(input) > 0) RunTransposed(*this, packed, products);
     return epilogue.Finish(output);
   }
-  if (filter.is_depthwise()) return RunDepthwise(*this, packed, epilogue);
-  Multiply({.layout = filter.layout(),
+  if (filter.is_depthwise()) {
+    if (space.is_planning()) return;
+    return RunDepthwise(
+        {window, input.sizes[0], filter.groups, input.dtype, input.data, output.data}, packed,
+        epilogue);
+  }
+  const PackedLayout layout = filter.layout();
+  const WordRows groups =
+      ReadFor(space, layout, Data<float>(input), Numel(input) / layout.depth, layout.depth);
+  if (space.is_planning()) return;
+  Multiply({.layout = layout,
             .b = packed,
             .rows = input.sizes[0] * window.output_pixels(),
-            .a = Data<float>(input),
-            .a_stride = filter.inputs(),
-            .a_batch_stride = filter.sizes[1],
+            .a = groups.data,
+            .a_stride = filter.groups * groups.stride,
+            .a_batch_stride = groups.stride,
             .window = window.IsIdentity() ? nullptr : &window,
             .c = Data<float>(output),
             .c_stride = filter.outputs(),

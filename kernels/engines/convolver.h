@@ -9,11 +9,12 @@ namespace pterun {
 // [inputs, outputs per group, taps...] if transposed.
 class Filter {
  public:
-  Filter(const Dims& sizes, int64_t groups, bool is_transposed);
+  Filter(const Dims& sizes, int64_t groups, bool is_transposed, bool allows_bfloat16 = false);
 
   const Dims sizes;
   const int64_t groups;
   const bool is_transposed;
+  const Operands operands;
 
   int axes() const { return sizes.size() - 2; }
   int64_t inputs() const { return is_transposed ? sizes[0] : sizes[1] * groups; }
@@ -23,8 +24,28 @@ class Filter {
   bool is_depthwise() const { return groups > 1 && groups == sizes[0] && sizes[1] == 1; }
 
   PackedLayout layout() const;
-  int64_t packed_floats() const { return is_depthwise() ? Product(sizes) : layout().floats(); }
+  int64_t packed_words() const { return is_depthwise() ? Product(sizes) : layout().words(); }
   void Pack(Workspace& space, float* packed, const Tensor& weight) const;
+};
+
+// The shapes in a convolution.
+struct Geometry {
+  // These arguments follow one another, from `first`.
+  enum { kStride, kPadding, kDilation, kTransposed, kOutputPadding, kGroups };
+
+  // What packed convolutions have beyond ATen's.
+  struct Options {
+    bool may_pad_unevenly;
+    bool allows_bfloat16;
+  };
+
+  Geometry(const Call& call, const Tensor& input, const Dims& weight_sizes, size_t first,
+           Options options = {});
+
+  const Filter filter;
+  Window window;
+  Dims output_sizes;
+  const Dims order;
 };
 
 // The images are dense, channels-last and of one working type, and fit the filter and the window.

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "kernels/engines/chain.h"
 #include "kernels/engines/workspace.h"
 #include "kernels/simd/kernels.h"
 
@@ -13,18 +14,27 @@ struct Epilogue {
   const float* residual = nullptr;  // Laid out like the result.
   float min = -INFINITY;
   float max = INFINITY;
-  simd::Kernels::Map activation = nullptr;
+  std::span<const chain::Step> activation{};
 
-  // All but the bias, as a pass of its own over a dense result.
+  // The activation alone, in place, on `rows` runs of `count` that lie `stride` apart.
+  void Activate(float* values, int64_t count, int64_t rows = 1, int64_t stride = 0) const {
+    if (activation.empty()) return;
+    const simd::ChainRun::Operand operand{values, PTERUN_FLOAT32};
+    simd::Active().chain(
+        {activation.data(), int(activation.size()), &operand, 1, operand, count, rows, stride});
+  }
+
+  // All but the bias, as a pass of its own over a part of a result, or over a dense one.
+  void Finish(float* result, int64_t first, int64_t count) const;
   void Finish(const Tensor& result) const;
 };
 
 // For the operators of fused_operators.h: their shared inputs, and their output.
 class FusedProduct {
  public:
-  // `sizes` and `order` are the product's.
-  FusedProduct(Workspace& space, int64_t packed_floats, int64_t columns, const Dims& sizes,
-               const Dims& order);
+  // `sizes` and `order` are the product's. Its inputs begin at `first`.
+  FusedProduct(Workspace& space, int64_t packed_words, int64_t columns, const Dims& sizes,
+               const Dims& order, size_t first = 0);
 
   const float* packed;
   // The caller computes `product`, with `epilogue`, and then calls Finish().
@@ -41,11 +51,13 @@ class FusedProduct {
     Epilogue epilogue;
   };
   std::optional<Deferred> deferred_;
+  const Chain activation_;
 };
 
-// Checks that input `index` is none or `count` float32 in a row, and requires them dense.
-void RequireFloatVector(const Call& call, size_t index, int64_t count, const char* what);
-const float* OptionalFloats(const Argument& argument);
+// The shared inputs that begin at `first`, checked against these sizes.
+const float* ReadPacked(Workspace& space, int64_t words, size_t first = 0);
+// With no residual and no activation.
+Epilogue ReadEpilogue(Workspace& space, int64_t columns, size_t first = 0);
 
 // Checks that a tensor is float32, float16 or bfloat16, the dtypes that packed products serve.
 const Tensor& RequirePackable(const Tensor& tensor);

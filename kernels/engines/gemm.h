@@ -6,7 +6,17 @@
 
 namespace pterun {
 
-// C = epilogue(A B) for each batch of B's layout. Strides are in floats.
+// What a product on integer weights needs besides. It has one batch.
+struct Quantized {
+  // For all the rows and columns. Each panel has its blocks together.
+  simd::TileScales scales;
+  int64_t blocks;
+  // If set, the result is rounded to here, and there is no C. It has C's strides.
+  int8_t* rounded = nullptr;
+};
+
+// C = epilogue(A B) for each batch of B's layout, which also says what A holds. Strides are in
+// words.
 //
 // With a window it is a convolution: A is channels-last images, a row of C is an output pixel, and
 // each tap of the window reads `depth` channels of one input pixel. No patch matrix is ever built.
@@ -15,7 +25,7 @@ struct Gemm {
   const float* b;
   int64_t rows;
 
-  const float* a;
+  const void* a;
   int64_t a_stride;  // Between rows, or between pixels.
   int64_t a_batch_stride = 0;
   const Window* window = nullptr;
@@ -26,9 +36,21 @@ struct Gemm {
 
   // Batches have consecutive runs of the bias, as the groups of a convolution do.
   Epilogue epilogue{};
+  const Quantized* quantized = nullptr;
 };
 
 // The result does not depend on the number of threads.
 void Multiply(const Gemm& gemm);
+
+// The shape of [..., K] times a matrix of this layout, if they fit.
+Dims ProductSizes(const Tensor& input, const PackedLayout& layout);
+
+struct WordRows {
+  const void* data;
+  int64_t stride;
+};
+// Rows of float32, as the left-hand side that a float32 or bfloat16 layout takes.
+WordRows ReadFor(Workspace& space, const PackedLayout& layout, const float* data, int64_t rows,
+                 int64_t stride);
 
 }  // namespace pterun

@@ -1,12 +1,60 @@
 #include "kernels/engines/packing.h"
 
+#include <cstring>
+
 #include "runtime/support/parallel.h"
+#include "runtime/support/transpose.h"
 
 namespace pterun {
+namespace {
 
-PackedLayout::PackedLayout(int64_t batches, int64_t taps, int64_t depth, int64_t columns)
-    : batches(batches), taps(taps), depth(depth), columns(columns) {
-  CheckedProduct(Dims{batches, taps, depth, columns});
+using Panel = PackedLayout::Panel;
+
+// Packing goes this many rows at a time, which the L1 cache holds.
+constexpr int64_t kRowsAtOnce = 32;
+
+int WeightsPerWord(Operands operands) {
+  constexpr int kWeights[] = {1, 2, 4, 8, 4, 8};
+  return kWeights[int(operands)];
+}
+
+void GatherRows(float* to, const float* from, int64_t rows, const Panel& panel,
+                const PackedLayout::Source& source) {
+  if (panel.columns < panel.width) std::fill_n(to, rows * panel.width, 0.0f);
+  if (source.depth_stride == 1 && source.column_stride != 1) {
+    return Transpose(to, panel.width, from, source.column_stride, rows, panel.columns);
+  }
+  for (int64_t row = 0; row < rows; ++row, to += panel.width, from += source.depth_stride) {
+    if (source.column_stride == 1) {
+      std::memcpy(to, from, panel.columns * sizeof(float));
+    } else {
+      for (int64_t i = 0; i < panel.columns; ++i) to[i] = from[i * source.column_stride];
+    }
+  }
+}
+
+void GatherRowsAsBfloat16(float* to, const float* from, int64_t rows, const Panel& panel,
+                          const PackedLayout::Source& source) {
+  alignas(64) float floats[kRowsAtOnce * simd::kMaxPanelWidth];
+  GatherRows(floats, from, rows, panel, source);
+  if (rows % 2) std::fill_n(floats + rows * panel.width, panel.width, 0.0f);
+  const auto pair = simd::Active().pair_as_bfloat16;
+  for (int64_t at = 0; at < rows * panel.width; at += 2 * panel.width) {
+    pair(reinterpret_cast<Word*>(to) + at / 2, floats + at, floats + at + panel.width, panel.width);
+  }
+}
+
+}  // namespace
+
+PackedLayout::PackedLayout(int64_t batches, int64_t taps, int64_t depth, int64_t columns,
+                           Operands operands)
+    : batches(batches),
+      taps(taps),
+      depth(depth),
+      columns(columns),
+      operands(operands),
+      steps((CheckedProduct(Dims{batches, taps, depth, columns}),
+             CeilDiv(depth, WeightsPerWord(operands)))) {
   const simd::Kernels& kernels = simd::Active();
   padded_columns_ = RoundUp(columns, kernels.lanes);
   // Even panels: six vectors go as 3 + 3, since a narrow tile makes poor use of the registers.
@@ -14,7 +62,7 @@ PackedLayout::PackedLayout(int64_t batches, int64_t taps, int64_t depth, int64_t
   panel_width_ = CeilDiv(vectors, CeilDiv(vectors, kernels.tile_vectors)) * kernels.lanes;
 }
 
-PackedLayout::Panel PackedLayout::PanelAt(int64_t batch, int64_t index) const {
+Panel PackedLayout::PanelAt(int64_t batch, int64_t index) const {
   const int64_t first = index * panel_width_;
   return {.first_column = first,
           .columns = std::min(panel_width_, columns - first),
@@ -24,6 +72,8 @@ PackedLayout::Panel PackedLayout::PanelAt(int64_t batch, int64_t index) const {
 
 void PackedLayout::Pack(float* packed, const Source& source) const {
   if (rows() == 0) return;
+  const int per_word = WeightsPerWord(operands);
+  const auto gather = operands == Operands::kBfloat16 ? GatherRowsAsBfloat16 : GatherRows;
   ParallelRanges(batches * panels(), rows() * panel_width_, [&](int64_t begin, int64_t end) {
     for (int64_t index = begin; index < end; ++index) {
       const int64_t batch = index / panels();
@@ -31,16 +81,11 @@ void PackedLayout::Pack(float* packed, const Source& source) const {
       const float* corner =
           source.data + batch * source.batch_stride + panel.first_column * source.column_stride;
       // Depth outermost, because a convolution's weights keep the taps of one channel together.
-      for (int64_t k = 0; k < depth; ++k) {
+      for (int64_t k = 0; k < depth; k += kRowsAtOnce) {
         for (int64_t tap = 0; tap < taps; ++tap) {
-          const float* from = corner + tap * source.tap_stride + k * source.depth_stride;
-          float* to = packed + panel.offset + (tap * depth + k) * panel.width;
-          if (source.column_stride == 1) {
-            std::copy_n(from, panel.columns, to);
-          } else {
-            for (int64_t i = 0; i < panel.columns; ++i) to[i] = from[i * source.column_stride];
-          }
-          std::fill(to + panel.columns, to + panel.width, 0.0f);
+          gather(packed + panel.offset + (tap * steps + k / per_word) * panel.width,
+                 corner + tap * source.tap_stride + k * source.depth_stride,
+                 std::min(kRowsAtOnce, depth - k), panel, source);
         }
       }
     }

@@ -16,6 +16,43 @@ Dims Reduction::OutputSizes() const {
   return sizes;
 }
 
+bool Reduction::SumSideBySide(const Tensor& output, bool averages) const {
+  // Sums in float32 are over so few elements that they lose nothing to speak of.
+  constexpr int64_t kWidth = 32, kShortSum = 16;
+  if (input_.dtype != PTERUN_FLOAT32 || output.dtype != PTERUN_FLOAT32) return false;
+  const StridedLoop outer = OuterLoop(), inner = InnerLoop(false);
+  if (outer.steps()[1] != 1 || outer.count() < kWidth / 2 || inner.count() == 0) return false;
+  const int64_t step = inner.steps()[1];
+  const auto sum = [&](const float* first, float* results, auto width) {
+    double sums[kWidth] = {};
+    inner.Walk(0, inner.count(), [&](const StridedLoop::Offsets& at, int64_t length) {
+      for (int64_t done = 0; done < length; done += kShortSum) {
+        float parts[kWidth] = {};
+        for (int64_t k = done; k < std::min(done + kShortSum, length); ++k) {
+          for (int64_t i = 0; i < width; ++i) parts[i] += first[at[1] + k * step + i];
+        }
+        for (int64_t i = 0; i < width; ++i) sums[i] += parts[i];
+      }
+    });
+    for (int64_t i = 0; i < width; ++i)
+      results[i] = float(sums[i] / (averages ? inner.count() : 1));
+  };
+  const int64_t count = outer.count();
+  ParallelRanges(CeilDiv(count, kWidth), kWidth * inner.count(), [&](int64_t begin, int64_t end) {
+    outer.Walk(begin * kWidth, std::min(end * kWidth, count),
+               [&](const StridedLoop::Offsets& at, int64_t length) {
+                 for (int64_t i = 0; i < length; i += kWidth) {
+                   const float* const first = Data<float>(input_) + at[1] + i;
+                   float* const results = Data<float>(output) + at[0] + i;
+                   length - i >= kWidth
+                       ? sum(first, results, std::integral_constant<int64_t, kWidth>())
+                       : sum(first, results, length - i);
+                 }
+               });
+  });
+  return true;
+}
+
 Reduction::Store::Store(const Tensor* output, DType from) {
   if (!output) return;
   convert_ = FindConverter(output->dtype, from);

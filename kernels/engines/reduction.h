@@ -77,6 +77,10 @@ class Reduction {
     outer.WalkInParallel(reduce_row, in_parts ? 1 : count);
   }
 
+  // Sums or averages float32 whose results' elements lie side by side, as those of channels do,
+  // many results at a time. Returns whether they do.
+  bool SumSideBySide(const Tensor& output, bool averages) const;
+
  private:
   // A few long reductions are each cut into parts for the pool. The cuts depend on the shape alone,
   // so the thread count changes no bit.

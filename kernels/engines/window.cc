@@ -12,10 +12,12 @@ void WindowAxis::CheckParameters() const {
   }
 }
 
-void WindowAxis::Resolve(bool ceil_mode) {
+void WindowAxis::Resolve(int64_t padding_after, bool ceil_mode) {
   CheckParameters();
+  if (padding_after < 0 || padding_after > INT32_MAX)
+    Fail("a window cannot have padding ", padding_after);
   const int64_t span = (taps - 1) * dilation + 1;
-  const int64_t room = input + 2 * padding - span + (ceil_mode ? stride - 1 : 0);
+  const int64_t room = input + padding + padding_after - span + (ceil_mode ? stride - 1 : 0);
   if (room < 0) {
     Fail("a window that spans ", span, " does not fit an axis of ", input, " with padding ",
          padding);

@@ -14,7 +14,8 @@ struct WindowAxis {
   int64_t output = 1;
 
   // Checks the five above `output` and computes it.
-  void Resolve(bool ceil_mode = false);
+  void Resolve(bool ceil_mode = false) { Resolve(padding, ceil_mode); }
+  void Resolve(int64_t padding_after, bool ceil_mode);
   // For a transposed convolution, which goes from `output` to `input`: computes `input`.
   void ResolveTransposed(int64_t output_padding);
 
@@ -33,6 +34,11 @@ struct WindowAxis {
     const int64_t first = start < 0 ? CeilDiv(-start, dilation) : 0;
     const int64_t end = std::min(taps, CeilDiv(std::max<int64_t>(input - start, 0), dilation));
     return first < end ? TapRange{first, end - first} : TapRange{0, 0};
+  }
+
+  // The last output position that has all its taps inside, given that there is one.
+  int64_t LastInside() const {
+    return std::min((input + padding - 1 - (taps - 1) * dilation) / stride, output - 1);
   }
 
   bool IsIdentity() const { return taps == 1 && stride == 1 && padding == 0 && output == input; }

@@ -5,47 +5,12 @@
 
 #include "kernels/core/operator.h"
 #include "kernels/core/shapes.h"
-#include "kernels/engines/convolver.h"
+#include "kernels/engines/winograd.h"
 #include "runtime/support/fused_operators.h"
 #include "runtime/support/parallel.h"
 
 namespace pterun {
 namespace {
-
-// The shapes in a convolution.
-struct Geometry {
-  // These arguments follow one another, from `first`.
-  enum { kStride, kPadding, kDilation, kTransposed, kOutputPadding, kGroups };
-
-  Geometry(const Call& call, const Tensor& input, const Dims& weight_sizes, size_t first)
-      : filter(weight_sizes, call[first + kGroups].integer(), call[first + kTransposed].boolean()),
-        output_sizes(Sizes(input)),
-        order(ChannelsLast(input.rank)) {
-    const int axes = filter.axes();
-    if (input.rank != axes + 2 || input.sizes[1] != filter.inputs()) {
-      Fail("shape ", Sizes(input), " does not fit a weight of shape ", filter.sizes, " in ",
-           filter.groups, " groups");
-    }
-    output_sizes[1] = filter.inputs() == 0 ? 0 : filter.outputs();  // As PyTorch has it.
-    for (int i = 0; i < axes; ++i) {
-      WindowAxis& axis = window.Axis(i, axes);
-      axis = {.input = input.sizes[2 + i],
-              .taps = filter.sizes[2 + i],
-              .stride = PerAxis(call[first + kStride], i, axes),
-              .padding = PerAxis(call[first + kPadding], i, axes),
-              .dilation = PerAxis(call[first + kDilation], i, axes),
-              .output = input.sizes[2 + i]};
-      filter.is_transposed ? axis.ResolveTransposed(PerAxis(call[first + kOutputPadding], i, axes))
-                           : axis.Resolve();
-      output_sizes[2 + i] = filter.is_transposed ? axis.input : axis.output;
-    }
-  }
-
-  const Filter filter;
-  Window window;
-  Dims output_sizes;
-  const Dims order;
-};
 
 // (input, weight, bias?, geometry...). Packs the weight on each call.
 void Convolution(Workspace& space) {
@@ -62,21 +27,25 @@ void Convolution(Workspace& space) {
 
 void PackConvolution(Workspace& space) {
   const Tensor& weight = RequirePackable(space.call[0].tensor());
-  const Filter filter(Sizes(weight), space.call[1].integer(), space.call[2].boolean());
-  const Tensor packed = space.Write(PTERUN_FLOAT32, PTERUN_FLOAT32, Dims{filter.packed_floats()});
+  const Filter filter(Sizes(weight), space.call[1].integer(), space.call[2].boolean(),
+                      space.call[3].boolean());
+  const Tensor packed = space.Write(PTERUN_FLOAT32, PTERUN_FLOAT32, Dims{filter.packed_words()});
   filter.Pack(space, Data<float>(packed), weight);
 }
 
 void FusedConvolution(Workspace& space) {
   const Tensor& input = space.call[fused::kInput].tensor();
-  const Geometry geometry(space.call, input, space.call[fused::kWeightSizes].dims(),
-                          fused::kStride);
+  const Geometry geometry(
+      space.call, input, space.call[fused::kWeightSizes].dims(), fused::kStride,
+      {.may_pad_unevenly = true, .allows_bfloat16 = space.call[fused::kAllowsBfloat16].boolean()});
   const Filter& filter = geometry.filter;
-  const FusedProduct result(space, filter.packed_floats(), filter.outputs(), geometry.output_sizes,
+  const FusedProduct result(space, filter.packed_words(), filter.outputs(), geometry.output_sizes,
                             geometry.order);
-  Convolver{filter, geometry.window, space.Read(input, PTERUN_FLOAT32, geometry.order),
-            result.product}
-      .RunPacked(space, result.packed, result.epilogue);
+  const Tensor images = space.Read(input, PTERUN_FLOAT32, geometry.order);
+  const Convolver job{filter, geometry.window, images, result.product};
+  space.call[fused::kAllowsWinograd].boolean() && SuitsWinograd(job)
+      ? RunWinograd(space, job, result.packed, result.epilogue)
+      : job.RunPacked(space, result.packed, result.epilogue);
   if (!space.is_planning()) result.Finish();
 }
 
@@ -169,7 +138,7 @@ constexpr pterun_operator kOperators[] = {
     Declare<InWorkspace<Convolution>>("aten::convolution.out", 9),
     Declare<InWorkspace<ConvolutionBackward>>("aten::convolution_backward.out", 11),
     Declare<InWorkspace<FusedConvolution>>(fused::kConvolution, fused::kConvolutionInputs),
-    Declare<InWorkspace<PackConvolution>>(fused::kPackConvolution, 3),
+    Declare<InWorkspace<PackConvolution>>(fused::kPackConvolution, 4),
 };
 
 }  // namespace

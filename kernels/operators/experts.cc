@@ -169,7 +169,7 @@ class MixtureOfExperts {
     take(buffers.members, {tokens_});
     take(buffers.shares, {experts_, tokens_});
     take(buffers.is_chosen, {experts_, tokens_});
-    take(buffers.packed, {PackedLayout(1, 1, std::max(width_, hidden_), tokens_).floats()});
+    take(buffers.packed, {PackedLayout(1, 1, std::max(width_, hidden_), tokens_).words()});
     take(buffers.wide, {tokens_, width_});
     take(buffers.hidden, {2 * hidden_, tokens_});
     take(buffers.gates, {hidden_, tokens_});

@@ -1,82 +1,111 @@
 // Attention that a pass has recognized. A band of queries goes through both products while its
 // scores are in the cache, so the whole matrix of scores never exists.
 
-#include <bit>
-
 #include "kernels/core/operator.h"
 #include "kernels/core/shapes.h"
 #include "kernels/engines/block_product.h"
-#include "kernels/engines/workspace.h"
+#include "kernels/engines/thread_memory.h"
 #include "runtime/support/fused_operators.h"
 
 namespace pterun {
 namespace {
 
-constexpr int64_t kBandRows = 48;    // Whole tiles of 8, 6 or 4 rows.
-constexpr int64_t kKeysAtOnce = 96;  // Their values stay in the L1 cache for a band.
-// Scratch is reserved before the number of threads is known, so the work goes in this many parts.
-constexpr int64_t kMaxWorkers = 64;
+constexpr int64_t kBandRows = 48;     // Whole tiles of 8, 6 or 4 rows.
+constexpr int64_t kStepsAtOnce = 96;  // So many rows of values stay in the L1 cache for a band.
+constexpr int64_t kFewQueries = 4;    // Too few to pay for packing the keys and values.
+// A mask below this leaves a key no weight beside one whose mask is above kSeen.
+constexpr float kHidden = -1e30f, kSeen = -1e20f;
 
-const Tensor& Matrices(const Argument& argument) {
-  RequireRank(argument.float32_tensor(), 3, "an operand");
-  return argument.tensor();
-}
+// A batch of matrices, with any number of leading axes.
+struct Matrices {
+  explicit Matrices(const Tensor& tensor) : tensor(tensor) {
+    if (tensor.rank < 2) RequireRank(tensor, 2, "an operand");
+  }
+
+  Dims sizes() const { return {Product(Sizes(tensor).first(tensor.rank - 2)), rows(), columns()}; }
+  int64_t rows() const { return tensor.sizes[tensor.rank - 2]; }
+  int64_t columns() const { return tensor.sizes[tensor.rank - 1]; }
+  int64_t row_stride() const { return tensor.strides[tensor.rank - 2]; }
+  int64_t column_stride() const { return tensor.strides[tensor.rank - 1]; }
+
+  const float* At(int64_t batch, int64_t row = 0) const {
+    const float* data = Data<float>(tensor) + row * row_stride();
+    for (int axis = tensor.rank - 3; axis >= 0; batch /= tensor.sizes[axis--]) {
+      data += batch % tensor.sizes[axis] * tensor.strides[axis];
+    }
+    return data;
+  }
+
+  Matrices Transposed() const {
+    Tensor swapped = tensor;
+    std::swap(swapped.sizes[tensor.rank - 2], swapped.sizes[tensor.rank - 1]);
+    std::swap(swapped.strides[tensor.rank - 2], swapped.strides[tensor.rank - 1]);
+    return Matrices(swapped);
+  }
+
+  Tensor tensor;
+};
 
 Tensor WithDenseRows(Workspace& space, const Tensor& tensor) {
   const int last = tensor.rank - 1;
   return last >= 0 && tensor.strides[last] == 1 ? tensor : space.Read(tensor, PTERUN_FLOAT32);
 }
 
+// As [..., D, N].
+Matrices ReadKeys(const Call& call) {
+  const Matrices given(call[fused::kKey].float32_tensor());
+  return call[fused::kKeysAreRows].boolean() ? given.Transposed() : given;
+}
+
 class FusedAttention {
  public:
   explicit FusedAttention(Workspace& space)
       : call_(space.call),
-        query_(WithDenseRows(space, Matrices(call_[fused::kQuery]))),
-        key_(Matrices(call_[fused::kKey])),
-        value_(Matrices(call_[fused::kValue])),
-        batches_(query_.sizes[0]),
-        queries_(query_.sizes[1]),
-        keys_(key_.sizes[2]),
-        key_layout_(1, 1, query_.sizes[2], keys_),
-        value_layout_(1, 1, keys_, value_.sizes[2]),
-        scale_(float(call_[fused::kScale].number())),
-        zero_if_hidden_(call_[fused::kZeroIfHidden].boolean()) {
-    RequireShape(key_, {batches_, key_layout_.depth, keys_}, "the keys");
-    RequireShape(value_, {batches_, keys_, value_layout_.columns}, "the values");
+        query_(WithDenseRows(space, call_[fused::kQuery].float32_tensor())),
+        memory_(space, CheckShapes() * bands_, score_floats_ + (packs_ ? PackedFloats() : 0)) {
     ReadMask(space);
     // Heads lie inside tokens, which is how the next layer wants them.
     output_ = space.Write(PTERUN_FLOAT32, PTERUN_FLOAT32,
-                          Dims{batches_, queries_, value_layout_.columns}, Dims{1, 0, 2});
-    packed_keys_ = space.Take<float>(batches_ * key_layout_.floats());
-    packed_values_ = space.Take<float>(batches_ * value_layout_.floats());
-    scores_ = space.Take<float>(std::min(tasks(), kMaxWorkers) * band_floats());
+                          Dims{batches_, queries_, value_.columns()}, Dims{1, 0, 2});
   }
 
   void Run() const {
     if (Numel(output_) == 0) return;
     if (keys_ == 0) return FillWithZeros(output_);
-    Pack(packed_keys_, key_);
-    Pack(packed_values_, value_);
-    // Each part borrows the first band of scratch that is free, so few are ever touched.
-    std::atomic<uint64_t> taken = 0;
-    const int64_t count = std::min(tasks(), kMaxWorkers);
-    ParallelFor(count, [&](int64_t index) {
-      uint64_t seen = taken, bit;
-      do bit = ~seen & (seen + 1);
-      while (!taken.compare_exchange_weak(seen, seen | bit));
-      for (int64_t task = tasks() * index / count; task < tasks() * (index + 1) / count; ++task) {
-        RunBand(task / bands(), task % bands(), scores_ + std::countr_zero(bit) * band_floats());
+    // A thread's next band is usually of the same head, or of one that shares its keys.
+    std::pair<const float*, const float*> packed[ThreadMemory::kMaxSlots] = {};
+    memory_.ForEach(batches_ * bands_, [&](int64_t task, float* memory, int slot) {
+      const int64_t batch = task / bands_, band = task % bands_;
+      if (const std::pair head(key_.At(batch), value_.At(batch)); packs_ && packed[slot] != head) {
+        key_layout_.Pack(PackedKeys(memory),
+                         {head.first, 0, 0, key_.row_stride(), key_.column_stride()});
+        value_layout_.Pack(PackedValues(memory),
+                           {head.second, 0, 0, value_.row_stride(), value_.column_stride()});
+        packed[slot] = head;
       }
-      taken &= ~bit;
+      const int64_t first = queries_ * band / bands_;
+      const Band job{batch, first, queries_ * (band + 1) / bands_ - first, memory};
+      if (!RunBand(job, KeysSeenBy(job))) RunBand(job, keys_);
     });
   }
 
  private:
-  int64_t bands() const { return CeilDiv(queries_, kBandRows); }
-  int64_t tasks() const { return batches_ * bands(); }
-  // An odd number of cache lines, or the rows would crowd into few cache sets.
-  int64_t score_stride() const { return (CeilDiv(keys_, 16) | 1) * 16; }
-  int64_t band_floats() const { return std::min(kBandRows, queries_) * score_stride(); }
+  struct Band {
+    int64_t batch;
+    int64_t first;
+    int64_t rows;
+    float* memory;  // It begins with the scores.
+  };
+
+  // Gives the number of batches.
+  int64_t CheckShapes() const {
+    if (key_.sizes() != Dims{batches_, query_.columns(), keys_} ||
+        value_.sizes() != Dims{batches_, keys_, value_.columns()} || !(scale_ > 0)) {
+      Fail("queries of shape ", query_.sizes(), " do not fit keys of shape ", key_.sizes(),
+           ", values of shape ", value_.sizes(), " and a scale of ", scale_);
+    }
+    return batches_;
+  }
 
   void ReadMask(Workspace& space) {
     Dims sizes{batches_, queries_, keys_};
@@ -92,80 +121,132 @@ class FusedAttention {
     const Tensor& mask = call_[fused::kMask].float32_tensor();
     Dims whole_rows = Sizes(AtLeastOneAxis(mask));
     whole_rows[whole_rows.size() - 1] = keys_;
-    mask_ = Broadcast(WithDenseRows(space, Broadcast(mask, whole_rows)), sizes);
+    mask_.emplace(Broadcast(WithDenseRows(space, Broadcast(mask, whole_rows)), sizes));
   }
 
-  static void Pack(float* packed, const Tensor& matrices) {
-    PackedLayout(matrices.sizes[0], 1, matrices.sizes[1], matrices.sizes[2])
-        .Pack(packed, {Data<float>(matrices), matrices.strides[0], 0, matrices.strides[1],
-                       matrices.strides[2]});
+  int64_t PackedFloats() const {
+    return key_layout_.words() + value_layout_.words() + kBandRows * key_layout_.steps;
   }
+  float* PackedKeys(float* memory) const { return memory + score_floats_; }
+  float* PackedValues(float* memory) const { return PackedKeys(memory) + key_layout_.words(); }
+  bool is_bfloat16() const { return key_layout_.operands == Operands::kBfloat16; }
 
-  // The mask of a batch's first query.
-  const float* MaskOf(int64_t batch) const {
-    const float* mask = Data<float>(*mask_);
-    for (int axis = mask_->rank - 3; axis >= 0; batch /= mask_->sizes[axis--]) {
-      mask += batch % mask_->sizes[axis] * mask_->strides[axis];
+  // Leaves out the last keys if the mask hides them from the whole band: the future, padding, and
+  // the empty part of a cache.
+  int64_t KeysSeenBy(const Band& band) const {
+    if (!mask_) return keys_;
+    const float* const first = mask_->At(band.batch, band.first);
+    int64_t needed = 1;
+    for (int64_t row = band.rows - 1; row >= 0 && needed < keys_; --row) {
+      const float* const mask = first + row * mask_->row_stride();
+      int64_t end = keys_;
+      while (end > needed && mask[end - 1] < kHidden) --end;
+      needed = std::any_of(mask, mask + end, [](float x) { return x > kSeen; }) ? end : keys_;
+      if (mask_->row_stride() == 0) break;
     }
-    return mask;
+    return needed;
   }
 
-  void RunBand(int64_t batch, int64_t band, float* scores) const {
-    const int64_t first = band * kBandRows, rows = std::min(kBandRows, queries_ - first);
-    const int64_t stride = score_stride(), output_stride = output_.strides[1];
+  void Score(const Band& band, int64_t keys) const {
+    const simd::Kernels& kernels = simd::Active();
+    const float* const queries = query_.At(band.batch, band.first);
+    if (!packs_) {
+      for (int64_t row = 0; row < band.rows; ++row) {
+        kernels.dot_rows(band.memory + row * score_stride_, queries + row * query_.row_stride(),
+                         {key_.At(band.batch), keys, query_.columns(), key_.column_stride()});
+      }
+      return;
+    }
+    Word* const rounded =
+        reinterpret_cast<Word*>(PackedValues(band.memory)) + value_layout_.words();
+    for (int64_t row = 0; is_bfloat16() && row < band.rows; ++row) {
+      kernels.to_bfloat16(rounded + row * key_layout_.steps, queries + row * query_.row_stride(),
+                          key_layout_.depth);
+    }
     MultiplyBlock({.layout = key_layout_,
-                   .b = packed_keys_ + batch * key_layout_.floats(),
-                   .a = Data<float>(query_) + batch * query_.strides[0] + first * query_.strides[1],
-                   .a_stride = query_.strides[1],
-                   .rows = rows,
-                   .c = scores,
-                   .c_stride = stride});
+                   .b = PackedKeys(band.memory),
+                   .columns = keys,
+                   .a = is_bfloat16() ? static_cast<const void*>(rounded) : queries,
+                   .a_stride = is_bfloat16() ? key_layout_.steps : query_.row_stride(),
+                   .rows = band.rows,
+                   .c = band.memory,
+                   .c_stride = score_stride_,
+                   .has_room = true});
+  }
 
-    const float* const mask = mask_ ? MaskOf(batch) : nullptr;
-    float factors[kBandRows];
-    for (int64_t row = 0; row < rows; ++row) {
-      const float sum = simd::Active().weigh(
-          scores + row * stride, keys_, scale_,
-          mask ? mask + (first + row) * mask_->strides[mask_->rank - 2] : nullptr);
-      factors[row] = sum == 0 && zero_if_hidden_ ? 0 : 1 / sum;
+  void SumValues(const Band& band, int64_t keys, float* output) const {
+    if (!packs_) {
+      for (int64_t row = 0; row < band.rows; ++row) {
+        simd::Active().sum_rows(
+            output + row * output_.strides[1], band.memory + row * score_stride_,
+            {value_.At(band.batch), keys, value_.columns(), value_.row_stride()});
+      }
+      return;
     }
-
-    float* const output = Data<float>(output_) + batch * output_.strides[0] + first * output_stride;
-    const int64_t step = CeilDiv(keys_, CeilDiv(keys_, kKeysAtOnce));
-    for (int64_t key = 0; key < keys_; key += step) {
+    const int64_t steps = CeilDiv(keys, is_bfloat16() ? 2 : 1);
+    const int64_t length = CeilDiv(steps, CeilDiv(steps, kStepsAtOnce));
+    for (int64_t k = 0; k < steps; k += length) {
       MultiplyBlock({.layout = value_layout_,
-                     .b = packed_values_ + batch * value_layout_.floats(),
-                     .first_k = key,
-                     .depth = std::min(step, keys_ - key),
-                     .a = scores + key,
-                     .a_stride = stride,
-                     .rows = rows,
+                     .b = PackedValues(band.memory),
+                     .first_k = k,
+                     .depth = std::min(length, steps - k),
+                     .a = band.memory + k,
+                     .a_stride = score_stride_,
+                     .rows = band.rows,
                      .c = output,
-                     .c_stride = output_stride,
-                     .accumulates = key > 0});
+                     .c_stride = output_.strides[1],
+                     .accumulates = k > 0});
     }
-    for (int64_t row = 0; row < rows; ++row) {
+  }
+
+  // Over the first `keys`. Gives up if an infinite score makes the others matter after all.
+  bool RunBand(const Band& band, int64_t keys) const {
+    Score(band, keys);
+    float factors[kBandRows];
+    simd::Active().weigh({.scores = band.memory,
+                          .rows = band.rows,
+                          .count = keys,
+                          .stride = score_stride_,
+                          .scale = scale_,
+                          .mask = mask_ ? mask_->At(band.batch, band.first) : nullptr,
+                          .mask_stride = mask_ ? mask_->row_stride() : 0,
+                          .to_bfloat16 = is_bfloat16(),
+                          .sums = factors});
+    for (float& sum : std::span(factors, band.rows)) {
+      if (sum == 0 && keys < keys_) return false;
+      sum = sum == 0 && zero_if_hidden_ ? 0 : 1 / sum;
+    }
+    float* const output =
+        Data<float>(output_) + band.batch * output_.strides[0] + band.first * output_.strides[1];
+    SumValues(band, keys, output);
+    for (int64_t row = 0; row < band.rows; ++row) {
       const float factor = factors[row];
-      for (float& x : std::span(output + row * output_stride, value_layout_.columns)) x *= factor;
+      for (float& x : std::span(output + row * output_.strides[1], value_.columns())) x *= factor;
     }
+    return true;
   }
 
   const Call call_;
-  const Tensor query_;
-  const Tensor& key_;
-  const Tensor& value_;
-  const int64_t batches_;
-  const int64_t queries_;
-  const int64_t keys_;
-  const PackedLayout key_layout_;
-  const PackedLayout value_layout_;
-  const float scale_;
-  const bool zero_if_hidden_;
-  std::optional<Tensor> mask_;
+  const Matrices query_;
+  const Matrices key_ = ReadKeys(call_);
+  const Matrices value_{call_[fused::kValue].float32_tensor()};
+  const float scale_ = float(call_[fused::kScale].number());
+  const bool zero_if_hidden_ = call_[fused::kZeroIfHidden].boolean();
+
+  const int64_t batches_ = query_.sizes()[0];
+  const int64_t queries_ = query_.rows();
+  const int64_t keys_ = key_.columns();
+  const int64_t bands_ = CeilDiv(queries_, kBandRows);
+  const bool packs_ = queries_ > kFewQueries ||
+                      key_.row_stride() != 1 || value_.column_stride() != 1;
+  const PackedLayout key_layout_{1, 1, query_.columns(), keys_,
+                                 FloatOperands(packs_ && call_[fused::kInBfloat16].boolean())};
+  const PackedLayout value_layout_{1, 1, keys_, value_.columns(), key_layout_.operands};
+  const int64_t score_stride_ = SpreadOverCache(RoundUp(keys_, simd::Weighing::kRoom));
+  const int64_t score_floats_ = std::min(kBandRows, queries_) * score_stride_;
+  const ThreadMemory memory_;
+  std::optional<Matrices> mask_;
   Tensor output_;
-  float* packed_keys_;
-  float* packed_values_;
-  float* scores_;
 };
 
 void Attend(Workspace& space) {

@@ -28,14 +28,16 @@ DType ProductWorkingType(const Tensor& left, const Tensor& right) {
   return left.dtype == PTERUN_COMPLEX64 ? left.dtype : RealWorkingType(left);
 }
 
-[[noreturn]] void RefuseShapes(DimSpan left, DimSpan right) {
-  Fail("cannot multiply shape ", left, " by shape ", right);
-}
-
 // [K] or [M, K] as [1, M, K].
 Tensor Batched(const Tensor& matrix) {
-  return matrix.rank == 3 ? matrix
-                          : Broadcast(matrix, BroadcastShapes(Dims{1, 1, 1}, Sizes(matrix)));
+  Tensor batch = matrix;
+  for (; batch.rank < 3; ++batch.rank) {
+    std::shift_right(batch.sizes, batch.sizes + 3, 1);
+    std::shift_right(batch.strides, batch.strides + 3, 1);
+    batch.sizes[0] = 1;
+    batch.strides[0] = 0;
+  }
+  return batch;
 }
 
 Tensor Transposed(Tensor batch) {
@@ -57,26 +59,14 @@ Tensor ReadAsMatrix(Workspace& space, const Tensor& a, DType working) {
   return DenseTensor(space.Read(a, working).data, working, sizes);
 }
 
-PackedLayout LayoutFor(const Tensor& b) { return {b.sizes[0], 1, b.sizes[1], b.sizes[2]}; }
-
-void Pack(Workspace& space, float* packed, Tensor b) {
-  if (b.dtype != PTERUN_FLOAT32) b = space.Read(b, PTERUN_FLOAT32, MemoryOrder(b));
-  if (space.is_planning() || Numel(b) == 0) return;
-  LayoutFor(b).Pack(packed, {Data<float>(b), b.strides[0], 0, b.strides[1], b.strides[2]});
+PackedLayout LayoutFor(const Tensor& b, bool allows_bfloat16 = false) {
+  return {b.sizes[0], 1, b.sizes[1], b.sizes[2], FloatOperands(allows_bfloat16)};
 }
 
-void MultiplyPacked(const Tensor& c, const Tensor& a, const PackedLayout& layout, const float* b,
-                    const Epilogue& epilogue) {
-  Multiply({.layout = layout,
-            .b = b,
-            .rows = a.sizes[1],
-            .a = Data<float>(a),
-            .a_stride = a.strides[1],
-            .a_batch_stride = a.strides[0],
-            .c = Data<float>(c),
-            .c_stride = layout.columns,
-            .c_batch_stride = a.sizes[1] * layout.columns,
-            .epilogue = epilogue});
+void Pack(Workspace& space, float* packed, const PackedLayout& layout, Tensor b) {
+  if (b.dtype != PTERUN_FLOAT32) b = space.Read(b, PTERUN_FLOAT32, MemoryOrder(b));
+  if (space.is_planning() || Numel(b) == 0) return;
+  layout.Pack(packed, {Data<float>(b), b.strides[0], 0, b.strides[1], b.strides[2]});
 }
 
 // For the dtypes that have no tile kernel. B is row-major.
@@ -106,10 +96,18 @@ void MultiplyBatches(Workspace& space, const Tensor& c, const Tensor& a, const T
   if (Numel(c) == 0) return;
   if (c.dtype == PTERUN_FLOAT32) {
     const PackedLayout layout = LayoutFor(b);
-    float* packed = space.Take<float>(layout.floats());
-    Pack(space, packed, b);
-    if (!space.is_planning()) MultiplyPacked(c, a, layout, packed, {});
-    return;
+    float* packed = space.Take<float>(layout.words());
+    Pack(space, packed, layout, b);
+    if (space.is_planning()) return;
+    return Multiply({.layout = layout,
+                     .b = packed,
+                     .rows = a.sizes[1],
+                     .a = a.data,
+                     .a_stride = a.strides[1],
+                     .a_batch_stride = a.strides[0],
+                     .c = Data<float>(c),
+                     .c_stride = layout.columns,
+                     .c_batch_stride = a.sizes[1] * layout.columns});
   }
   const Tensor dense = space.Read(b, c.dtype);
   if (space.is_planning()) return;
@@ -126,7 +124,9 @@ Tensor WriteProduct(Workspace& space, const Tensor& left, const Tensor& right, i
   RequireRank(left, rank, "the left operand");
   RequireRank(right, rank, "the right operand");
   const Tensor a = Batched(left), b = Batched(right);
-  if (a.sizes[0] != b.sizes[0] || a.sizes[2] != b.sizes[1]) RefuseShapes(Sizes(left), Sizes(right));
+  if (a.sizes[0] != b.sizes[0] || a.sizes[2] != b.sizes[1]) {
+    Fail("cannot multiply shape ", Sizes(left), " by shape ", Sizes(right));
+  }
   Dims sizes = Sizes(left);
   sizes[rank - 1] = b.sizes[2];
   const Tensor c = space.Write(left.dtype, working, sizes);
@@ -192,24 +192,30 @@ void PackMatrix(Workspace& space) {
   if (weight.rank != 3 || weight.sizes[0] == 0) RequireRank(weight, 2, "the weight");
   Tensor b = space.call[1].boolean() ? Transposed(Batched(weight)) : Batched(weight);
   b.sizes[0] = 1;
-  const Dims sizes{LayoutFor(b).floats()};
-  Pack(space, Data<float>(space.Write(PTERUN_FLOAT32, PTERUN_FLOAT32, sizes)), b);
+  const PackedLayout layout = LayoutFor(b, space.call[2].boolean());
+  const Tensor packed = space.Write(PTERUN_FLOAT32, PTERUN_FLOAT32, Dims{layout.words()});
+  Pack(space, Data<float>(packed), layout, b);
 }
 
 void FusedLinear(Workspace& space) {
   const Tensor& input = space.call[fused::kInput].tensor();
   const Argument weight_sizes = space.call[fused::kWeightSizes], shape = space.call[fused::kShape];
-  const PackedLayout layout{1, 1, weight_sizes[0].integer(), weight_sizes[1].integer()};
-  if (input.rank < 1 || Sizes(input).back() != layout.depth) {
-    RefuseShapes(Sizes(input), weight_sizes.dims());
-  }
-  Dims sizes = Sizes(input);
-  sizes[input.rank - 1] = layout.columns;
+  const PackedLayout layout{1, 1, weight_sizes[0].integer(), weight_sizes[1].integer(),
+                            FloatOperands(space.call[fused::kAllowsBfloat16].boolean())};
+  Dims sizes = ProductSizes(input, layout);
   if (!shape.is_none()) sizes = ResolveShape(shape.dims(), CheckedProduct(sizes));
-  const FusedProduct result(space, layout.floats(), layout.columns, sizes, {});
+  const FusedProduct result(space, layout.words(), layout.columns, sizes, {});
   const Tensor a = ReadAsMatrix(space, input, PTERUN_FLOAT32);
+  const WordRows rows = ReadFor(space, layout, Data<float>(a), a.sizes[1], a.strides[1]);
   if (space.is_planning()) return;
-  MultiplyPacked(result.product, a, layout, result.packed, result.epilogue);
+  Multiply({.layout = layout,
+            .b = result.packed,
+            .rows = a.sizes[1],
+            .a = rows.data,
+            .a_stride = rows.stride,
+            .c = Data<float>(result.product),
+            .c_stride = layout.columns,
+            .epilogue = result.epilogue});
   result.Finish();
 }
 
@@ -219,7 +225,7 @@ constexpr pterun_operator kOperators[] = {
     Declare<InWorkspace<Linear>>("aten::linear.out", 3),
     Declare<InWorkspace<MatrixProduct<2>>>("aten::mm.out", 2),
     Declare<InWorkspace<FusedLinear>>(fused::kLinear, fused::kLinearInputs),
-    Declare<InWorkspace<PackMatrix>>(fused::kPackMatrix, 2),
+    Declare<InWorkspace<PackMatrix>>(fused::kPackMatrix, 3),
 };
 
 }  // namespace

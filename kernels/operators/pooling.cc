@@ -98,12 +98,13 @@ void MaxPool(Workspace& space) {
   const Call& call = space.call;
   const Tensor& input = call[0].tensor();
   const Window window = ReadWindow(call, input, 1, call[4], call[5].boolean());
-  const Pooling pooling(space, input, RealWorkingType(input), window.y.output, window.x.output);
+  const DType working = input.dtype == PTERUN_INT8 ? input.dtype : RealWorkingType(input);
+  const Pooling pooling(space, input, working, window.y.output, window.x.output);
   const Tensor indices =
       space.Write(PTERUN_INT64, PTERUN_INT64, Sizes(pooling.to), pooling.layout.order, 1);
   if (space.is_planning()) return;
   int64_t* const positions = call.IsUsed(1) ? Data<int64_t>(indices) : nullptr;
-  WithRealType(pooling.to.dtype, [&]<typename T>(T) {
+  const auto pool = [&]<typename T>(T) {
     using Limits = std::numeric_limits<T>;
     pooling.ForEachPixel<T>([&](const T* image, int64_t offset, int64_t y, int64_t x) {
       const int64_t channels = pooling.layout.channels;
@@ -122,7 +123,8 @@ void MaxPool(Workspace& space) {
         }
       });
     });
-  });
+  };
+  working == PTERUN_INT8 ? pool(int8_t{}) : WithRealType(working, pool);
 }
 
 // (output's gradient, input, window..., dilation, ceil mode, positions) -> input's gradient

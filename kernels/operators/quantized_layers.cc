@@ -127,14 +127,14 @@ class MixedProduct {
     if (kIsLinear) RequireDType(call_.output(), call_[4], "the output");
     if (!kIsLinear) RequireRank(call_[2].tensor(), 1, "the scales");
     call_.SetOutput(Dims{input_.sizes[0], weight_.sizes[0]});
-    call_.ReserveScratch(sizeof(float) * (Layout().floats() + Numel(input_) + Numel(scales_) +
+    call_.ReserveScratch(sizeof(float) * (Layout().words() + Numel(input_) + Numel(scales_) +
                                           Numel(call_.output())));
   }
 
   void Run() const {
     const PackedLayout layout = Layout();
     float* const packed = call_.scratch<float>();
-    float* const input = packed + layout.floats();
+    float* const input = packed + layout.words();
     float* const scales = input + Numel(input_);
     float* const results = scales + Numel(scales_);
 

@@ -170,12 +170,13 @@ void Any(const Reduction& reduction, const Tensor& output) {
 
 void Sum(const Reduction& reduction, const Tensor& output) {
   if (output.dtype == PTERUN_BOOL) return Any(reduction, output);
+  if (reduction.SumSideBySide(output, false)) return;
   WithSumType(output.dtype, [&]<typename T>(T) { reduction.Run<SumFold<T>>({&output}); });
 }
 
 void Mean(const Reduction& reduction, const Tensor& output) {
   if (output.dtype == PTERUN_COMPLEX64) return reduction.Run({&output}, SumFold<Complex>{true});
-  reduction.Run({&output}, SumFold<double>{true});
+  if (!reduction.SumSideBySide(output, true)) reduction.Run({&output}, SumFold<double>{true});
 }
 
 void Multiply(const Reduction& reduction, const Tensor& output) {

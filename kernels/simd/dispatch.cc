@@ -6,11 +6,15 @@
 #include "kernels/simd/kernels.h"
 #include "runtime/support/error.h"
 
+#ifdef __aarch64__
+#include <sys/auxv.h>
+#endif
+
 namespace pterun::simd {
 
-// Each is defined by one compilation of kernels.cc.
+// Each namespace is defined by one compilation of kernels.cc.
 namespace avx512 {
-extern const Kernels kKernels;
+extern const Kernels kKernels, kWithInt8, kWithBfloat16;
 }
 namespace avx2 {
 extern const Kernels kKernels;
@@ -19,29 +23,43 @@ namespace baseline {
 extern const Kernels kKernels;
 }
 namespace neon {
-extern const Kernels kKernels;
+extern const Kernels kKernels, kWithInt8, kWithBfloat16;
 }
 
 namespace {
 
-// Every name is accepted on every CPU, so that one setting can serve a mixed fleet.
-constexpr std::array<std::string_view, 4> kNames = {"avx512", "avx2", "neon", "baseline"};
+// A cap allows the sets from its own onwards. Every name is accepted on every CPU, so that one
+// setting can serve a mixed fleet.
+constexpr std::array<std::string_view, 8> kNames = {
+    "avx512_bf16", "avx512_vnni", "avx512", "avx2", "neon_bf16", "neon_dot", "neon", "baseline"};
 
 std::string_view Cap() {
   const char* setting = std::getenv("PTERUN_ISA");
   return setting && *setting ? setting : kNames[0];
 }
 
+bool IsAllowed(const Kernels& kernels) {
+  return std::ranges::find(kNames, Cap()) <= std::ranges::find(kNames, kernels.name);
+}
+
 const Kernels& Choose() {
 #ifdef __x86_64__
   // These checks include the operating system's support for the registers.
   __builtin_cpu_init();
-  const bool has_avx2 = __builtin_cpu_supports("x86-64-v3");
   const bool has_avx512 = __builtin_cpu_supports("x86-64-v4");
-  if (has_avx512 && Cap() == "avx512") return avx512::kKernels;
-  if (has_avx2 && (Cap() == "avx512" || Cap() == "avx2")) return avx2::kKernels;
+  const bool has_int8 = has_avx512 && __builtin_cpu_supports("avx512vnni");
+  const bool has_bfloat16 = has_int8 && __builtin_cpu_supports("avx512bf16");
+  if (has_bfloat16 && IsAllowed(avx512::kWithBfloat16)) return avx512::kWithBfloat16;
+  if (has_int8 && IsAllowed(avx512::kWithInt8)) return avx512::kWithInt8;
+  if (has_avx512 && IsAllowed(avx512::kKernels)) return avx512::kKernels;
+  if (__builtin_cpu_supports("x86-64-v3") && IsAllowed(avx2::kKernels)) return avx2::kKernels;
   return baseline::kKernels;
 #else
+  constexpr unsigned long kBfloat16Bit = 1 << 14;  // HWCAP2_BF16, which glibc 2.28 predates.
+  const bool has_int8 = getauxval(AT_HWCAP) & HWCAP_ASIMDDP;
+  const bool has_bfloat16 = has_int8 && (getauxval(AT_HWCAP2) & kBfloat16Bit);
+  if (has_bfloat16 && IsAllowed(neon::kWithBfloat16)) return neon::kWithBfloat16;
+  if (has_int8 && IsAllowed(neon::kWithInt8)) return neon::kWithInt8;
   return neon::kKernels;
 #endif
 }

@@ -1,14 +1,96 @@
 // Included by kernels.cc, inside the namespace and target of one instruction set.
+//
+// A kind of tile is a struct with:
+//   Sum                     the vector that it accumulates in
+//   kOperands, kSums        what it multiplies, and how many sums the registers have room for
+//   Step(sums, a, k, b)     adds the products for one row of B
 
-// A tile's sums, one row of B and one broadcast of A must all fit in registers.
 constexpr int kRegisters = HWY_ARCH_ARM || HWY_TARGET <= HWY_AVX3 ? 32 : 16;
 constexpr int kTileVectors = kRegisters / 8;
 
-constexpr int TileRows(int vectors) {
-  return vectors > kTileVectors ? 0 : std::min(kMaxTileRows, kRegisters * 3 / 4 / vectors);
+struct Float32Tile {
+  using Sum = Vector;
+  static constexpr Operands kOperands = Operands::kFloat32;
+  static constexpr int kSums = kRegisters * 3 / 4;
+
+  template <int kVectors, int kRows>
+  static HWY_INLINE void Step(Sum (&sums)[kVectors][kRows], const Word* const* a, int64_t k,
+                              const Word* b) {
+    Vector weights[kVectors];
+    PTERUN_UNROLLED for (int v = 0; v < kVectors; ++v) {
+      weights[v] = Load(reinterpret_cast<const float*>(b) + v * kLanes);
+    }
+    PTERUN_UNROLLED for (int row = 0; row < kRows; ++row) {
+      const Vector input = Splat(reinterpret_cast<const float*>(a[row])[k]);
+      PTERUN_UNROLLED for (int v = 0; v < kVectors; ++v) {
+        sums[v][row] = hn::MulAdd(input, weights[v], sums[v][row]);
+      }
+    }
+  }
+};
+
+#if PTERUN_HAS_EXTENSIONS
+struct Bfloat16Tile : Float32Tile {
+  static constexpr Operands kOperands = Operands::kBfloat16;
+
+  template <int kVectors, int kRows>
+  static HWY_INLINE void Step(Sum (&sums)[kVectors][kRows], const Word* const* a, int64_t k,
+                              const Word* b) {
+    Integers weights[kVectors];
+    PTERUN_UNROLLED for (int v = 0; v < kVectors; ++v) weights[v] = LoadWords(b + v * kLanes);
+    PTERUN_UNROLLED for (int row = 0; row < kRows; ++row) {
+      const Integers input = SplatWord(a[row] + k);
+      PTERUN_UNROLLED for (int v = 0; v < kVectors; ++v) {
+        AddBfloat16(sums[v][row], input, weights[v]);
+      }
+    }
+  }
+};
+#endif
+
+// Where a tile has got to in its weights.
+struct Stream {
+  const Word* b;
+  const char* prefetch;
+  const int64_t prefetch_step;
+};
+
+// Does nothing, but without it GCC moves sums in and out of memory around each dot product.
+template <typename Register>
+HWY_INLINE void Pin(Register& value) {
+#if HWY_ARCH_ARM
+  asm volatile("" : "+w"(value));
+#else
+  asm volatile("" : "+v"(value));
+#endif
 }
 
-#define PTERUN_UNROLLED _Pragma("GCC unroll 8")
+// Sets the sums to those over steps `begin` to `end` of every tap.
+template <typename Kind, int kVectors, int kRows>
+HWY_INLINE void SumSteps(typename Kind::Sum (&sums)[kVectors][kRows], const GemmTile& tile,
+                         Stream& stream, int64_t begin, int64_t end) {
+  PTERUN_UNROLLED for (int v = 0; v < kVectors; ++v) {
+    PTERUN_UNROLLED for (int row = 0; row < kRows; ++row) {
+      sums[v][row] = hn::Zero(hn::DFromV<typename Kind::Sum>());
+    }
+  }
+  // Neither loop is ever empty. A compiler that has to allow for that moves the sums about.
+  int64_t tap = 0;
+  do {
+    const Word* a[kRows];
+    PTERUN_UNROLLED for (int row = 0; row < kRows; ++row) a[row] = tile.a[tap * kMaxTileRows + row];
+    int64_t k = begin;
+    do {
+      __builtin_prefetch(stream.prefetch, 0, 2);
+      Kind::Step(sums, a, k, stream.b);
+      stream.b += kVectors * kLanes;
+      stream.prefetch += stream.prefetch_step;
+    } while (++k < end);
+    PTERUN_UNROLLED for (int v = 0; v < kVectors; ++v) {
+      PTERUN_UNROLLED for (int row = 0; row < kRows; ++row) Pin(sums[v][row].raw);
+    }
+  } while (++tap < tile.taps);
+}
 
 // Not inlined into each tile shape: only the last panel of a matrix can end in part of a vector.
 HWY_NOINLINE void FinishPartialColumn(const GemmTile& tile, const float* sums, int rows,
@@ -16,7 +98,7 @@ HWY_NOINLINE void FinishPartialColumn(const GemmTile& tile, const float* sums, i
   const int64_t count = tile.columns - column;
   for (int row = 0; row < rows; ++row) {
     const int64_t at = row * tile.c_stride + column;
-    Vector sum = hn::LoadU(kFloats, sums + row * kLanes);
+    Vector sum = Load(sums + row * kLanes);
     if (!tile.is_first) sum += Load(tile.c + at, count);
     if (tile.is_first && tile.bias) sum += Load(tile.bias + column, count);
     if (tile.is_last && tile.residual) sum += Load(tile.residual + at, count);
@@ -30,71 +112,55 @@ HWY_INLINE void FinishColumn(const GemmTile& tile, Vector (&sums)[kRows], int64_
   float* const c = tile.c + column;
   const int64_t stride = tile.c_stride;
   if (!tile.is_first) {
-    PTERUN_UNROLLED for (int row = 0; row < kRows; ++row) sums[row] +=
-        hn::LoadU(kFloats, c + row * stride);
+    PTERUN_UNROLLED for (int row = 0; row < kRows; ++row) sums[row] += Load(c + row * stride);
   } else if (tile.bias) {
-    const Vector bias = hn::LoadU(kFloats, tile.bias + column);
+    const Vector bias = Load(tile.bias + column);
     PTERUN_UNROLLED for (int row = 0; row < kRows; ++row) sums[row] += bias;
   }
   if (tile.is_last) {
     if (tile.residual) {
       PTERUN_UNROLLED for (int row = 0; row < kRows; ++row) {
-        sums[row] += hn::LoadU(kFloats, tile.residual + column + row * stride);
+        sums[row] += Load(tile.residual + column + row * stride);
       }
     }
     const Vector min = Splat(tile.min), max = Splat(tile.max);
     PTERUN_UNROLLED for (int row = 0; row < kRows; ++row) sums[row] = Clamp(sums[row], min, max);
   }
-  PTERUN_UNROLLED for (int row = 0; row < kRows; ++row)
-      hn::StoreU(sums[row], kFloats, c + row * stride);
+  PTERUN_UNROLLED for (int row = 0; row < kRows; ++row) Store(sums[row], c + row * stride);
 }
 
-template <int kVectors, int kRows>
+template <typename Kind, int kVectors, int kRows>
 void MultiplyTile(const GemmTile& tile) {
   Vector sums[kVectors][kRows];
-  PTERUN_UNROLLED for (int v = 0; v < kVectors; ++v) {
-    PTERUN_UNROLLED for (int row = 0; row < kRows; ++row) sums[v][row] = hn::Zero(kFloats);
-  }
-
-  const float* b = tile.b;
-  const char* prefetch = tile.prefetch;
-  const int64_t prefetch_step = tile.prefetch_step;
-  const int64_t depth = tile.depth;
-  for (int64_t tap = 0; tap < tile.taps; ++tap) {
-    const float* a[kRows];
-    PTERUN_UNROLLED for (int row = 0; row < kRows; ++row) a[row] = tile.a[tap * kMaxTileRows + row];
-    for (int64_t k = 0; k < depth; ++k, b += kVectors * kLanes, prefetch += prefetch_step) {
-      __builtin_prefetch(prefetch, 0, 2);
-      Vector weights[kVectors];
-      PTERUN_UNROLLED for (int v = 0; v < kVectors; ++v) weights[v] =
-          hn::LoadU(kFloats, b + v * kLanes);
-      PTERUN_UNROLLED for (int row = 0; row < kRows; ++row) {
-        const Vector input = Splat(a[row][k]);
-        PTERUN_UNROLLED for (int v = 0; v < kVectors; ++v) {
-          sums[v][row] = hn::MulAdd(input, weights[v], sums[v][row]);
-        }
-      }
-    }
-  }
+  Stream stream{tile.b, tile.prefetch, tile.prefetch_step};
+  SumSteps<Kind>(sums, tile, stream, 0, tile.depth);
 
   constexpr int kLast = kVectors - 1;
   PTERUN_UNROLLED for (int v = 0; v < kLast; ++v) FinishColumn(tile, sums[v], v * kLanes);
   if (tile.columns == kVectors * kLanes) return FinishColumn(tile, sums[kLast], kLast * kLanes);
   float partial[kRows * kLanes];
-  PTERUN_UNROLLED for (int row = 0; row < kRows; ++row)
-      hn::StoreU(sums[kLast][row], kFloats, partial + row * kLanes);
+  PTERUN_UNROLLED for (int row = 0; row < kRows; ++row) {
+    Store(sums[kLast][row], partial + row * kLanes);
+  }
   FinishPartialColumn(tile, partial, kRows, kLast * kLanes);
 }
 
-template <int kShape = 0>
-constexpr void AddGemm(Kernels& kernels) {
+template <typename Kind, int kVectors, int kRows>
+void MultiplyQuantizedTile(const GemmTile& tile);
+
+template <typename Kind, int kShape = 0>
+constexpr void AddTiles(Kernels& kernels) {
   constexpr int kVectors = kShape / kMaxTileRows + 1, kRows = kShape % kMaxTileRows + 1;
   if constexpr (kVectors <= kTileVectors) {
-    kernels.tile_vectors = kVectors;
-    kernels.tile_rows[kVectors - 1] = TileRows(kVectors);
-    if constexpr (kRows <= TileRows(kVectors)) {
-      kernels.gemm[kVectors - 1][kRows - 1] = MultiplyTile<kVectors, kRows>;
+    if constexpr (kRows * kVectors <= Kind::kSums) {
+      Tiles& tiles = kernels.tiles[int(Kind::kOperands)];
+      tiles.rows[kVectors - 1] = kRows;
+      if constexpr (Kind::kOperands < Operands::kInt8) {
+        tiles.multiply[kVectors - 1][kRows - 1] = MultiplyTile<Kind, kVectors, kRows>;
+      } else {
+        tiles.multiply[kVectors - 1][kRows - 1] = MultiplyQuantizedTile<Kind, kVectors, kRows>;
+      }
     }
-    AddGemm<kShape + 1>(kernels);
+    AddTiles<Kind, kShape + 1>(kernels);
   }
 }

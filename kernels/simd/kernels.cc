@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <span>
 
 #include "hwy/contrib/math/math-inl.h"
 #include "hwy/highway.h"
@@ -19,9 +20,14 @@ namespace {
 
 // clang-format off
 #include "kernels/simd/vector-inl.h"
+#include "kernels/simd/extensions-inl.h"
 #include "kernels/simd/gemm-inl.h"
+#include "kernels/simd/quantized_gemm-inl.h"
+#include "kernels/simd/narrowing-inl.h"
 #include "kernels/simd/depthwise-inl.h"
+#include "kernels/simd/winograd-inl.h"
 #include "kernels/simd/math-inl.h"
+#include "kernels/simd/chain-inl.h"
 #include "kernels/simd/rows-inl.h"
 // clang-format on
 
@@ -32,8 +38,17 @@ constexpr Kernels MakeKernels() {
   Kernels kernels{};
   kernels.name = PTERUN_QUOTE(PTERUN_ISA);
   kernels.lanes = kLanes;
-  AddGemm(kernels);
-  kernels.depthwise = Depthwise;
+  kernels.tile_vectors = kTileVectors;
+  AddTiles<Float32Tile>(kernels);
+  AddTiles<Int8Tile<PortableInt8, 8>>(kernels);
+  AddTiles<Int8Tile<PortableInt8, 4>>(kernels);
+  AddTiles<WideningTile<8>>(kernels);
+  AddTiles<WideningTile<4>>(kernels);
+  kernels.to_int8 = ToInt8;
+  kernels.depthwise = Depthwise<float>;
+  kernels.depthwise_int8 = Depthwise<int8_t>;
+  kernels.winograd = {WinogradInput, WinogradWeights, WinogradOutput};
+  kernels.chain = RunChain;
   kernels.exp = Map<Exp>;
   kernels.tanh = Map<Tanh>;
   kernels.erf = Map<Erf>;
@@ -43,14 +58,37 @@ constexpr Kernels MakeKernels() {
   kernels.softmax = Softmax;
   kernels.log_softmax = LogSoftmax;
   kernels.weigh = Weigh;
+  kernels.dot_rows = DotRows;
+  kernels.sum_rows = SumRows;
   kernels.layer_norm = LayerNorm;
   return kernels;
 }
+
+#if PTERUN_HAS_EXTENSIONS
+constexpr Kernels WithInt8(Kernels kernels) {
+  kernels.name = HWY_ARCH_ARM ? "neon_dot" : "avx512_vnni";
+  AddTiles<Int8Tile<NativeInt8, 8>>(kernels);
+  AddTiles<Int8Tile<NativeInt8, 4>>(kernels);
+  return kernels;
+}
+
+constexpr Kernels WithBfloat16(Kernels kernels) {
+  kernels.name = PTERUN_QUOTE(PTERUN_ISA) "_bf16";
+  AddTiles<Bfloat16Tile>(kernels);
+  kernels.to_bfloat16 = ToBfloat16;
+  kernels.pair_as_bfloat16 = PairAsBfloat16;
+  return kernels;
+}
+#endif
 
 }  // namespace
 
 // Constant, so that no code of this instruction set runs when the library is loaded.
 extern constinit const Kernels kKernels = MakeKernels();
+#if PTERUN_HAS_EXTENSIONS
+extern constinit const Kernels kWithInt8 = WithInt8(MakeKernels());
+extern constinit const Kernels kWithBfloat16 = WithBfloat16(WithInt8(MakeKernels()));
+#endif
 
 }  // namespace pterun::simd::PTERUN_ISA
 HWY_AFTER_NAMESPACE();

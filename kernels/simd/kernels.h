@@ -1,43 +1,17 @@
-// The inner loops that are compiled once per instruction set. All work on float32.
+// The inner loops that are compiled once per instruction set.
 #pragma once
 
-#include <cstdint>
+#include "kernels/simd/tiles.h"
+#include "pterun/c_api.h"
+#include "runtime/support/chain.h"
 
 namespace pterun::simd {
 
-inline constexpr int kMaxTileRows = 8;
-inline constexpr int kMaxTileVectors = 4;
-
-// A few rows of C by one panel of columns: C = A B, over a block of the shared axis.
-struct GemmTile {
-  // A is gathered: `taps` runs of `depth` floats for each row, at a[tap * kMaxTileRows + row].
-  const float* const* a;
-  int64_t taps;
-  int64_t depth;
-  // taps * depth rows of whole vectors.
-  const float* b;
-  float* c;
-  int64_t c_stride;
-  int64_t columns;
-
-  // The first block starts from the bias, or zero if that is null. Later ones start from C.
-  bool is_first;
-  const float* bias;
-  // The last block adds the residual, which is null or laid out like C, and clamps.
-  bool is_last;
-  const float* residual;
-  float min;
-  float max;
-
-  // Weights that are needed next. One address is prefetched for each step of the shared axis.
-  const char* prefetch;
-  int64_t prefetch_step;
-};
-
 // Neighbouring output pixels of a depthwise convolution that have the same taps inside the image.
-// Pixels are channels-last, and strides are in floats.
+// Pixels are channels-last, and strides are in elements.
+template <typename Element>
 struct DepthwiseRun {
-  const float* input;    // The first tap of the first pixel.
+  const Element* input;  // The first tap of the first pixel.
   const float* weights;  // That tap's, one for each channel. Those of a tap row follow one another.
   int64_t channels;
   int64_t pixels;
@@ -47,33 +21,113 @@ struct DepthwiseRun {
   int64_t tap_row_stride;
   int64_t tap_column_stride;
   int64_t weight_row_stride;
-  float* output;
+  Element* output;
   const float* bias;      // May be null.
   const float* residual;  // May be null.
-  float min;
+  float min;              // For int8 the bounds must lie within it.
   float max;
+  float zero_point;  // Of an int8 input.
+};
+
+// Steps over `rows` runs of `count` elements, which lie `stride` apart in every operand. The output
+// may be an input. Integer results are rounded, and must be in range.
+struct ChainRun {
+  struct Operand {
+    void* data;
+    pterun_dtype dtype;  // float32, int8 or uint8
+  };
+
+  const chain::Step* steps;
+  int step_count;
+  const Operand* inputs;
+  int input_count;
+  Operand output;
+  int64_t count;
+  int64_t rows = 1;
+  int64_t stride = 0;
+};
+
+// The transforms of Winograd's F(4 x 4, 3 x 3), on `count` channels. The 36 points of a transformed
+// tile lie `stride` floats apart.
+struct Winograd {
+  // From 6 x 6 pixels.
+  void (*input)(float* points, int64_t stride, const float* const* pixels, int64_t count);
+  // Gives one row of six points from nine taps. `count` is whole vectors.
+  void (*weights)(float* points, int64_t stride, int row, const float* taps, int64_t tap_stride,
+                  int64_t count);
+
+  // Up to 4 x 4 pixels, which are finished as a tile of a product is.
+  struct Output {
+    float* corner;
+    int64_t rows;
+    int64_t columns;
+    int64_t row_stride;
+    int64_t column_stride;
+    const float* bias;
+    const float* residual;
+    float min;
+    float max;
+  };
+  void (*output)(const Output&, const float* points, int64_t stride, int64_t count);
+};
+
+// Rows of attention's scores, to become exp(y - max y), where y = scale * score + mask. If every y
+// of a row is -inf, they become zeros.
+struct Weighing {
+  static constexpr int64_t kRoom = 32;
+
+  float* scores;
+  int64_t rows;
+  int64_t count;
+  int64_t stride;     // Leaves room for each row to be a multiple of kRoom long.
+  float scale;        // Positive.
+  const float* mask;  // May be null.
+  int64_t mask_stride;
+  bool to_bfloat16;  // If so each row becomes that, in place, with zeros up to whole words.
+  float* sums;
+};
+
+struct Rows {
+  const float* data;
+  int64_t count;
+  int64_t length;
+  int64_t stride;
 };
 
 struct Kernels {
   // `to` may be `from`.
   using Map = void (*)(float* to, const float* from, int64_t count);
-  using Gemm = void (*)(const GemmTile&);
 
   const char* name;
   int lanes;
 
-  int tile_vectors;                          // The widest tile that the registers hold.
-  int tile_rows[kMaxTileVectors];            // The tallest, by vectors - 1.
-  Gemm gemm[kMaxTileVectors][kMaxTileRows];  // By vectors - 1 and rows - 1.
-  void (*depthwise)(const DepthwiseRun&);
+  int tile_vectors;  // The widest tile that the registers hold.
+  Tiles tiles[int(Operands::kCount)];
+  const Tiles& For(Operands operands) const { return tiles[int(operands)]; }
+  // Without the CPU's instructions there are no such tiles.
+  bool has_bfloat16() const { return For(Operands::kBfloat16).rows[0] > 0; }
 
+  // Rounds neighbours into words. After an odd count comes a zero.
+  void (*to_bfloat16)(Word* to, const float* from, int64_t count);
+  // Word i holds first[i] and second[i]. `count` is whole vectors.
+  void (*pair_as_bfloat16)(Word* to, const float* first, const float* second, int64_t count);
+  // Rounds to the nearest of 256 even steps that cover the elements and hit zero, choosing them as
+  // XNNPACK does. If an element is not finite, the scale is NaN.
+  void (*to_int8)(int8_t* to, const float* from, int64_t count, float* scale, float* zero_point);
+
+  void (*depthwise)(const DepthwiseRun<float>&);
+  void (*depthwise_int8)(const DepthwiseRun<int8_t>&);
+  Winograd winograd;
+
+  void (*chain)(const ChainRun&);
   Map exp, tanh, erf, sigmoid, gelu, gelu_tanh;
 
+  void (*weigh)(const Weighing&);
   // One row each; `count` is at least 1.
   Map softmax, log_softmax;
-  // Replaces x with exp(y - max y), where y = scale x + mask, and gives their sum. The mask may be
-  // null. If every y is -inf, they and the sum are zero.
-  float (*weigh)(float* row, int64_t count, float scale, const float* mask);
+  // A matrix that is not packed times a vector, and a vector times such a matrix.
+  void (*dot_rows)(float* to, const float* vector, const Rows&);
+  void (*sum_rows)(float* to, const float* weights, const Rows&);
   // `scale` and `shift` may be null. Also gives the mean and 1 / sqrt(variance + epsilon).
   void (*layer_norm)(float* to, const float* from, int64_t count, const float* scale,
                      const float* shift, float epsilon, float* mean, float* inverse_deviation);

@@ -1,6 +1,6 @@
 // Included by kernels.cc, inside the namespace and target of one instruction set.
 
-// Highway's functions hold only within these ranges. Beyond them the result no longer changes.
+// Highway's holds only within this range. Beyond it the result no longer changes.
 HWY_INLINE Vector Exp(Vector x) {
   return hn::IfThenElse(hn::IsNaN(x), x, hn::Exp(kFloats, Clamp(x, Splat(-105), Splat(89))));
 }
@@ -22,8 +22,15 @@ HWY_INLINE Vector Decay(Vector x) {
   return hn::IfThenZeroElse(hn::Lt(x, Splat(-80)), series * hn::BitCast(kFloats, power));
 }
 
+// Near zero the quotient's subtraction cancels every digit, so there it is the Taylor series.
 HWY_INLINE Vector Tanh(Vector x) {
-  return hn::IfThenElse(hn::IsNaN(x), x, hn::Tanh(kFloats, Clamp(x, Splat(-10), Splat(10))));
+  const Vector decay = Decay(hn::Abs(x) * Splat(-2));
+  Vector series = Splat(62.0f / 2835);
+  PTERUN_UNROLLED for (const float term : {-17.0f / 315, 2.0f / 15, -1.0f / 3, 1.0f}) {
+    series = hn::MulAdd(series, x * x, Splat(term));
+  }
+  return hn::IfThenElse(hn::Lt(hn::Abs(x), Splat(0.3f)), series * x,
+                        hn::CopySignToAbs((Splat(1) - decay) / (Splat(1) + decay), x));
 }
 
 // erfc(|x|) to within 1.5e-7, by formula 7.1.26 of Abramowitz and Stegun's handbook.
@@ -48,7 +55,10 @@ HWY_INLINE Vector Erf(Vector x) {
                         CoarseErf(x));
 }
 
-HWY_INLINE Vector Sigmoid(Vector x) { return Splat(1) / (Splat(1) + Exp(hn::Neg(x))); }
+HWY_INLINE Vector Sigmoid(Vector x) {
+  const Vector decay = Decay(hn::Neg(hn::Abs(x)));
+  return hn::IfThenElse(hn::Lt(x, Splat(0)), decay, Splat(1)) / (Splat(1) + decay);
+}
 
 HWY_INLINE Vector Gelu(Vector x) {
   return Splat(0.5f) * x * (Splat(1) + CoarseErf(x * Splat(0.70710678f)));
@@ -57,6 +67,14 @@ HWY_INLINE Vector Gelu(Vector x) {
 // 0.5 (1 + tanh(u)) is sigmoid(2 u).
 HWY_INLINE Vector GeluTanh(Vector x) {
   return x * Sigmoid(x * hn::MulAdd(x * x, Splat(1.59576912f * 0.044715f), Splat(1.59576912f)));
+}
+
+HWY_INLINE Vector Leak(Vector x, Vector slope) {
+  return hn::IfThenElse(hn::Gt(x, Splat(0)), x, x * slope);
+}
+
+HWY_INLINE Vector RoundToQuantize(Vector x) {
+  return hn::IfThenElse(hn::IsNaN(x), Splat(-INFINITY), hn::Round(x));
 }
 
 template <Vector (*kFunction)(Vector)>

@@ -26,28 +26,115 @@ void Softmax(float* to, const float* from, int64_t count) {
     Store(Load(to + i, count - i) * scale, to + i, count - i);
 }
 
-float Weigh(float* row, int64_t count, float scale, const float* mask) {
-  const Vector factor = Splat(scale), hidden = Splat(-INFINITY);
-  const int64_t whole = count - count % kLanes, rest = count - whole;
-  const auto score = [&](int64_t i, int64_t lanes) HWY_ATTR {
-    return mask ? hn::MulAdd(Load(row + i, lanes), factor, Load(mask + i, lanes))
-                : Load(row + i, lanes) * factor;
-  };
-  const Vector tail =
-      rest ? hn::IfThenElse(hn::FirstN(kFloats, rest), score(whole, rest), hidden) : hidden;
-  Vector max = tail;
-  for (int64_t i = 0; i < whole; i += kLanes) max = hn::Max(max, score(i, kLanes));
-  max = hn::MaxOfLanes(kFloats, max);
-  max = hn::IfThenZeroElse(hn::Eq(max, hidden), max);
+// 2^(x * factor) for a product that is not positive. The factor is rounded, so this is less exact
+// than Decay, but only for weights too small to show in a sum.
+HWY_INLINE Vector Weight(Vector x, Vector factor) {
+  const Vector rounder = Splat(0x1.8p23f + 127);
+  const Vector shifted = hn::MulAdd(x, factor, rounder);
+  const Vector rest = hn::MulAdd(x, factor, rounder - shifted);
+  // A fit of 2^rest from -0.5 to 0.5.
+  Vector series = Splat(0.00132647273f);
+  PTERUN_UNROLLED for (const float term :
+                       {0.00967151305f, 0.0555073375f, 0.240222421f, 0.693146978f, 1.0f}) {
+    series = hn::MulAdd(series, rest, Splat(term));
+  }
+  const Integers power = hn::ShiftLeft<23>(hn::BitCast(kIntegers, shifted));
+  return hn::IfThenZeroElse(hn::Lt(shifted, rounder - Splat(100)),
+                            series * hn::BitCast(kFloats, power));
+}
 
-  Vector sum = Decay(tail - max);
-  if (rest) Store(sum, row + whole, rest);
+// Applies the mask and hides what lies past the row's end. Gives the row's highest, or 0 for -inf.
+HWY_INLINE float PrepareScores(const Weighing& job, float* row, const float* mask) {
+  const Vector scale = Splat(job.scale), hidden = Splat(-INFINITY);
+  const int64_t whole = job.count - job.count % kLanes, rest = job.count - whole;
+  Vector max = hidden, other = hidden;
   for (int64_t i = 0; i < whole; i += kLanes) {
-    const Vector term = Decay(score(i, kLanes) - max);
-    hn::StoreU(term, kFloats, row + i);
-    sum += term;
+    Vector score = Load(row + i);
+    if (mask) Store(score = hn::MulAdd(score, scale, Load(mask + i)), row + i);
+    const Vector higher = hn::Max(max, score);
+    max = other, other = higher;  // Two chains.
+  }
+  int64_t end = whole;
+  if (rest) {
+    Vector score = Load(row + whole);
+    if (mask) score = hn::MulAdd(score, scale, Load(mask + whole, rest));
+    Store(score = hn::IfThenElse(hn::FirstN(kFloats, rest), score, hidden), row + whole);
+    max = hn::Max(max, score);
+    end += kLanes;
+  }
+  if (end % (2 * kLanes)) Store(hidden, row + end);
+  const float highest = hn::ReduceMax(kFloats, hn::Max(max, other));
+  return highest == -INFINITY ? 0 : highest;
+}
+
+HWY_INLINE float WeighScores(const Weighing& job, float* row, float highest) {
+  const Vector max = Splat(highest), factor = Splat((job.mask ? 1 : job.scale) * 1.44269504f);
+  Vector sum = Splat(0);
+  for (int64_t i = 0; i < job.count; i += 2 * kLanes) {
+    const Vector first = Weight(Load(row + i) - max, factor);
+    const Vector second = Weight(Load(row + i + kLanes) - max, factor);
+    sum += first + second;
+#if PTERUN_HAS_EXTENSIONS
+    if (job.to_bfloat16) {
+      StoreAsBfloat16(first, second, reinterpret_cast<Word*>(row) + i / 2, 2 * kLanes);
+      continue;
+    }
+#endif
+    Store(first, row + i);
+    Store(second, row + i + kLanes);
   }
   return hn::ReduceSum(kFloats, sum);
+}
+
+// Short rows go through each phase several at a time, so that their latencies overlap.
+void Weigh(const Weighing& shared) {
+  constexpr int64_t kScoresAtOnce = 2048;
+  const Weighing job = shared;
+  const int64_t group = kScoresAtOnce / job.count + 1;
+  for (int64_t first = 0; first < job.rows; first += group) {
+    const int64_t end = std::min(first + group, job.rows);
+    for (int64_t row = first; row < end; ++row) {
+      job.sums[row] = PrepareScores(job, job.scores + row * job.stride,
+                                    job.mask ? job.mask + row * job.mask_stride : nullptr);
+    }
+    for (int64_t row = first; row < end; ++row) {
+      job.sums[row] = WeighScores(job, job.scores + row * job.stride, job.sums[row]);
+    }
+  }
+}
+
+void DotRows(float* to, const float* vector, const Rows& shared) {
+  const Rows rows = shared;
+  for (int64_t row = 0; row < rows.count; ++row) {
+    const float* const from = rows.data + row * rows.stride;
+    Vector sum = Splat(0);
+    for (int64_t i = 0; i < rows.length; i += kLanes) {
+      sum = hn::MulAdd(Load(vector + i, rows.length - i), Load(from + i, rows.length - i), sum);
+    }
+    to[row] = hn::ReduceSum(kFloats, sum);
+  }
+}
+
+template <int kVectors>
+HWY_INLINE void SumRowsBlock(float* to, const float* weights, const Rows& rows, int64_t at,
+                             int64_t count) {
+  Vector sums[kVectors];
+  PTERUN_UNROLLED for (int v = 0; v < kVectors; ++v) sums[v] = Splat(0);
+  for (int64_t row = 0; row < rows.count; ++row) {
+    const float* const from = rows.data + row * rows.stride + at;
+    PTERUN_UNROLLED for (int v = 0; v < kVectors; ++v) {
+      sums[v] = hn::MulAdd(Splat(weights[row]), Load(from + v * kLanes, count), sums[v]);
+    }
+  }
+  PTERUN_UNROLLED for (int v = 0; v < kVectors; ++v) Store(sums[v], to + at + v * kLanes, count);
+}
+
+void SumRows(float* to, const float* weights, const Rows& rows) {
+  int64_t at = 0;
+  for (; at + 4 * kLanes <= rows.length; at += 4 * kLanes) {
+    SumRowsBlock<4>(to, weights, rows, at, kLanes);
+  }
+  for (; at < rows.length; at += kLanes) SumRowsBlock<1>(to, weights, rows, at, rows.length - at);
 }
 
 void LogSoftmax(float* to, const float* from, int64_t count) {

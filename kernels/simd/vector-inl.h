@@ -4,22 +4,61 @@ namespace hn = hwy::HWY_NAMESPACE;
 
 using Floats = hn::ScalableTag<float>;
 using Vector = hn::Vec<Floats>;
+using Integers = hn::Vec<hn::RebindToSigned<Floats>>;
 
 constexpr Floats kFloats;
+constexpr hn::RebindToSigned<Floats> kIntegers;
 constexpr int kLanes = int(hn::MaxLanes(kFloats));
+
+#define PTERUN_UNROLLED _Pragma("GCC unroll 16")
+#define PTERUN_INLINE_LAMBDA HWY_ATTR __attribute__((always_inline))
 
 HWY_INLINE Vector Splat(float value) { return hn::Set(kFloats, value); }
 
+HWY_INLINE Vector Load(const float* from) { return hn::LoadU(kFloats, from); }
+HWY_INLINE void Store(Vector value, float* to) { hn::StoreU(value, kFloats, to); }
+
 // The first `count` lanes, from 1 up. Lanes past them load as zero and are not stored.
 HWY_INLINE Vector Load(const float* from, int64_t count) {
-  return count >= kLanes ? hn::LoadU(kFloats, from) : hn::LoadN(kFloats, from, count);
+  return count >= kLanes ? Load(from) : hn::LoadN(kFloats, from, count);
 }
 HWY_INLINE void Store(Vector value, float* to, int64_t count) {
-  count >= kLanes ? hn::StoreU(value, kFloats, to) : hn::StoreN(value, kFloats, to, count);
+  count >= kLanes ? Store(value, to) : hn::StoreN(value, kFloats, to, count);
 }
 
-// NaN stays NaN, which Min and Max do not promise on every target.
-HWY_INLINE Vector Clamp(Vector value, Vector min, Vector max) {
-  value = hn::IfThenElse(hn::Lt(value, min), min, value);
-  return hn::IfThenElse(hn::Gt(value, max), max, value);
+// The same for bytes. Storing rounds ties to even; the value must be in range.
+template <typename Byte>
+  requires(sizeof(Byte) == 1)
+HWY_INLINE Vector Load(const Byte* from, int64_t count) {
+  const hn::Rebind<Byte, Floats> bytes;
+  const auto narrow = count >= kLanes ? hn::LoadU(bytes, from) : hn::LoadN(bytes, from, count);
+  return hn::ConvertTo(kFloats, hn::PromoteTo(kIntegers, narrow));
 }
+template <typename Byte>
+  requires(sizeof(Byte) == 1)
+HWY_INLINE void Store(Vector value, Byte* to, int64_t count) {
+  const hn::Rebind<uint8_t, Floats> bytes;
+  // Adding 1.5 * 2^23 leaves the nearest integer in the low bits.
+  const auto words = hn::BitCast(hn::RebindToUnsigned<Floats>(), value + Splat(0x1.8p23f));
+  const auto narrow = hn::TruncateTo(bytes, words);
+  uint8_t* const first = reinterpret_cast<uint8_t*>(to);
+  count >= kLanes ? hn::StoreU(narrow, bytes, first) : hn::StoreN(narrow, bytes, first, count);
+}
+
+// NaN in `value` stays. x86's Max and Min give their second operand then, and Highway's for Arm
+// the number.
+HWY_INLINE Vector AtLeast(Vector value, Vector min) {
+  return HWY_ARCH_X86 ? hn::Max(min, value) : hn::IfThenElse(hn::Lt(value, min), min, value);
+}
+HWY_INLINE Vector AtMost(Vector value, Vector max) {
+  return HWY_ARCH_X86 ? hn::Min(max, value) : hn::IfThenElse(hn::Gt(value, max), max, value);
+}
+HWY_INLINE Vector Clamp(Vector value, Vector min, Vector max) {
+  return AtMost(AtLeast(value, min), max);
+}
+
+HWY_INLINE Integers LoadWords(const Word* from) {
+  return hn::BitCast(kIntegers, hn::LoadU(hn::Repartition<uint8_t, Floats>(),
+                                          reinterpret_cast<const uint8_t*>(from)));
+}
+HWY_INLINE Integers SplatWord(const Word* from) { return hn::Set(kIntegers, int32_t(*from)); }

@@ -49,9 +49,18 @@ const pterun_method_info* pterun_program_method_info(const pterun_program* progr
 
 pterun_error* pterun_method_load(const pterun_program* program, const char* name,
                                  pterun_method** method) {
+  return pterun_method_load_at_precision(program, name, PTERUN_PRECISION_F32, method);
+}
+
+pterun_error* pterun_method_load_at_precision(const pterun_program* program, const char* name,
+                                              pterun_precision precision, pterun_method** method) {
   *method = nullptr;
   const auto load = [&] {
+    if (precision != PTERUN_PRECISION_F32 && precision != PTERUN_PRECISION_BF16) {
+      pterun::Throw(PTERUN_ERROR_INPUT, "no precision is ", precision);
+    }
     pterun::Graph graph = pterun::ReadMethod(*program, name);
+    graph.allows_bfloat16 = precision == PTERUN_PRECISION_BF16;
     pterun::Optimize(graph);
     program->states.Allocate(graph);
     *method = new pterun_method(std::move(graph));

@@ -98,7 +98,7 @@ void Executor::RunStep(const Node& node, const Instruction& instruction) {
       tensor.data = slot.address;
     }
   }
-  scratch_.Reserve(step.scratch_bytes());
+  if (step.scratch_bytes() > scratch_.size()) scratch_.Reserve(step.scratch_bytes());
   step.Run(scratch_.data());
 }
 

@@ -41,7 +41,8 @@ Step::Step(const Graph& graph, const Usage& usage, const Node& node, Frame& fram
     : pterun_call{}, op_(node.kind == Node::Kind::kMove ? kMove : *node.op) {
   for (const ValueId id : node.inputs) inputs_.push_back(&frame[id]);
   const bool can_lend = (op_.flags & PTERUN_OPERATOR_MAY_VIEW) && !node.inputs.empty() &&
-                        graph.tensor(node.inputs[0]) && usage.IsStable(node.inputs[0]);
+                        graph.tensor(node.inputs[0]) &&
+                        (node.reads_settled_input || usage.IsStable(node.inputs[0]));
   for (const ValueId id : node.outputs) {
     outputs_.push_back(&frame[id]);
     const TensorValue* tensor = graph.tensor(id);

@@ -70,6 +70,8 @@ struct Node {
   std::vector<ValueId> outputs{};
   int label = -1;
   int instruction = -1;  // Where in the file it came from, for messages.
+  // Input 0 is not stable, but nothing changes it from here on, so a view may share it.
+  bool reads_settled_input = false;
 
   bool Calls(std::string_view name) const { return kind == Kind::kCall && name == op->name; }
   bool Mutates(size_t input) const { return op && input < 64 && (op->mutated_inputs >> input & 1); }
@@ -97,6 +99,7 @@ struct Graph {
   };
 
   std::string name;
+  bool allows_bfloat16 = false;  // For the factors of float32 products.
   std::vector<Value> values;
   std::vector<Node> nodes;
   std::vector<ValueId> inputs;
@@ -108,6 +111,7 @@ struct Graph {
   // These invalidate references to values, but not to a TensorValue.
   ValueId Add(Value value);
   ValueId AddNone() { return Add({}); }
+  ValueId AddBool(bool flag) { return Add({.literal = {PTERUN_KIND_BOOL, {.boolean = flag}}}); }
   ValueId AddInt(int64_t number);
   ValueId AddDouble(double number);
   ValueId AddInts(DimSpan numbers);

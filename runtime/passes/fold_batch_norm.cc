@@ -11,10 +11,9 @@ enum BatchNormInput { kInput, kScale, kShift, kMean, kVariance, kMomentum, kEpsi
 // A float32 convolution that is not transposed.
 bool IsPlainConvolution(const Graph& graph, const Node& node) {
   if (!node.Calls(kAtenConvolution) || PackableOutput(graph, node) != PTERUN_FLOAT32) return false;
-  const Value& transposed = graph.values[node.inputs[conv::kTransposed]];
   return HasDType(graph, node.inputs[conv::kWeight], PTERUN_FLOAT32) &&
-         ShapeOf(graph, node.inputs[conv::kWeight]) && transposed.role == Value::Role::kConstant &&
-         transposed.kind() == PTERUN_KIND_BOOL && !transposed.literal.as.boolean;
+         ShapeOf(graph, node.inputs[conv::kWeight]) &&
+         IsFalse(graph, node.inputs[conv::kTransposed]);
 }
 
 // The batch norm that alone reads this convolution's result, if all their parameters are constant.

@@ -27,14 +27,16 @@ class Matcher {
     if (!first || !usage_.ReadsStableValues(graph_, *first)) return;
 
     std::vector<ValueId> inputs(fused::kAttentionInputs);
-    inputs[fused::kQuery] = Unscaled(first->inputs[0]);
-    inputs[fused::kKey] = Unscaled(first->inputs[1]);
-    inputs[fused::kValue] = product_.inputs[1];
+    bool keys_are_rows = false;
+    inputs[fused::kQuery] = Unflattened(Unscaled(first->inputs[0]));
+    inputs[fused::kKey] = Unflattened(Unscaled(first->inputs[1]), &keys_are_rows);
+    inputs[fused::kValue] = Unflattened(product_.inputs[1]);
+    inputs[fused::kKeysAreRows] = graph_.AddBool(keys_are_rows);
+    inputs[fused::kInBfloat16] = graph_.AddBool(graph_.allows_bfloat16);
     inputs[fused::kScoreShape] = shape_ ? *shape_ : graph_.AddNone();
     inputs[fused::kMask] = mask_ ? *mask_ : graph_.AddNone();
     inputs[fused::kScale] = graph_.AddDouble(scale_);
-    inputs[fused::kZeroIfHidden] =
-        graph_.Add({.literal = {PTERUN_KIND_BOOL, {.boolean = zero_if_hidden_}}});
+    inputs[fused::kZeroIfHidden] = graph_.AddBool(zero_if_hidden_);
     product_.op = attention;
     product_.inputs = std::move(inputs);
   }
@@ -80,15 +82,10 @@ class Matcher {
     return number == -1.0 || number == double(ShapeOf(graph_, tensor)->sizes.size() - 1);
   }
 
-  // A constant number, or a constant tensor of one number and no axes.
+  // A constant number, or a constant tensor of one that adds no axes to matrices.
   std::optional<double> Number(ValueId id) const {
-    const TensorValue* tensor = graph_.tensor(id);
-    if (!tensor) return graph_.ConstantNumber(id);
-    if (!graph_.IsConstant(id) || tensor->dtype != PTERUN_FLOAT32 ||
-        !tensor->shape->sizes.empty()) {
-      return std::nullopt;
-    }
-    return *reinterpret_cast<const float*>(tensor->storage->bytes().data() + tensor->byte_offset);
+    const DeclaredShape* shape = ShapeOf(graph_, id);
+    return shape && shape->sizes.size() > 2 ? std::nullopt : OneNumber(graph_, id);
   }
 
   // What the call multiplies its first input by, if that is an ordinary positive number.
@@ -165,6 +162,35 @@ class Matcher {
       *link = node->inputs[0];
     }
     return operand;
+  }
+
+  // Goes back over the views that only regroup a batch of matrices. They copy the matrices if heads
+  // lie inside tokens, or if several heads share one.
+  ValueId Unflattened(ValueId id, bool* is_transposed = nullptr) const {
+    for (const Node* node; (node = Source(id)) && !node->inputs.empty(); id = node->inputs[0]) {
+      const DeclaredShape *from = ShapeOf(graph_, node->inputs[0]), *to = ShapeOf(graph_, id);
+      if (!from || !to || std::min(from->sizes.size(), to->sizes.size()) < 2 ||
+          !usage_.IsStable(node->inputs[0])) {
+        break;
+      }
+      if (is_transposed && SwapsLastAxes(*node)) {
+        *is_transposed = !*is_transposed;
+      } else if (!Reshapes(*node) ||
+                 Dims(DimSpan(from->sizes).last(2)) != DimSpan(to->sizes).last(2)) {
+        break;
+      }
+    }
+    return id;
+  }
+
+  bool SwapsLastAxes(const Node& node) const {
+    if (!node.Calls("aten::permute_copy.out")) return false;
+    const int rank = int(graph_.values[node.inputs[1]].items.size());
+    for (int back = 0; back < rank; ++back) {
+      const int wanted = rank - 1 - (back < 2 ? 1 - back : back);
+      if (ItemFromEnd(graph_, node.inputs[1], back) != double(wanted)) return false;
+    }
+    return rank >= 2;
   }
 
   Graph& graph_;

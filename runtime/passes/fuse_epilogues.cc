@@ -1,8 +1,10 @@
+#include <cmath>
 #include <utility>
 
+#include "runtime/passes/formula.h"
 #include "runtime/passes/passes.h"
 #include "runtime/passes/rewrite.h"
-#include "runtime/support/fused_operators.h"
+#include "runtime/support/quantized_operators.h"
 
 namespace pterun {
 namespace {
@@ -11,24 +13,30 @@ namespace {
 // alone reads the product's result, and changes the product only if it returns true.
 class Epilogue {
  public:
-  Epilogue(Graph& graph, Node& product) : graph_(graph), product_(product), in_(product.inputs) {}
+  Epilogue(Graph& graph, Node& product, bool takes_any_function)
+      : graph_(graph),
+        product_(product),
+        in_(product.inputs),
+        takes_any_function_(takes_any_function) {}
 
   bool Absorb(const Node& next) {
-    if (PackableOutput(graph_, next) != PackableOutput(graph_, product_)) return false;
-    if (next.Calls("aten::add.out")) return AbsorbAddition(next);
-    if (next.inputs.empty() || next.inputs[0] != product_.outputs[0]) return false;
-    if (next.Calls("aten::relu.out")) return AbsorbClamp(graph_.AddDouble(0), graph_.AddNone());
-    if (next.Calls("aten::hardtanh.out") || next.Calls("aten::clamp.out")) {
-      return AbsorbClamp(next.inputs[1], next.inputs[2]);
+    if (next.outputs.size() != 1 || next.inputs.empty() ||
+        !HasDType(graph_, next.outputs[0], dtype_)) {
+      return false;
     }
-    if (next.Calls("aten::gelu.out")) return AbsorbGelu(graph_.values[next.inputs[1]].string);
-    return IsView(next) && AbsorbView(next.inputs[1]);
+    const bool clamps = next.Calls("aten::hardtanh.out") || next.Calls("aten::clamp.out");
+    if (dtype_ == PTERUN_INT8) return clamps && AbsorbInt8Clamp(next);
+    if (next.Calls(chain::kElementwise)) return AbsorbChain(next);
+    if (next.Calls("aten::add.out")) return AbsorbAddition(next);
+    if (next.inputs[0] != product_.outputs[0]) return false;
+    if (next.Calls("aten::relu.out")) return AbsorbClamp(graph_.AddDouble(0), graph_.AddNone());
+    if (clamps) return AbsorbClamp(next.inputs[1], next.inputs[2]);
+    if (IsView(next)) return AbsorbView(next.inputs[1]);
+    return takes_any_function_ && AbsorbFunction(next);
   }
 
  private:
-  bool IsActivated() const {
-    return graph_.ConstantNumber(in_[fused::kActivation]) != double(fused::Activation::kNone);
-  }
+  bool IsActivated() const { return !graph_.IsNone(in_[fused::kActivation]); }
   bool IsClamped() const {
     return !graph_.IsNone(in_[fused::kMin]) || !graph_.IsNone(in_[fused::kMax]);
   }
@@ -54,7 +62,7 @@ class Epilogue {
     }
     // A residual that broadcasts is right but gains nothing.
     const DeclaredShape *own = ShapeOf(graph_, result), *others = ShapeOf(graph_, other);
-    if (own && others && own->sizes != others->sizes) return false;
+    if (own && others && Product(own->sizes) != Product(others->sizes)) return false;
     in_[fused::kResidual] = other;
     return true;
   }
@@ -81,35 +89,68 @@ class Epilogue {
     return true;
   }
 
-  bool AbsorbGelu(const std::string& approximation) {
-    if (IsActivated() || (approximation != "none" && approximation != "tanh")) return false;
-    const auto kind =
-        approximation == "none" ? fused::Activation::kGelu : fused::Activation::kGeluTanh;
-    in_[fused::kActivation] = graph_.AddInt(int64_t(kind));
+  // A bound outside int8 would wrap.
+  bool AbsorbInt8Clamp(const Node& clamp) {
+    const auto fits = [&](ValueId bound) {
+      const double number = graph_.ConstantNumber(bound).value_or(NAN);
+      return graph_.IsNone(bound) || (number >= INT8_MIN && number <= INT8_MAX);
+    };
+    return clamp.inputs[0] == product_.outputs[0] && fits(clamp.inputs[1]) &&
+           fits(clamp.inputs[2]) && AbsorbClamp(clamp.inputs[1], clamp.inputs[2]);
+  }
+
+  bool AbsorbChain(const Node& call) {
+    if (IsActivated() || graph_.values[call.inputs[0]].items != product_.outputs) return false;
+    in_[fused::kActivation] = call.inputs[1];
+    return true;
+  }
+
+  bool AbsorbFunction(const Node& call) {
+    const std::optional<Formula> formula = FormulaOf(graph_, call, dtype_);
+    if (IsActivated() || !formula || formula->Reads() != product_.outputs) return false;
+    std::vector<chain::Step> steps;
+    for (const auto& [op, tensor, constant] : formula->terms) {
+      steps.push_back({op, tensor == Formula::kNoTensor ? chain::kNoSlot : 0, constant});
+    }
+    in_[fused::kActivation] = AddSteps(graph_, steps);
     return true;
   }
 
   Graph& graph_;
   Node& product_;
   std::vector<ValueId>& in_;
+  const DType dtype_ = graph_.tensor(product_.outputs[0])->dtype;
+  const bool takes_any_function_;
 };
 
-}  // namespace
+bool IsProduct(const Graph& graph, const Node& node) {
+  if (node.Calls(quantized::kInt8Convolution) || node.Calls(quantized::kInt8Linear)) {
+    return node.outputs.size() == 1 && HasDType(graph, node.outputs[0], PTERUN_INT8);
+  }
+  return (node.Calls(fused::kConvolution) || node.Calls(fused::kLinear) ||
+          node.Calls(quantized::kLinear)) &&
+         PackableOutput(graph, node);
+}
 
 // The product moves down to the place of the call that it absorbs, where the residual and the
 // view's sizes exist. The walk meets it again there and tries the call after that.
-void FuseEpilogues(Graph& graph) {
+void Fuse(Graph& graph, bool takes_any_function) {
   const Usage usage(graph);
   for (Node& product : graph.nodes) {
-    if (!product.Calls(fused::kConvolution) && !product.Calls(fused::kLinear)) continue;
-    if (!PackableOutput(graph, product) || !usage.ReadsStableValues(graph, product)) continue;
+    if (!IsProduct(graph, product) || !usage.ReadsStableValues(graph, product)) continue;
     const int reader = usage.SoleReader(product.outputs[0]);
     if (reader < 0) continue;
     Node& next = graph.nodes[reader];
-    if (!Epilogue(graph, product).Absorb(next)) continue;
+    if (!Epilogue(graph, product, takes_any_function).Absorb(next)) continue;
     product.outputs = next.outputs;
     next = std::exchange(product, {});
   }
 }
+
+}  // namespace
+
+void FuseEpilogues(Graph& graph) { Fuse(graph, false); }
+
+void FuseActivations(Graph& graph) { Fuse(graph, true); }
 
 }  // namespace pterun

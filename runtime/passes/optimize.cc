@@ -13,12 +13,15 @@ struct Pass {
 
 // The first folding shows the later passes what is constant; the second does what they set up.
 constexpr Pass kPipeline[] = {
-    {"remove_dead_code", RemoveDeadCode}, {"remove_copies", RemoveCopies},
-    {"merge_constants", MergeConstants},  {"fold_constants", FoldConstants},
-    {"fold_batch_norm", FoldBatchNorm},   {"fuse_attention", FuseAttention},
-    {"remove_dead_code", RemoveDeadCode}, {"pack_weights", PackWeights},
-    {"fuse_epilogues", FuseEpilogues},    {"fold_constants", FoldConstants},
-    {"remove_dead_code", RemoveDeadCode},
+    {"remove_dead_code", RemoveDeadCode},  {"remove_copies", RemoveCopies},
+    {"merge_constants", MergeConstants},   {"fold_constants", FoldConstants},
+    {"update_in_place", UpdateInPlace},    {"fold_batch_norm", FoldBatchNorm},
+    {"fuse_attention", FuseAttention},     {"remove_dead_code", RemoveDeadCode},
+    {"pack_weights", PackWeights},         {"absorb_padding", AbsorbPadding},
+    {"allow_winograd", AllowWinograd},     {"fuse_epilogues", FuseEpilogues},
+    {"fold_constants", FoldConstants},     {"remove_dead_code", RemoveDeadCode},
+    {"fuse_elementwise", FuseElementwise}, {"fuse_epilogues", FuseActivations},
+    {"fuse_separable", FuseSeparable},
 };
 
 std::set<std::string_view> DisabledPasses() {

@@ -17,8 +17,8 @@ class Packer {
         usage_(graph),
         is_fixed_(graph.values.size()),
         none_(graph.AddNone()),
-        false_(graph.Add({.literal = {PTERUN_KIND_BOOL, {.boolean = false}}})),
-        true_(graph.Add({.literal = {PTERUN_KIND_BOOL, {.boolean = true}}})) {}
+        false_(graph.AddBool(false)),
+        true_(graph.AddBool(true)) {}
 
   void PackAll() {
     for (Node& node : graph_.nodes) {
@@ -53,6 +53,7 @@ class Packer {
                   {in[conv::kWeight], in[conv::kGroups], in[conv::kTransposed]},
                   FixedSizes(in[conv::kWeight]), fused::kConvolution, in[conv::kInput],
                   in[conv::kBias])) {
+        node.inputs.push_back(false_);  // kAllowsWinograd
         node.inputs.insert(node.inputs.end(), in.begin() + conv::kStride, in.end());
       }
     } else if (node.Calls("aten::bmm.out")) {
@@ -118,6 +119,8 @@ class Packer {
         !std::ranges::all_of(pack_inputs, [&](ValueId id) { return IsFixed(id); })) {
       return false;
     }
+    const ValueId in_bfloat16 = graph_.allows_bfloat16 || dtype == PTERUN_BFLOAT16 ? true_ : false_;
+    pack_inputs.push_back(in_bfloat16);
     const auto [packed, is_new] = packed_.try_emplace(Identify(pack_inputs));
     if (is_new) {
       packed->second = AddFloatTensor(graph_);
@@ -129,7 +132,7 @@ class Packer {
     node.inputs[fused::kPacked] = packed->second;
     node.inputs[fused::kWeightSizes] = graph_.AddInts(weight_sizes);
     node.inputs[fused::kBias] = bias;
-    node.inputs[fused::kActivation] = graph_.AddInt(int64_t(fused::Activation::kNone));
+    node.inputs.push_back(in_bfloat16);
     return true;
   }
 

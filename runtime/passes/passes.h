@@ -35,7 +35,26 @@ void FuseAttention(Graph& graph);
 // FoldConstants then evaluates, and a product on packed weights.
 void PackWeights(Graph& graph);
 
-// Moves the view, bias, residual addition and activation after a packed product into it.
+// Lets a packed convolution do the padding that comes before it, which may be uneven.
+void AbsorbPadding(Graph& graph);
+
+// Lets packed convolutions use Winograd's method where it is faster. It rounds differently, and
+// spreads a NaN or an infinity over a tile of 4 x 4 pixels.
+void AllowWinograd(Graph& graph);
+
+// Moves the view, bias, residual addition and clamp after a packed product into it.
 void FuseEpilogues(Graph& graph);
+// The same, and any element-wise function of the product alone. A product takes only one, so this
+// comes after FuseElementwise.
+void FuseActivations(Graph& graph);
+
+// Makes one call of element-wise calls that feed each other.
+void FuseElementwise(Graph& graph);
+
+// Makes one call of a packed depthwise convolution and the pointwise ones around it.
+void FuseSeparable(Graph& graph);
+
+// Writes to a mutable buffer directly, where the file changes a copy and then copies that back.
+void UpdateInPlace(Graph& graph);
 
 }  // namespace pterun

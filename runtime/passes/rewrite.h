@@ -20,6 +20,11 @@ inline bool HasDType(const Graph& graph, ValueId id, DType dtype) {
   return graph.tensor(id) && graph.tensor(id)->dtype == dtype;
 }
 
+inline bool IsFalse(const Graph& graph, ValueId id) {
+  const Value& value = graph.values[id];
+  return graph.IsConstant(id) && value.kind() == PTERUN_KIND_BOOL && !value.literal.as.boolean;
+}
+
 // Null for a value that is no tensor, and for a backend's intermediate results.
 inline const DeclaredShape* ShapeOf(const Graph& graph, ValueId id) {
   const TensorValue* tensor = graph.tensor(id);
@@ -35,6 +40,17 @@ inline bool HasStaticShape(const Graph& graph, ValueId id, const Dims& sizes) {
 inline std::optional<DType> PackableOutput(const Graph& graph, const Node& node) {
   const TensorValue* tensor = node.outputs.size() == 1 ? graph.tensor(node.outputs[0]) : nullptr;
   return tensor && fused::IsPackable(tensor->dtype) ? std::optional(tensor->dtype) : std::nullopt;
+}
+
+// A constant number, or the one element of a constant float32 tensor.
+inline std::optional<double> OneNumber(const Graph& graph, ValueId id) {
+  const TensorValue* tensor = graph.tensor(id);
+  if (!tensor) return graph.ConstantNumber(id);
+  if (!graph.IsConstant(id) || tensor->dtype != PTERUN_FLOAT32 ||
+      Product(tensor->shape->sizes) != 1) {
+    return std::nullopt;
+  }
+  return *reinterpret_cast<const float*>(tensor->storage->bytes().data() + tensor->byte_offset);
 }
 
 // The item of a list that lies `back` places before its last, if that is a constant number.

@@ -11,13 +11,14 @@ namespace pterun::fused {
 // (weight, bias?, scale?, shift?, mean, variance, epsilon) -> (weight, bias)
 inline constexpr char kScaleByBatchNorm[] = "pterun::scale_by_batch_norm";
 
-// Packed weights are float32, and products on them compute in it. The layout is the kernels' own
-// affair.
+// Products on packed weights sum in float32. A packed tensor is declared float32, but what it holds
+// is the kernels' own affair.
 constexpr bool IsPackable(DType dtype) { return IsFloating(dtype) && dtype != PTERUN_FLOAT64; }
 
-// (weight, groups, transposed) -> packed
+// The last input of each is the product's kAllowsBfloat16.
+// (weight, groups, transposed, ...) -> packed
 inline constexpr char kPackConvolution[] = "pterun::pack_convolution";
-// (matrix, transposed) -> packed. The matrix is [K, N], or [N, K] if transposed. Of a batch of
+// (matrix, transposed, ...) -> packed. The matrix is [K, N], or [N, K] if transposed. Of a batch of
 // matrices it takes the first.
 inline constexpr char kPackMatrix[] = "pterun::pack_matrix";
 
@@ -26,11 +27,16 @@ inline constexpr char kPackMatrix[] = "pterun::pack_matrix";
 inline constexpr char kConvolution[] = "pterun::convolution";
 inline constexpr char kLinear[] = "pterun::linear";
 
-// The inputs that the two share. From kBias to kMax, each may be none.
+// The inputs that all products share. From kBias on, each may be none. The activation is the steps
+// of a chain of one input.
 enum Input { kInput, kPacked, kWeightSizes, kBias, kResidual, kMin, kMax, kActivation, kShared };
-// In the order that ATen's convolution has them.
+// Whether the factors may be rounded to bfloat16.
+inline constexpr int kAllowsBfloat16 = kShared;
 enum ConvolutionInput {
-  kStride = int{kShared},
+  kAllowsWinograd = kAllowsBfloat16 + 1,
+  // In the order that ATen's convolution has them. Unless it is transposed, the padding may also be
+  // an amount before each axis and then one after each.
+  kStride,
   kPadding,
   kDilation,
   kTransposed,
@@ -39,21 +45,27 @@ enum ConvolutionInput {
   kConvolutionInputs
 };
 // kShape is none, or the sizes of a view of the product, to be used in its place.
-enum LinearInput { kShape = int{kShared}, kLinearInputs };
+enum LinearInput { kShape = kAllowsBfloat16 + 1, kLinearInputs };
 
-// softmax(scale query key + mask) value, in float32, on [B, M, D], [B, D, N] and [B, N, E].
+// Convolutions in a row, each in one group or depthwise: the inputs of one after those of another,
+// and then nones. Each names the first's input as its own. Only the last may have a residual.
+inline constexpr char kSeparable[] = "pterun::separable_convolution";
+inline constexpr int kSeparableLayers = 3;
+
+// softmax(scale query key + mask) value, in float32, from [..., M, D], [..., D, N] and [..., N, E]
+// to [B, M, E]. The leading axes of each operand count as one, of size B.
 inline constexpr char kAttention[] = "pterun::attention";
 enum AttentionInput {
   kQuery,
   kKey,
   kValue,
-  kScoreShape,  // None, or [..., M, N]: the view of the scores that the mask broadcasts to.
-  kMask,        // May be none.
+  kKeysAreRows,  // Whether the key is [..., N, D] instead.
+  kScoreShape,   // None, or [..., M, N]: the view of the scores that the mask broadcasts to.
+  kMask,         // May be none.
   kScale,
   kZeroIfHidden,  // Whether a row of scores that are all -inf gives zeros, in place of NaN.
+  kInBfloat16,    // As kAllowsBfloat16.
   kAttentionInputs
 };
-
-enum class Activation : int64_t { kNone, kGelu, kGeluTanh };
 
 }  // namespace pterun::fused

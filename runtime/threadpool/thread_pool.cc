@@ -49,7 +49,9 @@ void ThreadPool::SetThreads(int count) {
 
 void ThreadPool::Run(size_t count, Task task, void* context) {
   const int wanted = static_cast<int>(std::min<size_t>(threads(), count));
-  if (wanted <= 1 || busy_.exchange(true, std::memory_order_acquire)) {
+  // Nested calls come from every thread at once, so they only read the flag.
+  if (wanted <= 1 || busy_.load(std::memory_order_relaxed) ||
+      busy_.exchange(true, std::memory_order_acquire)) {
     for (size_t index = 0; index < count; ++index) task(context, index);
     return;
   }

@@ -9,7 +9,9 @@ from pathlib import Path
 import torch
 from writer import SCALAR_TYPES
 
+import pterun
 from pterun.errors import BY_CODE
+from pterun.program import PRECISIONS
 
 IS_WANTED = "AARCH64_SERVER" in os.environ
 _DTYPES = {number: dtype for dtype, number in SCALAR_TYPES.items()}
@@ -20,7 +22,7 @@ _NUMBER_FORMATS = {2: "q", 3: "d", 4: "?7x"}
 def _server():
     qemu, compiler = (Path(os.environ[name]).resolve() for name in ("QEMU", "AARCH64_COMPILER"))
     sysroot = compiler.parents[1] / "aarch64-conda-linux-gnu" / "sysroot"
-    command = [qemu, "-cpu", "cortex-a72", "-L", sysroot, os.environ["AARCH64_SERVER"]]
+    command = [qemu, "-cpu", os.environ["AARCH64_CPU"], "-L", sysroot, os.environ["AARCH64_SERVER"]]
     return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
 
 
@@ -48,9 +50,19 @@ def _read_value():
     )
 
 
-def run(file, inputs):
+def execute(file, inputs, precision="f32"):
+    """Runs natively, unless the test is one of the emulated."""
+    if not IS_WANTED:
+        return pterun.load(file, precision=precision)(*inputs)
     _server().stdin.write(
-        b"".join([_words(len(file)), file, _words(len(inputs)), *map(_encode, inputs)])
+        b"".join(
+            [
+                _words(len(file)),
+                file,
+                _words(PRECISIONS.index(precision), len(inputs)),
+                *map(_encode, inputs),
+            ]
+        )
     )
     _server().stdin.flush()
     if code := _read():

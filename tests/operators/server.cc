@@ -1,8 +1,10 @@
 // Runs the programs that emulated.py sends, so that a test with torch can reach another platform.
 //
 // All is 64-bit words but the bytes, which follow their count.
-//   request: file, count, tensors     reply: error code, then its message, or count and values
-//   tensor:  dtype, rank, sizes, row-major bytes     value: kind, then a tensor or one word
+//   request: file, precision, count, tensors
+//   reply: error code, then its message, or count and values
+//   tensor:  dtype, rank, sizes, row-major bytes
+//   value: kind, then a tensor or one word
 
 #include <cstdio>
 #include <cstdlib>
@@ -56,10 +58,12 @@ int main() {
   for (;; std::fflush(stdout)) {
     std::vector<char> file(ReadWord());
     Read(file.data(), file.size());
+    const auto precision = pterun_precision(ReadWord());
     std::vector<pterun::Value> inputs(ReadWord());
     for (pterun::Value& input : inputs) input = ReadTensor();
     try {
-      const pterun::Program program(pterun_source{nullptr, file.data(), file.size()});
+      const pterun::Program program(pterun_source{nullptr, file.data(), file.size()}, {},
+                                    precision);
       const std::vector<pterun::Value> outputs = program.load_method().execute(inputs);
       WriteWord(0);
       WriteWord(outputs.size());

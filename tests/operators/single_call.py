@@ -9,8 +9,6 @@ import torch
 from torch.utils._pytree import tree_leaves
 from writer import Writer
 
-import pterun
-
 
 def _order(tensor, random):
     axes = list(range(tensor.dim()))
@@ -80,4 +78,4 @@ def run(name, arguments, result, mutates=(), seed=0):
         # A few small seeds for each operator.
         (corpus := Path(folder, "corpus")).mkdir(parents=True, exist_ok=True)
         (corpus / f"{name}-{len(file) // 8 % 8}").write_bytes(file)
-    return emulated.run(file, inputs) if emulated.IS_WANTED else pterun.load(file)(*inputs)
+    return emulated.execute(file, inputs)

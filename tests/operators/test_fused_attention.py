@@ -5,7 +5,8 @@ import random
 
 import pytest
 import torch
-from test_fusion import Tracer, load
+from emulated import execute
+from tracer import assert_matches, operators_called, trace
 
 
 def attention(scale_first, zero_if_hidden, has_mask):
@@ -58,11 +59,29 @@ def test_each_form(scale_first, zero_if_hidden, has_mask):
     function, generator = attention(scale_first, zero_if_hidden, has_mask), random.Random(0)
     for _ in range(40):
         inputs = operands(generator)
-        method = load(function, *inputs).load_method("forward")
-        expected = function(Tracer(inputs), *inputs)
-        torch.testing.assert_close(method(*inputs)[0], expected, equal_nan=True)
-        called = {event.operator.split("::")[1] for event in method.profile(inputs)}
-        assert called - {"view_copy.out", "permute_copy.out"} == {"attention"}
+        file, _ = trace(function, *inputs)
+        assert_matches(file, function, *inputs, equal_nan=True)
+        assert set(operators_called(file, inputs)) - {"permute_copy.out"} == {"attention"}
+
+
+@pytest.mark.parametrize("hidden", [-math.inf, torch.finfo().min], ids=str)
+@pytest.mark.parametrize(("queries", "seen"), [(1, 1), (3, 40), (70, 0), (120, 33)])
+@pytest.mark.parametrize(("precision", "bound"), [("f32", 1e-5), ("bf16", 2e-2)])
+def test_heads_that_share_a_partly_filled_cache(queries, seen, hidden, precision, bound):
+    def function(call, query, key, value, mask):
+        def repeat(x):
+            x = call("expand_copy.out", call("unsqueeze_copy.out", x, 2), [1, 2, 3, -1, -1], False)
+            return call("view_copy.out", x, [1, 6, *x.shape[3:]])
+
+        return attention(False, True, True)(call, query, repeat(key), repeat(value), mask)
+
+    torch.manual_seed(0)
+    mask = torch.full((queries, 161), hidden).triu(seen)
+    inputs = torch.randn(1, 6, queries, 21), torch.randn(1, 2, 161, 21), torch.randn(1, 2, 161, 70)
+    file, expected = trace(function, *inputs, mask)
+    actual = execute(file, [*inputs, mask], precision)[0]
+    torch.testing.assert_close(actual, expected, rtol=0, atol=bound)
+    assert "view_copy.out" not in operators_called(file, [*inputs, mask])
 
 
 def test_weights_that_are_also_read_elsewhere_stay():
@@ -73,5 +92,4 @@ def test_weights_that_are_also_read_elsewhere_stay():
         return call("add.out", call("bmm.out", weights, key), weights, 1)
 
     inputs = torch.randn(2, 4, 4), torch.randn(2, 4, 4)
-    expected = function(Tracer(inputs), *inputs)
-    torch.testing.assert_close(load(function, *inputs)(*inputs)[0], expected)
+    assert_matches(trace(function, *inputs)[0], function, *inputs)

@@ -4,43 +4,10 @@ import itertools
 
 import pytest
 import torch
-from samples import AtenOperator
-from writer import Writer
-
-import pterun
+from tracer import assert_matches, trace
 
 BATCH = 3
 DTYPES = pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16], ids=str)
-
-
-class Tracer:
-    """Runs calls eagerly and writes them down. Other tensors than their results are constants."""
-
-    def __init__(self, inputs):
-        self.writer = Writer()
-        self.ids = {x: self.writer.tensor(x, dynamic=True) for x in inputs}
-        self.writer.plan.inputs = list(self.ids.values())
-
-    def _id(self, tensor):
-        return self.ids[tensor] if tensor in self.ids else self.writer.tensor(tensor, constant=True)
-
-    def __call__(self, name, *arguments):
-        ids = [self.writer.value(argument, self._id) for argument in arguments]
-        result = AtenOperator("aten::" + name).run(*arguments)
-        self.ids[result] = self.writer.tensor(result, dynamic=True)
-        self.writer.call("aten::" + name, [*ids, self.ids[result], self.ids[result]])
-        self.writer.plan.outputs = [self.ids[result]]
-        return result
-
-
-def load(function, *inputs):
-    tracer = Tracer(inputs)
-    function(tracer, *inputs)
-    return pterun.load(tracer.writer.finish())
-
-
-def assert_matches(program, function, *inputs):
-    torch.testing.assert_close(program(*inputs)[0], function(Tracer(inputs), *inputs))
 
 
 def small(shape, dtype):
@@ -85,10 +52,10 @@ def test_a_residual_and_a_product_broadcast_at_run_time(make, shape, dtype):
         return call("hardtanh.out", call("add.out", layer(call, x), residual, 1), -2, 3)
 
     x = small([BATCH, *shape], dtype)
-    residual = small(layer(Tracer([x]), x).shape, dtype)
-    program = load(function, x, residual)
+    residual = small(trace(layer, x)[1].shape, dtype)
+    file, _ = trace(function, x, residual)
     for own, other in itertools.product((BATCH, 1), repeat=2):
-        assert_matches(program, function, x[:own], residual[:other])
+        assert_matches(file, function, x[:own], residual[:other])
 
 
 @DTYPES
@@ -103,6 +70,6 @@ def test_a_batched_product_by_an_expanded_constant(matrices, dtype):
         return call("add.out", product, bias, 1)
 
     x = small([BATCH, 5, 7], dtype)
-    program = load(function, x)
+    file, _ = trace(function, x)
     for rows in (5, 2):
-        assert_matches(program, function, x[:, :rows])
+        assert_matches(file, function, x[:, :rows])

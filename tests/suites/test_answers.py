@@ -9,7 +9,8 @@ import pytest
 import pterun
 
 PASSES = """remove_dead_code remove_copies merge_constants fold_constants fold_batch_norm
-fuse_attention pack_weights fuse_epilogues"""
+update_in_place fuse_attention pack_weights absorb_padding allow_winograd fuse_epilogues
+fuse_elementwise fuse_separable"""
 
 
 def test_the_expected_instruction_set_is_in_use():

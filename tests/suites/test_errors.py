@@ -80,7 +80,7 @@ def test_things_that_are_not_files():
         pterun.load(3)
     with raises(pterun.InputError, "the program is a file in text mode; open it with 'rb'"):
         pterun.load(io.StringIO())
-    with raises(pterun.UnsupportedError, "precision is 'f8', but only 'f32' is supported"):
+    with raises(pterun.UnsupportedError, "precision is 'f8', but must be 'f32' or 'bf16'"):
         pterun.load(LINEAR, precision="f8")
 
 

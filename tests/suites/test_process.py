@@ -41,9 +41,7 @@ def test_the_thread_count_follows_the_environment_or_the_affinity():
 
 def test_an_unknown_instruction_set_is_refused():
     result = python("import pterun", PTERUN_ISA="avx3")
-    assert (
-        "PTERUN_ISA is 'avx3', but must be one of [avx512, avx2, neon, baseline]" in result.stderr
-    )
+    assert "PTERUN_ISA is 'avx3', but must be one of [avx512_bf16, avx512_vnni, " in result.stderr
 
 
 def test_a_forked_child_has_a_working_pool():
@@ -91,6 +89,24 @@ running.wait()
     for _ in range(3):
         result = python(code, PTERUN_NUM_THREADS="3")
         assert (result.returncode, result.stderr) == (0, "")
+
+
+def test_memory_stays_flat_over_calls_with_changing_shapes():
+    code = f"""
+import itertools, pathlib, sys
+sys.path.append({str(Path(__file__).parent)!r})
+import programs
+program = programs.load("encoder_dynamic")
+calls = itertools.cycle([inputs for inputs, _ in programs.calls("encoder_dynamic")])
+for count in (500, 10_000):
+    for inputs in itertools.islice(calls, count):
+        program(*inputs)
+    print(pathlib.Path("/proc/self/statm").read_text().split()[1])
+"""
+    # The sanitizer would hold on to what is freed.
+    options = os.environ.get("ASAN_OPTIONS", "") + ":quarantine_size_mb=0"
+    early, late = map(int, python(code, ASAN_OPTIONS=options).stdout.split())
+    assert late - early < 64  # Pages: less than the smallest block for each call.
 
 
 def test_a_file_overwritten_before_its_method_is_loaded(tmp_path):

@@ -30,6 +30,7 @@ def _parse(arguments: Sequence[str]) -> argparse.Namespace:
         parser.add_argument(
             "--library", type=Path, action="append", metavar="FILE", help="a plugin to load first"
         )
+        parser.set_defaults(precision="f32")
         command.add_arguments(parser)
         # Subparsers cannot take files after options.
         return parser.parse_intermixed_args(arguments[1:])
@@ -66,7 +67,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if options.action:
             for library in options.library or ():
                 pterun.load_library(library)
-            options.action(pterun.load(options.model, data=options.data), options)
+            program = pterun.load(options.model, data=options.data, precision=options.precision)
+            options.action(program, options)
         else:
             _print_sdk_folder(options.folder)
         sys.stdout.flush()

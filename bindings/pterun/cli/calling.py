@@ -4,12 +4,14 @@ import argparse
 from pathlib import Path
 
 import pterun
+from pterun.program import PRECISIONS
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("inputs", type=Path, nargs="*", metavar="INPUT", help=".npy or .npz files")
     parser.add_argument("--method", default="forward", help="default: forward")
     parser.add_argument("--threads", type=int, metavar="N")
+    parser.add_argument("--precision", choices=PRECISIONS, default="f32", help="default: f32")
 
 
 def load_method(program: pterun.Program, options: argparse.Namespace) -> pterun.Method:

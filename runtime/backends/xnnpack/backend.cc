@@ -30,7 +30,7 @@ void TranslateNode(const Node& node) {
   if (!node.stored.xnode_union()) Malformed("it is empty");
   switch (node.stored.xnode_union_type()) {
     case XNNAbs: return Unary(node, "aten::abs.out");
-    case XNNAdd: return Binary(node, "aten::add.out", {1});
+    case XNNAdd: return Add(node);
     case XNNArgMaxPooling2d: return ArgMaxPool(node);
     case XNNAvgPooling2d: return AveragePool(node);
     case XNNBatchMatrixMultiply: return BatchProduct(node);

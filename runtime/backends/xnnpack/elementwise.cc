@@ -40,8 +40,12 @@ void Binary(const Node& node, const char* name, Arguments others) {
               [&](const Term& a, const Term& b) { return node.graph.Combine(name, a, b, others); });
 }
 
+void Add(const Node& node) {
+  if (!AddInt8(node)) Binary(node, "aten::add.out", {1});
+}
+
 void Clamp(const Node& node) {
-  Apply(node, [](const Term& x) { return x; });
+  if (!ClampInt8(node)) Apply(node, [](const Term& x) { return x; });
 }
 
 void Convert(const Node& node) {

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "runtime/backends/xnnpack/nodes.h"
+#include "runtime/support/quantized_operators.h"
 
 namespace pterun::xnnpack {
 namespace {
@@ -89,7 +90,7 @@ Window WindowOf(const xnn::_XNNPooling2D& table, const Dims& dilation) {
 // The maxima, and their positions in the images, counted along the rows.
 std::pair<Term, Term> PoolMaxima(Builder& graph, const Term& images, const Window& window,
                                  const Dims& padding, bool ceil_mode, const Dims& sizes) {
-  const Term maxima = graph.Declare(PTERUN_FLOAT32, sizes, images.is_dynamic);
+  const Term maxima = graph.Declare(images.dtype, sizes, images.is_dynamic);
   const Term positions = graph.Declare(PTERUN_INT64, sizes, images.is_dynamic);
   graph.Define("aten::max_pool2d_with_indices.out",
                {images, window.taps, window.stride, padding, window.dilation, ceil_mode},
@@ -97,24 +98,69 @@ std::pair<Term, Term> PoolMaxima(Builder& graph, const Term& images, const Windo
   return {maxima, positions};
 }
 
+// A weight is [outputs, height, width, inputs], and a depthwise one [1, height, width, outputs].
+Dims FilterAxes(bool is_depthwise) { return is_depthwise ? Dims{1, 2, 3, 0} : ImageAxes(); }
+
+// The arguments that end a convolution's call. Uneven padding is added to the images instead.
+Arguments Geometry(Builder& graph, const xnn::_XNNNodeConv& table, Term& images, double zero) {
+  const Window window = WindowOf(table);
+  const bool is_even = window.before == window.after;
+  if (!is_even) images = window.Padded(graph, images, zero);
+  return {window.stride, is_even ? window.before : Dims{0, 0}, window.dilation, false, Dims{0, 0},
+          table.groups()};
+}
+
+Arguments Joined(Arguments first, const Arguments& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
+}
+
+// Whether it could.
+bool ConvolveInt8(const Node& node, bool is_depthwise) {
+  const auto& table = node.table<xnn::_XNNNodeConv>();
+  Builder& graph = node.graph;
+  const auto layer = Int8Layer::Find(node, table.input1_id(), table.output_id());
+  if (!layer) return false;
+  const Operand stored = node.values.Stored(table.filter_id());
+  const Dims sizes = graph.Arrange(stored, FilterAxes(is_depthwise)).sizes;
+
+  std::optional<Values::PackedWeight> weight;
+  if (table.groups() == 1 && !is_depthwise) {
+    if (const auto* packed = node.values.Packed(table.filter_id(), false)) weight = *packed;
+  } else if (table.groups() > 1 && sizes[0] == table.groups() && sizes[1] == 1) {
+    const Term real = graph.Arrange(node.values.Read(table.filter_id()), FilterAxes(is_depthwise));
+    weight = {graph.Undeclared(PTERUN_FLOAT32)};
+    graph.Define(
+        fused::kPackConvolution,
+        {graph.Map("aten::mul.Scalar_out", real, {layer->factor()}), table.groups(), false, false},
+        {weight->weight.id});
+  }
+  if (!weight) return false;
+
+  Term images = graph.Arrange(node.values.Stored(table.input1_id()), ImageAxes());
+  const Dims result = WindowOf(table).ResultSizes(images, sizes[0]);
+  const Arguments geometry = Geometry(graph, table, images, layer->input.zero_point());
+  const Arguments inputs = Joined(layer->Inputs(images, *weight, sizes, table.bias_id()), geometry);
+  node.values.Store(
+      table.output_id(),
+      {graph.Call(quantized::kInt8Convolution, inputs, PTERUN_INT8, result), ImageAxes()});
+  return true;
+}
+
 }  // namespace
 
 void Convolution(const Node& node, bool is_depthwise) {
+  if (ConvolveInt8(node, is_depthwise)) return;
   const auto& table = node.table<xnn::_XNNNodeConv>();
-  const Window window = WindowOf(table);
   Term images = ReadImages(node, table.input1_id());
-  // A weight is [outputs, height, width, inputs], and a depthwise one [1, height, width, outputs].
-  const Term weight = node.graph.Arrange(node.values.Read(table.filter_id()),
-                                         is_depthwise ? Dims{1, 2, 3, 0} : ImageAxes());
-  const Dims sizes = window.ResultSizes(images, weight.sizes[0]);
-  const bool is_even = window.before == window.after;
-  if (!is_even) images = window.Padded(node.graph, images, 0);
-  const Term result = node.graph.Call(
-      "aten::convolution.out",
-      {images, weight, ReadBias(node, table.bias_id()), window.stride,
-       is_even ? window.before : Dims{0, 0}, window.dilation, false, Dims{0, 0}, table.groups()},
-      PTERUN_FLOAT32, sizes);
-  node.Finish(table.output_id(), {result, ImageAxes()});
+  const Term weight =
+      node.graph.Arrange(node.values.Read(table.filter_id()), FilterAxes(is_depthwise));
+  const Dims sizes = WindowOf(table).ResultSizes(images, weight.sizes[0]);
+  const Arguments geometry = Geometry(node.graph, table, images, 0);
+  const Arguments inputs = Joined({images, weight, ReadBias(node, table.bias_id())}, geometry);
+  node.Finish(
+      table.output_id(),
+      {node.graph.Call("aten::convolution.out", inputs, PTERUN_FLOAT32, sizes), ImageAxes()});
 }
 
 void TransposedConvolution(const Node& node) {
@@ -159,13 +205,18 @@ void TransposedConvolution(const Node& node) {
 void MaxPool(const Node& node) {
   const auto& table = node.table<xnn::_XNNPooling2D>();
   const Window window = WindowOf(table, {table.dilation_height(), table.dilation_width()});
-  const Term images = ReadImages(node, table.input_id());
+  const bool stays_int8 = node.KeptAsInt8(table.input_id(), table.output_id());
+  const Term images = stays_int8
+                          ? node.graph.Arrange(node.values.Stored(table.input_id()), ImageAxes())
+                          : ReadImages(node, table.input_id());
+  const double lowest = stays_int8 ? INT8_MIN : -INFINITY;
   const Dims sizes = window.ResultSizes(images, images.sizes[1]);
   const auto [maxima, positions] =
       window.SuitsPooling() || window.IsCeilMode(images)
           ? PoolMaxima(node.graph, images, window, window.before, !window.SuitsPooling(), sizes)
-          : PoolMaxima(node.graph, window.Padded(node.graph, images, -INFINITY), window, {0, 0},
-                       false, sizes);
+          : PoolMaxima(node.graph, window.Padded(node.graph, images, lowest), window, {0, 0}, false,
+                       sizes);
+  if (stays_int8) return node.values.Store(table.output_id(), {maxima, ImageAxes()});
   node.Finish(table.output_id(), {maxima, ImageAxes()});
 }
 

@@ -70,10 +70,17 @@ void Slice(const Node& node) {
 
 void Pad(const Node& node) {
   const auto& table = node.table<xnn::XNNStaticConstantPad>();
-  const Operand x = node.values.Read(table.input_id());
-  node.Finish(table.output_id(),
-              x.With(node.graph.Pad(x.term, ByTermAxis(table.pre_paddings(), x),
-                                    ByTermAxis(table.post_paddings(), x), table.padding_value())));
+  Values& values = node.values;
+  const auto pad = [&](const Operand& x, double value) {
+    return x.With(node.graph.Pad(x.term, ByTermAxis(table.pre_paddings(), x),
+                                 ByTermAxis(table.post_paddings(), x), value));
+  };
+  if (const xnn::PerTensorQuant* int8 = node.KeptAsInt8(table.input_id(), table.output_id());
+      int8 && table.padding_value() == 0) {
+    return values.Store(table.output_id(),
+                        pad(values.Stored(table.input_id()), int8->zero_point()));
+  }
+  node.Finish(table.output_id(), pad(values.Read(table.input_id()), table.padding_value()));
 }
 
 void Concatenate(const Node& node, int count) {

@@ -19,6 +19,10 @@ struct Node {
   // The bounds of its result, where they are finite.
   std::optional<double> min() const;
   std::optional<double> max() const;
+  // Null unless the two are stored as the same int8, and there are no bounds.
+  const xnn::PerTensorQuant* KeptAsInt8(uint32_t input, uint32_t output) const {
+    return !min() && !max() && values.AreStoredAlike(input, output) ? values.Int8(input) : nullptr;
+  }
   // Clamps a float32 result to those bounds and writes it.
   void Finish(uint32_t output, const Operand& result) const;
 };
@@ -31,6 +35,7 @@ inline void RefuseFlags(uint32_t flags, uint32_t refused) {
 // elementwise.cc
 void Unary(const Node& node, const char* name, Arguments others = {});
 void Binary(const Node& node, const char* name, Arguments others = {});
+void Add(const Node& node);
 void Clamp(const Node& node);
 void Convert(const Node& node);
 void Elu(const Node& node);
@@ -55,6 +60,24 @@ void GlobalAveragePool(const Node& node);
 void MaxPool(const Node& node);
 void ResizeBilinear(const Node& node);
 void TransposedConvolution(const Node& node);
+
+// int8.cc
+// What a convolution or a fully connected node from int8 to int8 has in common.
+struct Int8Layer {
+  static std::optional<Int8Layer> Find(const Node& node, uint32_t input_id, uint32_t output_id);
+
+  double factor() const { return double(input.scale()) / output.scale(); }
+  // Those of quantized::Int8Input.
+  Arguments Inputs(const Term& stored, const Values::PackedWeight& weight, const Dims& weight_sizes,
+                   uint32_t bias_id) const;
+
+  const Node& node;
+  const xnn::PerTensorQuant& input;
+  const xnn::PerTensorQuant& output;
+};
+// Each returns whether it could.
+bool AddInt8(const Node& node);
+bool ClampInt8(const Node& node);
 
 // products.cc
 void Attention(const Node& node);

@@ -1,7 +1,7 @@
 // Nodes that multiply matrices.
 
 #include "runtime/backends/xnnpack/nodes.h"
-#include "runtime/support/quantized_linear.h"
+#include "runtime/support/quantized_operators.h"
 
 namespace pterun::xnnpack {
 namespace {
@@ -99,23 +99,32 @@ void FullyConnected(const Node& node) {
   Builder& graph = node.graph;
   Values& values = node.values;
   const bool is_transposed = table.flags() & kTransposeRight;
-  const std::optional<Term> bias = ReadBias(node, table.bias_id());
   const uint32_t input_id = table.input1_id();
 
   if (const Values::PackedWeight* packed = values.Packed(table.filter_id(), is_transposed)) {
+    const std::optional<Int8Layer> int8 = Int8Layer::Find(node, input_id, table.output_id());
+    if (int8) {
+      const Term input = graph.Arrange(values.Stored(input_id));
+      return values.Store(table.output_id(),
+                          graph.Call(quantized::kInt8Linear,
+                                     int8->Inputs(input, *packed, packed->layout, table.bias_id()),
+                                     PTERUN_INT8, WithLast(input.sizes, packed->layout[0])));
+    }
     const int rounded_axes = values.RoundedAxes(input_id);
     const Operand stored = rounded_axes ? values.Stored(input_id) : values.Read(input_id);
     const Term input = graph.Cast(graph.Arrange(stored), PTERUN_FLOAT32);
-    return values.Write(table.output_id(),
-                        graph.Call(quantized_linear::kProduct,
-                                   {input, packed->weight, packed->scales, packed->layout, bias,
-                                    node.min(), node.max(), rounded_axes},
-                                   PTERUN_FLOAT32, WithLast(input.sizes, packed->layout[0])));
+    return values.Write(
+        table.output_id(),
+        graph.Call(
+            quantized::kLinear,
+            {input, packed->weight, packed->layout, ReadBias(node, table.bias_id()), std::nullopt,
+             node.min(), node.max(), std::nullopt, packed->scales, packed->totals, rounded_axes},
+            PTERUN_FLOAT32, WithLast(input.sizes, packed->layout[0])));
   }
   const Term input = graph.Arrange(values.Read(input_id));
   const Term weight =
       graph.Arrange(values.Read(table.filter_id()), is_transposed ? Dims{0, 1} : Dims{1, 0});
-  node.Finish(table.output_id(), Linear(graph, input, weight, bias));
+  node.Finish(table.output_id(), Linear(graph, input, weight, ReadBias(node, table.bias_id())));
 }
 
 void BatchProduct(const Node& node) {

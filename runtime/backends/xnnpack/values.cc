@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "runtime/support/quantized_linear.h"
+#include "runtime/support/quantized_operators.h"
 
 namespace pterun::xnnpack {
 namespace {
@@ -108,6 +108,10 @@ Values::Entry& Values::At(uint32_t id) {
 DType Values::StoredDType(uint32_t id) { return EncodingOf(*At(id).tensor).stored; }
 
 int Values::StatedRank(uint32_t id) { return ReadDims(At(id).tensor->dims()).size(); }
+
+const xnn::PerTensorQuant* Values::Int8(uint32_t id) {
+  return StoredDType(id) == PTERUN_INT8 ? At(id).per_tensor : nullptr;
+}
 
 int Values::RoundedAxes(uint32_t id) { return At(id).rounded_axes; }
 
@@ -265,10 +269,11 @@ const Values::PackedWeight* Values::Packed(uint32_t id, bool is_transposed) {
   if (!is_symmetric_by_row || (encoding.is_int4 ? is_transposed : encoding.stored != PTERUN_INT8)) {
     return nullptr;
   }
-  const Term weight = graph_.Arrange(Stored(id), {row_axis, 1 - row_axis});
   const Dims stated = ReadDims(entry.tensor->dims());
-  if (stated.size() != 2) Malformed("a fully connected weight has shape ", stated);
-  const int64_t channels = weight.sizes[0], depth = stated[1 - row_axis];
+  if (stated.size() < 2) Malformed("a weight has shape ", stated);
+  const Term weight =
+      graph_.Arrange(Stored(id), is_transposed ? Dims{1, 0} : Dims::Iota(stated.size()));
+  const int64_t channels = weight.sizes[0], depth = stated[is_transposed ? 0 : stated.size() - 1];
   const Term scales =
       entry.per_block
           ? BlockScales(entry, channels, depth)
@@ -276,10 +281,11 @@ const Values::PackedWeight* Values::Packed(uint32_t id, bool is_transposed) {
                                              : graph_.Constant(entry.per_tensor->scale()),
                            Dims{-1, 1});
   packed = std::make_unique<PackedWeight>(
-      graph_.Undeclared(PTERUN_INT32), graph_.Undeclared(scales.dtype),
+      graph_.Undeclared(PTERUN_FLOAT32), graph_.Undeclared(scales.dtype),
+      graph_.Undeclared(PTERUN_FLOAT32),
       Dims{channels, depth, scales.sizes[1], encoding.is_int4 ? 4 : 8});
-  graph_.Define(quantized_linear::kPack, {weight, scales, depth},
-                {packed->weight.id, packed->scales.id});
+  graph_.Define(quantized::kPack, {weight, scales, depth},
+                {packed->weight.id, packed->scales->id, packed->totals->id});
   return packed.get();
 }
 

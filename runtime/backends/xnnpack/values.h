@@ -35,13 +35,17 @@ class Values {
   // How many of its last axes share a scale, if it is quantized dynamically. Otherwise 0.
   int RoundedAxes(uint32_t id);
 
-  // The inputs of pterun::quantized_linear that stand for a weight.
+  // Null unless it is int8, with one scale.
+  const xnn::PerTensorQuant* Int8(uint32_t id);
+
+  // The results of quantized::kPack.
   struct PackedWeight {
     Term weight;
-    Term scales;
-    Dims layout;
+    std::optional<Term> scales{};
+    std::optional<Term> totals{};
+    Dims layout{};  // [N, K, blocks, bits]
   };
-  // Null unless it has symmetric int8 or int4 rows. It is [N, K], or [K, N] if transposed.
+  // Null unless it has symmetric int8 or int4 rows. It is [N, taps..., K], or [K, N] if transposed.
   const PackedWeight* Packed(uint32_t id, bool is_transposed);
 
   // Defines the delegate's outputs.

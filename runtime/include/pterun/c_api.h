@@ -160,6 +160,18 @@ typedef struct pterun_method pterun_method;
 /* Optimizes a method and packs its weights. The result no longer needs the program or its files. */
 PTERUN_API pterun_error* pterun_method_load(const pterun_program* program, const char* name,
                                             pterun_method** method);
+
+typedef int32_t pterun_precision;
+enum {
+  PTERUN_PRECISION_F32 = 0,
+  /* Where the CPU has instructions for it, float32 products round their factors to bfloat16. Sums,
+   * and everything else, stay float32. */
+  PTERUN_PRECISION_BF16 = 1
+};
+PTERUN_API pterun_error* pterun_method_load_at_precision(const pterun_program* program,
+                                                         const char* name,
+                                                         pterun_precision precision,
+                                                         pterun_method** method);
 PTERUN_API void pterun_method_free(pterun_method* method);
 
 /* Never writes to the inputs. On success each output is the caller's, to pass to

@@ -51,14 +51,18 @@ class Method {
 class Program {
  public:
   // `data` names the .ptd files of a program that keeps its weights outside itself.
-  explicit Program(const std::string& path, const std::vector<std::string>& data = {}) {
+  explicit Program(const std::string& path, const std::vector<std::string>& data = {},
+                   pterun_precision precision = PTERUN_PRECISION_F32)
+      : precision_(precision) {
     std::vector<pterun_source> sources;
     for (const std::string& file : data) sources.push_back({file.c_str(), nullptr, 0});
     Load({path.c_str(), nullptr, 0}, sources);
   }
 
   // Bytes must stay unchanged while the program or a copy of it exists.
-  explicit Program(const pterun_source& pte, const std::vector<pterun_source>& data = {}) {
+  explicit Program(const pterun_source& pte, const std::vector<pterun_source>& data = {},
+                   pterun_precision precision = PTERUN_PRECISION_F32)
+      : precision_(precision) {
     Load(pte, data);
   }
 
@@ -89,7 +93,7 @@ class Program {
     }
     const size_t output_count = metadata(name).output_count;
     pterun_method* method;
-    check(pterun_method_load(get(), name.c_str(), &method));
+    check(pterun_method_load_at_precision(get(), name.c_str(), precision_, &method));
     return shared_->loaded.emplace(name, Method(method, output_count)).first->second;
   }
 
@@ -114,6 +118,7 @@ class Program {
     check(pterun_program_load(&pte, data.data(), data.size(), &shared_->program));
   }
 
+  pterun_precision precision_;
   std::shared_ptr<Shared> shared_ = std::make_shared<Shared>();
 };
 

@@ -1,0 +1,98 @@
+"""Writes a model's files for each engine. NAME.npz, with eager PyTorch's answer, comes last."""
+
+import copy
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+import transformers
+from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
+from executorch.backends.xnnpack.quantizer import xnnpack_quantizer
+from executorch.exir import to_edge_transform_and_lower
+from torchao.quantization import Int8DynamicActivationIntxWeightConfig, PerGroup, quantize_
+from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
+from torchao.utils import unwrap_tensor_subclass
+
+from benchmarks import models
+
+
+class _FirstOutput(torch.nn.Module):  # type: ignore[misc]
+    def __init__(self, model: Any, names: list[str]) -> None:
+        super().__init__()
+        self.model, self.names = model, names
+        if hasattr(model, "config"):
+            model.config.use_cache = False
+
+    def forward(self, *tensors: Any) -> Any:
+        result = self.model(**dict(zip(self.names, tensors, strict=True)))
+        return result if isinstance(result, torch.Tensor) else result[0]
+
+
+class _Quantizer(xnnpack_quantizer.XNNPACKQuantizer):  # type: ignore[misc]
+    def transform_for_annotation(self, model: Any) -> Any:
+        return model  # The stock rewrite would turn the integers that index a mask into floats.
+
+
+def _to_int8(module: Any, inputs: tuple[Any, ...], is_dynamic: bool) -> Any:
+    scheme = xnnpack_quantizer.get_symmetric_quantization_config(True, is_dynamic=is_dynamic)
+    graph = torch.export.export(module, inputs).module()
+    observed = prepare_pt2e(graph, _Quantizer().set_global(scheme))
+    observed(*inputs)
+    return convert_pt2e(observed)
+
+
+def _write_pte(program: Any, stem: Path, kind: str) -> None:
+    partitioners = [XnnpackPartitioner()] if kind == "xnnpack" else []
+    edge = to_edge_transform_and_lower(program, partitioner=partitioners)
+    Path(f"{stem}.{kind}.pte").write_bytes(edge.to_executorch().buffer)
+
+
+def _write_case(stem: Path, inputs: tuple[Any, ...], answer: Any) -> None:
+    arrays = {f"in{index}": tensor.numpy() for index, tensor in enumerate(inputs)}
+    np.savez(f"{stem}.npz", out0=answer.numpy(), **arrays)
+
+
+def _export_model(model: models.Model, stem: Path) -> None:
+    inputs = tuple(map(torch.from_numpy, model.arguments.values()))
+    module = _FirstOutput(model.make(), list(model.arguments)).eval()
+    if model.int8:
+        module = _to_int8(module, inputs, model.int8 == "dynamic")
+    else:
+        _write_pte(torch.export.export(module, inputs), stem, "portable")
+        torch.onnx.export(module, inputs, f"{stem}.onnx", external_data=False, verbose=False)
+    _write_pte(torch.export.export(module, inputs), stem, "xnnpack")
+    _write_case(stem, inputs, module(*inputs))
+
+
+class _Decoder(torch.nn.Module):  # type: ignore[misc]
+    def __init__(self, model: Any, capacity: int) -> None:
+        super().__init__()
+        model.generation_config = transformers.GenerationConfig(
+            use_cache=True, cache_implementation="static"
+        )
+        self.cached = transformers.TorchExportableModuleWithStaticCache(model, 1, capacity)
+
+    def forward(self, token: Any, position: Any) -> Any:
+        return self.cached(input_ids=token, cache_position=position)
+
+
+def _export_decoder(decoder: models.Decoder, stem: Path) -> None:
+    model = models.pretrained("AutoModelForCausalLM", decoder.repository)
+    if decoder.is_int4:
+        scheme = {"weight_dtype": torch.int4, "weight_granularity": PerGroup(32)}
+        quantize_(model, Int8DynamicActivationIntxWeightConfig(**scheme))
+        model = unwrap_tensor_subclass(model)
+    module, inputs = _Decoder(model, decoder.capacity), (torch.tensor([[504]]), torch.tensor([0]))
+    answer = copy.deepcopy(module)(*inputs)  # A copy, so that the exported cache is empty.
+    _write_pte(torch.export.export(module, inputs, strict=True), stem, "xnnpack")
+    _write_case(stem, inputs, answer)
+
+
+def export(stem: Path) -> None:
+    torch.manual_seed(0)
+    torch.set_grad_enabled(False)
+    if stem.name in models.DECODERS:
+        _export_decoder(models.DECODERS[stem.name], stem)
+    else:
+        _export_model(models.MODELS[stem.name], stem)

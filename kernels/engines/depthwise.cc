@@ -1,0 +1,71 @@
+#include "kernels/engines/depthwise.h"
+
+#include "runtime/support/parallel.h"
+
+namespace pterun {
+namespace {
+
+void Run(const simd::DepthwiseRun<float>& run) { simd::Active().depthwise(run); }
+void Run(const simd::DepthwiseRun<int8_t>& run) { simd::Active().depthwise_int8(run); }
+
+// Cuts a line of output into runs of pixels that have the same taps inside the image. Each plane of
+// taps after the first takes the sums so far as its residual.
+template <typename Element>
+void RunLine(const Depthwise& job, int64_t line, const float* packed, const Epilogue& epilogue) {
+  const auto& [z, y, x] = job.window;
+  const int64_t channels = job.channels;
+  const int64_t output_y = line % y.output, output_z = line / y.output % z.output;
+  const auto planes = z.Inside(output_z), rows = y.Inside(output_y);
+  const int64_t front =
+      line / y.output / z.output * z.input + z.Start(output_z) + planes.first * z.dilation;
+  const int64_t top = front * y.input + y.Start(output_y) + rows.first * y.dilation;
+  const int64_t last_plane = std::max<int64_t>(planes.count - 1, 0);
+  for (int64_t first = 0, end; first < x.output; first = end) {
+    const auto columns = x.Inside(first);
+    // Those that have all their taps are one run, up to the last that does.
+    end = 1 + (columns.count < x.taps ? first : x.LastInside());
+    while (end < x.output && x.Inside(end) == columns) ++end;
+    const bool has_taps = planes.count > 0 && rows.count > 0 && columns.count > 0;
+    const int64_t at = (line * x.output + first) * channels;
+    Element* const output = static_cast<Element*>(job.output) + at;
+    const float* const residual = epilogue.residual ? epilogue.residual + at : nullptr;
+    for (int64_t plane = 0; plane <= last_plane; ++plane) {
+      const int64_t corner = (top + plane * z.dilation * y.input) * x.input + x.Start(first) +
+                             columns.first * x.dilation;
+      const int64_t tap = ((planes.first + plane) * y.taps + rows.first) * x.taps + columns.first;
+      Run(simd::DepthwiseRun<Element>{
+          .input = static_cast<const Element*>(job.input) + (has_taps ? corner : 0) * channels,
+          .weights = packed + tap * channels,
+          .channels = channels,
+          .pixels = end - first,
+          .pixel_stride = x.stride * channels,
+          .tap_rows = has_taps ? rows.count : 0,
+          .tap_columns = columns.count,
+          .tap_row_stride = y.dilation * x.input * channels,
+          .tap_column_stride = x.dilation * channels,
+          .weight_row_stride = x.taps * channels,
+          .output = output,
+          .bias = plane == 0 ? epilogue.bias : nullptr,
+          .residual = plane == 0 ? residual : static_cast<float*>(job.output) + at,
+          .min = plane == last_plane ? epilogue.min : -INFINITY,
+          .max = plane == last_plane ? epilogue.max : INFINITY,
+          .zero_point = job.zero_point});
+    }
+  }
+  if constexpr (std::same_as<Element, float>) {
+    epilogue.Activate(static_cast<float*>(job.output) + line * x.output * channels,
+                      x.output * channels);
+  }
+}
+
+}  // namespace
+
+void RunDepthwise(const Depthwise& job, const float* weights, const Epilogue& epilogue) {
+  const auto run = job.dtype == PTERUN_INT8 ? RunLine<int8_t> : RunLine<float>;
+  const int64_t lines = job.images * job.window.z.output * job.window.y.output;
+  ParallelRanges(lines, job.window.x.output * job.channels, [&](int64_t begin, int64_t end) {
+    for (int64_t line = begin; line < end; ++line) run(job, line, weights, epilogue);
+  });
+}
+
+}  // namespace pterun

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "kernels/engines/epilogue.h"
+#include "kernels/engines/window.h"
+
+namespace pterun {
+
+// A depthwise convolution that is not transposed, on dense, channels-last images.
+struct Depthwise {
+  const Window& window;
+  int64_t images;
+  int64_t channels;
+  DType dtype;  // float32, or int8 over at most two axes.
+  const void* input;
+  void* output;
+  float zero_point = 0;  // Of an int8 input.
+};
+
+// The weights are [taps, channels].
+void RunDepthwise(const Depthwise& job, const float* weights, const Epilogue& epilogue);
+
+}  // namespace pterun

@@ -1,0 +1,226 @@
+#include "kernels/engines/layer.h"
+
+#include <cstring>
+
+#include "kernels/core/shapes.h"
+#include "kernels/engines/depthwise.h"
+#include "kernels/engines/thread_memory.h"
+#include "runtime/support/quantized_operators.h"
+
+namespace pterun {
+namespace {
+
+constexpr size_t kMaxLayers = 3;
+// For all that lies between the layers of one band: a part of the L2 cache.
+constexpr int64_t kBandBytes = 192 << 10;
+// Neighbouring tasks both compute the rows that they share, which must be few of their rows.
+constexpr int64_t kFewestTaskRows = 7;
+
+Geometry ReadGeometry(const Call& call, size_t first, const Tensor& input) {
+  const size_t stride = input.dtype == PTERUN_INT8 ? int{quantized::kInt8Inputs} : fused::kStride;
+  const Geometry geometry(call, input, call[first + fused::kWeightSizes].dims(), first + stride,
+                          {.may_pad_unevenly = true, .allows_bfloat16 = false});
+  const Filter& filter = geometry.filter;
+  if (filter.is_transposed || filter.axes() > 2 || Product(filter.sizes) == 0 ||
+      (filter.groups > 1 && !filter.is_depthwise())) {
+    Unsupported("a weight of shape ", filter.sizes, " in ", filter.groups, " groups");
+  }
+  return geometry;
+}
+
+// Rows from `begin` to `end` of an image.
+struct Rows {
+  int64_t begin = 0;
+  int64_t end = 0;
+
+  int64_t count() const { return end - begin; }
+};
+
+Rows ReadBy(const WindowAxis& axis, Rows output) {
+  if (output.count() == 0) return {};
+  const int64_t last = axis.Start(output.end - 1) + (axis.taps - 1) * axis.dilation;
+  const int64_t begin = std::clamp<int64_t>(axis.Start(output.begin), 0, axis.input);
+  return {begin, std::clamp(last + 1, begin, axis.input)};
+}
+
+class Pipeline {
+ public:
+  Pipeline(Workspace& space, std::span<const Layer* const> layers, const Tensor& input,
+           const Tensor& output)
+      : layers_(layers),
+        last_(layers.size() - 1),
+        images_(input.sizes[0]),
+        height_(Axis(last_).output),
+        input_(layers[0]->Read(space, input)),
+        output_(Data<std::byte>(output)) {
+    for (size_t i = 0; i < last_; ++i) {
+      wholes_[i] =
+          space.Take<std::byte>(CheckedProduct(Dims{images_, Axis(i).output, RowBytes(i)}));
+    }
+    while (band_rows_ < height_ && PlaceBuffers(band_rows_ + 1) <= kBandBytes) ++band_rows_;
+    memory_.emplace(space, MostTasks(), PlaceBuffers(band_rows_) / sizeof(float));
+  }
+
+  void Run() const {
+    const int64_t threads = pterun_get_num_threads(), rows = images_ * height_;
+    if (last_ == 0 || MostTasks() < threads) return RunInTurn();
+    // With rows to spare, two tasks for each thread let one make up for another that is slow.
+    const int64_t tasks = threads > 1 && MostTasks() >= 4 * threads ? 2 * threads : threads;
+    memory_->ForEach(tasks, [&](int64_t task, float* memory, int) {
+      const Rows all{rows * task / tasks, rows * (task + 1) / tasks};
+      for (int64_t image = all.begin / height_; image * height_ < all.end; ++image) {
+        RunRows(image,
+                {std::max<int64_t>(all.begin - image * height_, 0),
+                 std::min(all.end - image * height_, height_)},
+                reinterpret_cast<std::byte*>(memory));
+      }
+    });
+  }
+
+ private:
+  const WindowAxis& Axis(size_t layer) const { return layers_[layer]->geometry.window.y; }
+  int64_t RowBytes(size_t layer) const {
+    return layers_[layer]->geometry.window.x.output * layers_[layer]->output_pixel_bytes();
+  }
+  int64_t MostTasks() const { return images_ * height_ / kFewestTaskRows; }
+
+  // Sets the offsets for a band of so many rows, and gives the bytes in all.
+  int64_t PlaceBuffers(int64_t rows) {
+    int64_t bytes = 0;
+    for (size_t i = last_; i-- > 0;) {
+      const WindowAxis& axis = Axis(i + 1);
+      rows = std::min((rows - 1) * axis.stride + (axis.taps - 1) * axis.dilation + 1, axis.input);
+      offsets_[i] = bytes;
+      bytes += RoundUp(rows * RowBytes(i), 64);
+    }
+    return bytes;
+  }
+
+  void RunInTurn() const {
+    for (size_t i = 0; i <= last_; ++i) {
+      layers_[i]->Run(i == 0 ? input_ : wholes_[i - 1], layers_[i]->geometry.window, images_,
+                      i == last_ ? output_ : wholes_[i]);
+    }
+  }
+
+  void RunRows(int64_t image, Rows all, std::byte* memory) const {
+    const Window& first = layers_[0]->geometry.window;
+    const std::byte* const input =
+        input_ + image * first.input_pixels() * layers_[0]->input_pixel_bytes();
+    Rows held[kMaxLayers];  // In each layer's buffer.
+    const int64_t bands = CeilDiv(all.count(), band_rows_);
+    for (int64_t band = 0; band < bands; ++band) {
+      Rows wanted[kMaxLayers];
+      wanted[last_] = {all.begin + all.count() * band / bands,
+                       all.begin + all.count() * (band + 1) / bands};
+      for (size_t i = last_; i-- > 0;) wanted[i] = ReadBy(Axis(i + 1), wanted[i + 1]);
+
+      for (size_t i = 0; i <= last_; ++i) {
+        Rows fresh = wanted[i];
+        if (fresh.count() == 0) continue;
+        const int64_t bytes = RowBytes(i), before = (image * height_ + fresh.begin) * bytes;
+        std::byte* to = i == last_ ? output_ + before : memory + offsets_[i];
+        // The rows that the band before needed too move to the front.
+        if (const int64_t kept = held[i].end - fresh.begin; kept > 0) {
+          std::memmove(to, to + (fresh.begin - held[i].begin) * bytes, kept * bytes);
+          fresh.begin += kept;
+          to += kept * bytes;
+        }
+        held[i] = wanted[i];
+        Window window = layers_[i]->geometry.window;
+        const Rows given = i == 0 ? Rows{0, first.y.input} : wanted[i - 1];
+        window.y.padding = given.begin - window.y.Start(fresh.begin);
+        window.y.input = given.count();
+        window.y.output = fresh.count();
+        layers_[i]->Run(i == 0 ? input : memory + offsets_[i - 1], window, 1, to,
+                        before / sizeof(float));
+      }
+    }
+  }
+
+  const std::span<const Layer* const> layers_;
+  const size_t last_;
+  const int64_t images_;
+  const int64_t height_;
+  const std::byte* const input_;
+  std::byte* const output_;
+  std::byte* wholes_[kMaxLayers];  // Each layer's result, if the rows are too few to share out.
+  int64_t offsets_[kMaxLayers];    // Of each layer's buffer, in a thread's memory.
+  int64_t band_rows_ = 1;
+  std::optional<ThreadMemory> memory_;
+};
+
+}  // namespace
+
+Layer::Layer(Workspace& space, size_t first, const Tensor& input)
+    : dtype(input.dtype),
+      geometry(ReadGeometry(space.call, first, input)),
+      layout(1, geometry.filter.taps(), geometry.filter.sizes[1], geometry.filter.outputs(),
+             dtype == PTERUN_INT8 ? Operands::kInt8 : Operands::kFloat32),
+      packed(ReadPacked(
+          space, geometry.filter.is_depthwise() ? geometry.filter.packed_words() : layout.words(),
+          first)),
+      activation_(space.call[first + fused::kActivation], 1) {
+  if (dtype != PTERUN_INT8) {
+    if (dtype != PTERUN_FLOAT32) Fail("is not defined for ", DTypeName(dtype));
+    epilogue = ReadEpilogue(space, layout.columns, first);
+    epilogue.activation = activation_.steps();
+    return;
+  }
+  epilogue = ReadInt8Epilogue(space, layout.columns, first);
+  zero_point_ = ReadZeroPoint(space.call, first);
+  if (geometry.filter.is_depthwise()) return;
+  quantized_ = QuantizedLayout(layout.columns, layout.taps, layout.depth, 1, 8, true)
+                   .ReadForInt8(space, first);
+}
+
+int64_t Layer::input_pixel_bytes() const {
+  return geometry.filter.is_depthwise() ? output_pixel_bytes() : layout.steps * sizeof(Word);
+}
+
+const std::byte* Layer::Read(Workspace& space, const Tensor& input) const {
+  return static_cast<const std::byte*>(geometry.filter.is_depthwise()
+                                           ? space.Read(input, dtype, geometry.order).data
+                                           : ReadPadded(space, input, geometry.order, layout).data);
+}
+
+void Layer::Run(const void* input, const Window& window, int64_t images, void* output,
+                int64_t at) const {
+  Epilogue part = epilogue;
+  if (part.residual) part.residual += at;
+  if (geometry.filter.is_depthwise()) {
+    return RunDepthwise({window, images, layout.columns, dtype, input, output, zero_point_}, packed,
+                        part);
+  }
+  std::optional<Quantized> quantized = quantized_;
+  if (quantized) quantized->rounded = static_cast<int8_t*>(output);
+  // A pointwise layer on some rows of an image is a plain product on those rows.
+  const WindowAxis& y = window.y;
+  const bool is_plain = window.x.IsIdentity() && y.taps == 1 && y.stride == 1 && y.padding <= 0 &&
+                        y.Start(y.output) <= y.input;
+  const int64_t skipped = is_plain ? y.Start(0) * window.x.input * layout.steps : 0;
+  Multiply({.layout = layout,
+            .b = packed,
+            .rows = images * window.output_pixels(),
+            .a = static_cast<const Word*>(input) + skipped,
+            .a_stride = layout.steps,
+            .window = is_plain ? nullptr : &window,
+            .c = static_cast<float*>(output),
+            .c_stride = layout.columns,
+            .epilogue = part,
+            .quantized = quantized ? &*quantized : nullptr});
+}
+
+void RunLayers(Workspace& space, std::span<const Layer* const> layers, const Tensor& input,
+               const Tensor& output) {
+  for (size_t i = 1; i < layers.size(); ++i) {
+    if (layers[i]->input_pixel_bytes() != layers[i - 1]->output_pixel_bytes()) {
+      Unsupported("a layer between others with ", layers[i]->layout.depth, " inputs");
+    }
+  }
+  if (Numel(output) == 0) return;
+  const Pipeline pipeline(space, layers, input, output);
+  if (!space.is_planning()) pipeline.Run();
+}
+
+}  // namespace pterun

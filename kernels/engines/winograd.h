@@ -1,0 +1,18 @@
+// 3 x 3 convolution by Winograd's minimal filtering: 36 products for 4 x 4 pixels, in place of 144.
+//
+// The weights are transformed as they are used, from their ordinary packed layout. Transformed at
+// load they would take four times the memory, and reading that costs as much as the transform.
+#pragma once
+
+#include "kernels/engines/convolver.h"
+
+namespace pterun {
+
+// Whether it can do the job, and would be faster.
+bool SuitsWinograd(const Convolver& job);
+
+// Like Convolver::RunPacked.
+void RunWinograd(Workspace& space, const Convolver& job, const float* packed,
+                 const Epilogue& epilogue);
+
+}  // namespace pterun

@@ -1,0 +1,158 @@
+// Included by kernels.cc, inside the namespace and target of one instruction set.
+//
+// Tiles on integer weights. Beyond what gemm-inl.h asks, a kind has:
+//   kInputOffset   how much higher its sums take each input to be
+//   kWeightUnit    what a weight of 1 in its sums is worth
+
+// int4 weights count as the high half of a byte, which keeps their sign.
+template <typename Dot, int kBits>
+struct Int8Tile {
+  using Sum = Integers;
+  static constexpr Operands kOperands = kBits == 8 ? Operands::kInt8 : Operands::kInt8ByInt4;
+  static constexpr bool kIsRoomy = kBits == 8 && sizeof(typename Dot::Operand) == sizeof(Sum);
+  static constexpr int kSums = kIsRoomy ? kRegisters * 3 / 4 : kRegisters / 2;
+  static constexpr int kInputOffset = Dot::kInputOffset;
+  static constexpr float kWeightUnit = kBits == 8 ? 1 : 0x1p-4f;
+
+  template <int kVectors, int kRows>
+  static HWY_INLINE void Step(Sum (&sums)[kVectors][kRows], const Word* const* a, int64_t k,
+                              const Word* b) {
+    PTERUN_UNROLLED for (int half = 0; half < 8 / kBits; ++half) {
+      typename Dot::Operand weights[kVectors];
+      PTERUN_UNROLLED for (int v = 0; v < kVectors; ++v) {
+        Integers words = LoadWords(b + v * kLanes);
+        if (kBits == 4 && half == 0) words = hn::ShiftLeft<4>(words);
+        if (kBits == 4) words = hn::And(words, hn::Set(kIntegers, int32_t(0xf0f0f0f0)));
+        weights[v] = Dot::Weights(words);
+      }
+      PTERUN_UNROLLED for (int row = 0; row < kRows; ++row) {
+        const auto input = Dot::Input(SplatWord(a[row] + k * (8 / kBits) + half));
+        PTERUN_UNROLLED for (int v = 0; v < kVectors; ++v)
+            Dot::Add(sums[v][row], input, weights[v]);
+      }
+    }
+  }
+};
+
+// Widens each weight to float32 as it goes.
+template <int kBits>
+struct WideningTile {
+  using Sum = Vector;
+  static constexpr Operands kOperands =
+      kBits == 8 ? Operands::kFloat32ByInt8 : Operands::kFloat32ByInt4;
+  static constexpr int kSums = kRegisters / 2;
+  static constexpr int kInputOffset = 0;
+  static constexpr float kWeightUnit = 1;
+
+  template <int kVectors, int kRows>
+  static HWY_INLINE void Step(Sum (&sums)[kVectors][kRows], const Word* const* a, int64_t k,
+                              const Word* b) {
+    constexpr int kPerWord = 32 / kBits;
+    Integers words[kVectors];
+    PTERUN_UNROLLED for (int v = 0; v < kVectors; ++v) words[v] = LoadWords(b + v * kLanes);
+    for (int place = kPerWord - 1; place >= 0; --place) {
+      const int64_t at = k * kPerWord + (kBits == 8 ? place : place / 2 + place % 2 * 4);
+      Vector weights[kVectors];
+      PTERUN_UNROLLED for (int v = 0; v < kVectors; ++v) {
+        weights[v] = hn::ConvertTo(kFloats, hn::ShiftRight<32 - kBits>(words[v]));
+        words[v] = hn::ShiftLeft<kBits>(words[v]);
+      }
+      PTERUN_UNROLLED for (int row = 0; row < kRows; ++row) {
+        const Vector input = Splat(reinterpret_cast<const float*>(a[row])[at]);
+        PTERUN_UNROLLED for (int v = 0; v < kVectors; ++v) {
+          sums[v][row] = hn::MulAdd(input, weights[v], sums[v][row]);
+        }
+      }
+    }
+  }
+};
+
+HWY_INLINE Vector AsFloats(Vector sums) { return sums; }
+HWY_INLINE Vector AsFloats(Integers sums) { return hn::ConvertTo(kFloats, sums); }
+
+HWY_INLINE Vector LoadScales(const TileScales& scales, int64_t at) {
+  if (!scales.is_bfloat16) return Load(static_cast<const float*>(scales.blocks) + at);
+  const auto* from = static_cast<const hwy::bfloat16_t*>(scales.blocks) + at;
+  return hn::PromoteTo(kFloats, hn::LoadU(hn::Rebind<hwy::bfloat16_t, Floats>(), from));
+}
+
+// Takes the scaled sums, as [vectors, rows].
+HWY_NOINLINE void FinishQuantizedTile(const GemmTile& shared, const Vector* sums, int rows,
+                                      float input_offset) {
+  const GemmTile tile = shared;  // The compiler cannot tell that stores leave the original alone.
+  const TileScales& scales = tile.scales;
+  const Vector min = Splat(tile.min), max = Splat(tile.max), zero = hn::Zero(kFloats);
+  for (int64_t column = 0; column < tile.columns; column += kLanes) {
+    const int64_t count = tile.columns - column;
+    const Vector totals =
+        tile.is_first ? Load(scales.totals + column) * Splat(scales.factor) : zero;
+    const Vector bias = tile.is_first && tile.bias ? Load(tile.bias + column, count) : zero;
+    const Vector start = hn::NegMulAdd(Splat(scales.zero_point + input_offset), totals, bias);
+    for (int row = 0; row < rows; ++row) {
+      const int64_t at = row * tile.c_stride + column;
+      Vector sum = *sums++;
+      if (scales.row_scales) {
+        sum = hn::NegMulAdd(Splat(scales.row_zero_points[row] + input_offset), totals, sum);
+        sum = hn::MulAdd(sum, Splat(scales.row_scales[row]), bias);
+      } else {
+        sum += start;
+      }
+      if (!tile.is_first) sum += Load(tile.c + at, count);
+      if (tile.is_last && tile.residual) sum += Load(tile.residual + at, count);
+      if (tile.is_last) sum = Clamp(sum, min, max);
+      if (tile.is_last && tile.rounded) {
+        Store(sum, tile.rounded + row * tile.rounded_stride + column, count);
+      } else {
+        Store(sum, tile.c + at, count);
+      }
+    }
+  }
+}
+
+// The usual end of a tile from int8 to int8, in registers. A shallow one is little else.
+template <typename Kind, int kVectors, int kRows>
+HWY_INLINE void RoundWholeTile(const GemmTile& tile, const Integers (&sums)[kVectors][kRows]) {
+  int8_t* const to = tile.rounded;
+  const int64_t stride = tile.rounded_stride;
+  const Vector min = Splat(tile.min), max = Splat(tile.max), factor = Splat(tile.scales.factor);
+  const Vector zero_point = Splat(tile.scales.zero_point + Kind::kInputOffset);
+  PTERUN_UNROLLED for (int v = 0; v < kVectors; ++v) {
+    const Vector scales = LoadScales(tile.scales, v * kLanes) * factor;
+    const Vector start = hn::NegMulAdd(zero_point, Load(tile.scales.totals + v * kLanes) * factor,
+                                       Load(tile.bias + v * kLanes));
+    PTERUN_UNROLLED for (int row = 0; row < kRows; ++row) {
+      Store(Clamp(hn::MulAdd(AsFloats(sums[v][row]), scales, start), min, max),
+            to + row * stride + v * kLanes, kLanes);
+    }
+  }
+}
+
+template <typename Kind, int kVectors, int kRows>
+void MultiplyQuantizedTile(const GemmTile& tile) {
+  Vector scaled[kVectors * kRows];
+  Stream stream{tile.b, tile.prefetch, tile.prefetch_step};
+  const Vector unit = Splat(Kind::kWeightUnit * tile.scales.factor);
+  const int64_t depth = tile.depth, block_depth = tile.scales.block_depth;
+  for (int64_t k = 0, at = 0; k < depth; k += block_depth, at += kVectors * kLanes) {
+    typename Kind::Sum sums[kVectors][kRows];
+    SumSteps<Kind>(sums, tile, stream, k, std::min(k + block_depth, depth));
+    if constexpr (Kind::kOperands == Operands::kInt8) {
+      if (tile.rounded && tile.is_first && tile.is_last && block_depth >= depth && tile.bias &&
+          tile.columns == kVectors * kLanes) {
+        return RoundWholeTile<Kind>(tile, sums);
+      }
+    }
+    const auto scale = [&](bool is_first) PTERUN_INLINE_LAMBDA {
+      PTERUN_UNROLLED for (int v = 0; v < kVectors; ++v) {
+        const Vector scales = LoadScales(tile.scales, at + v * kLanes) * unit;
+        PTERUN_UNROLLED for (int row = 0; row < kRows; ++row) {
+          Vector& total = scaled[v * kRows + row];
+          const Vector sum = AsFloats(sums[v][row]);
+          total = is_first ? sum * scales : hn::MulAdd(sum, scales, total);
+        }
+      }
+    };
+    k == 0 ? scale(true) : scale(false);
+  }
+  FinishQuantizedTile(tile, scaled, kRows, Kind::kInputOffset);
+}

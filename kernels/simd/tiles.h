@@ -1,0 +1,87 @@
+// The innermost part of a matrix product.
+#pragma once
+
+#include <cstdint>
+
+namespace pterun::simd {
+
+inline constexpr int kMaxTileRows = 8;
+inline constexpr int kMaxTileVectors = 4;
+inline constexpr int kMaxPanelWidth = 64;
+
+// Both operands are read in 32-bit words. One holds a float32, or several narrower numbers that
+// follow one another along the shared axis, the lowest bits first.
+using Word [[gnu::may_alias]] = uint32_t;
+
+// What A and B hold. Integers are signed. Byte i of a word of int4 holds numbers i and 4 + i.
+enum class Operands {
+  kFloat32,
+  kBfloat16,
+  kInt8,
+  kInt8ByInt4,
+  kFloat32ByInt8,
+  kFloat32ByInt4,
+  kCount,
+};
+
+// How many words of A go with one of B.
+constexpr int WordsPerStep(Operands operands) {
+  constexpr int kWords[] = {1, 1, 1, 2, 4, 8};
+  return kWords[int(operands)];
+}
+
+// What turns sums over integer weights into real numbers:
+//   factor * row's scale * (the sum over blocks of scale * sum - row's zero point * column's total)
+struct TileScales {
+  const void* blocks;  // [blocks, panel's width]
+  bool is_bfloat16;
+  int64_t block_depth;  // In steps. With more than one tap there is one block.
+  const float* totals;  // Each column's sum of scaled weights.
+  // One for each row. If they are null, every row has `zero_point` and a scale of 1.
+  const float* row_scales = nullptr;
+  const float* row_zero_points = nullptr;
+  float zero_point = 0;
+  float factor = 1;
+};
+
+// A few rows of C by one panel of columns: C = A B, over a part of the shared axis.
+struct GemmTile {
+  // A is gathered: `taps` runs of `depth` steps for each row, at a[tap * kMaxTileRows + row].
+  // Both counts are at least 1.
+  const Word* const* a;
+  int64_t taps;
+  int64_t depth;
+  // taps * depth rows of whole vectors.
+  const Word* b;
+  float* c;
+  int64_t c_stride;
+  int64_t columns;
+
+  // The first part starts from the bias, or zero if that is null. Later ones start from C.
+  bool is_first;
+  const float* bias;
+  // The last part adds the residual, which is null or laid out like C, and clamps.
+  bool is_last;
+  const float* residual;
+  float min;
+  float max;
+
+  // Weights that are needed next. One address is prefetched for each step of the shared axis.
+  const char* prefetch;
+  int64_t prefetch_step;
+
+  // For integer weights. If `rounded` is set, the last part writes there and not to C; the bounds
+  // must then lie within int8.
+  TileScales scales;
+  int8_t* rounded;
+  int64_t rounded_stride;
+};
+
+struct Tiles {
+  using Multiply = void (*)(const GemmTile&);
+
+  int rows[kMaxTileVectors];                         // The tallest, by vectors - 1.
+  Multiply multiply[kMaxTileVectors][kMaxTileRows];  // By vectors - 1 and rows - 1.
+};
+
+}  // namespace pterun::simd

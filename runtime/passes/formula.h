@@ -1,0 +1,37 @@
+#pragma once
+
+#include "runtime/graph/graph.h"
+#include "runtime/support/chain.h"
+
+namespace pterun {
+
+// An element-wise call, as steps of a chain whose operands are still values of the graph.
+struct Formula {
+  static constexpr ValueId kNoTensor = -1;
+  static constexpr int kMaxTerms = 5;
+
+  struct Term {
+    chain::Op op;
+    ValueId tensor = kNoTensor;
+    float constant = 0;
+  };
+
+  ValueId start;
+  std::vector<Term> terms;
+
+  // The tensors that it reads, each once.
+  std::vector<ValueId> Reads() const;
+};
+
+// If the call is one that a chain can make, in float32. Its tensors then have `dtype`, but for the
+// bytes that it quantizes to or dequantizes from.
+std::optional<Formula> FormulaOf(const Graph& graph, const Node& node,
+                                 DType dtype = PTERUN_FLOAT32);
+
+// What does the same with the accumulator and the operand exchanged, if anything does.
+std::optional<chain::Op> Mirrored(chain::Op op);
+
+// The list that an operator takes them as.
+ValueId AddSteps(Graph& graph, std::span<const chain::Step> steps);
+
+}  // namespace pterun

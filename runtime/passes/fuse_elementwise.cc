@@ -1,0 +1,139 @@
+#include <map>
+#include <set>
+
+#include "runtime/passes/formula.h"
+#include "runtime/passes/passes.h"
+#include "runtime/passes/rewrite.h"
+
+namespace pterun {
+namespace {
+
+// So few that each can have a slot, and its terms a load before them and a save after.
+constexpr size_t kMaxCalls = 12;
+static_assert(chain::kMaxInputs + kMaxCalls <= chain::kSlots);
+static_assert(kMaxCalls * (Formula::kMaxTerms + 2) <= chain::kMaxSteps);
+
+// The calls that lead up to one, and whose results only they read.
+class Group {
+ public:
+  Group(Graph& graph, const Usage& usage, int last, const Formula& formula)
+      : graph_(graph), usage_(usage), last_(last) {
+    Add(last, formula);
+    // Latest first, so that all of a value's readers have had their turn before its own call.
+    while (!candidates_.empty() && calls_.size() < kMaxCalls) {
+      TryToAdd(candidates_.extract(std::prev(candidates_.end())).value());
+    }
+  }
+
+  // One call alone is left as it is, unless it converts bytes, which a chain does faster.
+  bool IsWorthFusing() const {
+    return calls_.size() > 1 || !HasDType(graph_, Result(last_), PTERUN_FLOAT32) ||
+           !HasDType(graph_, calls_.at(last_).start, PTERUN_FLOAT32);
+  }
+
+  void Fuse(const pterun_operator* elementwise) {
+    std::vector<ValueId> inputs;
+    for (const auto& [index, formula] : calls_) {
+      for (const ValueId id : formula.Reads()) {
+        if (outside_.contains(id) && slots_.emplace(id, inputs.size()).second) inputs.push_back(id);
+      }
+    }
+    held_ = inputs[0];
+    for (auto call = calls_.begin(); call != calls_.end(); ++call) {
+      Write(call->second);
+      held_ = Result(call->first);
+      if (call->first != last_ && IsReadLater(std::next(call))) {
+        steps_.push_back({chain::Op::kSave, slots_.emplace(held_, slots_.size()).first->second});
+      }
+    }
+    const Node fused = CallFor(graph_.nodes[last_], elementwise,
+                               {graph_.AddList(inputs), AddSteps(graph_, steps_)}, {Result(last_)});
+    for (const auto& [index, formula] : calls_) graph_.nodes[index] = {};
+    graph_.nodes[last_] = fused;
+  }
+
+ private:
+  using Calls = std::map<int, Formula>;  // By node.
+
+  ValueId Result(int index) const { return graph_.nodes[index].outputs[0]; }
+
+  void Add(int index, const Formula& formula) {
+    calls_.emplace(index, formula);
+    outside_.erase(Result(index));
+    for (const ValueId id : graph_.nodes[index].inputs) ++reads_[id];
+    for (const ValueId id : formula.Reads()) {
+      outside_.insert(id);
+      if (const int source = usage_.DefinitionNear(id, last_); source >= 0) {
+        candidates_.insert(source);
+      }
+    }
+  }
+
+  void TryToAdd(int index) {
+    const Node& node = graph_.nodes[index];
+    const std::optional<Formula> formula = FormulaOf(graph_, node);
+    if (!formula || !usage_.ReadsStableValues(graph_, node) ||
+        reads_[Result(index)] != usage_.reads(Result(index)) ||
+        outside_.size() - 1 + formula->Reads().size() > chain::kMaxInputs) {
+      return;
+    }
+    // A result that is broadcast would be computed again for each repetition.
+    const DeclaredShape *own = ShapeOf(graph_, Result(index)),
+                        *last = ShapeOf(graph_, Result(last_));
+    if (!own || !last || Product(own->sizes) == Product(last->sizes)) Add(index, *formula);
+  }
+
+  // The formula with `id` as its start, if it can have that.
+  static Formula StartingFrom(ValueId id, Formula formula) {
+    if (formula.terms.size() == 1 && formula.terms[0].tensor == id &&
+        Mirrored(formula.terms[0].op)) {
+      return {id, {{*Mirrored(formula.terms[0].op), formula.start}}};
+    }
+    return formula;
+  }
+
+  // Whether the accumulator's value is needed for more than the start of the next call.
+  bool IsReadLater(Calls::const_iterator next) const {
+    const Formula first = StartingFrom(held_, next->second);
+    return std::ranges::count(first.terms, held_, &Formula::Term::tensor) > 0 ||
+           std::any_of(std::next(next), calls_.end(), [&](const auto& call) {
+             return std::ranges::count(call.second.Reads(), held_) > 0;
+           });
+  }
+
+  void Write(const Formula& given) {
+    const Formula formula = StartingFrom(held_, given);
+    if (formula.start != held_) steps_.push_back({chain::Op::kLoad, slots_.at(formula.start)});
+    for (const auto& [op, tensor, constant] : formula.terms) {
+      steps_.push_back(
+          {op, tensor == Formula::kNoTensor ? chain::kNoSlot : slots_.at(tensor), constant});
+    }
+  }
+
+  Graph& graph_;
+  const Usage& usage_;
+  const int last_;
+  Calls calls_;
+  std::set<int> candidates_;
+  std::set<ValueId> outside_;  // What the calls read and do not give.
+  std::map<ValueId, int> reads_;
+
+  std::vector<chain::Step> steps_;
+  std::map<ValueId, int32_t> slots_;
+  ValueId held_;  // In the accumulator.
+};
+
+}  // namespace
+
+void FuseElementwise(Graph& graph) {
+  const pterun_operator* elementwise = OperatorRegistry().Find(chain::kElementwise);
+  if (!elementwise) return;
+  const Usage usage(graph);
+  for (int index = int(graph.nodes.size()) - 1; index >= 0; --index) {
+    const std::optional<Formula> formula = FormulaOf(graph, graph.nodes[index]);
+    if (!formula || !usage.IsStable(graph.nodes[index].outputs[0])) continue;
+    if (Group group(graph, usage, index, *formula); group.IsWorthFusing()) group.Fuse(elementwise);
+  }
+}
+
+}  // namespace pterun
