@@ -11,7 +11,9 @@ _COLOURS = ["#0b5cad", "#6fb1e8", "#555555", "#999999", "#cccccc"]
 
 def draw(speeds: dict[str, dict[str, float]], path: Path) -> None:
     axes: Any = Figure(figsize=(9, 3.6), layout="constrained").subplots()
-    for index, (engine, colour) in enumerate(zip([*speeds.values()][0], _COLOURS, strict=True)):
+    for index, (engine, colour) in enumerate(
+        zip(next(iter(speeds.values())), _COLOURS, strict=True)
+    ):
         places = np.arange(len(speeds)) + (index - 2) / 6
         axes.bar(
             places, [row[engine] for row in speeds.values()], 1 / 6, label=engine, color=colour

@@ -1,4 +1,4 @@
-"""Each engine, set up for the lowest latency. A loader gives a function from inputs to an output."""
+"""Each engine, set up for the lowest latency. A loader gives a call from inputs to an output."""
 
 import sys
 from collections.abc import Callable

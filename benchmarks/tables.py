@@ -40,7 +40,7 @@ class Bench:
         return self.folder / model
 
     def engine(self, engine: Engine, **changes: Any) -> Engine:
-        return replace(engine, **{"threads": self.threads} | changes)
+        return replace(replace(engine, threads=self.threads), **changes)
 
     def time(self, model: str, *timed: Engine) -> list[timing.Result]:
         return timing.measure(self.stem(model), [self.engine(engine) for engine in timed])

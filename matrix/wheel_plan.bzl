@@ -2,6 +2,8 @@
 
   wheel_matrix(name, ...)    defs.bzl's macro, with the folder's wheels and definitions filled in
   WHEELS                     those wheels, as structs
+
+Its target :packages is the files that they were planned from.
 """
 
 load("//tools:versions.bzl", "HOST_PYTHON")
@@ -15,7 +17,7 @@ load({defs}, _wheel_matrix = "wheel_matrix")
 WHEELS = [struct(**wheel) for wheel in json.decode({wheels})]
 
 def wheel_matrix(**kwargs):
-    _wheel_matrix(wheels = WHEELS, definitions = {{{definitions}}}, **kwargs)
+    _wheel_matrix(wheels = WHEELS, definitions = {{{definitions}}}, packages = Label(":packages"), **kwargs)
 '''
 
 def _watch_packages(ctx, folder):
@@ -47,7 +49,14 @@ def _wheel_plan(ctx):
         label = "%s/%s:wheel.bzl" % (str(ctx.attr.packages).rpartition(":")[0], name)
         loads.append('load(%r, _define_%d = "define_wheel")' % (label, index))
         definitions.append("%r: _define_%d" % (name, index))
-    ctx.file("BUILD.bazel")
+
+    # The gate reads them too, and a package need not export its own.
+    for entry in folder.readdir():
+        if entry.get_child("package.yml").exists:
+            ctx.symlink(entry.get_child("package.yml"), "packages/%s/package.yml" % entry.basename)
+        elif entry.basename.endswith((".yml", ".tsv")):
+            ctx.symlink(entry, "packages/" + entry.basename)
+    ctx.file("BUILD.bazel", 'filegroup(name = "packages", srcs = glob(["packages/**"]), visibility = ["//visibility:public"])')
     ctx.file("defs.bzl", _DEFS.format(
         defs = repr(str(Label(":defs.bzl"))),
         loads = "\n".join(loads),

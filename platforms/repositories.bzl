@@ -4,7 +4,7 @@ load("//platforms/repos:cpython.bzl", "cpython_repositories")
 load("//platforms/repos:cuda.bzl", "cuda_repositories")
 load("//platforms/repos:fetch.bzl", "conda_repository", "pypi_repository")
 load("//platforms/repos:gcc.bzl", "gcc_repository")
-load("//platforms/repos:host.bzl", "gpu_repository", "qemu_x86_64_repository", "wine_repository")
+load("//platforms/repos:host.bzl", "gpu_repository", "host_program_repository", "qemu_x86_64_repository")
 load(
     "//tools:versions.bzl",
     "CPP_TOOLS",
@@ -21,7 +21,9 @@ load(
     "QEMU_AARCH64",
     "TORCH_AND_SCIPY",
     "TORCH_TESTING",
+    "UV",
     "WHEELMATRIX_DEPENDENCIES",
+    "WHEELMATRIX_IMPORT_DEPENDENCIES",
     "WHEEL_TOOLS",
 )
 
@@ -37,18 +39,19 @@ def _tools(_module_ctx):
 
     for name, spec in {"dlpack": DLPACK, "doctest": DOCTEST, "highway": HIGHWAY, "libfuzzer": LIBFUZZER}.items():
         conda_repository(name = name, build_file = _build_file(name), specs = [spec], dependencies = False)
-    for name, spec in {"flatbuffers": FLATBUFFERS, "qemu_aarch64": QEMU_AARCH64}.items():
+    for name, spec in {"flatbuffers": FLATBUFFERS, "qemu_aarch64": QEMU_AARCH64, "uv": UV}.items():
         conda_repository(name = name, build_file = _build_file(name), specs = [spec])
     conda_repository(name = "cpp_tools", build_file = _build_file("cpp_tools"), specs = CPP_TOOLS)
 
     for name, spec in {"executorch": EXECUTORCH, "pybind11": PYBIND11}.items():
         pypi_repository(name = name, build_file = _build_file(name), specs = [spec])
-    for name, specs in {"pytest": PYTEST, "torch_testing": TORCH_TESTING, "wheel_tools": WHEEL_TOOLS, "wheelmatrix_dependencies": WHEELMATRIX_DEPENDENCIES}.items():
+    for name, specs in {"pytest": PYTEST, "torch_testing": TORCH_TESTING, "wheel_tools": WHEEL_TOOLS, "wheelmatrix_dependencies": WHEELMATRIX_DEPENDENCIES, "wheelmatrix_import_dependencies": WHEELMATRIX_IMPORT_DEPENDENCIES}.items():
         pypi_repository(name = name, build_file = _build_file("python_packages"), specs = specs)
     pypi_repository(name = "torch_and_scipy", build_file = _build_file("python_packages"), specs = TORCH_AND_SCIPY, dependencies = True)
 
     gpu_repository(name = "host_gpu")
     qemu_x86_64_repository(name = "qemu_x86_64")
-    wine_repository(name = "host_wine")
+    host_program_repository(name = "host_chromium", program = "chromium", packages = "chromium")
+    host_program_repository(name = "host_wine", program = "wine", packages = "wine wine64")
 
 tools = module_extension(implementation = _tools)

@@ -60,7 +60,11 @@ QEMU_AARCH64 = "qemu-execve-aarch64=10.2.2"
 # The tests build the C++ examples with these.
 CPP_TOOLS = ["cmake=3.31", "ninja=1.13", "pkg-config=0.29.2"]
 
+# The tests install from an index with it.
+UV = "uv=0.12.21"
+
 BUILDIFIER = "buildifier=8.5.1"
+ACTIONLINT = ["actionlint=1.7.12", "shellcheck=0.11.0"]
 
 # ---- PyPI ----
 
@@ -89,9 +93,14 @@ TORCH_AND_SCIPY = [
 
 # These lists are installed as they stand, so they name their dependencies too.
 WHEELMATRIX_DEPENDENCIES = [
+    "auditwheel==6.8.2",
+    "filelock==4.7.0",
     "packaging==26.0",
+    "pefile==2024.8.26",
+    "pyelftools==0.32",
     "pyyaml==6.0.5",
 ]
+WHEELMATRIX_IMPORT_DEPENDENCIES = [RATTLER, "pip==25.3"]
 PYTEST = [
     "pytest==9.2.0",
     "colorama==0.4.6",
@@ -123,6 +132,7 @@ LINTERS = [
     "mypy==2.5.0",
     "ruff==0.17.8",
     # For mypy to read.
+    "filelock==4.7.0",
     "packaging==26.0",
     "types-pyyaml==6.0.12.20261223",
 ]

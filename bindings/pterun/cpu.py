@@ -21,5 +21,5 @@ def set_num_threads(count: int) -> None:
 
 
 def get_isa() -> str:
-    """The kernels' instruction set: "avx512", "avx2", "baseline" or "neon"."""
+    """The kernels' instruction set, as PTERUN_ISA names it: "avx2" or "neon_dot", say."""
     return _native.isa()

@@ -1,4 +1,4 @@
-"""The wheelmatrix command. Its status is 0 if all is well and 2 for bad or unreadable input."""
+"""The wheelmatrix command. Its status is 0, 1 if a check failed, or 2 if it could not check."""
 
 import argparse
 import os
@@ -9,15 +9,21 @@ from pathlib import Path
 from wheelmatrix.errors import MatrixError
 from wheelmatrix.existing import mark_existing
 from wheelmatrix.grid import Status, expand
-from wheelmatrix.index import Index
+from wheelmatrix.index_client import Index
 from wheelmatrix.package import read_packages
+from wheelmatrix.publish import publish
 from wheelmatrix.refresh import refresh
 from wheelmatrix.reports import FORMATS
 from wheelmatrix.selection import FILTERS, select
 from wheelmatrix.settings import DEFAULTS_FILE, RELEASES_FILE, locate, read_defaults, read_settings
+from wheelmatrix.verify import Gate
+from wheelmatrix.verify.importing import Importer
+from wheelmatrix.verify.machines import Tools
+from wheelmatrix.verify.report import REPORT_FORMATS, as_text, exit_status
+from wheelmatrix.wheel_name import find_wheels
 
 
-def _plan(args: argparse.Namespace) -> None:
+def _plan(args: argparse.Namespace) -> int:
     settings = read_settings(args.packages)
     packages = read_packages(args.packages, settings)
     cells = select([cell for package in packages for cell in expand(package, settings)], vars(args))
@@ -26,9 +32,10 @@ def _plan(args: argparse.Namespace) -> None:
     print(FORMATS[args.format](cells))
     if args.format != "table" and all(cell.status is Status.PHANTOM for cell in cells):
         print(f"wheelmatrix: {cells[0].reason}", file=sys.stderr)
+    return 0
 
 
-def _refresh(args: argparse.Namespace) -> None:
+def _refresh(args: argparse.Namespace) -> int:
     table = args.table or locate(RELEASES_FILE, args.packages)
     defaults = read_defaults(locate(DEFAULTS_FILE, args.packages))
     try:
@@ -39,11 +46,46 @@ def _refresh(args: argparse.Namespace) -> None:
         "is up to date" if not changes else "would change" if args.dry_run else "was rewritten"
     )
     print(*changes, f"{table} {outcome}", sep="\n")
+    return 0
+
+
+def _gate(args: argparse.Namespace, importer: Importer | None = None) -> Gate:
+    settings = read_settings(args.packages)
+    packages = read_packages(args.packages, settings) if args.packages else []
+    return Gate(settings, packages, args.allow, importer)
+
+
+def _verify(args: argparse.Namespace) -> int:
+    tools = Tools(args.python, args.qemu, args.sysroot)
+    if tools != Tools() and not args.imports:
+        raise MatrixError("--python, --qemu and --sysroot are for --import")
+    gate = _gate(args, Importer(tools) if args.imports else None)
+    reports = [gate.verify(path) for path in find_wheels(args.wheels)]
+    print(REPORT_FORMATS[args.format](reports))
+    return exit_status(reports)
+
+
+def _index(args: argparse.Namespace) -> int:
+    if args.out.suffix == ".whl":
+        raise MatrixError(f"the last argument must be the index's folder, but is {args.out}")
+    outcome = publish(find_wheels(args.wheels), args.out, _gate(args), args.skip_existing)
+    if outcome.refused:
+        print(
+            as_text(outcome.refused),
+            "wheelmatrix: nothing was published",
+            sep="\n",
+            file=sys.stderr,
+        )
+        return exit_status(outcome.refused)
+    total = f"{args.out}: {len(outcome.added)} added, {len(outcome.unchanged)} already there"
+    print(*(f"added {name}" for name in outcome.added), total, sep="\n")
+    return 0
 
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
-        prog="wheelmatrix", description="Plans wheels for platform x CUDA x torch x Python."
+        prog="wheelmatrix",
+        description="Plans, verifies and indexes wheels for platform x CUDA x torch x Python.",
     )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
@@ -71,6 +113,46 @@ def _parser() -> argparse.ArgumentParser:
         help="mark the cells that a wheel published there serves",
     )
 
+    def add_gated_command(name: str, summary: str) -> argparse.ArgumentParser:
+        command = commands.add_parser(name, help=summary, description=summary)
+        command.add_argument(
+            "wheels", nargs="+", type=Path, metavar="WHEEL", help="or a folder of them"
+        )
+        command.add_argument(
+            "--packages", type=Path, metavar="DIR", help="hold wheels to their package files"
+        )
+        command.add_argument(
+            "--allow",
+            action="append",
+            default=[],
+            metavar="LIBRARY",
+            help="that need not be shipped; may have *",
+        )
+        return command
+
+    verify = add_gated_command("verify", "Check wheels, without their machine or a GPU.")
+    verify.set_defaults(run=_verify)
+    verify.add_argument("--format", choices=REPORT_FORMATS, default="text")
+    verify.add_argument(
+        "--import",
+        dest="imports",
+        action="store_true",
+        help="also install and import each, which runs its code",
+    )
+    for name, what in {
+        "python": "the wheels' Python",
+        "qemu": "for aarch64",
+        "sysroot": "for QEMU",
+    }.items():
+        verify.add_argument(
+            f"--{name}", type=Path, metavar="PATH", help=f"{what} (default: fetch one)"
+        )
+
+    index = add_gated_command("index", "Verify wheels, and add them to a static index.")
+    index.set_defaults(run=_index)
+    index.add_argument("out", type=Path, metavar="OUT", help="the index's folder")
+    index.add_argument("--skip-existing", action="store_true", help="even if the bytes differ")
+
     update = add_command("refresh", "Rewrite the torch release table from an index.")
     update.set_defaults(run=_refresh)
     update.add_argument("--index", required=True, metavar="URL", help="has pages like cu128/torch/")
@@ -85,13 +167,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
         os.chdir(started_in)
     args = _parser().parse_args(arguments)
     try:
-        args.run(args)
+        status: int = args.run(args)
         sys.stdout.flush()
+        return status
     except MatrixError as error:
         print(f"wheelmatrix: {error}", file=sys.stderr)
         return 2
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        # A verdict that nobody read is no pass.
+        return 0 if args.run in (_plan, _refresh) else 2
     except KeyboardInterrupt:
         return 130
-    return 0

@@ -16,7 +16,7 @@ from packaging.version import Version
 from wheelmatrix.axes import Platform, python_tag
 from wheelmatrix.errors import MatrixError
 from wheelmatrix.grid import Cell, Status
-from wheelmatrix.index import Index, NotFoundError, Page, PublishedWheel, parse_wheels
+from wheelmatrix.index_client import Index, NotFoundError, Page, PublishedWheel, parse_wheels
 
 
 def mark_existing(cells: list[Cell], location: str) -> list[Cell]:

@@ -26,6 +26,7 @@ from wheelmatrix.settings import Settings
 
 _ARCH_KEYS = ("arch_list", "arch_list_by_cuda", "arch_list_aarch64", "arch_list_by_cuda_aarch64")
 _OPTIONAL_KEYS = ("cuda", "links_torch", "links_python", "build_matrix", "min_pytorch", *_ARCH_KEYS)
+_GATE_KEYS = ("allowed_libraries", "components")
 _MATRIX_KEYS = ("platforms", "cuda", "torch", "python")
 
 
@@ -38,11 +39,14 @@ class Package:
     links_torch: bool
     links_python: bool
     platforms: tuple[Platform, ...]
-    min_pytorch: Version | None
+    min_pytorch: Version | None = None
     # From build_matrix. Empty means all.
-    cudas: tuple[Version, ...]
-    torches: tuple[Version, ...]
-    pythons: tuple[Version, ...]
+    cudas: tuple[Version, ...] = ()
+    torches: tuple[Version, ...] = ()
+    pythons: tuple[Version, ...] = ()
+    # For the gate: patterns of libraries that it need not ship, and a symbol of each component.
+    allowed_libraries: tuple[str, ...] = ()
+    components: Mapping[str, str] = field(default_factory=dict, compare=False)
     # What replaces the policy's lists, by CUDA line.
     x86_arch_lists: Mapping[Version, ArchList] = field(default_factory=dict, compare=False)
     arm_arch_lists: Mapping[Version, ArchList] = field(default_factory=dict, compare=False)
@@ -79,7 +83,7 @@ def read_packages(folder: Path, settings: Settings) -> list[Package]:
 def read_package(path: Path, settings: Settings) -> Package:
     fields = read_yaml(path).record(
         required=["name", "version"],
-        optional=_OPTIONAL_KEYS,
+        optional=(*_OPTIONAL_KEYS, *_GATE_KEYS),
         hints=dict.fromkeys(_MATRIX_KEYS, "it belongs under build_matrix, indented"),
     )
     matrix = {}
@@ -106,6 +110,8 @@ def read_package(path: Path, settings: Settings) -> Package:
             needless.fail("has no meaning with `cuda: false`; remove one of the two")
 
     platforms = matrix["platforms"].values(parse_platform) if "platforms" in matrix else None
+    allowed = fields.get("allowed_libraries")
+    components = fields["components"].mapping(str) if "components" in fields else {}
     package = Package(
         path=path,
         name=fields["name"].value(_parse_name),
@@ -118,6 +124,8 @@ def read_package(path: Path, settings: Settings) -> Package:
         cudas=axis("cuda", _one_of(parse_cuda, settings.defaults.cudas, "CUDA line")),
         torches=axis("torch", _one_of(parse_torch, [row.torch for row in settings.rows], "torch")),
         pythons=axis("python", _one_of(parse_python, settings.pythons, "Python")),
+        allowed_libraries=allowed.values(str) if allowed else (),
+        components={name: symbol.value(str) for name, symbol in components.items()},
     )
     return replace(
         package,

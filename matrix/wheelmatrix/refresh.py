@@ -19,7 +19,7 @@ from wheelmatrix.axes import (
     parse_python,
 )
 from wheelmatrix.errors import MatrixError
-from wheelmatrix.index import Index, parse_wheels
+from wheelmatrix.index_client import Index, parse_wheels
 from wheelmatrix.releases import Release, Releases, format_releases, read_lines, read_releases
 from wheelmatrix.settings import Defaults
 

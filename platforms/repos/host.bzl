@@ -1,4 +1,4 @@
-"""What comes from the machine itself: two emulators, and whether it has a GPU."""
+"""What comes from the machine itself: two emulators, a browser, and whether it has a GPU."""
 
 load(":fetch.bzl", "fetch")
 
@@ -18,24 +18,27 @@ def _qemu_x86_64_repository(ctx):
 
 qemu_x86_64_repository = repository_rule(implementation = _qemu_x86_64_repository)
 
-def _wine_repository(ctx):
-    # Watching the places where it would be makes installing Wine rerun the test that skipped.
+def _host_program_repository(ctx):
+    name = ctx.attr.program
+
+    # Watching the places where it would be makes installing it rerun the tests that skipped.
     for folder in ctx.getenv("PATH", "").split(":"):
         if folder.startswith("/"):
-            ctx.watch(folder + "/wine")
-    wine = ctx.which("wine")
-    if wine:
-        ctx.symlink(wine, "wine")
+            ctx.watch("%s/%s" % (folder, name))
+    program = ctx.which(name)
+    if program:
+        ctx.symlink(program, name)
     else:
-        ctx.file("wine", executable = False)
+        ctx.file(name, executable = False)
 
         # buildifier: disable=print
-        print("Wine is not installed, so the Windows wheel's test will skip. On Debian: apt-get install wine wine64")
-    _program_build_file(ctx, "wine")
+        print("%s is not installed, so the tests that need it will skip. On Debian: apt-get install %s" % (name, ctx.attr.packages))
+    _program_build_file(ctx, name)
 
-wine_repository = repository_rule(
-    doc = "Wine if it is installed, or else an empty file. It cannot run from a private folder.",
-    implementation = _wine_repository,
+host_program_repository = repository_rule(
+    doc = "A program that cannot run from a private folder, if it is installed, or else an empty file.",
+    implementation = _host_program_repository,
+    attrs = {"packages": attr.string(doc = "Debian's."), "program": attr.string()},
 )
 
 def _gpu_repository(ctx):

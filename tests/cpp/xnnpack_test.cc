@@ -114,11 +114,12 @@ TEST_CASE("weights are borrowed from the file until they are packed") {
   for (const Storage* storage : Constants(graph)) CHECK_NOTHROW(program.Locate(storage->bytes()));
 }
 
-// The two layers have 83 and 5 outputs, which whole vectors make at most 96 and 16.
+// The two layers have 83 and 5 outputs, which whole vectors make at most 96 and 16. Each has its
+// weights, its scales, and a float32 for its bias and another for the sum of its weights.
 TEST_CASE("quantized weights keep their size") {
-  CHECK(ConstantBytes(Optimized("xnnpack_int8_dynamic")) <= 112 * (72 + 4 + 4));
-  CHECK(ConstantBytes(Optimized("xnnpack_int4_per_channel")) <= 112 * (72 / 2 + 4 + 4));
-  CHECK(ConstantBytes(Optimized("xnnpack_int4_blocks")) <= 112 * (96 / 2 + 3 * 2 + 4));
+  CHECK(ConstantBytes(Optimized("xnnpack_int8_dynamic")) <= 112 * (72 + 4 + 8));
+  CHECK(ConstantBytes(Optimized("xnnpack_int4_per_channel")) <= 112 * (72 / 2 + 4 + 8));
+  CHECK(ConstantBytes(Optimized("xnnpack_int4_blocks")) <= 112 * (96 / 2 + 3 * 2 + 8));
 }
 
 TEST_CASE("a quantized weight that several delegates use is packed once") {

@@ -17,10 +17,14 @@ ISA = os.environ["AARCH64_ISA"] if emulated.IS_WANTED else pterun.get_isa()
 ROOMY = torch.empty(1 << 20)  # Declares a result whose size only the kernels know.
 
 
+@pytest.fixture
+def pick(request):
+    torch.manual_seed(request.param)
+    return random.Random(request.param).choice
+
+
 def seeded(count):
-    for seed in range(count):
-        torch.manual_seed(seed)
-        yield random.Random(seed).choice
+    return pytest.mark.parametrize("pick", range(count), indirect=True)
 
 
 def assert_near(actual, expected, bound):
@@ -40,30 +44,30 @@ def as_int4(weight):
 
 @pytest.mark.parametrize("rounds_its_input", [False, True])
 @pytest.mark.parametrize("bits", [4, 8])
-def test_a_linear_layer_on_integer_weights(bits, rounds_its_input):
-    for pick in seeded(40):
-        rows, columns = pick((1, 2, 3, 5, 8, 23)), pick((1, 16, 31, 48, 70))
-        depth, blocks = pick(((2, 1), (13, 1), (64, 2), (96, 12), (4101, 1), (9000, 125)))
-        weight = torch.randint(-(2 ** (bits - 1)), 2 ** (bits - 1), (columns, depth)).to(torch.int8)
-        scales = (torch.rand(columns, blocks) + 0.5).to(pick((torch.float32, torch.bfloat16)))
-        # Each row spans 255 steps of a power of two, so that rounding leaves it as it is.
-        x = torch.randint(256, (rows, depth)).float()
-        x[:, :2] = torch.tensor([0, 255])
-        x = (x - torch.randint(256, (rows, 1))) * 2.0 ** torch.randint(-9, -5, (rows, 1))
-        bias, residual = torch.randn(columns), torch.randn(rows, columns)
-        real = weight * scales.double().repeat_interleave(depth // blocks, 1)
-        expected = (x.double() @ real.T + bias + residual).clamp(min=-3)
+@seeded(40)
+def test_a_linear_layer_on_integer_weights(bits, rounds_its_input, pick):
+    rows, columns = pick((1, 2, 3, 5, 8, 23)), pick((1, 16, 31, 48, 70))
+    depth, blocks = pick(((2, 1), (13, 1), (64, 2), (96, 12), (4101, 1), (9000, 125)))
+    weight = torch.randint(-(2 ** (bits - 1)), 2 ** (bits - 1), (columns, depth)).to(torch.int8)
+    scales = (torch.rand(columns, blocks) + 0.5).to(pick((torch.float32, torch.bfloat16)))
+    # Each row spans 255 steps of a power of two, so that rounding leaves it as it is.
+    x = torch.randint(256, (rows, depth)).float()
+    x[:, :2] = torch.tensor([0, 255])
+    x = (x - torch.randint(256, (rows, 1))) * 2.0 ** torch.randint(-9, -5, (rows, 1))
+    bias, residual = torch.randn(columns), torch.randn(rows, columns)
+    real = weight * scales.double().repeat_interleave(depth // blocks, 1)
+    expected = (x.double() @ real.T + bias + residual).clamp(min=-3)
 
-        def function(call, x, residual):
-            packed, *rest = pack(call, weight if bits == 8 else as_int4(weight), scales, depth)
-            shared = x, packed, [columns, depth, blocks, bits], bias, residual, -3, None, None
-            arguments = *shared, *rest, int(rounds_its_input)
-            return call.write("pterun::quantized_linear", arguments, residual)
+    def function(call, x, residual):
+        packed, *rest = pack(call, weight if bits == 8 else as_int4(weight), scales, depth)
+        shared = x, packed, [columns, depth, blocks, bits], bias, residual, -3, None, None
+        arguments = *shared, *rest, int(rounds_its_input)
+        return call.write("pterun::quantized_linear", arguments, residual)
 
-        actual = execute(trace(function, x, residual)[0], [x, residual])[0]
-        # The terms cancel, so it is their size that bounds the error.
-        limit = 1e-6 * (x.abs().max() * real.abs().sum(1).max()).item()
-        torch.testing.assert_close(actual.double(), expected, rtol=0, atol=limit)
+    actual = execute(trace(function, x, residual)[0], [x, residual])[0]
+    # The terms cancel, so it is their size that bounds the error.
+    limit = 1e-6 * (x.abs().max() * real.abs().sum(1).max()).item()
+    torch.testing.assert_close(actual.double(), expected, rtol=0, atol=limit)
 
 
 def int8_layer(call, pick, x, outputs, taps, groups):
@@ -85,76 +89,75 @@ def int8_layer(call, pick, x, outputs, taps, groups):
     return arguments, result.clamp(-100, 127)
 
 
-def test_an_int8_convolution_gives_the_nearest_integer():
-    for pick in seeded(60):
-        channels, taps = pick(
-            ((3, 3), (3, 9), (16, 1), (22, 3), (32, 5), (40, 7), (600, 3), (4200, 1))
-        )
-        sizes = pick((1, 2)), channels, pick((1, 6)), pick((1, 7, 15) if channels < 100 else (2,))
-        x = torch.randint(-128, 128, sizes).to(torch.int8)
-        outputs, groups = pick(((channels, channels), (pick((5, 16, 48, 64, 90)), 1)))
+@seeded(60)
+def test_an_int8_convolution_gives_the_nearest_integer(pick):
+    channels, taps = pick(((3, 3), (3, 9), (16, 1), (22, 3), (32, 5), (40, 7), (600, 3), (4200, 1)))
+    sizes = pick((1, 2)), channels, pick((1, 6)), pick((1, 7, 15) if channels < 100 else (2,))
+    x = torch.randint(-128, 128, sizes).to(torch.int8)
+    outputs, groups = pick(((channels, channels), (pick((5, 16, 48, 64, 90)), 1)))
 
-        def function(call, x):
-            arguments, exact = int8_layer(call, pick, x, outputs, taps, groups)
-            call.write("pterun::int8_convolution", (x, *arguments), exact.to(torch.int8))
-            return exact
+    def function(call, x):
+        arguments, exact = int8_layer(call, pick, x, outputs, taps, groups)
+        call.write("pterun::int8_convolution", (x, *arguments), exact.to(torch.int8))
+        return exact
 
-        file, exact = trace(function, x)
-        assert (execute(file, [x])[0] - exact).abs().max() < 0.501
+    file, exact = trace(function, x)
+    assert (execute(file, [x])[0] - exact).abs().max() < 0.501
 
 
-def test_int8_layers_give_the_same_fused(monkeypatch):
-    for pick in seeded(12):
-        x = torch.randint(-128, 128, (pick((1, 2)), pick((3, 8)), pick((5, 61)), 11)).to(torch.int8)
-        wide = pick((18, 32, 1200))
+@seeded(12)
+def test_int8_layers_give_the_same_fused(monkeypatch, pick):
+    x = torch.randint(-128, 128, (pick((1, 2)), pick((3, 8)), pick((5, 61)), 11)).to(torch.int8)
+    wide = pick((18, 32, 1200))
 
-        def function(call, x):
-            for layer in ((wide, 1, 1), (wide, pick((3, 5)), wide), (10, 1, 1)):
-                arguments, exact = int8_layer(call, pick, x, *layer)
-                x = call.write("pterun::int8_convolution", (x, *arguments), exact.to(torch.int8))
+    def function(call, x):
+        for layer in ((wide, 1, 1), (wide, pick((3, 5)), wide), (10, 1, 1)):
+            arguments, exact = int8_layer(call, pick, x, *layer)
+            x = call.write("pterun::int8_convolution", (x, *arguments), exact.to(torch.int8))
 
-        file, _ = trace(function, x)
-        monkeypatch.setenv("PTERUN_DISABLE_PASSES", "")
-        assert "int8_separable_convolution" in operators_called(file, [x])
-        fused = pterun.load(file)(x)[0]
-        monkeypatch.setenv("PTERUN_DISABLE_PASSES", "fuse_separable")
-        assert torch.equal(fused, pterun.load(file)(x)[0])
+    file, _ = trace(function, x)
+    monkeypatch.setenv("PTERUN_DISABLE_PASSES", "")
+    assert "int8_separable_convolution" in operators_called(file, [x])
+    fused = pterun.load(file)(x)[0]
+    monkeypatch.setenv("PTERUN_DISABLE_PASSES", "fuse_separable")
+    assert torch.equal(fused, pterun.load(file)(x)[0])
 
 
-def test_winograd_convolutions_lose_little_precision():
-    sizes = [(1, 32, 40, 64, 90), (2, 150, 70, 14, 13), (1, 270, 64, 8, 8), (3, 33, 130, 19, 6)]
-    for pick, (batch, inputs, outputs, *image) in zip(seeded(4), sizes, strict=True):
-        x, weight = torch.randn(batch, inputs, *image), torch.randn(outputs, inputs, 3, 3)
-        bias, padding = torch.randn(outputs), [pick((1, 2))]
+@pytest.mark.parametrize("padding", [1, 2])
+@pytest.mark.parametrize(
+    ("outputs", "shape"),
+    [(40, (1, 32, 64, 90)), (70, (2, 150, 14, 13)), (64, (1, 270, 8, 8)), (130, (3, 33, 19, 6))],
+)
+def test_winograd_convolutions_lose_little_precision(outputs, shape, padding):
+    torch.manual_seed(0)
+    x, weight, bias = torch.randn(shape), torch.randn(outputs, shape[1], 3, 3), torch.randn(outputs)
 
-        def function(call, x):
-            y = call("convolution.out", x, weight, bias, [1], padding, [1], False, [0], 1)
-            return call("leaky_relu.out", y, 0.5)
+    def function(call, x):
+        y = call("convolution.out", x, weight, bias, [1], [padding], [1], False, [0], 1)
+        return call("leaky_relu.out", y, 0.5)
 
-        exact = F.leaky_relu(F.conv2d(x.double(), weight.double(), bias.double(), 1, padding), 0.5)
-        assert_near(execute(trace(function, x)[0], [x])[0], exact, 1e-5)
+    exact = F.leaky_relu(F.conv2d(x.double(), weight.double(), bias.double(), 1, padding), 0.5)
+    assert_near(execute(trace(function, x)[0], [x])[0], exact, 1e-5)
 
 
 def as_multiplied(x):
     return (x.bfloat16() if ISA.endswith("_bf16") else x).double()
 
 
-def test_bf16_rounds_the_factors_of_a_product_and_nothing_else():
-    for pick in seeded(40):
-        groups, taps, depth = pick((1, 1, 2)), pick((1, 3)), pick((2, 3, 33, 64, 2101))
-        x = torch.randn(1, groups * depth, pick((1, 5, 14)))
-        weight = torch.randn(groups * pick((1, 20, 70)), depth, taps)
-        bias = torch.randn(len(weight))
+@seeded(40)
+def test_bf16_rounds_the_factors_of_a_product_and_nothing_else(pick):
+    groups, taps, depth = pick((1, 1, 2)), pick((1, 3)), pick((2, 3, 33, 64, 2101))
+    x = torch.randn(1, groups * depth, pick((1, 5, 14)))
+    weight = torch.randn(groups * pick((1, 20, 70)), depth, taps)
+    bias = torch.randn(len(weight))
 
-        def function(call, x):
-            if groups == taps == 1:
-                rows = call("permute_copy.out", x, [0, 2, 1])
-                product = call("linear.out", rows, weight[..., 0], bias)
-                return call("permute_copy.out", product, [0, 2, 1])
-            return call(
-                "convolution.out", x, weight, bias, [1], [taps // 2], [1], False, [0], groups
-            )
+    def function(call, x):
+        if groups == taps == 1:
+            rows = call("permute_copy.out", x, [0, 2, 1])
+            product = call("linear.out", rows, weight[..., 0], bias)
+            return call("permute_copy.out", product, [0, 2, 1])
+        return call("convolution.out", x, weight, bias, [1], [taps // 2], [1], False, [0], groups)
 
-        factors = as_multiplied(x), as_multiplied(weight)
-        exact = F.conv1d(*factors, bias.double(), 1, taps // 2, 1, groups)
-        assert_near(execute(trace(function, x)[0], [x], "bf16")[0], exact, 1e-5)
+    factors = as_multiplied(x), as_multiplied(weight)
+    exact = F.conv1d(*factors, bias.double(), 1, taps // 2, 1, groups)
+    assert_near(execute(trace(function, x)[0], [x], "bf16")[0], exact, 1e-5)

@@ -5,6 +5,8 @@ from pathlib import Path
 
 from tools.bootstrap.steps import SetupError, run
 
+_KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
+
 
 def is_available() -> bool:
     return bool(shutil.which("apt-get") and shutil.which("dpkg-deb"))
@@ -54,3 +56,20 @@ class PrivateApt:
         (archive,) = self._scratch.glob(f"{package}_*.deb")
         run("dpkg-deb", "--extract", archive, destination)
         return run("dpkg-deb", "--field", archive, "Version").strip()
+
+    def unpack_with_dependencies(self, package: str, destination: Path) -> None:
+        """All that it needs, as if nothing were installed."""
+        (empty := self._scratch / "status").touch()
+        options = "--download-only", "--no-install-recommends", "--yes", "-oDebug::NoLocking=1"
+        run(
+            "apt-get", *self._options, f"-oDir::State::status={empty}", *options, "install", package
+        )
+        for archive in self._scratch.glob("cache/archives/*.deb"):
+            run("dpkg-deb", "--extract", archive, destination)
+
+
+def for_suite(scratch: Path, suite: str) -> PrivateApt:
+    """One suite of Debian, from the machine's mirror."""
+    return PrivateApt(
+        scratch, f"deb [arch=amd64 signed-by={_KEYRING}] {debian_mirror()} {suite} main"
+    )

@@ -13,7 +13,6 @@ from tools.bootstrap.steps import SetupError, once
 from tools.bootstrap.workspace import ROOT, pinned
 
 _STANDINS = ROOT / "tools" / "debian_standins"
-_KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
 
 # Bazel's built-in module depends on these, but nothing that this workspace builds uses them.
 _EMPTY_MODULES = ("apple_support", "buildozer", "protobuf", "zlib")
@@ -64,9 +63,8 @@ def _fetch(folder: Path) -> None:
 
 def _unpack_suite(suite: str, folder: Path) -> str | None:
     """Return what is wrong with the suite's versions, if anything."""
-    source = f"deb [arch=amd64 signed-by={_KEYRING}] {apt.debian_mirror()} {suite} main"
     with tempfile.TemporaryDirectory() as scratch:
-        client = apt.PrivateApt(Path(scratch), source)
+        client = apt.for_suite(Path(scratch), suite)
         for package, (lowest, too_new) in pinned("DEBIAN_RULES").items():
             version = client.unpack(package, folder)
             if _is_older(version, lowest) or not _is_older(version, too_new):

@@ -1,0 +1,23 @@
+"""A test that runs `wheelmatrix verify`. It runs on the host, whatever the wheels are for."""
+
+load("@bazel_skylib//lib:shell.bzl", "shell")
+
+def _verify_test(ctx):
+    arguments = [ctx.executable._gate.short_path, "verify"] + [file.short_path for file in ctx.files.wheels]
+    if ctx.files.packages:
+        folder = min([file.short_path for file in ctx.files.packages if file.basename == "package.yml"])
+        arguments += ["--packages", folder.rsplit("/", 2)[0]]
+    script = ctx.actions.declare_file(ctx.label.name + ".sh")
+    ctx.actions.write(script, "#!/bin/sh\nexec %s\n" % " ".join([shell.quote(word) for word in arguments]), is_executable = True)
+    runfiles = ctx.runfiles(ctx.files.wheels + ctx.files.packages)
+    return DefaultInfo(executable = script, runfiles = runfiles.merge(ctx.attr._gate[DefaultInfo].default_runfiles))
+
+verify_test = rule(
+    implementation = _verify_test,
+    test = True,
+    attrs = {
+        "packages": attr.label(doc = "The files of a packages folder.", allow_files = True),
+        "wheels": attr.label_list(doc = "Folders of wheels, such as a py_wheel's NAME.dist.", allow_files = True),
+        "_gate": attr.label(default = ":gate", executable = True, cfg = "exec"),
+    },
+)

@@ -1,0 +1,73 @@
+"""Finds a wheel's native files by what they hold, so that no name can hide one."""
+
+import mmap
+import re
+import tempfile
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from packaging.requirements import Requirement
+
+from wheelmatrix.verify.archive import Archive
+from wheelmatrix.verify.binary import Binary
+from wheelmatrix.verify.elf import read_elf
+from wheelmatrix.verify.pe import read_pe
+from wheelmatrix.verify.report import Report
+from wheelmatrix.wheel_name import WheelName
+
+_ELF = b"\x7fELF"
+_MACH_O_LIBRARY = re.compile(rb"\xcf\xfa\xed\xfe.{8}[\x06\x08]|\xca\xfe\xba\xbe\0\0\0[\1-\4]", re.S)
+_STATIC_LIBRARY = b"!<arch>\n"
+_LIBRARY_NAME = re.compile(r"\.(so(\.\d+)*|dll|pyd)$", re.I)
+
+
+@dataclass
+class Contents:
+    name: WheelName
+    archive: Archive
+    requirements: list[Requirement]
+    binaries: list[Binary] = field(default_factory=list)
+    # Static libraries, objects, and files that could not be read.
+    has_other_native_code: bool = False
+
+    @property
+    def libraries(self) -> list[Binary]:
+        return [binary for binary in self.binaries if binary.is_library]
+
+    @cached_property
+    def library_names(self) -> set[str]:
+        """Valid once the binaries have been found."""
+        return {name for binary in self.binaries for name in binary.names}
+
+    def find_binaries(self, asked: Collection[str], report: Report) -> None:
+        """`asked` is the symbols to look up in each."""
+        for path in self.archive.sizes:
+            head = self.archive.head(path, 4096)
+            signature = int.from_bytes(head[0x3C:0x40], "little")
+            is_pe = head.startswith(b"MZ") and head.startswith(b"PE\0\0", signature)
+            if _MACH_O_LIBRARY.match(head):
+                self.binaries.append(Binary(path, "macos", "macOS", is_library=True))
+            elif head.startswith(_STATIC_LIBRARY):
+                self.has_other_native_code = True
+            elif is_pe or head.startswith(_ELF):
+                self._read(path, is_pe, asked, report)
+            elif _LIBRARY_NAME.search(path) and not re.search(rb"\b(INPUT|GROUP)\b", head):
+                # The exception is a linker script, which wheels use in place of a symbolic link.
+                report.cannot_check("binary", "is named like a library, but is not one", path)
+
+    def _read(self, path: str, is_pe: bool, asked: Collection[str], report: Report) -> None:
+        with tempfile.TemporaryFile() as file:
+            self.archive.copy(path, file)
+            with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+                try:
+                    binary = (
+                        read_pe(path, data, asked) if is_pe else read_elf(path, file, data, asked)
+                    )
+                except Exception as error:  # Both readers raise all kinds for a damaged file.
+                    report.cannot_check("binary", f"cannot be read: {error}", path)
+                    binary = None
+        if binary:
+            self.binaries.append(binary)
+        else:
+            self.has_other_native_code = True

@@ -1,0 +1,110 @@
+"""A Python for a wheel's platform, on an x86-64 Linux host: itself, or under QEMU or Wine."""
+
+import os
+import platform as host
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from filelock import FileLock
+from packaging.version import Version
+
+from wheelmatrix.axes import LINUX, LINUX_AARCH64, WINDOWS, Platform
+from wheelmatrix.errors import MatrixError
+
+TIMEOUT_SECONDS = 900
+_SUBDIRS = {LINUX: "linux-64", LINUX_AARCH64: "linux-aarch64", WINDOWS: "win-64"}
+_HOSTS = {"Linux x86_64": LINUX, "Linux aarch64": LINUX_AARCH64, "Windows AMD64": WINDOWS}
+HOST = _HOSTS.get(f"{host.system()} {host.machine()}")
+
+
+@dataclass(frozen=True)
+class Tools:
+    """What the user supplies. The rest comes from conda-forge."""
+
+    python: Path | None = None
+    qemu: Path | None = None
+    sysroot: Path | None = None
+
+
+@dataclass(frozen=True)
+class Machine:
+    description: str
+    command: list[str | Path]
+    environment: dict[str, str] = field(default_factory=dict)
+
+    def run(self, *arguments: str | Path, cwd: Path) -> subprocess.CompletedProcess[str]:
+        try:
+            # All three streams are pipes, since Python on Wine cannot start with a file.
+            return subprocess.run(
+                [*self.command, *arguments],
+                cwd=cwd,
+                env=os.environ | self.environment,
+                input="",
+                capture_output=True,
+                errors="replace",
+                timeout=TIMEOUT_SECONDS,
+            )
+        except (OSError, subprocess.TimeoutExpired) as error:
+            reason = getattr(error, "strerror", f"it took over {TIMEOUT_SECONDS} s")
+            raise MatrixError(f"cannot run {self.command[0]}: {reason}") from None
+
+
+def last_line(result: subprocess.CompletedProcess[str]) -> str:
+    lines = (result.stderr or result.stdout).strip().splitlines()
+    return lines[-1] if lines else f"it ended with status {result.returncode}"
+
+
+def _from_conda(subdir: str, spec: str) -> Path:
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "wheelmatrix"
+    prefix = cache.resolve() / subdir / spec.replace("=", "-")
+    prefix.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(f"{prefix}.lock"):
+        if not (prefix / ".complete").exists():
+            print(f"wheelmatrix: fetching {spec} for {subdir}", file=sys.stderr)
+            fetcher = Machine("", [sys.executable, "-m", "wheelmatrix.verify.conda"])
+            result = fetcher.run(prefix, subdir, spec, cwd=Path.cwd())
+            if result.returncode:
+                raise MatrixError(f"cannot fetch {spec}: {last_line(result)}")
+            (prefix / ".complete").touch()
+    return prefix
+
+
+def _python(platform: Platform, version: Version, tools: Tools) -> Path:
+    if tools.python:
+        return tools.python.absolute()
+    if platform == HOST and sys.version_info[:2] == version.release:
+        return Path(sys.executable)
+    prefix = _from_conda(_SUBDIRS[platform], f"python={version}")
+    return prefix / ("python.exe" if platform == WINDOWS else f"bin/python{version}")
+
+
+def find_machine(platform: Platform, version: Version, tools: Tools, scratch: Path) -> Machine:
+    if platform == HOST:
+        return Machine("natively", [_python(platform, version, tools)])
+    if HOST != LINUX:
+        raise MatrixError(f"only x86-64 Linux can stand in for {platform}")
+    if platform == LINUX_AARCH64:
+        qemu = (
+            tools.qemu or _from_conda("linux-64", "qemu-execve-aarch64") / "bin/qemu-execve-aarch64"
+        )
+        sysroot = tools.sysroot or (
+            _from_conda("linux-64", "sysroot_linux-aarch64=2.28")
+            / "aarch64-conda-linux-gnu/sysroot"
+        )
+        python = _python(platform, version, tools)
+        return Machine("under QEMU", [qemu.absolute(), "-L", sysroot.absolute(), python])
+
+    if not (wine := shutil.which("wine")):
+        raise MatrixError("Wine is not installed. On Debian: apt-get install wine wine64")
+    environment = {
+        "WINEPREFIX": str(scratch / "wine"),
+        "WINEDEBUG": "-all",
+        # numpy 2 crashes on Wine's own UCRT. The rest would open dialogs or ask for downloads.
+        "WINEDLLOVERRIDES": "ucrtbase=n,b;winedbg.exe=d;mscoree,mshtml=",
+        "KMP_AFFINITY": "disabled",  # torch's OpenMP asks for what Wine lacks.
+    }
+    Machine("", [wine], environment).run("winecfg", "-v", "win10", cwd=scratch)
+    return Machine("under Wine", [wine, _python(platform, version, tools)], environment)

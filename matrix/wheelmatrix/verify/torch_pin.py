@@ -1,0 +1,66 @@
+"""torch's C++ ABI changes with each minor release, so a wheel that links it must pin one."""
+
+import re
+
+from packaging.markers import UndefinedComparison, UndefinedEnvironmentName
+from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+from wheelmatrix.verify.binary import Binary
+from wheelmatrix.verify.contents import Contents
+from wheelmatrix.verify.linking import needs_from
+from wheelmatrix.verify.report import Report
+
+_CPP_SYMBOL = re.compile(r"^_Z.*?(?<!\d)(2at|3c10|5torch|6caffe2)\d|^\?.*@(at|c10|torch|caffe2)@")
+
+
+def _uses_cpp_abi(binary: Binary) -> bool:
+    """The C functions of torch's stable ABI need no pin."""
+    is_stable = any(symbol.startswith("aoti_torch_") for symbol in binary.imports)
+    return not is_stable or any(_CPP_SYMBOL.search(symbol) for symbol in binary.imports)
+
+
+def torch_range(requirements: list[Requirement], platform_tag: str) -> SpecifierSet:
+    """What an installation on that platform, with no extras, asks of torch."""
+    is_windows = platform_tag.startswith("win")
+    environment = {
+        "extra": "",
+        "os_name": "nt" if is_windows else "posix",
+        "platform_machine": next((m for m in ("x86_64", "aarch64") if m in platform_tag), "AMD64"),
+        "platform_system": "Windows" if is_windows else "Linux",
+        "sys_platform": "win32" if is_windows else "linux",
+    }
+    versions = SpecifierSet()
+    for requirement in requirements:
+        try:
+            applies = not requirement.marker or requirement.marker.evaluate(environment)
+        except (UndefinedComparison, UndefinedEnvironmentName):
+            applies = False
+        if applies and canonicalize_name(requirement.name) == "torch":
+            versions &= requirement.specifier
+    return versions
+
+
+def admits(versions: SpecifierSet, minor: Version) -> bool:
+    """Whether any release of that minor satisfies it."""
+    named = [spec.version.removesuffix(".*") for spec in versions if spec.operator != "==="]
+    candidates = [f"{minor}.{patch}" for patch in range(10)]
+    candidates += [text for text in named if Version(text).release[:2] == minor.release]
+    return any(versions.contains(candidate, prereleases=True) for candidate in candidates)
+
+
+def check_torch_pin(wheel: Contents, report: Report) -> None:
+    linked = [b for b in wheel.binaries if needs_from("torch", b, wheel) and _uses_cpp_abi(b)]
+    built_for = wheel.name.torch
+    if not linked and not built_for:
+        return
+    versions = torch_range(wheel.requirements, wheel.name.platform_tags[0])
+    minors = [Version(f"{major}.{minor}") for major in range(1, 5) for minor in range(50)]
+    admitted = [minor for minor in minors if admits(versions, minor)]
+    if len(admitted) != 1 or built_for not in (None, admitted[0]):
+        requires = f"requires torch{versions}" if versions else "sets no version of torch"
+        message = f"is built against torch's C++ ABI, but the wheel {requires}"
+        advice = f"it must pin the minor, as in torch=={built_for or '2.13'}.*"
+        report.fault("torch-pin", f"{message}; {advice}", linked[0].path if linked else None)

@@ -1,0 +1,5 @@
+alias(
+    name = "uv",
+    actual = "bin/uv",
+    visibility = ["//visibility:public"],
+)

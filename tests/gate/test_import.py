@@ -1,0 +1,59 @@
+"""--import: natively, under QEMU and under Wine. The requirements come from a local folder."""
+
+import os
+
+import pytest
+from making import ARM, TAGS, WINDOWS, X86, Draft, built, library, tool
+
+MACHINES = {X86: "3.11, natively", ARM: "3.12, under QEMU", WINDOWS: "3.12, under Wine"}
+
+
+@pytest.fixture
+def options(platform, monkeypatch):
+    monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
+    monkeypatch.setenv("PIP_NO_INDEX", "1")
+    monkeypatch.setenv("PIP_FIND_LINKS", str(tool("numpy", platform).parent))
+    monkeypatch.setenv("HOME", os.environ["TEST_TMPDIR"])
+    if platform == WINDOWS and tool("WINE").stat().st_size == 0:
+        pytest.skip("Wine is not installed. On Debian: apt-get install wine wine64")
+    sysroot = tool("compiler", ARM).parents[1] / "aarch64-conda-linux-gnu" / "sysroot"
+    python = tool("interpreter", platform)
+    return "--import", f"--python={python}", f"--qemu={tool('QEMU')}", f"--sysroot={sysroot}"
+
+
+@pytest.mark.parametrize("platform", TAGS)
+def test_pterun_imports(verify, options, platform):
+    wheel = built(platform, f"pterun-0.1.0-cp{MACHINES[platform][:4].replace('.', '')}")
+    assert verify(wheel, *options)["notes"] == [
+        f"could import pterun on Python {MACHINES[platform]}"
+    ]
+
+
+@pytest.mark.parametrize("platform", TAGS)
+def test_an_extension_that_only_fails_when_it_is_loaded(verify, options, platform, tmp_path):
+    name = "_c.pyd" if platform == WINDOWS else "_c.so"
+    files = {f"demo/{name}": library(tmp_path, name, platform=platform)}
+    draft = Draft.new(files | {"demo/__init__.py": b"import demo._c"}, platform)
+    verify(draft)
+    assert "PyInit__c" in verify(draft, *options, faults=["import"])["text"]
+
+
+@pytest.mark.parametrize("platform", [X86])
+class TestNatively:
+    def test_the_environment_is_fresh(self, verify, options):
+        draft = Draft.new({"demo/__init__.py": b"import pytest"})
+        assert "No module named 'pytest'" in verify(draft, *options, faults=["import"])["text"]
+
+    def test_leaving_early_is_no_import(self, verify, options):
+        verify(Draft.new({"demo/__init__.py": b"raise SystemExit"}), *options, faults=["import"])
+
+    def test_a_wheel_that_pip_refuses(self, verify, options):
+        draft = Draft.new({"demo-1.0.data/nowhere/x": b""})
+        assert "does not install" in verify(draft, *options, faults=["import"])["text"]
+
+    def test_what_is_no_fault_of_the_wheels(self, verify, options):
+        needy = Draft.new(metadata="Requires-Dist: absent\n")
+        assert "what it requires" in verify(needy, *options, unchecked=["import"])["text"]
+        other = built(X86, "pterun-0.1.0-cp313")
+        assert "needs Python 3.13, but" in verify(other, *options, unchecked=["import"])["text"]
+        verify(Draft.new(), "--import", "--python=absent", unchecked=["import"])

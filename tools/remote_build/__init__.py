@@ -1,0 +1,1 @@
+"""Remote caching and execution: servers to try them on, and a check that they work."""
