@@ -21,6 +21,7 @@ Geometry ReadGeometry(const Call& call, size_t first, const Tensor& input) {
   const Geometry geometry(call, input, call[first + fused::kWeightSizes].dims(), first + stride,
                           {.may_pad_unevenly = true, .allows_bfloat16 = false});
   const Filter& filter = geometry.filter;
+  CheckedProduct(geometry.output_sizes);
   if (filter.is_transposed || filter.axes() > 2 || Product(filter.sizes) == 0 ||
       (filter.groups > 1 && !filter.is_depthwise())) {
     Unsupported("a weight of shape ", filter.sizes, " in ", filter.groups, " groups");

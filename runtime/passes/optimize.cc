@@ -3,6 +3,10 @@
 
 #include "runtime/passes/passes.h"
 
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
+
 namespace pterun {
 namespace {
 
@@ -40,6 +44,16 @@ std::set<std::string_view> DisabledPasses() {
   return disabled;
 }
 
+constexpr size_t kManyBytes = 8 << 20;
+
+// The weights that folding has freed lie between those that it keeps, where glibc leaves them
+// resident.
+void ReturnFreedMemory() {
+#ifdef __GLIBC__
+  malloc_trim(0);
+#endif
+}
+
 }  // namespace
 
 void Optimize(Graph& graph, const std::function<void(const Graph&)>& after_each_pass) {
@@ -50,9 +64,13 @@ void Optimize(Graph& graph, const std::function<void(const Graph&)>& after_each_
     std::erase_if(graph.nodes, [](const Node& node) { return node.kind == Node::Kind::kRemoved; });
     if (after_each_pass) after_each_pass(graph);
   }
+  size_t bytes = 0;
   for (const Value& value : graph.values) {
-    if (value.tensor && value.tensor->storage) value.tensor->storage->Own();
+    if (!value.tensor || !value.tensor->storage) continue;
+    value.tensor->storage->Own();
+    bytes += value.tensor->storage->bytes().size();
   }
+  if (bytes >= kManyBytes) ReturnFreedMemory();
 }
 
 }  // namespace pterun

@@ -47,7 +47,8 @@ class Checkout:
         """Tools are fetched first, and are left out of the time."""
         self.bazel("build", "--nobuild", *(a for a in arguments if "remote" not in a))
         events, start = self._output_base.with_name("events.json"), time.monotonic()
-        self.bazel("build", f"--build_event_json_file={events}", *arguments)
+        options = f"--build_event_json_file={events}", r"--remote_download_regex=.*\.whl"
+        self.bazel("build", *options, *arguments)
         seconds = time.monotonic() - start
         metrics = next(
             e["buildMetrics"]
