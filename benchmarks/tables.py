@@ -57,7 +57,7 @@ def _against_peers(bench: Bench, names: Iterable[str], chart: Path | None = None
                 raise SystemExit(f"{engine} is off by {result.error:.1e} on {name}")
         best = min(results[peer].milliseconds for peer in _PEERS)
         speeds[name] = {engine: best / ms for engine, (ms, _) in results.items()}
-        yield [name, *(f"{ms:.3g} ({best / ms:.2f}x)" for ms, _ in results.values())]
+        yield [name, *(f"{float(f'{ms:.3g}'):g} ({best / ms:.2f}x)" for ms, _ in results.values())]
     means = (statistics.geometric_mean(row[e] for row in speeds.values()) for e in everyone)
     yield ["Geometric mean", *(f"{mean:.2f}x" for mean in means)]
     if chart:

@@ -39,7 +39,10 @@ FusedProduct::FusedProduct(Workspace& space, int64_t packed_words, int64_t colum
   if (!residual) return;
   epilogue.residual =
       Data<float>(space.Read(Broadcast(*residual, output_sizes), PTERUN_FLOAT32, output_order));
-  if (output_sizes == sizes) return;
+  // Leading axes of size 1 move nothing in a row-major result.
+  if (output_sizes == sizes ||
+      (order.empty() && Product(output_sizes) == Product(sizes) && Product(sizes) > 0))
+    return;
   deferred_ = {std::exchange(product, space.Temporary(PTERUN_FLOAT32, sizes, order)),
                std::exchange(epilogue, {.bias = epilogue.bias})};
 }

@@ -19,6 +19,8 @@ constexpr int64_t kBandRows = 96;
 // Enough work to pay for handing a task out, and enough tasks to even out the threads' loads.
 constexpr int64_t kMinTaskProducts = 1 << 17;
 constexpr int64_t kTasksPerThread = 4;
+constexpr int64_t kMinRowTaskProducts = 1 << 16;
+constexpr int64_t kCachedWeights = 1 << 19;
 
 // A band with several parts has room here for its sums.
 constexpr int64_t kBandFloats = kBandRows * kMaxPanelWidth;
@@ -186,6 +188,38 @@ int64_t CountBands(const Gemm& gemm) {
   return std::max(for_cache, std::min(for_threads, gemm.rows / fewest_rows));
 }
 
+// One row by weights that the caches may hold, as in each step of a recurrent layer. It takes only
+// microseconds, so each thread gets one task, and the same panels every time.
+void MultiplyRow(const Gemm& gemm) {
+  const simd::Kernels& kernels = simd::Active();
+  const PackedLayout& layout = gemm.layout;
+  const Epilogue& epilogue = gemm.epilogue;
+  const int64_t panels = layout.panels();
+  const int64_t parts = std::min<int64_t>(
+      {layout.words() / kMinRowTaskProducts + 1, panels, pterun_get_num_threads()});
+  ParallelFor(parts, [&](int64_t part) {
+    const Word* const row = static_cast<const Word*>(gemm.a);
+    simd::GemmTile tile{};
+    tile.a = &row;
+    tile.taps = 1;
+    tile.depth = layout.steps;
+    tile.is_first = tile.is_last = true;
+    tile.min = epilogue.min;
+    tile.max = epilogue.max;
+    for (int64_t index = panels * part / parts; index < panels * (part + 1) / parts; ++index) {
+      const PackedLayout::Panel panel = layout.PanelAt(0, index);
+      tile.b = reinterpret_cast<const Word*>(gemm.b) + panel.offset;
+      tile.prefetch = reinterpret_cast<const char*>(row);
+      tile.c = gemm.c + panel.first_column;
+      tile.columns = panel.columns;
+      tile.bias = epilogue.bias ? epilogue.bias + panel.first_column : nullptr;
+      tile.residual = epilogue.residual ? epilogue.residual + panel.first_column : nullptr;
+      kernels.For(layout.operands).multiply[panel.width / kernels.lanes - 1][0](tile);
+      epilogue.Activate(tile.c, tile.columns);
+    }
+  });
+}
+
 // A product over nothing is its epilogue alone.
 void MultiplyNothing(const Gemm& gemm) {
   const int64_t columns = gemm.layout.columns;
@@ -207,6 +241,10 @@ void MultiplyNothing(const Gemm& gemm) {
   const PackedLayout& layout = gemm.layout;
   if (gemm.rows == 0 || layout.columns == 0 || layout.batches == 0) return;
   if (layout.rows() == 0) return MultiplyNothing(gemm);
+  if (gemm.rows * layout.batches == 1 && !gemm.window && !gemm.quantized &&
+      layout.steps <= kPartSteps && layout.words() <= kCachedWeights) {
+    return MultiplyRow(gemm);
+  }
 
   Word zero_points[kPartSteps];
   const Word* padding = kZeros;
@@ -221,7 +259,6 @@ void MultiplyNothing(const Gemm& gemm) {
   const bool split_weights =
       layout.columns * layout.taps > gemm.rows && layout.words() > kFewWeights;
   const auto run = [&](int64_t index) {
-    if (bands == 1 && layout.batches == 1) return Task(gemm, padding, 0, index, 0, gemm.rows).Run();
     const int64_t batch = index / (panels * bands);
     index %= panels * bands;
     const int64_t panel = split_weights ? index / bands : index % panels;

@@ -26,26 +26,30 @@ void RequireChainDType(const Tensor& tensor) {
 // An input, in the order in which the output lies.
 class Reader {
  public:
-  Reader(const Tensor& input, const Tensor& output) : input_(input) {
+  // Provided, so that the loop is not filled with zeros first.
+  Reader() {}
+
+  // Returns whether it can be read where it lies.
+  bool Open(const Tensor& input, const Tensor& output) {
+    input_ = &input;
     const int added = output.rank - input.rank;
     bool lies_alike = Numel(input) == Numel(output);
     for (int axis = 0; lies_alike && axis < input.rank; ++axis) {
       lies_alike = input.sizes[axis] == 1 || input.strides[axis] == output.strides[added + axis];
     }
-    if (lies_alike) return;
+    if (lies_alike) return true;
     const Tensor broadcast = Broadcast(input, Sizes(output));
     loop_.emplace({&output, &broadcast});
+    return false;
   }
 
-  bool is_direct() const { return !loop_; }
-
   void* Read(int64_t begin, int64_t end, std::byte* buffer) const {
-    if (!loop_) return ElementAt(input_, begin);
-    const int64_t size = ElementSize(input_.dtype), step = loop_->steps()[1];
-    const Converter copy = FindConverter(input_.dtype, input_.dtype);
+    if (!loop_) return ElementAt(*input_, begin);
+    const int64_t size = ElementSize(input_->dtype), step = loop_->steps()[1];
+    const Converter copy = FindConverter(input_->dtype, input_->dtype);
     void* result = buffer;
     loop_->Walk(begin, end, [&](const StridedLoop::Offsets& at, int64_t length) {
-      std::byte* const from = Data<std::byte>(input_) + at[1] * size;
+      std::byte* const from = Data<std::byte>(*input_) + at[1] * size;
       if (step != 1) {
         copy(buffer, 1, from, step, length);
       } else if (length == end - begin) {
@@ -59,7 +63,7 @@ class Reader {
   }
 
  private:
-  const Tensor& input_;
+  const Tensor* input_;
   std::optional<StridedLoop> loop_;
 };
 
@@ -83,9 +87,9 @@ class Elementwise {
 
   void Run() const {
     const Tensor& output = call_.output();
-    std::optional<Reader> readers[kMaxInputs];
+    Reader readers[kMaxInputs];
     bool is_direct = true;
-    for (int i = 0; i < count_; ++i) is_direct &= readers[i].emplace(Input(i), output).is_direct();
+    for (int i = 0; i < count_; ++i) is_direct &= readers[i].Open(Input(i), output);
 
     const std::span steps = chain_.steps();
     constexpr int64_t kLine = 64;  // Elements, so that threads share no cache line.
@@ -97,7 +101,7 @@ class Elementwise {
       for (int64_t at = first_line * kLine, stop; at < end; at = stop) {
         stop = is_direct ? end : std::min(at + kChunk, end);
         for (int i = 0; i < count_; ++i) {
-          inputs[i] = {readers[i]->Read(at, stop, buffers[i]), Input(i).dtype};
+          inputs[i] = {readers[i].Read(at, stop, buffers[i]), Input(i).dtype};
         }
         simd::Active().chain({steps.data(),
                               int(steps.size()),
@@ -116,7 +120,9 @@ class Elementwise {
     return int(list.count());
   }
 
-  const Tensor& Input(int index) const { return call_[0][index].tensor(); }
+  const Tensor& Input(int index) const {
+    return Argument(call_[0].value().as.list.items[index], 0).tensor();
+  }
 
   const Call call_;
   const int count_ = CountInputs(call_[0]);

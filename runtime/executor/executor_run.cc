@@ -81,6 +81,13 @@ void Executor::RunNodes(Stopwatch& stopwatch) {
 void Executor::RunStep(const Node& node, const Instruction& instruction) {
   Step& step = *instruction.step;
   if (!instruction.is_static) step.Infer();
+  if (step.IsOnlyViews()) {
+    for (const ValueId id : node.outputs) {
+      slots_[id].defined_in = call_;
+      slots_[id].shares = node.inputs[0];
+    }
+    return step.ShareInput();
+  }
   for (size_t output = 0; output < node.outputs.size(); ++output) {
     const ValueId id = node.outputs[output];
     Slot& slot = slots_[id];

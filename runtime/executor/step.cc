@@ -84,6 +84,7 @@ void Step::Infer() {
     }
     needs_kernel_ |= !results_[i].is_view;
   }
+  is_only_views_ = !needs_kernel_ && std::ranges::none_of(results_, &Result::needs_memory);
   if (needs_kernel_ && !op_.run && !results_.empty()) {
     Throw(PTERUN_ERROR_EXECUTION, "the operator gives only views, but has other outputs here");
   }
