@@ -29,12 +29,14 @@ jobs:
         env:
           PLATFORM: ${{ matrix.platform }}
           CACHE: ${{ vars.REMOTE_CACHE_URL }}
-          # A pull request never sees the credential that can write.
+          # A pull request only reads.
           MODE: ${{ github.event_name == 'push' && 'remote-cache-write' || 'remote-cache' }}
           AUTHORIZATION: ${{ github.event_name == 'push' && secrets.REMOTE_CACHE_WRITE || secrets.REMOTE_CACHE_READ }}
-        run: >
-          ./bazelw test //wheels:all --platforms="//platforms:$PLATFORM" --config="$MODE"
-          --remote_cache="$CACHE" ${AUTHORIZATION:+"--remote_header=Authorization=$AUTHORIZATION"}
+        run: |
+          options=(--platforms="//platforms:$PLATFORM" --config="$MODE" --remote_cache="$CACHE")
+          options+=(${AUTHORIZATION:+"--remote_header=Authorization=$AUTHORIZATION"})
+          ./bazelw build //wheels:all "${options[@]}"
+          ./bazelw test //wheels:all "${options[@]}"
       - uses: actions/upload-artifact@v4
         with:
           name: wheels-${{ matrix.platform }}

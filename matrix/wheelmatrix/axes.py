@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 
+from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from wheelmatrix.errors import choices
@@ -65,6 +66,14 @@ def minor(version: Version) -> Version:
 def names_release(wanted: Version, release: Version) -> bool:
     """2.9 names every patch of it, and 2.9.0 only the one."""
     return release.release[: len(wanted.release)] == wanted.release
+
+
+def admits(versions: SpecifierSet, wanted: Version) -> bool:
+    """Whether any release of that minor satisfies it."""
+    named = [spec.version.removesuffix(".*") for spec in versions if spec.operator != "==="]
+    candidates = [f"{wanted}.{patch}" for patch in range(10)]
+    candidates += [text for text in named if Version(text).release[:2] == wanted.release]
+    return any(versions.contains(candidate, prereleases=True) for candidate in candidates)
 
 
 def cuda_tag(cuda: Version) -> str:

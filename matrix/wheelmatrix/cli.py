@@ -79,6 +79,8 @@ def _index(args: argparse.Namespace) -> int:
         return exit_status(outcome.refused)
     total = f"{args.out}: {len(outcome.added)} added, {len(outcome.unchanged)} already there"
     print(*(f"added {name}" for name in outcome.added), total, sep="\n")
+    for name in outcome.unplaced:
+        print(f"wheelmatrix: {name} serves no cell, so only simple/ lists it", file=sys.stderr)
     return 0
 
 

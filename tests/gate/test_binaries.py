@@ -68,6 +68,7 @@ def test_symbols_that_are_too_new(verify, tmp_path, platform):
         ("$ORIGIN:/opt/cuda/lib", "'/opt/cuda/lib' is absolute"),
         ("$ORIGIN/../_solib_k8/_U", "leads into the build tree"),
         ("$ORIGIN/../../build/lib", "leads into the build tree"),
+        ("$ORIGIN/../../../../../src", "leads out of the environment"),
         ("lib", "depends on the working folder"),
         ("$$ORIGIN", "depends on the working folder"),
     ],

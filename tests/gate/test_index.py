@@ -130,6 +130,17 @@ def test_a_wheel_is_listed_only_for_the_torches_that_it_admits(run, tmp_path):
     }
 
 
+def test_a_wheel_without_cuda_is_where_its_requirements_allow(run, tmp_path):
+    Draft.new(metadata="Requires-Dist: torch<2.5\n").save(tmp_path)
+    old = Draft.new(name="old", metadata="Requires-Python: <3.9\n").save(tmp_path)
+    index = tmp_path / "index"
+    assert (
+        f"{old.name} serves no cell, so only simple/ lists it" in run("index", tmp_path, index)[1]
+    )
+    pages = {str(page.parent.relative_to(index)) for page in index.glob("cu*/*/*/index.html")}
+    assert pages == {"cu124/torch2.4/demo"}
+
+
 def test_updates_add_up_and_touch_only_what_changes(run, tmp_path):
     wheels = [
         built(X86, "cclabel-0.1.0+cu130"),

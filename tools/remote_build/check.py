@@ -13,13 +13,9 @@ _HIT = "remote cache hit"
 _KERNEL = "kernels/operators/pooling.cc"
 
 
-class CheckError(SetupError):
-    pass
-
-
 def _require(holds: object, promise: str) -> None:
     if not holds:
-        raise CheckError(f"it is not so that {promise}")
+        raise SetupError(f"it is not so that {promise}")
     print(f"  ok: {promise}", flush=True)
 
 

@@ -17,6 +17,7 @@ class Entry:
     size: int
     metadata_sha256: str
     requires_python: str
+    requires_torch: str
     summary: str
     gpus: Coverage  # In the order to show them.
     # Whether a package file chose its cells. If not, the grid's defaults did.

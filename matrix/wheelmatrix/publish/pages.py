@@ -6,9 +6,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from html import escape
 from urllib.parse import quote
 
+from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from wheelmatrix.axes import cuda_tag
+from wheelmatrix.axes import admits, cuda_tag
 from wheelmatrix.publish.catalog import Catalog, Entry
 from wheelmatrix.wheel_name import WheelName
 
@@ -30,12 +31,15 @@ def _channels(catalog: Catalog) -> dict[str, dict[str, list[WheelName]]]:
     }
     for filename, entry in sorted(catalog.wheels.items()):
         name = WheelName.parse(filename)
-        stacks = {" ".join(cell.split()[1:-1]) for cell in entry.cells}
-        if name.cuda:
-            rows = stacks
-        else:
+        rows = {" ".join(cell.split()[1:-1]) for cell in entry.cells}
+        if not name.cuda:
             pythons = {cell.split()[-1] for cell in entry.cells}
-            rows = {row for row, own in catalog.rows.items() if not pythons.isdisjoint(own)}
+            torches = SpecifierSet(entry.requires_torch)
+            rows = {
+                row
+                for row, own in catalog.rows.items()
+                if not pythons.isdisjoint(own) and admits(torches, Version(row.split()[1]))
+            }
         for channel in (EVERYTHING, *map(channel_of, rows)):
             channels[channel][name.project].append(name)
     return channels

@@ -1,19 +1,15 @@
 """Which cells of the grid each published wheel serves."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
-from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from wheelmatrix.axes import PLATFORMS, minor
+from wheelmatrix.axes import PLATFORMS, admits, minor
 from wheelmatrix.grid import Cell
 from wheelmatrix.package import Package
 from wheelmatrix.publish.catalog import Catalog, Entry
 from wheelmatrix.settings import Settings
-from wheelmatrix.verify.dist_info import headers
-from wheelmatrix.verify.torch_pin import admits, torch_range
 from wheelmatrix.wheel_name import WheelName
 
 
@@ -22,22 +18,23 @@ def _key(cell: Cell) -> str:
     return f"{cell.platform}{stack} {cell.python}"
 
 
-def _served(name: WheelName, entry: Entry, grid: list[Cell], metadata: bytes) -> list[str]:
-    requirements = list(map(Requirement, headers(metadata).get_all("Requires-Dist", [])))
-    torches = torch_range(requirements, name.platform_tags[0])
-    admitted = {t for t in {cell.torch for cell in grid} if t is None or admits(torches, minor(t))}
-    pythons = SpecifierSet(entry.requires_python)
+def _served(name: WheelName, entry: Entry, grid: list[Cell]) -> list[str]:
+    def admitted(required: str, versions: set[Version | None]) -> set[Version | None]:
+        return {v for v in versions if v is None or admits(SpecifierSet(required), minor(v))}
+
+    torches = admitted(entry.requires_torch, {cell.torch for cell in grid})
+    pythons = admitted(entry.requires_python, {cell.python for cell in grid})
     return [
         _key(cell)
         for cell in grid
         if name.is_for(cell)
-        and cell.torch in admitted
-        and f"{cell.python}.99" in pythons
+        and cell.torch in torches
+        and cell.python in pythons
         and name.runs_on(cell.platform, cell.python)
     ]
 
 
-def place(catalog: Catalog, files: Path, packages: Sequence[Package], settings: Settings) -> None:
+def place(catalog: Catalog, packages: Sequence[Package], settings: Settings) -> None:
     """Adds to each wheel's cells, so that a new torch gets the old wheels that suit it.
 
     Nothing is taken away, since users' requirements may name any channel that once had a wheel.
@@ -53,8 +50,7 @@ def place(catalog: Catalog, files: Path, packages: Sequence[Package], settings: 
             continue
         kind = name.project, bool(package), bool(name.cuda), bool(name.torch)
         grid = grids[kind] = grids.get(kind) or name.grid(package, settings)
-        metadata = (files / f"{name.filename}.metadata").read_bytes()
-        entry.cells = sorted({*entry.cells, *_served(name, entry, grid, metadata)})
+        entry.cells = sorted({*entry.cells, *_served(name, entry, grid)})
         reasons = {_key(cell): cell.reason for cell in grid if cell.reason}
         for platform in PLATFORMS:
             if package and platform not in package.platforms:

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from filelock import FileLock
+from packaging.requirements import Requirement
 
 from wheelmatrix.errors import MatrixError
 from wheelmatrix.publish import catalog as catalog_file
@@ -20,6 +21,7 @@ from wheelmatrix.publish.pages import EVERYTHING, FILES, pages
 from wheelmatrix.publish.placement import place
 from wheelmatrix.verify import Gate, Report
 from wheelmatrix.verify.dist_info import headers
+from wheelmatrix.verify.torch_pin import torch_range
 from wheelmatrix.wheel_name import WheelName
 
 
@@ -27,6 +29,8 @@ from wheelmatrix.wheel_name import WheelName
 class Outcome:
     added: list[str] = field(default_factory=list)
     unchanged: list[str] = field(default_factory=list)
+    # Those of the added that serve no cell of the grid, and so are in no channel.
+    unplaced: list[str] = field(default_factory=list)
     # If there are any, the index was left as it was.
     refused: list[Report] = field(default_factory=list)
 
@@ -87,10 +91,11 @@ class _Update:
         for filename, metadata in self._metadata.items():
             self._move(self._staging / filename, f"{FILES}/{filename}")
             self._write(f"{FILES}/{filename}.metadata", metadata)
-        place(self._catalog, self._folder / FILES, self._gate.packages, self._gate.settings)
+        place(self._catalog, self._gate.packages, self._gate.settings)
         self._write(catalog_file.FILE, self._catalog.dump().encode())
         for page, text in (*pages(self._catalog), ("index.html", finder_page(self._catalog))):
             self._write(page, text.encode())
+        outcome.unplaced = [name for name in outcome.added if not self._catalog.wheels[name].cells]
         return outcome
 
     def _stage(self, path: Path, skip_existing: bool, outcome: Outcome) -> None:
@@ -112,16 +117,18 @@ class _Update:
         if report.status != "ok":
             return outcome.refused.append(report)
 
-        fields = headers(report.metadata)
+        fields, name = headers(report.metadata), WheelName.parse(filename)
+        requirements = list(map(Requirement, fields.get_all("Requires-Dist", [])))
         self._metadata[filename] = report.metadata
         self._catalog.wheels[filename] = entry or Entry(
             sha256=digest,
             size=copy.stat().st_size,
             metadata_sha256=hashlib.sha256(report.metadata).hexdigest(),
             requires_python=fields.get("Requires-Python", "").strip(),
+            requires_torch=str(torch_range(requirements, name.platform_tags[0])),
             summary=fields.get("Summary", ""),
             gpus=report.gpus,
-            is_planned=WheelName.parse(filename).package_among(self._gate.packages) is not None,
+            is_planned=name.package_among(self._gate.packages) is not None,
         )
         return outcome.added.append(filename)
 

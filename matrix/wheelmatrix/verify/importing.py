@@ -10,7 +10,7 @@ from pathlib import Path
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from wheelmatrix.axes import PLATFORMS, WINDOWS, Platform
+from wheelmatrix.axes import PLATFORMS, WINDOWS, Platform, admits
 from wheelmatrix.errors import MatrixError
 from wheelmatrix.verify.contents import Contents
 from wheelmatrix.verify.dist_info import headers
@@ -49,9 +49,7 @@ def _choose(wheel: Contents, report: Report) -> tuple[Platform, list[Version]]:
     minors = sorted(range(8, 20), key=lambda minor: abs(minor - sys.version_info.minor))
     for platform in sorted(PLATFORMS, key=lambda platform: platform != HOST):
         versions = [Version(f"3.{minor}") for minor in minors]
-        if fit := [
-            v for v in versions if wheel.name.runs_on(platform, v) and f"{v}.99" in required
-        ]:
+        if fit := [v for v in versions if wheel.name.runs_on(platform, v) and admits(required, v)]:
             return platform, fit
     raise MatrixError("there is no machine here for its tags")
 

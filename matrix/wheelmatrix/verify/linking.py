@@ -18,6 +18,7 @@ from wheelmatrix.verify.report import Report
 
 _ORIGIN = re.compile(r"\$(ORIGIN|\{ORIGIN\})(?=/|$)")
 _BUILD_TREE = re.compile(r"/(_solib_[^/]*|bazel-[^/]*|execroot|[^/]*\.runfiles|_?(sk)?build)(/|$)")
+_ABOVE_THE_ENVIRONMENT = "../" * 4  # From its lib/python3.x/site-packages.
 # auditwheel and delvewheel give a vendored library such a name, so that it can have a twin.
 _KEPT_APART = re.compile(r"-[0-9a-f]{8,}\b")
 _FEWEST_EXPORTS = 3
@@ -58,6 +59,8 @@ def check_search_paths(wheel: Contents, report: Report) -> None:
                 problem = "depends on the working folder; start it with $ORIGIN"
             elif _BUILD_TREE.search(entry) and _folder_of(entry, binary) not in folders:
                 problem = "leads into the build tree"
+            elif f"{_folder_of(entry, binary)}/".startswith(_ABOVE_THE_ENVIRONMENT):
+                problem = "leads out of the environment"
             else:
                 continue
             report.fault("search-path", f"its search path {entry!r} {problem}", binary.path)

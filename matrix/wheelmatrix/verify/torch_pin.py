@@ -8,6 +8,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
+from wheelmatrix.axes import admits
 from wheelmatrix.verify.binary import Binary
 from wheelmatrix.verify.contents import Contents
 from wheelmatrix.verify.linking import needs_from
@@ -41,14 +42,6 @@ def torch_range(requirements: list[Requirement], platform_tag: str) -> Specifier
         if applies and canonicalize_name(requirement.name) == "torch":
             versions &= requirement.specifier
     return versions
-
-
-def admits(versions: SpecifierSet, minor: Version) -> bool:
-    """Whether any release of that minor satisfies it."""
-    named = [spec.version.removesuffix(".*") for spec in versions if spec.operator != "==="]
-    candidates = [f"{minor}.{patch}" for patch in range(10)]
-    candidates += [text for text in named if Version(text).release[:2] == minor.release]
-    return any(versions.contains(candidate, prereleases=True) for candidate in candidates)
 
 
 def check_torch_pin(wheel: Contents, report: Report) -> None:
