@@ -2,15 +2,26 @@
 
 load("@bazel_skylib//lib:shell.bzl", "shell")
 
+_DOWNLOAD_SETTINGS = ["WHEELMATRIX_TORCH_INDEX", "XDG_CACHE_HOME", "PIP_INDEX_URL", "PIP_CONFIG_FILE", "SSL_CERT_FILE", "SSL_CERT_DIR"] + [
+    spelling
+    for name in ["http_proxy", "https_proxy", "no_proxy"]
+    for spelling in (name, name.upper())
+]
+
 def _verify_test(ctx):
     arguments = [ctx.executable._gate.short_path, "verify"] + [file.short_path for file in ctx.files.wheels]
     if ctx.files.packages:
         folder = min([file.short_path for file in ctx.files.packages if file.basename == "package.yml"])
         arguments += ["--packages", folder.rsplit("/", 2)[0]]
     script = ctx.actions.declare_file(ctx.label.name + ".sh")
-    ctx.actions.write(script, "#!/bin/sh\nexec %s\n" % " ".join([shell.quote(word) for word in arguments]), is_executable = True)
+
+    # Bazel's HOME is new each time. Without it, Python finds the user's own.
+    ctx.actions.write(script, "#!/bin/sh\nunset HOME\nexec %s\n" % " ".join([shell.quote(word) for word in arguments]), is_executable = True)
     runfiles = ctx.runfiles(ctx.files.wheels + ctx.files.packages)
-    return DefaultInfo(executable = script, runfiles = runfiles.merge(ctx.attr._gate[DefaultInfo].default_runfiles))
+    return [
+        DefaultInfo(executable = script, runfiles = runfiles.merge(ctx.attr._gate[DefaultInfo].default_runfiles)),
+        RunEnvironmentInfo(inherited_environment = _DOWNLOAD_SETTINGS if "requires-network" in ctx.attr.tags else []),
+    ]
 
 verify_test = rule(
     implementation = _verify_test,

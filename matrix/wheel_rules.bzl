@@ -1,6 +1,20 @@
-"""Rules that go before and after py_wheel."""
+"""py_wheel, and the rules that go before and after it."""
 
-load("@rules_python//python:packaging.bzl", "PyWheelInfo")
+load("@rules_python//python:packaging.bzl", "PyWheelInfo", "py_wheel")
+load("//platforms:targets.bzl", "TARGETS")
+
+def planned_py_wheel(name, wheel, **kwargs):
+    py_wheel(
+        name = name,
+        abi = wheel.abi_tag,
+        distribution = wheel.distribution,
+        platform = wheel.platform_tag,
+        python_requires = ">=" + wheel.min_python,
+        python_tag = wheel.python_tag,
+        target_compatible_with = TARGETS[wheel.platform].constraints,
+        version = wheel.version,
+        **kwargs
+    )
 
 def _wheel_contents(ctx):
     placed = []
@@ -29,7 +43,33 @@ wheel_contents = rule(
     },
 )
 
+def _described_wheel(ctx):
+    packed = ctx.attr.wheel[PyWheelInfo]
+    wheel = ctx.actions.declare_file("%s_described/%s" % (ctx.label.name, ctx.attr.filename))
+    (metadata,) = [file for file in ctx.files.dist_info if file.path.endswith("/dist-info/METADATA")]
+    ctx.actions.run(
+        executable = ctx.executable._describe,
+        arguments = [packed.wheel.path, wheel.path, metadata.path],
+        inputs = [packed.wheel] + ctx.files.dist_info,
+        outputs = [wheel],
+        mnemonic = "DescribeWheel",
+    )
+    return [DefaultInfo(files = depset([wheel])), PyWheelInfo(wheel = wheel, name_file = packed.name_file)]
+
+described_wheel = rule(
+    doc = "A py_wheel, with the metadata, licences and entry points of its package's source.",
+    implementation = _described_wheel,
+    attrs = {
+        "dist_info": attr.label(),
+        "filename": attr.string(),
+        "wheel": attr.label(providers = [PyWheelInfo]),
+        "_describe": attr.label(default = "//matrix/actions:describe_wheel", executable = True, cfg = "exec"),
+    },
+)
+
 def _wheel_folder(ctx):
+    for note in ctx.attr.unbuildable:
+        print("Not built: " + note)  # buildifier: disable=print
     folder = ctx.actions.declare_directory(ctx.label.name)
     inputs = []
     for wheel in ctx.attr.wheels:
@@ -47,7 +87,8 @@ wheel_folder = rule(
     doc = "A folder of wheels under their installable names, which py_wheel's outputs may not have.",
     implementation = _wheel_folder,
     attrs = {
+        "unbuildable": attr.string_list(doc = "What is left out, and why."),
         "wheels": attr.label_list(providers = [PyWheelInfo]),
-        "_collect": attr.label(default = ":collect_wheels", executable = True, cfg = "exec"),
+        "_collect": attr.label(default = "//matrix/actions:collect_wheels", executable = True, cfg = "exec"),
     },
 )

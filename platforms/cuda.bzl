@@ -5,7 +5,9 @@ one action for each source, CUDA line and sm, whichever wheels and platforms use
 """
 
 load("@rules_cc//cc:defs.bzl", "cc_library")
-load("//tools:versions.bzl", "CUDA_LINES")
+load("//tools:versions.bzl", "CUDA_LINES", "EXTENSION_GCC")
+
+_GCC = "@extension_gcc//:linux_x86_64_%s_" % EXTENSION_GCC
 
 _ImageInfo = provider(doc = "One cubin or PTX file.", fields = ["file", "kind", "sm"])
 
@@ -38,8 +40,8 @@ cuda_image = rule(
         "sm": attr.string(),
         "src": attr.label(allow_single_file = [".cu"]),
         "toolkit": attr.label(),
-        "_gcc": _program(default = "@gcc_for_nvcc//:compiler"),
-        "_gcc_files": attr.label(default = "@gcc_for_nvcc//:compiler_files"),
+        "_gcc": _program(default = _GCC + "compiler"),
+        "_gcc_files": attr.label(default = _GCC + "compiler_files"),
     },
 )
 

@@ -3,7 +3,7 @@
 load("//platforms/repos:cpython.bzl", "cpython_repositories")
 load("//platforms/repos:cuda.bzl", "cuda_repositories")
 load("//platforms/repos:fetch.bzl", "conda_repository", "pypi_repository")
-load("//platforms/repos:gcc.bzl", "gcc_repository")
+load("//platforms/repos:gcc.bzl", "extension_gcc_repositories", "gcc_repository")
 load("//platforms/repos:host.bzl", "gpu_repository", "host_program_repository", "qemu_x86_64_repository")
 load(
     "//tools:versions.bzl",
@@ -13,7 +13,6 @@ load(
     "EXECUTORCH",
     "FLATBUFFERS",
     "GCC",
-    "GCC_FOR_NVCC",
     "HIGHWAY",
     "LIBFUZZER",
     "PYBIND11",
@@ -33,7 +32,7 @@ def _build_file(name):
 def _tools(_module_ctx):
     for target, specs in GCC.items():
         gcc_repository(name = "gcc_" + target, specs = specs, target = target)
-    gcc_repository(name = "gcc_for_nvcc", specs = GCC_FOR_NVCC, target = "linux_x86_64")
+    extension_gcc_repositories(name = "extension_gcc")
     cpython_repositories(name = "cpython")
     cuda_repositories(name = "cuda")
 

@@ -43,12 +43,21 @@ CUDA_PACKAGES = [
     "cuda-nvvm-tools",
 ]
 
-# nvcc preprocesses with this. CUDA before 12.8 refuses GCC 14.
-GCC_FOR_NVCC = [
-    "gxx_impl_linux-64=13.4.0",
-    "binutils_impl_linux-64=2.45.1",
-    "sysroot_linux-64=2.28",
+# Headers that torch's own include, or that extensions often do. Each line takes its own release.
+CUDA_LIBRARY_HEADERS = [
+    "cuda-nvrtc-dev",
+    "cuda-nvtx-dev",
+    "cuda-profiler-api",
+    "libcublas-dev",
+    "libcufft-dev",
+    "libcurand-dev",
+    "libcusolver-dev",
+    "libcusparse-dev",
 ]
+
+# The GCC beside nvcc, which before CUDA 12.8 refuses 14. On Arm, 12.6 cannot parse 13's headers.
+EXTENSION_GCC = "13.4.0"
+EXTENSION_GCC_EXCEPTIONS = {("linux_aarch64", "12.6"): "12.4.0"}
 
 DLPACK = "dlpack=1.3"
 DOCTEST = "doctest=2.5.2"
@@ -96,11 +105,16 @@ WHEELMATRIX_DEPENDENCIES = [
     "auditwheel==6.8.2",
     "filelock==4.7.0",
     "packaging==26.0",
+    "patch-ng==1.19.1",
     "pefile==2024.8.26",
+    "pip==25.3",
     "pyelftools==0.32",
     "pyyaml==6.0.5",
+    "setuptools==80.10.2",
+    "truststore==0.10.5",
+    "wheel==0.48.0",
 ]
-WHEELMATRIX_IMPORT_DEPENDENCIES = [RATTLER, "pip==25.3"]
+WHEELMATRIX_IMPORT_DEPENDENCIES = [RATTLER]
 PYTEST = [
     "pytest==9.2.0",
     "colorama==0.4.6",
@@ -134,6 +148,7 @@ LINTERS = [
     # For mypy to read.
     "filelock==4.7.0",
     "packaging==26.0",
+    "truststore==0.10.5",
     "types-pyyaml==6.0.12.20261223",
 ]
 

@@ -1,13 +1,29 @@
-"""What the repository rule runs: prints the wheels of a packages folder for wheel_matrix()."""
+"""What the module extension and its repository rules run. Each command prints JSON.
+
+plan PACKAGES                                     the wheels, for wheel_matrix()
+source PACKAGES NAME FOLDER                       lays out the package in PACKAGES/NAME
+torch PACKAGES PLATFORM CUDA TORCH FOLDER         unpacks torch's headers
+"""
 
 import json
 import sys
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from dataclasses import asdict, replace
 from pathlib import Path
 
+from packaging.specifiers import SpecifierSet
+
+from wheelmatrix.axes import PLATFORMS, parse_cuda
 from wheelmatrix.errors import MatrixError
-from wheelmatrix.grid import Wheel, expand, wheels_to_build
-from wheelmatrix.package import read_packages
+from wheelmatrix.flags import for_platform, soname
+from wheelmatrix.grid import Status, Wheel, expand, wheels_to_build
+from wheelmatrix.package import read_package, read_packages
+from wheelmatrix.recipe import Extension
 from wheelmatrix.settings import read_settings
+from wheelmatrix.sources.layout import lay_out
+from wheelmatrix.torch_sdk import unpack_sdk
+from wheelmatrix.torch_wheel import find_torch
 
 
 def _describe(wheel: Wheel) -> dict[str, object]:
@@ -28,21 +44,68 @@ def _describe(wheel: Wheel) -> dict[str, object]:
     }
 
 
-def main(folder: Path) -> None:
-    try:
-        settings = read_settings(folder)
-        packages = read_packages(folder, settings)
-    except MatrixError as error:
-        sys.exit(str(error))
-    wheels = []
-    for package in packages:
-        cells = expand(package, settings)
+def _describe_extension(extension: Extension, wheel: Wheel) -> dict[str, object]:
+    needed = []
+    if wheel.torch:
+        needed += ["libc10.so", "libtorch.so", "libtorch_cpu.so", "libtorch_python.so"]
+        needed += ["libc10_cuda.so", "libtorch_cuda.so"] if extension.cuda else []
+    if extension.cuda and wheel.cuda:
+        needed.append(f"libcudart.so.{wheel.cuda.major}")
+        needed += [soname(library, wheel.cuda) for library in extension.libraries]
+    flags = {
+        key: for_platform(getattr(extension, key), wheel.platform)
+        for key in ("cxx_flags", "nvcc_flags", "link_flags")
+    }
+    return {**asdict(extension), **flags, "needed": needed}
+
+
+def _plan(folder: Path) -> object:
+    """Wheels that differ only in their Python share one of the builds."""
+    settings = read_settings(folder)
+    wheels, builds, local_files, skipped = [], {}, {}, defaultdict(list)
+    for package in read_packages(folder, settings):
+        cells, recipe = expand(package, settings), package.recipe
         for wheel in wheels_to_build(cells):
             # The same in all of a package's wheels, since installers assume so.
             floor = min(cell.python for cell in cells if cell.wheel)
-            wheels.append({**_describe(wheel), "min_python": str(floor)})
-    print(json.dumps(wheels))
+            build = replace(wheel, python=None).target if recipe else None
+            wheels.append({**_describe(wheel), "min_python": str(floor), "build": build})
+            if recipe and build not in builds:
+                builds[build] = {
+                    "extensions": [_describe_extension(each, wheel) for each in recipe.extensions],
+                    "nvcc_memory_gb": recipe.nvcc_memory_gb,
+                }
+        if recipe:
+            paths = [package.path, *recipe.patches, *filter(None, [recipe.overlay])]
+            if recipe.source.kind == "folder":
+                paths.append((package.path.parent / recipe.source.location).resolve())
+            local_files[package.path.parent.name] = list(map(str, paths))
+        left_out = Counter((c.platform, c.reason) for c in cells if c.status is Status.UNBUILDABLE)
+        for (platform, reason), count in left_out.items():
+            skipped[platform.bazel_name].append(f"{count} cells of {package.name}, since {reason}")
+    return {"wheels": wheels, "builds": builds, "local_files": local_files, "unbuildable": skipped}
+
+
+def _source(packages: Path, name: str, folder: str) -> None:
+    package = read_package(packages / name / "package.yml", read_settings(packages))
+    if package.recipe:
+        lay_out(package, package.recipe, Path(folder))
+
+
+def _torch(packages: Path, bazel_name: str, cuda: str, torch: str, folder: str) -> object:
+    platform = next(platform for platform in PLATFORMS if platform.bazel_name == bazel_name)
+    index = read_settings(packages).torch_index
+    wheel = find_torch(index, platform, parse_cuda(cuda), SpecifierSet(f"=={torch}"))
+    return unpack_sdk(wheel, Path(folder))
+
+
+def main(command: str, packages: str, *arguments: str) -> None:
+    commands: dict[str, Callable[..., object]] = {"plan": _plan, "source": _source, "torch": _torch}
+    try:
+        print(json.dumps(commands[command](Path(packages), *arguments)))
+    except MatrixError as error:
+        sys.exit(str(error))
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(*sys.argv[1:])

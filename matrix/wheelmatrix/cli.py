@@ -6,6 +6,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from wheelmatrix.axes import names_release, parse_cuda, parse_torch
 from wheelmatrix.errors import MatrixError
 from wheelmatrix.existing import mark_existing
 from wheelmatrix.grid import Status, expand
@@ -24,7 +25,7 @@ from wheelmatrix.wheel_name import find_wheels
 
 
 def _plan(args: argparse.Namespace) -> int:
-    settings = read_settings(args.packages)
+    settings = read_settings(args.packages, args.torch_index)
     packages = read_packages(args.packages, settings)
     cells = select([cell for package in packages for cell in expand(package, settings)], vars(args))
     for location in args.existing:
@@ -49,8 +50,31 @@ def _refresh(args: argparse.Namespace) -> int:
     return 0
 
 
-def _gate(args: argparse.Namespace, importer: Importer | None = None) -> Gate:
+def _add(args: argparse.Namespace) -> int:
+    from wheelmatrix.add import Request, add  # It imports setuptools, which is slow.
+
     settings = read_settings(args.packages)
+    rows = [
+        row
+        for row in settings.rows
+        if args.cuda in (None, row.cuda)
+        and (not args.torch or names_release(args.torch, row.torch))
+    ]
+    if not rows:
+        raise MatrixError("the grid has no row for that --torch and --cuda; `plan` lists them")
+    print(
+        f"wheelmatrix: this runs the setup.py of {args.origin}, with your rights", file=sys.stderr
+    )
+    request = Request(args.origin, args.packages, max(rows), args.subdirectory, args.requirements)
+    path, notes = add(request, settings)
+    print(
+        f"wrote {path}", *(f"  note: {n if n.isprintable() else repr(n)}" for n in notes), sep="\n"
+    )
+    return 0
+
+
+def _gate(args: argparse.Namespace, importer: Importer | None = None) -> Gate:
+    settings = read_settings(args.packages, args.torch_index)
     packages = read_packages(args.packages, settings) if args.packages else []
     return Gate(settings, packages, args.allow, importer)
 
@@ -87,7 +111,7 @@ def _index(args: argparse.Namespace) -> int:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="wheelmatrix",
-        description="Plans, verifies and indexes wheels for platform x CUDA x torch x Python.",
+        description="Drafts, plans, verifies and indexes a matrix of wheels.",
     )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
@@ -102,8 +126,31 @@ def _parser() -> argparse.ArgumentParser:
         )
         return command
 
+    def add_torch_index(command: argparse.ArgumentParser) -> None:
+        command.add_argument(
+            "--torch-index",
+            metavar="WHERE",
+            help="pytorch, pypi, a URL with pages like cu130/torch/, or a folder of wheels",
+        )
+
+    draft = add_command("add", "Draft a package.yml. This runs the package's setup.py.")
+    draft.set_defaults(run=_add)
+    draft.add_argument("origin", metavar="SOURCE", help="NAME==VERSION, a path, or a URL[@REF]")
+    draft.add_argument("--subdirectory", default=".", metavar="DIR", help="that has setup.py")
+    draft.add_argument("--torch", type=parse_torch, help="to pretend (default: the newest)")
+    draft.add_argument("--cuda", type=parse_cuda, help="to pretend (default: the newest)")
+    draft.add_argument(
+        "--with",
+        dest="requirements",
+        action="append",
+        default=[],
+        metavar="PACKAGE",
+        help="that setup.py imports and does not declare",
+    )
+
     plan = add_command("plan", "List each cell of the grid, its status and its wheel.")
     plan.set_defaults(run=_plan)
+    add_torch_index(plan)
     plan.add_argument("--format", choices=FORMATS, default="table")
     for name in FILTERS:
         plan.add_argument(f"--{name}", action="append", help="keep these; commas between several")
@@ -130,6 +177,7 @@ def _parser() -> argparse.ArgumentParser:
             metavar="LIBRARY",
             help="that need not be shipped; may have *",
         )
+        add_torch_index(command)
         return command
 
     verify = add_gated_command("verify", "Check wheels, without their machine or a GPU.")

@@ -72,10 +72,10 @@ def _list_project(index: Index, name: str) -> list[str]:
             raise
         if root.has_form:
             raise MatrixError(f"cannot read {index.url}: it is not an index") from None
-        return root.links
+        return list(root.links)
     if not _is_about(page, name):
         raise MatrixError(f"cannot read {index.url}{name}/: it is not an index's list of files")
-    return page.links
+    return list(page.links)
 
 
 def _is_about(page: Page, name: str) -> bool:

@@ -1,6 +1,7 @@
 """Reads YAML as it was typed: every value stays text, so 3.10 is not 3.1, and keeps its line."""
 
 import re
+import shlex
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -59,6 +60,12 @@ class Field:
             self.fail("is empty; give at least one value, or leave the key out")
         return tuple(dict.fromkeys(item._parse(word, parse) for item, word in words))
 
+    def words(self, parse: Callable[[str], T]) -> tuple[T, ...]:
+        """A YAML list, or one line split as a shell would. Order, repeats and commas stay."""
+        if isinstance(self.node, yaml.SequenceNode):
+            return tuple(item.value(parse) for item in self.items())
+        return tuple(self._parse(word, parse) for word in self.value(_split))
+
     def mapping(self, parse_key: Callable[[str], T]) -> dict[T, "Field"]:
         found: dict[T, Field] = {}
         lines: dict[T, int] = {}
@@ -101,6 +108,10 @@ class Field:
             return parse(text)
         except ValueError as error:
             self.fail(str(error))
+
+
+def _split(line: str) -> list[str]:
+    return shlex.split(line.replace("\\", "\\\\"))  # A backslash is part of a path.
 
 
 def read_bytes(path: Path, limit: int) -> bytes:

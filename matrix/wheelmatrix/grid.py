@@ -12,7 +12,8 @@ from wheelmatrix.arch import Arch, ArchList, normalize
 from wheelmatrix.axes import WINDOWS, Platform, cuda_tag, minor, python_tag
 from wheelmatrix.package import Package
 from wheelmatrix.releases import Release
-from wheelmatrix.settings import Settings
+from wheelmatrix.settings import PYPI, Settings
+from wheelmatrix.toolchain import toolchain
 
 
 class Status(Enum):
@@ -123,6 +124,8 @@ def _judge(cell: Cell, settings: Settings) -> Cell:
             return _excluded(cell, reason)
         overrides = package.arm_arch_lists if platform.is_arm else package.x86_arch_lists
         arches = overrides.get(cell.cuda, arches)
+        if package.recipe and not package.recipe.has_device_code:
+            arches = ()
     if package.pythons and cell.python not in package.pythons:
         return _excluded(cell, f"build_matrix.python does not list {cell.python}")
 
@@ -131,10 +134,26 @@ def _judge(cell: Cell, settings: Settings) -> Cell:
     cell = replace(
         cell, wheel=Wheel(package, platform, cell.cuda, torch, python, normalize(arches))
     )
-    if package.links_torch and platform == WINDOWS:
-        reason = "linking torch on Windows needs MSVC, which does not run on a Linux host"
+    if reason := _why_unbuildable(cell, settings):
         return replace(cell, status=Status.UNBUILDABLE, reason=reason)
     return cell
+
+
+def _why_unbuildable(cell: Cell, settings: Settings) -> str | None:
+    package, tools = cell.package, toolchain()
+    if cell.platform == WINDOWS and (package.links_torch or package.recipe):
+        what = "linking torch" if package.links_torch else "building an extension from its source"
+        return f"{what} on Windows needs MSVC, which does not run on a Linux host"
+    if package.recipe and cell.python not in tools.pythons:
+        return f"the build has no headers of Python {cell.python}"
+    if package.recipe and cell.cuda and cell.cuda not in tools.cudas:
+        return f"the build has no nvcc {cell.cuda}"
+    if package.links_torch and cell.torch and settings.torch_index == PYPI:
+        cuda = tools.cuda_on_pypi(cell.platform, cell.torch)
+        if cuda != cell.cuda:
+            has = f"only for CUDA {cuda}" if cuda else "for no CUDA line of the grid"
+            return f"the torch index is PyPI, which has torch {minor(cell.torch)} {has}"
+    return None
 
 
 def _excluded(cell: Cell, reason: str) -> Cell:

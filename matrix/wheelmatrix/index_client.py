@@ -1,14 +1,21 @@
-"""Reading the pages of a package index (PEP 503)."""
+"""Reading the pages and files of a package index (PEP 503)."""
 
 import base64
+import contextlib
 import http.client
+import ssl
+import subprocess
+import sys
 import urllib.error
 import urllib.parse
 import urllib.request
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cache
 from html.parser import HTMLParser
 from typing import NamedTuple
 
+import truststore
 from packaging.tags import Tag
 from packaging.utils import parse_wheel_filename
 from packaging.version import Version
@@ -26,7 +33,7 @@ class PublishedWheel(NamedTuple):
     tags: frozenset[Tag]
 
 
-def parse_wheels(filenames: list[str]) -> list[PublishedWheel]:
+def parse_wheels(filenames: Iterable[str]) -> list[PublishedWheel]:
     """Those of the files that have a wheel's name."""
     wheels = []
     for filename in filenames:
@@ -44,22 +51,24 @@ class NotFoundError(MatrixError):
 
 @dataclass
 class Page:
-    # The last part of each link's path: a file or a project.
-    links: list[str] = field(default_factory=list)
+    # From the last part of each link's path, a file or a project, to its whole address.
+    links: dict[str, str] = field(default_factory=dict)
     text: list[str] = field(default_factory=list)
     has_form: bool = False
 
 
 class _PageParser(HTMLParser):
-    def __init__(self) -> None:
+    def __init__(self, url: str) -> None:
         super().__init__()
-        self.page = Page()
+        self.page, self._url = Page(), url
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
         self.page.has_form |= tag == "form"
         if tag == "a" and (href := dict(attrs).get("href")):
             path = href.partition("#")[0].partition("?")[0].rstrip("/")
-            self.page.links.append(urllib.parse.unquote(path.rpartition("/")[2]))
+            name = urllib.parse.unquote(path.rpartition("/")[2])
+            with contextlib.suppress(ValueError):
+                self.page.links[name] = urllib.parse.urljoin(self._url, href)
 
     def handle_data(self, data: str) -> None:
         self.page.text += data.split()
@@ -79,30 +88,57 @@ class Index:
         if parts.scheme not in ("http", "https") or not host:
             raise MatrixError("the index's address must start with http:// or https://")
 
-    def page(self, path: str = "") -> Page:
-        url = self.url + path
-        request = urllib.request.Request(url, headers={"Accept": "text/html"})
-        if self._credentials:
-            token = base64.b64encode(self._credentials.encode()).decode()
-            request.add_unredirected_header("Authorization", f"Basic {token}")
+    @contextlib.contextmanager
+    def open(self, url: str, headers: Mapping[str, str]) -> Iterator[http.client.HTTPResponse]:
+        """Any address that it links to. Only its own host is given the password."""
         try:
-            with urllib.request.urlopen(request, timeout=TIMEOUT_SECONDS) as response:
-                content_type = response.headers.get("Content-Type", "text/html")
-                body = response.read(MAX_PAGE_BYTES + 1)
-                # read(n) returns what came, with no error, when the connection closes early.
-                is_cut_off = bool(response.length)
+            if not url.startswith(("http://", "https://")):
+                raise ValueError("it is not an http(s) address")
+            request = urllib.request.Request(url, headers={"User-Agent": "wheelmatrix", **headers})
+            if self._credentials and url.split("/")[:3] == self.url.split("/")[:3]:
+                token = base64.b64encode(self._credentials.encode()).decode()
+                request.add_unredirected_header("Authorization", f"Basic {token}")
+            # The machine's certificates, which a relocated Python would not find by itself.
+            trust = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+            with urllib.request.urlopen(
+                request, timeout=TIMEOUT_SECONDS, context=trust
+            ) as response:
+                yield response
         except urllib.error.HTTPError as error:
             kind = NotFoundError if error.code == 404 else MatrixError
             raise kind(f"cannot read {url}: HTTP {error.code} {error.reason}") from None
         except (OSError, ValueError, http.client.HTTPException) as error:
             raise MatrixError(f"cannot read {url}: {getattr(error, 'reason', error)}") from None
+
+    def page(self, path: str = "") -> Page:
+        url = self.url + path
+        with self.open(url, {"Accept": "text/html"}) as response:
+            content_type = response.headers.get("Content-Type", "text/html")
+            body = response.read(MAX_PAGE_BYTES + 1)
+            # read(n) returns what came, with no error, when the connection closes early.
+            is_cut_off = bool(response.length)
+            parser = _PageParser(response.url)
         if len(body) > MAX_PAGE_BYTES:
             raise MatrixError(f"cannot read {url}: it is over {MAX_PAGE_BYTES >> 20} MiB")
         if is_cut_off:
             raise MatrixError(f"cannot read {url}: it is cut off after {len(body)} bytes")
         if "html" not in content_type:
             raise MatrixError(f"cannot read {url}: it is {content_type}, not an index's HTML")
-        parser = _PageParser()
         parser.feed(body.decode("utf-8", "replace"))
         parser.close()
         return parser.page
+
+
+_ASK_PIP = """
+from pip._internal.commands import create_command
+print(create_command("download").parse_args([])[0].index_url)
+"""
+
+
+@cache
+def pypi() -> Index:
+    """PyPI, or the mirror that pip's settings put in its place."""
+    asked = subprocess.run([sys.executable, "-c", _ASK_PIP], capture_output=True, text=True)
+    if asked.returncode:
+        raise MatrixError(f"cannot ask pip for its index: {asked.stdout}{asked.stderr}".strip())
+    return Index(asked.stdout.strip())

@@ -21,6 +21,7 @@ from wheelmatrix.axes import (
 from wheelmatrix.errors import MatrixError, choices
 from wheelmatrix.fields import Field, read_yaml
 from wheelmatrix.policy import read_arch_list
+from wheelmatrix.recipe import RECIPE_KEYS, Recipe, read_recipe
 from wheelmatrix.releases import Release
 from wheelmatrix.settings import Settings
 
@@ -50,6 +51,8 @@ class Package:
     # What replaces the policy's lists, by CUDA line.
     x86_arch_lists: Mapping[Version, ArchList] = field(default_factory=dict, compare=False)
     arm_arch_lists: Mapping[Version, ArchList] = field(default_factory=dict, compare=False)
+    # None if a wheel.bzl says what its wheels hold.
+    recipe: Recipe | None = field(default=None, compare=False)
 
     def why_not(self, release: Release) -> str | None:
         """The package's own reason to leave a row of the grid out, if it has one."""
@@ -59,6 +62,10 @@ class Package:
             return f"build_matrix.cuda does not list {release.cuda}"
         if self.torches and not any(names_release(torch, release.torch) for torch in self.torches):
             return f"build_matrix.torch does not list {minor(release.torch)}"
+        for needed in (self.recipe and self.recipe.dependencies) or ():
+            is_torch = canonicalize_name(needed.name) == "torch" and not needed.marker
+            if is_torch and release.torch not in needed.specifier:
+                return f"its dependencies ask for {needed}"
         return None
 
 
@@ -83,7 +90,7 @@ def read_packages(folder: Path, settings: Settings) -> list[Package]:
 def read_package(path: Path, settings: Settings) -> Package:
     fields = read_yaml(path).record(
         required=["name", "version"],
-        optional=(*_OPTIONAL_KEYS, *_GATE_KEYS),
+        optional=(*_OPTIONAL_KEYS, *_GATE_KEYS, *RECIPE_KEYS),
         hints=dict.fromkeys(_MATRIX_KEYS, "it belongs under build_matrix, indented"),
     )
     matrix = {}
@@ -112,13 +119,17 @@ def read_package(path: Path, settings: Settings) -> Package:
     platforms = matrix["platforms"].values(parse_platform) if "platforms" in matrix else None
     allowed = fields.get("allowed_libraries")
     components = fields["components"].mapping(str) if "components" in fields else {}
+    recipe = read_recipe(fields, has_cuda)
+    links_python = flag("links_python", links_torch or recipe is not None)
+    if recipe and not links_python:
+        fields["links_python"].fail("must be true with a `source`, which builds extension modules")
     package = Package(
         path=path,
         name=fields["name"].value(_parse_name),
         version=fields["version"].value(_parse_version),
         has_cuda=has_cuda,
         links_torch=links_torch,
-        links_python=flag("links_python", links_torch),
+        links_python=links_python,
         platforms=tuple(p for p in PLATFORMS if p in (platforms or settings.defaults.platforms)),
         min_pytorch=fields["min_pytorch"].value(parse_torch) if "min_pytorch" in fields else None,
         cudas=axis("cuda", _one_of(parse_cuda, settings.defaults.cudas, "CUDA line")),
@@ -126,6 +137,7 @@ def read_package(path: Path, settings: Settings) -> Package:
         pythons=axis("python", _one_of(parse_python, settings.pythons, "Python")),
         allowed_libraries=allowed.values(str) if allowed else (),
         components={name: symbol.value(str) for name, symbol in components.items()},
+        recipe=recipe,
     )
     return replace(
         package,

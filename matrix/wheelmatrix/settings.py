@@ -1,5 +1,6 @@
 """The three inputs that all packages share, and the rows of the grid that follow from them."""
 
+import os
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -15,6 +16,7 @@ from wheelmatrix.axes import (
     parse_platform,
     parse_python,
 )
+from wheelmatrix.errors import MatrixError
 from wheelmatrix.fields import read_yaml
 from wheelmatrix.policy import ArchPolicy, read_policy
 from wheelmatrix.releases import Release, Releases, read_releases
@@ -23,12 +25,16 @@ DEFAULTS_FILE = "_defaults.yml"
 POLICY_FILE = "arch_policy.yml"
 RELEASES_FILE = "torch_releases.tsv"
 
+# A torch index is one of these, a URL with pages like cu130/torch/, or a folder of wheels.
+PYTORCH, PYPI = "pytorch", "pypi"
+
 
 @dataclass(frozen=True)
 class Defaults:
     cudas: tuple[Version, ...]
     min_python: Version
     platforms: tuple[Platform, ...]
+    torch_index: str
 
 
 @dataclass(frozen=True)
@@ -36,6 +42,7 @@ class Settings:
     defaults: Defaults
     policy: ArchPolicy
     releases: Releases
+    torch_index: str
 
     @cached_property
     def rows(self) -> dict[Release, tuple[Version, ...]]:
@@ -61,17 +68,29 @@ def locate(name: str, packages: Path | None) -> Path:
 
 
 def read_defaults(path: Path) -> Defaults:
-    fields = read_yaml(path).record(required=["cuda", "min_python", "platforms"])
+    fields = read_yaml(path).record(
+        required=["cuda", "min_python", "platforms"], optional=["torch_index"]
+    )
     return Defaults(
         cudas=tuple(sorted(fields["cuda"].values(parse_cuda))),
         min_python=fields["min_python"].value(parse_python),
         platforms=fields["platforms"].values(parse_platform),
+        torch_index=fields["torch_index"].text() if "torch_index" in fields else PYTORCH,
     )
 
 
-def read_settings(packages: Path | None = None) -> Settings:
+def read_settings(packages: Path | None = None, torch_index: str | None = None) -> Settings:
+    defaults = read_defaults(locate(DEFAULTS_FILE, packages))
+    index = torch_index or os.environ.get("WHEELMATRIX_TORCH_INDEX") or defaults.torch_index
+    if index.lower() in (PYTORCH, PYPI):
+        index = index.lower()
+    elif "://" not in index and not (os.path.isabs(index) and os.path.isdir(index)):
+        raise MatrixError(
+            f"the torch index is {index!r}; use {PYTORCH}, {PYPI}, a URL or a folder's full path"
+        )
     return Settings(
-        read_defaults(locate(DEFAULTS_FILE, packages)),
+        defaults,
         read_policy(locate(POLICY_FILE, packages)),
         read_releases(locate(RELEASES_FILE, packages)),
+        index,
     )

@@ -6,9 +6,14 @@ _WINDOWS = bool(glob(["*.exe"]))
 
 _INCLUDE = "include" if _WINDOWS else "include/python{version}"
 
+filegroup(
+    name = "header_files",
+    srcs = glob([_INCLUDE + "/**/*.h"]),
+)
+
 cc_library(
     name = "headers",
-    hdrs = glob([_INCLUDE + "/**/*.h"]),
+    hdrs = [":header_files"],
     includes = [_INCLUDE],
     linkstatic = True,
 )

@@ -1,6 +1,7 @@
 """CPython for every version and platform, behind one repository of aliases.
 
   @cpython//:cp312_headers                      to compile an extension for the target platform
+  @cpython//:cp312_header_files                 the same, as plain files
   @cpython//:cp312_import_library               to link it; empty except on Windows
   @cpython//:cp312_linux_aarch64_interpreter    the program
   @cpython//:cp312_linux_aarch64_files          its whole installation
@@ -43,7 +44,7 @@ def cpython_repositories(name):
             aliases[stem + "_interpreter"] = repr("@%s//:interpreter" % stem)
             aliases[stem + "_files"] = repr("@%s//:files" % stem)
             aliases[stem + "_numpy"] = repr("@%s_numpy//:wheel" % stem)
-        for part in ["headers", "import_library"]:
+        for part in ["header_files", "headers", "import_library"]:
             branches = {key: "%s//:%s" % (repository, part) for key, repository in header_repositories.items()}
             aliases["%s_%s" % (python_tag(version), part)] = "select(%r)" % branches
     aliases_repository(name = name, aliases = aliases)

@@ -3,10 +3,11 @@
   @cuda//:13.0_nvcc, :13.0_fatbinary, :13.0_cuobjdump    the programs
   @cuda//:13.0_files                                     all that they read
   @cuda//:13.0_driver_headers                            cuda.h, for C++
+  @cuda//:13.0_library_headers                           those of cuBLAS and its like
 """
 
 load("//platforms:targets.bzl", "HOST", "TARGETS")
-load("//tools:versions.bzl", "CUDA_LINES", "CUDA_PACKAGES")
+load("//tools:versions.bzl", "CUDA_LIBRARY_HEADERS", "CUDA_LINES", "CUDA_PACKAGES")
 load(":aliases.bzl", "aliases_repository")
 load(":fetch.bzl", "fetch")
 
@@ -19,6 +20,12 @@ def _nvcc_repository(ctx):
 
 _nvcc = repository_rule(implementation = _nvcc_repository, attrs = {"specs": attr.string_list()})
 
+def _library_headers_repository(ctx):
+    fetch(ctx, "conda", specs = ctx.attr.specs, subdir = TARGETS[HOST].conda_subdir, dependencies = False, solve = True)
+    ctx.file("BUILD.bazel", 'filegroup(name = "headers", srcs = glob(["targets/x86_64-linux/include/**"]), visibility = ["//visibility:public"])')
+
+_library_headers = repository_rule(implementation = _library_headers_repository, attrs = {"specs": attr.string_list()})
+
 def cuda_repositories(name):
     """Declares the repositories.
 
@@ -29,6 +36,8 @@ def cuda_repositories(name):
     for line in CUDA_LINES:
         repository = "nvcc_" + line.replace(".", "_")
         _nvcc(name = repository, specs = ["%s=%s" % (package, line) for package in CUDA_PACKAGES])
+        _library_headers(name = repository + "_libraries", specs = CUDA_LIBRARY_HEADERS + ["cuda-version=" + line])
+        aliases[line + "_library_headers"] = repr("@%s_libraries//:headers" % repository)
         for part in ["cuobjdump", "driver_headers", "fatbinary", "files", "nvcc"]:
             aliases["%s_%s" % (line, part)] = repr("@%s//:%s" % (repository, part))
     aliases_repository(name = name, aliases = aliases)

@@ -1,6 +1,8 @@
 """A GCC that runs on the host and builds for one platform, with its sysroot."""
 
 load("//platforms:targets.bzl", "HOST", "TARGETS")
+load("//tools:versions.bzl", "EXTENSION_GCC", "EXTENSION_GCC_EXCEPTIONS", "GCC")
+load(":aliases.bzl", "aliases_repository")
 load(":fetch.bzl", "fetch")
 
 def _edit(ctx, path, old, new):
@@ -40,3 +42,20 @@ gcc_repository = repository_rule(
         "target": attr.string(mandatory = True),
     },
 )
+
+def extension_gcc_repositories(name):
+    """The older compilers that go with nvcc, behind aliases like :linux_aarch64_13.4.0_compiler.
+
+    Args:
+      name: the name of the repository with the aliases.
+    """
+    wanted = [(target, EXTENSION_GCC) for target in GCC if target.startswith("linux")]
+    wanted += [(target, version) for (target, _), version in EXTENSION_GCC_EXCEPTIONS.items()]
+    aliases = {}
+    for target, version in wanted:
+        repository = "gcc_%s_%s" % (version, target)
+        specs = ["%s=%s" % (spec.partition("=")[0], version) if spec.startswith("gxx") else spec for spec in GCC[target]]
+        gcc_repository(name = repository, specs = specs, target = target)
+        for part in ["all_files", "compiler", "compiler_files", "runtime_license"]:
+            aliases["%s_%s_%s" % (target, version, part)] = repr("@%s//:%s" % (repository, part))
+    aliases_repository(name = name, aliases = aliases)

@@ -10,6 +10,15 @@ from no_skips import pytest_sessionfinish  # noqa: F401
 from wheelmatrix import cli
 
 
+@pytest.fixture(autouse=True)
+def torches(tmp_path_factory, monkeypatch):
+    """The folder in which the gate looks for torch, so that no test asks a real index."""
+    folder = tmp_path_factory.mktemp("torches")
+    monkeypatch.setenv("WHEELMATRIX_TORCH_INDEX", str(folder))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(folder / "cache"))
+    return folder
+
+
 @pytest.fixture
 def run(capsys):
     """The command's status, and all that it prints."""

@@ -92,3 +92,19 @@ class Draft:
             }.items():
                 archive.writestr(zipfile.ZipInfo(member), data, zipfile.ZIP_DEFLATED, 1)
         return path
+
+
+def file_name(stem, platform):
+    return f"{stem}.dll" if platform == WINDOWS else f"lib{stem}.so"
+
+
+def holding(folder, source="int answer() { return 42; }", *flags, platform=X86, **options):
+    name = file_name("demo", platform)
+    files = {f"demo/{name}": library(folder, name, source, *flags, platform=platform)}
+    return Draft.new(files, options.pop("tag", platform), **options)
+
+
+def torch_with(libraries, platform, version="2.13.0", cuda="13.0"):
+    files = {f"torch/lib/{name}": data for name, data in libraries.items()}
+    files["torch/version.py"] = f"cuda: Optional[str] = {cuda!r}\n".encode()
+    return Draft.new(files, platform, version, "torch", python="cp311-cp311")

@@ -3,19 +3,21 @@
 import random
 
 import pytest
-from making import ARM, PACKAGES, TAGS, WINDOWS, X86, Draft, built, library
+from making import (
+    ARM,
+    PACKAGES,
+    TAGS,
+    WINDOWS,
+    X86,
+    Draft,
+    built,
+    file_name,
+    holding,
+    library,
+    torch_with,
+)
 
 CALLER = "int answer(); int twice() { return 2 * answer(); }"
-
-
-def file_name(stem, platform):
-    return f"{stem}.dll" if platform == WINDOWS else f"lib{stem}.so"
-
-
-def holding(folder, source="int answer() { return 42; }", *flags, platform=X86, **options):
-    name = file_name("demo", platform)
-    files = {f"demo/{name}": library(folder, name, source, *flags, platform=platform)}
-    return Draft.new(files, options.pop("tag", platform), **options)
 
 
 @pytest.mark.parametrize("tag", TAGS)
@@ -153,9 +155,11 @@ def test_a_second_owner_of_what_a_library_exports(verify, tmp_path):
         ("numpy", False),
     ],
 )
-def test_linking_torch_needs_a_pin(verify, tmp_path, platform, requirement, is_pinned):
+def test_linking_torch_needs_a_pin(verify, tmp_path, torches, platform, requirement, is_pinned):
     name = file_name("c10", platform)
-    library(tmp_path, name, "namespace c10 { void fail() {} }", platform=platform)
+    c10 = library(tmp_path, name, "namespace c10 { void fail() {} }", platform=platform)
+    for version in ("2.13.0", "2.13.1"):
+        torch_with({name: c10}, platform, version).save(torches)
     source = "namespace c10 { void fail(); } void run() { c10::fail(); }"
     metadata = f"Requires-Dist: {requirement}\n"
     draft = holding(tmp_path, source, name, platform=platform, metadata=metadata)

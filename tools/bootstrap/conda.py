@@ -25,9 +25,10 @@ def install(
     prefix: Path,
     *,
     subdir: str = "linux-64",
-    dependencies: bool = True,
+    choice: str = "solved",
     relocatable: bool = False,
 ) -> None:
+    """`choice` is "solved", or without dependencies: "solved alone" or "newest alone"."""
     rattler = pinned("RATTLER")
     site = once(
         "rattler",
@@ -35,7 +36,7 @@ def install(
         f"fetching {rattler}",
         lambda to: pypi.unpack([rattler], to, ["--no-deps"]),
     )
-    arguments = [str(prefix), subdir, str(int(dependencies)), str(int(relocatable)), *specs]
+    arguments = [str(prefix), subdir, choice, str(int(relocatable)), *specs]
     # A process of its own, because rattler's threads can crash an interpreter that is exiting.
     result = subprocess.run(
         [sys.executable, "-B", "-m", __name__, *arguments],
@@ -60,11 +61,11 @@ def _replace_records_with_licences(prefix: Path) -> None:
     shutil.rmtree(prefix / "conda-meta")
 
 
-async def _resolve(rattler: Any, specs: Sequence[str], subdir: str, dependencies: bool) -> Any:
+async def _resolve(rattler: Any, specs: Sequence[str], subdir: str, choice: str) -> Any:
     channels = [os.environ.get("PTERUN_CONDA_CHANNEL") or "conda-forge"]
     subdirs = [subdir, "noarch"]
     gateway = rattler.Gateway(cache_dir=cache_root() / "conda" / "repodata")
-    if dependencies:
+    if choice != "newest alone":
         # Solving for the oldest supported machine gives every machine the same packages.
         machine = {"__unix": "0", "__linux": "4.18", "__glibc": "2.28"}
         virtual = [
@@ -73,7 +74,11 @@ async def _resolve(rattler: Any, specs: Sequence[str], subdir: str, dependencies
             )
             for name, version in ({"__win": "10"} if subdir == "win-64" else machine).items()
         ]
-        return await rattler.solve(channels, specs, gateway, subdirs, virtual_packages=virtual)
+        solved = await rattler.solve(channels, specs, gateway, subdirs, virtual_packages=virtual)
+        named = {spec.partition("=")[0] for spec in specs}
+        return [
+            record for record in solved if choice == "solved" or record.name.normalized in named
+        ]
     records = []
     for spec in specs:
         by_subdir = await gateway.query(channels, subdirs, [spec], recursive=False)
@@ -84,10 +89,10 @@ async def _resolve(rattler: Any, specs: Sequence[str], subdir: str, dependencies
     return records
 
 
-async def _install(prefix: str, subdir: str, solve: str, relocatable: str, *specs: str) -> None:
+async def _install(prefix: str, subdir: str, choice: str, relocatable: str, *specs: str) -> None:
     rattler = importlib.import_module("rattler")
     await rattler.install(
-        await _resolve(rattler, specs, subdir, solve == "1"),
+        await _resolve(rattler, specs, subdir, choice),
         prefix,
         cache_dir=cache_root() / "conda" / "packages",
         platform=rattler.Subdir(subdir),

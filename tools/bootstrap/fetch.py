@@ -11,8 +11,11 @@ from tools.bootstrap import apt, conda, pypi
 from tools.bootstrap.steps import SetupError
 
 
-def _conda(folder: Path, specs: list[str], subdir: str, dependencies: bool) -> None:
-    conda.install(specs, folder, subdir=subdir, dependencies=dependencies, relocatable=True)
+def _conda(
+    folder: Path, specs: list[str], subdir: str, dependencies: bool, solve: bool = False
+) -> None:
+    choice = "solved" if dependencies else "solved alone" if solve else "newest alone"
+    conda.install(specs, folder, subdir=subdir, choice=choice, relocatable=True)
 
 
 def _pypi(

@@ -8,7 +8,7 @@
  * and keeps a linker from dropping the library as unused. */
 PTERUN_API pterun_error* pterun_register_kernels(void);
 
-/* The instruction set in use: "avx512", "avx2" or "baseline" on x86-64, and "neon" on Arm. */
+/* The instruction set in use: one of the names that PTERUN_ISA takes, such as "avx2" or "neon". */
 PTERUN_API const char* pterun_kernels_isa(void);
 
 #endif /* PTERUN_KERNELS_H_ */

@@ -19,6 +19,8 @@ class Binary:
     # For each library and version that it asks for, the symbols: ("libc.so.6", "GLIBC_2.34").
     versions: dict[tuple[str, str], list[str]] = field(default_factory=dict)
     imports: set[str] = field(default_factory=set)
+    # All that can satisfy another binary's imports.
+    provides: set[str] = field(default_factory=set)
     # Functions only, and not those that may have other definitions.
     exports: set[str] = field(default_factory=set)
     # Those of the symbols asked about that it defines, hidden or not.

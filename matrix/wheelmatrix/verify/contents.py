@@ -6,9 +6,12 @@ import tempfile
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import IO
 
 from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
 
+from wheelmatrix.errors import MatrixError
 from wheelmatrix.verify.archive import Archive
 from wheelmatrix.verify.binary import Binary
 from wheelmatrix.verify.elf import read_elf
@@ -22,6 +25,14 @@ _STATIC_LIBRARY = b"!<arch>\n"
 _LIBRARY_NAME = re.compile(r"\.(so(\.\d+)*|dll|pyd)$", re.I)
 
 
+def read_binary(path: str, file: IO[bytes], is_pe: bool, asked: Collection[str]) -> Binary | None:
+    try:
+        with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+            return read_pe(path, data, asked) if is_pe else read_elf(path, file, data, asked)
+    except Exception as error:  # Both readers raise all kinds for a damaged file.
+        raise MatrixError(f"cannot be read: {error}") from None
+
+
 @dataclass
 class Contents:
     name: WheelName
@@ -30,6 +41,8 @@ class Contents:
     binaries: list[Binary] = field(default_factory=list)
     # Static libraries, objects, and files that could not be read.
     has_other_native_code: bool = False
+    # Set once it is known to need one minor of torch, and to ask for it.
+    torch_pin: SpecifierSet | None = None
 
     @property
     def libraries(self) -> list[Binary]:
@@ -59,14 +72,11 @@ class Contents:
     def _read(self, path: str, is_pe: bool, asked: Collection[str], report: Report) -> None:
         with tempfile.TemporaryFile() as file:
             self.archive.copy(path, file)
-            with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-                try:
-                    binary = (
-                        read_pe(path, data, asked) if is_pe else read_elf(path, file, data, asked)
-                    )
-                except Exception as error:  # Both readers raise all kinds for a damaged file.
-                    report.cannot_check("binary", f"cannot be read: {error}", path)
-                    binary = None
+            try:
+                binary = read_binary(path, file, is_pe, asked)
+            except MatrixError as error:
+                report.cannot_check("binary", str(error), path)
+                binary = None
         if binary:
             self.binaries.append(binary)
         else:

@@ -48,7 +48,7 @@ def check_device_code(
         return report.cannot_check("device-code", f"{message}, so there is no arch list to compare")
 
     expected, listed = DeviceCode.of_list(planned.arch_list), " ".join(map(str, planned.arch_list))
-    if not carriers and not report.unchecked:
+    if expected and not carriers and not report.unchecked:
         report.fault("device-code", f"it has no device code, but its arch list is {listed}")
     for binary in carriers:
         differences = {

@@ -92,9 +92,11 @@ def _read_dynamic_symbols(binary: Binary, elf: Any, by_type: dict[str, Any]) -> 
     numbers = by_type["SHT_GNU_versym"].data() if wanted else b""
     order: Any = "little" if elf.little_endian else "big"
     for index, (name, info, place) in enumerate(_symbols(elf, by_type["SHT_DYNSYM"])):
-        if place and info == _GLOBAL_FUNCTION:
-            binary.exports.add(name)
-        elif name and not place and info >> 4 != _WEAK:
+        if place:
+            binary.provides.add(name)
+            if info == _GLOBAL_FUNCTION:
+                binary.exports.add(name)
+        elif name and info >> 4 != _WEAK:
             binary.imports.add(name)
         number = int.from_bytes(numbers[2 * index : 2 * index + 2], order) & 0x7FFF
         wanted.get(number, []).append(name)

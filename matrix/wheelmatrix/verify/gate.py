@@ -16,6 +16,7 @@ from wheelmatrix.verify.dist_info import check_dist_info
 from wheelmatrix.verify.importing import Importer
 from wheelmatrix.verify.report import Report
 from wheelmatrix.verify.torch_pin import check_torch_pin
+from wheelmatrix.verify.torch_symbols import check_torch_symbols
 from wheelmatrix.wheel_name import WheelName
 
 
@@ -41,7 +42,7 @@ class Gate:
             report.cannot_check("archive", str(error))
             return report
         if self.importer:
-            self.importer.check(path, wheel, report)
+            self.importer.check(path, wheel, self.settings.torch_index, report)
         return report
 
     def _check(self, name: WheelName, archive: Archive, report: Report) -> Contents:
@@ -70,5 +71,6 @@ class Gate:
         linking.check_duplicates(wheel, report)
         linking.check_owners(wheel, components, report)
         check_device_code(wheel, package, self.settings, report)
-        check_torch_pin(wheel, report)
+        wheel.torch_pin = check_torch_pin(wheel, report)
+        check_torch_symbols(wheel, self.settings.torch_index, report)
         return wheel

@@ -14,8 +14,10 @@ from wheelmatrix.axes import PLATFORMS, WINDOWS, Platform, admits
 from wheelmatrix.errors import MatrixError
 from wheelmatrix.verify.contents import Contents
 from wheelmatrix.verify.dist_info import headers
+from wheelmatrix.verify.linking import needs_from
 from wheelmatrix.verify.machines import HOST, Machine, Tools, find_machine, last_line
 from wheelmatrix.verify.report import Report
+from wheelmatrix.verify.torch_pin import torch_of
 
 # From 3.12 the platform module asks WMI, through a function that Wine 8 lacks.
 _IMPORT = """
@@ -67,16 +69,18 @@ def _pip_tags(wheel: Contents, platform: Platform) -> list[str]:
 class Importer:
     tools: Tools
 
-    def check(self, path: Path, wheel: Contents, report: Report) -> None:
+    def check(self, path: Path, wheel: Contents, torch_index: str, report: Report) -> None:
         if any(fault.check == "metadata" for fault in report.faults):
             return report.cannot_check("import", "its metadata must be mended first")
         try:
             with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-                return self._check(path.absolute(), wheel, report, Path(scratch))
+                return self._check(path.absolute(), wheel, torch_index, report, Path(scratch))
         except (MatrixError, OSError) as error:
             return report.cannot_check("import", str(error))
 
-    def _check(self, path: Path, wheel: Contents, report: Report, scratch: Path) -> None:
+    def _check(
+        self, path: Path, wheel: Contents, torch_index: str, report: Report, scratch: Path
+    ) -> None:
         platform, versions = _choose(wheel, report)
         machine = find_machine(platform, versions[0], self.tools, scratch)
         # A Python that cannot start is no fault of the wheel's.
@@ -88,17 +92,21 @@ class Importer:
         options = "install --quiet --no-compile --only-binary=:all: --disable-pip-version-check"
         pip = [sys.executable, "-m", "pip", *options.split(), f"--python-version={version}"]
         installer = Machine("", [*pip, *(f"--platform={t}" for t in _pip_tags(wheel, platform))])
-        if installer.run("--help", cwd=Path.cwd()).returncode:
-            raise MatrixError("pip is missing; install wheelmatrix[import]")
         alone = installer.run("--no-deps", f"--target={scratch / 'alone'}", path, cwd=Path.cwd())
         if alone.returncode:
             return report.fault("import", f"it does not install: {last_line(alone)}")
-        whole = installer.run(f"--target={scratch / 'site'}", path, cwd=Path.cwd())
+        wanted: list[str | Path] = [path]
+        if wheel.torch_pin:
+            # pip would take any CUDA line's build, or the CPU's.
+            wanted.append(torch_of(wheel, wheel.torch_pin, torch_index, Version(version)).location)
+        whole = installer.run(f"--target={scratch / 'site'}", *wanted, cwd=Path.cwd())
         if whole.returncode:
             raise MatrixError(f"cannot install what it requires: {last_line(whole)}")
 
         if not (modules := modules_of(wheel.archive.sizes)):
             return report.notes.append("it installs, and has no module to import")
+        if any(needs_from("torch", binary, wheel) for binary in wheel.binaries):
+            modules.insert(0, "torch")  # It loads the libraries that they need.
         result = machine.run("-I", "-S", "-B", "-c", _IMPORT, *modules, cwd=scratch)
         outcome = f"import {', '.join(modules)} on Python {version}, {machine.description}"
         if result.returncode or "imported" not in result.stdout:

@@ -32,7 +32,11 @@ def _groups() -> dict[str, tuple[str, ...]]:
 
 def needs_from(group: str, binary: Binary, wheel: Contents) -> list[str]:
     """Its needs that a group of libraries.yml has, and the wheel does not."""
-    return [name for name in _unshipped(binary, wheel) if _matches(name, binary, _groups()[group])]
+    return [name for name in _unshipped(binary, wheel) if is_in_group(group, name, binary)]
+
+
+def is_in_group(group: str, name: str, binary: Binary) -> bool:
+    return _matches(name, binary, _groups()[group])
 
 
 def _matches(name: str, binary: Binary, patterns: Iterable[str]) -> bool:

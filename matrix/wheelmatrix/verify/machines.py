@@ -8,10 +8,10 @@ import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from filelock import FileLock
 from packaging.version import Version
 
 from wheelmatrix.axes import LINUX, LINUX_AARCH64, WINDOWS, Platform
+from wheelmatrix.cache import cached
 from wheelmatrix.errors import MatrixError
 
 TIMEOUT_SECONDS = 900
@@ -58,18 +58,14 @@ def last_line(result: subprocess.CompletedProcess[str]) -> str:
 
 
 def _from_conda(subdir: str, spec: str) -> Path:
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "wheelmatrix"
-    prefix = cache.resolve() / subdir / spec.replace("=", "-")
-    prefix.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(f"{prefix}.lock"):
-        if not (prefix / ".complete").exists():
-            print(f"wheelmatrix: fetching {spec} for {subdir}", file=sys.stderr)
-            fetcher = Machine("", [sys.executable, "-m", "wheelmatrix.verify.conda"])
-            result = fetcher.run(prefix, subdir, spec, cwd=Path.cwd())
-            if result.returncode:
-                raise MatrixError(f"cannot fetch {spec}: {last_line(result)}")
-            (prefix / ".complete").touch()
-    return prefix
+    def fetch(prefix: Path) -> None:
+        print(f"wheelmatrix: fetching {spec} for {subdir}", file=sys.stderr)
+        fetcher = Machine("", [sys.executable, "-m", "wheelmatrix.verify.conda"])
+        result = fetcher.run(prefix, subdir, spec, cwd=Path.cwd())
+        if result.returncode:
+            raise MatrixError(f"cannot fetch {spec}: {last_line(result)}")
+
+    return cached(f"{subdir}/{spec.replace('=', '-')}", fetch)
 
 
 def _python(platform: Platform, version: Version, tools: Tools) -> Path:

@@ -36,6 +36,7 @@ def read_pe(path: str, data: mmap.mmap, asked: Collection[str]) -> Binary | None
         binary.imports |= {_text(entry.name) for entry in library.imports if entry.name}
     if exports := getattr(pe, "DIRECTORY_ENTRY_EXPORT", None):
         binary.exports = {_text(s.name) for s in exports.symbols if s.name and not s.forwarder}
+        binary.provides = {_text(s.name) for s in exports.symbols if s.name}
     binary.defines = binary.exports & set(asked)
     binary.has_symbol_table = pe.FILE_HEADER.NumberOfSymbols > 0
     if asked and binary.has_symbol_table:

@@ -8,19 +8,24 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from wheelmatrix.axes import admits
+from wheelmatrix.axes import admits, parse_cuda
+from wheelmatrix.errors import MatrixError
+from wheelmatrix.settings import PYPI, PYTORCH
+from wheelmatrix.toolchain import toolchain
+from wheelmatrix.torch_wheel import TorchWheel, find_torch
 from wheelmatrix.verify.binary import Binary
 from wheelmatrix.verify.contents import Contents
 from wheelmatrix.verify.linking import needs_from
 from wheelmatrix.verify.report import Report
+from wheelmatrix.wheel_name import platform_of
 
-_CPP_SYMBOL = re.compile(r"^_Z.*?(?<!\d)(2at|3c10|5torch|6caffe2)\d|^\?.*@(at|c10|torch|caffe2)@")
+CPP_SYMBOL = re.compile(r"^_Z.*?(?<!\d)(2at|3c10|5torch|6caffe2)\d|^\?.*@(at|c10|torch|caffe2)@")
 
 
 def _uses_cpp_abi(binary: Binary) -> bool:
     """The C functions of torch's stable ABI need no pin."""
     is_stable = any(symbol.startswith("aoti_torch_") for symbol in binary.imports)
-    return not is_stable or any(_CPP_SYMBOL.search(symbol) for symbol in binary.imports)
+    return not is_stable or any(CPP_SYMBOL.search(symbol) for symbol in binary.imports)
 
 
 def torch_range(requirements: list[Requirement], platform_tag: str) -> SpecifierSet:
@@ -44,16 +49,37 @@ def torch_range(requirements: list[Requirement], platform_tag: str) -> Specifier
     return versions
 
 
-def check_torch_pin(wheel: Contents, report: Report) -> None:
+def check_torch_pin(wheel: Contents, report: Report) -> SpecifierSet | None:
+    """Returns the pin, if the wheel needs one and has it."""
     linked = [b for b in wheel.binaries if needs_from("torch", b, wheel) and _uses_cpp_abi(b)]
     built_for = wheel.name.torch
     if not linked and not built_for:
-        return
+        return None
     versions = torch_range(wheel.requirements, wheel.name.platform_tags[0])
+    admitted = _admitted_minors(versions)
+    if len(admitted) == 1 and built_for in (None, admitted[0]):
+        return versions
+    requires = f"requires torch{versions}" if versions else "sets no version of torch"
+    message = f"is built against torch's C++ ABI, but the wheel {requires}"
+    advice = f"it must pin the minor, as in torch=={built_for or '2.13'}.*"
+    report.fault("torch-pin", f"{message}; {advice}", linked[0].path if linked else None)
+    return None
+
+
+def _admitted_minors(versions: SpecifierSet) -> list[Version]:
     minors = [Version(f"{major}.{minor}") for major in range(1, 5) for minor in range(50)]
-    admitted = [minor for minor in minors if admits(versions, minor)]
-    if len(admitted) != 1 or built_for not in (None, admitted[0]):
-        requires = f"requires torch{versions}" if versions else "sets no version of torch"
-        message = f"is built against torch's C++ ABI, but the wheel {requires}"
-        advice = f"it must pin the minor, as in torch=={built_for or '2.13'}.*"
-        report.fault("torch-pin", f"{message}; {advice}", linked[0].path if linked else None)
+    return [minor for minor in minors if admits(versions, minor)]
+
+
+def torch_of(
+    wheel: Contents, pin: SpecifierSet, setting: str, python: Version | None = None
+) -> TorchWheel:
+    """The build of torch that a wheel with this pin is for."""
+    tag, cuda = wheel.name.platform_tags[0], wheel.name.cuda
+    if not (platform := platform_of(tag)):
+        raise MatrixError(f"the grid has no torch for {tag}")
+    if labelled := re.search(r"\+(cu\d{3})\b", str(pin)):
+        cuda, pin = parse_cuda(labelled[1]), SpecifierSet(str(pin).replace(labelled[0], ""))
+    if setting == PYTORCH and cuda == toolchain().cuda_on_pypi(platform, _admitted_minors(pin)[0]):
+        setting = PYPI  # It is the same build, and more machines have a mirror of it.
+    return find_torch(setting, platform, cuda, pin, python)

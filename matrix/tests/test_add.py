@@ -1,0 +1,167 @@
+"""`add`, on setup.py files that use the idioms of real packages."""
+
+import pytest
+import yaml
+from making import commit, publish, read, write
+
+SETUP = """
+import os, platform, subprocess, torch
+from pathlib import Path
+from setuptools import find_packages, setup
+from setuptools.command.build_py import build_py
+from torch.utils.cpp_extension import CUDA_HOME, BuildExtension, CppExtension, CUDAExtension
+
+here = Path(__file__).parent
+assert torch.cuda.is_available() and torch.__version__ >= (1, 12) and not torch.version.hip
+assert "release " + torch.version.cuda in subprocess.check_output(["nvcc", "-V"], text=True)
+options, arguments = {}, {}
+%s
+setup(**{
+    "name": "demo",
+    "version": "1.0",
+    "packages": find_packages(exclude=["tests"]),
+    "ext_modules": [CUDAExtension("demo._C", ["src/a.cpp", here / "src/b.cu"], **options)],
+    "cmdclass": {"build_ext": BuildExtension},
+    **arguments,
+})
+"""
+FILES = dict.fromkeys(
+    ["src/a.cpp", "src/b.cu", "demo/__init__.py", "tests/__init__.py", "LICENSE"], ""
+)
+
+
+def files(code=""):
+    return FILES | {"setup.py": SETUP % code}
+
+
+@pytest.fixture
+def add(workspace, tmp_path):
+    """The draft's keys and what the command prints, for an origin or for lines of setup.py."""
+
+    def add(code="", *arguments, origin=None, extra=None, status=0):
+        origin = origin or write(tmp_path / "checkout", files(code) | (extra or {}))
+        output = workspace.run("add", origin, *arguments, status=status)
+        if status:
+            return output
+        assert any(cell["status"] == "build" for cell in workspace.plan())
+        return yaml.safe_load((workspace.folder / "demo/package.yml").read_text()), output
+
+    return add
+
+
+def test_what_setup_py_passes_is_recorded(add, workspace, tmp_path):
+    keys, output = add("""
+options = {
+    "include_dirs": [str(here / "src"), CUDA_HOME + "/include"],
+    "define_macros": [("WITH_CUDA", None), ("NAME", '"a b"')],
+    "libraries": ["cublas", "torch"],
+    "extra_compile_args": {
+        "cxx": ["-O3", "-Idemo", "-include", "src/a.cpp"],
+        "nvcc": ["-lineinfo", "-Xcompiler -fopenmp", "-gencode", "arch=compute_80,code=sm_80"],
+    },
+    "extra_link_args": ["-s", "-lcurand"],
+}
+arguments = {
+    "cmdclass": {"build_ext": BuildExtension.with_options(no_python_abi_suffix=True)},
+    "entry_points": {"console_scripts": ["demo = demo:main"]},
+    "install_requires": ["numpy>=1,<3"],
+    "python_requires": ">=3.13",
+}
+(here / "demo/version.py").write_text("1.0")
+""")
+    assert keys == {
+        "name": "demo",
+        "version": "1.0",
+        "links_torch": True,
+        "source": {"folder": "../../checkout"},
+        "overlay": "overlay",
+        "build_matrix": {
+            "platforms": ["linux", "windows", "linux_aarch64"],
+            "python": ["3.13", "3.14", "3.15"],
+        },
+        "dependencies": ["numpy<3,>=1"],
+        "licenses": ["LICENSE"],
+        "python_files": {"demo": "demo"},
+        "entry_points": {"console_scripts": {"demo": "demo:main"}},
+        "extensions": {
+            "demo._C": {
+                "sources": ["src/a.cpp", "src/b.cu"],
+                "include_dirs": ["src", "demo"],
+                "defines": ["WITH_CUDA", 'NAME="a b"'],
+                "cxx_flags": ["-O3", "-include", "{source}/src/a.cpp"],
+                "nvcc_flags": ["-lineinfo", "-Xcompiler", "-fopenmp"],
+                "link_flags": ["-s"],
+                "libraries": ["cublas", "curand"],
+                "abi_suffix": False,
+            }
+        },
+    }
+    assert output.splitlines()[1:] == [
+        "  note: -gencode is left out: the arch list chooses the GPUs"
+    ]
+    assert read(workspace.folder / "demo/overlay").keys() == {"PKG-INFO", "demo/version.py"}
+    assert read(tmp_path / "checkout").keys() == files().keys()
+
+
+@pytest.mark.parametrize(
+    ("code", "note"),
+    [
+        ('options = {"libraries": ["png"]}', "the library png is not linked"),
+        ('options = {"include_dirs": ["/opt/eigen"]}', "opt/eigen is not in the source"),
+        ('options = {"dlink": True, "extra_objects": ["x.a"]}', "x.a is not linked"),
+        ('arguments = {"scripts": ["LICENSE"]}', "the scripts of setup() are left out"),
+        ('arguments = {"cmdclass": {"build_py": type("B", (build_py,), {})}}', "its own build_py"),
+        ('options = {"define_macros": [("V", torch.__version__[:3])]}', "differs in V=2.1 V=2.4"),
+        ('assert platform.machine() == "x86_64", "no Arm"', "for aarch64, setup.py fails"),
+        ("torch.cuda.nccl.version()", "it uses torch.cuda.nccl"),
+    ],
+)
+def test_what_cannot_be_translated_is_explained(add, workspace, code, note):
+    assert note in add(code)[1]
+    assert "# Note: " in (workspace.folder / "demo/package.yml").read_text()
+
+
+def test_a_folder_with_other_files_is_listed_file_by_file(add):
+    extra = {"demo/notes.txt": "", "demo/data/a.json": "", "MANIFEST.in": "include demo/data/*"}
+    keys, _ = add('arguments = {"include_package_data": True}', extra=extra)
+    assert keys["python_files"] == {name: name for name in ("demo/__init__.py", "demo/data")}
+
+
+def test_an_sdist_is_pinned_by_its_hash(add, pypi):
+    digest = publish(pypi, files() | {"PKG-INFO": "Name: demo\nVersion: 1.0\n"})
+    assert "no sdist of version 2.0. Known: 1.0" in add(origin="demo==2.0", status=2)
+    assert "has no package named dmeo" in add(origin="dmeo==1.0", status=2)
+    keys, _ = add(origin="Demo == 1")
+    assert keys["source"] == {"pypi": "demo-1.0.tar.gz", "sha256": digest}
+    assert "overlay" not in keys
+
+
+def test_a_git_tag_becomes_its_commit(add, tmp_path):
+    nested = {f"python/{name}": text for name, text in files().items()}
+    first, url = commit(tmp_path / "git", nested, "v1"), (tmp_path / "git").as_uri()
+    commit(tmp_path / "git", {"python/setup.py": "broken("}, "v2")
+    assert "--subdirectory" in add(origin=f"git+{url}@v1", status=2)
+    keys, _ = add("", "--subdirectory=python", origin=f"git+{url}@v1")
+    assert keys["source"] == {"git": url, "commit": first}
+    assert (keys["python_files"], keys["licenses"]) == ({"demo": "python/demo"}, ["python/LICENSE"])
+
+
+@pytest.mark.parametrize(
+    ("code", "message"),
+    [
+        ("import cowsay", "If cowsay is on PyPI, name its package with --with"),
+        ("raise SystemExit(0)", "it exits before it calls setup()"),
+        ('arguments = {"ext_modules": []}', "names no source to compile"),
+    ],
+)
+def test_a_failure_writes_nothing(add, workspace, code, message):
+    output = add(code, status=2)
+    assert message in output
+    assert "this runs the setup.py of" in output
+    assert not list(workspace.folder.iterdir())
+
+
+def test_nothing_is_overwritten(add, workspace):
+    before = read(write(workspace.folder, {"Demo/package.yml": "mine"}))
+    assert "nothing is overwritten" in add(status=2)
+    assert read(workspace.folder) == before

@@ -1,0 +1,227 @@
+"""Fetches a source, records its setup.py and writes the package's folder."""
+
+import email
+import filecmp
+import os
+import shutil
+import tempfile
+import textwrap
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from email.message import Message
+from pathlib import Path
+from typing import Any
+
+import yaml
+from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+from wheelmatrix.add.origin import parse_origin
+from wheelmatrix.add.recording import Recording, install_requirements, record
+from wheelmatrix.add.translate import Translator
+from wheelmatrix.axes import PLATFORMS, admits
+from wheelmatrix.errors import MatrixError
+from wheelmatrix.package import read_package
+from wheelmatrix.recipe import Source
+from wheelmatrix.releases import Release
+from wheelmatrix.settings import Settings
+from wheelmatrix.sources import metadata
+from wheelmatrix.sources.fetch import fetch
+
+_OVERLAY = "overlay"
+_BUILD_FILE = 'load("@wheel_plan//:defs.bzl", "wheel_matrix")\n\nwheel_matrix(name = "dist")\n'
+
+
+@dataclass(frozen=True)
+class Request:
+    origin: str
+    packages: Path
+    # What setup.py is told that it builds for.
+    release: Release
+    subdirectory: str = "."
+    requirements: Sequence[str] = ()
+
+
+def add(request: Request, settings: Settings) -> tuple[Path, list[str]]:
+    """Returns the new file, and what it could not say."""
+    source = parse_origin(request.origin)
+    if source.kind == "pypi":
+        _refuse_existing(request.packages, source.location.rpartition("-")[0])
+    try:
+        with tempfile.TemporaryDirectory() as scratch:
+            return _Draft(request, settings, Path(scratch).resolve()).write(source)
+    except OSError as error:
+        raise MatrixError(f"cannot add {request.origin}: {error}") from None
+
+
+def _refuse_existing(packages: Path, name: str) -> Path:
+    for entry in packages.glob("*"):
+        if canonicalize_name(entry.name) == canonicalize_name(name):
+            raise MatrixError(f"{entry} exists, and nothing is overwritten; remove it first")
+    return packages / canonicalize_name(name)
+
+
+class _Draft:
+    def __init__(self, request: Request, settings: Settings, scratch: Path) -> None:
+        self._request, self._settings, self._scratch = request, settings, scratch
+        self._source, self._folder = scratch / "source", scratch / "draft"
+
+    def _record(self, release: Release, machine: str = "x86_64") -> Recording:
+        scratch = Path(tempfile.mkdtemp(dir=self._scratch))
+        site = self._scratch / "site"
+        return record(self._source, self._request.subdirectory, site, release, machine, scratch)
+
+    def write(self, source: Source) -> tuple[Path, list[str]]:
+        request = self._request
+        source = replace(source, pin=fetch(source, Path(), self._source))
+        project = (self._source / request.subdirectory).resolve()
+        if not project.is_relative_to(self._source) or not (project / "setup.py").is_file():
+            advice = "give its folder with --subdirectory, or write package.yml by hand"
+            raise MatrixError(f"the source has no setup.py; {advice}")
+        install_requirements(project, request.requirements, self._scratch / "site")
+        recording = self._record(request.release)
+        translator = Translator(recording)
+        if not (extensions := translator.extensions()):
+            advice = "It may build them by other means, or only when some variable is set"
+            raise MatrixError(
+                "\n".join(
+                    [f"its setup.py names no source to compile. {advice}.", *translator.notes]
+                )
+            )
+        notes = [*_translation_notes(recording, translator), *self._variation_notes(extensions)]
+
+        recorded = email.message_from_string(recording.facts["pkg_info"])
+        shipped = metadata.read_pkg_info(self._source)
+        name, version = (shipped.get(key) or recorded[key] for key in ("Name", "Version"))
+        folder = _refuse_existing(request.packages, name)
+        if source.location.startswith("/"):
+            source = replace(source, location=os.path.relpath(source.location, folder.resolve()))
+        self._folder.mkdir()
+        self._write_overlay(recording, has_pkg_info=bool(shipped))
+        links_torch = any(each["torch_kind"] for each in recording.facts["extensions"])
+        keys: dict[str, object] = {
+            "name": name,
+            "version": Version(version).public,
+            **({"links_torch": True} if links_torch else {"cuda": False}),
+            "source": source.as_keys(),
+            "overlay": _OVERLAY if (self._folder / _OVERLAY).exists() else None,
+            "build_matrix": self._matrix(recorded),
+            "dependencies": _dependencies(recorded, shipped),
+            "licenses": _licenses(recording, translator),
+            "python_files": translator.python_files(),
+            "entry_points": _entry_points(recording.facts["entry_points"]),
+            "extensions": extensions,
+        }
+        if not keys["licenses"]:
+            notes.append("the source has no licence file, so the wheels will have none")
+        return self._save({k: v for k, v in keys.items() if v or v is False}, notes, folder), notes
+
+    def _variation_notes(self, extensions: dict[str, dict[str, object]]) -> Iterator[str]:
+        chosen, oldest = self._request.release, min(self._settings.rows)
+        others = {
+            f"torch {oldest.torch} on CUDA {oldest.cuda}": (oldest, "x86_64"),
+            "aarch64": (chosen, "aarch64"),
+        }
+        for label, arguments in others.items():
+            try:
+                other = Translator(self._record(*arguments)).extensions()
+            except MatrixError as error:
+                yield f"for {label}, setup.py fails: {str(error).splitlines()[-1]}"
+                continue
+            if differences := sorted(_words(extensions) ^ _words(other)):
+                shown = " ".join(differences[:6]) + " ..." * (len(differences) > 6)
+                yield f"for {label}, setup.py differs in {shown}, but one file serves every cell"
+
+    def _write_overlay(self, recording: Recording, has_pkg_info: bool) -> None:
+        """What setup.py wrote, since the build will not run it."""
+        for path in filter(Path.is_file, recording.root.rglob("*")):
+            original = self._source / (name := path.relative_to(recording.root))
+            if not original.exists() or not filecmp.cmp(path, original, shallow=False):
+                (copy := self._folder / _OVERLAY / name).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(path, copy)
+        if not has_pkg_info:
+            (self._folder / _OVERLAY).mkdir(exist_ok=True)
+            (self._folder / _OVERLAY / "PKG-INFO").write_text(recording.facts["pkg_info"], "utf-8")
+
+    def _matrix(self, info: Message) -> dict[str, list[str]]:
+        required = SpecifierSet(info.get("Requires-Python", ""))
+        pythons = [str(python) for python in self._settings.pythons if admits(required, python)]
+        matrix = {"platforms": list(map(str, PLATFORMS))}
+        return matrix | ({} if len(pythons) == len(self._settings.pythons) else {"python": pythons})
+
+    def _save(self, keys: dict[str, object], notes: list[str], folder: Path) -> Path:
+        cell = f"torch {self._request.release.torch} on CUDA {self._request.release.cuda}"
+        lines = [f"# Drafted from what setup.py does for {cell}."]
+        for note in notes:
+            printable = note if note.isprintable() else repr(note)
+            lines += textwrap.wrap(
+                printable, 100, initial_indent="# Note: ", subsequent_indent="#   "
+            )
+        text = yaml.dump(keys, Dumper=_Dumper, sort_keys=False, width=100, allow_unicode=True)
+        (draft := self._folder / "package.yml").write_text("\n".join([*lines, text]), "utf-8")
+        try:
+            read_package(draft, self._settings)
+        except MatrixError as error:
+            raise MatrixError(
+                f"the draft would not be valid: {str(error).replace(str(draft), 'line')}"
+            ) from None
+        shutil.copytree(self._folder, folder)
+        if not any(folder.with_name(name).exists() for name in ("BUILD", "BUILD.bazel")):
+            folder.with_name("BUILD.bazel").write_text(_BUILD_FILE)
+        return folder / "package.yml"
+
+
+class _Dumper(yaml.SafeDumper):
+    """Lists of plain words go on one line, and nothing is written as an alias."""
+
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+    def represent_words(self, words: list[str]) -> yaml.Node:
+        is_short = len(", ".join(words)) < 76 and not any(" " in word for word in words)
+        return self.represent_sequence("tag:yaml.org,2002:seq", words, flow_style=is_short)
+
+
+_Dumper.add_representer(list, _Dumper.represent_words)
+
+
+def _words(extensions: dict[str, dict[str, object]]) -> set[str]:
+    lists = (value for keys in extensions.values() for value in keys.values())
+    return {*extensions, *(word for value in lists if isinstance(value, list) for word in value)}
+
+
+def _translation_notes(recording: Recording, translator: Translator) -> Iterator[str]:
+    facts = recording.facts
+    for note, names in translator.notes.items():
+        yield note if len(names) == len(facts["extensions"]) else f"{', '.join(names)}: {note}"
+    for command in facts["own_commands"]:
+        yield f"its own {command} command is not run; check whether the wheel needs what it does"
+    for key in facts["ignored"]:
+        yield f"the {key} of setup() are left out"
+    for name in facts["guessed"]:
+        yield f"it uses {name}, for which it was given a dummy"
+
+
+def _dependencies(recorded: Message, shipped: Message) -> list[str]:
+    """Extras that the source's own metadata has need no repeating."""
+    known = set(map(str, filter(metadata.is_for_an_extra, metadata.requirements_of(shipped))))
+    return [text for text in map(str, metadata.requirements_of(recorded)) if text not in known]
+
+
+def _licenses(recording: Recording, translator: Translator) -> list[str]:
+    beside_setup_py = map(translator.inside, metadata.find_licenses(recording.project))
+    return sorted({*metadata.find_licenses(recording.root), *filter(None, beside_setup_py)})
+
+
+def _entry_points(given: dict[str, str | list[str]]) -> dict[str, dict[str, str]]:
+    """setup() takes a list or a text for each group, or one text with [group] lines."""
+    groups: dict[str, dict[str, str]] = {}
+    for group, points in given.items():
+        for line in map(str.strip, points.splitlines() if isinstance(points, str) else points):
+            if line.startswith("["):
+                group = line.strip("[]")
+            elif "=" in line:
+                name, _, target = line.partition("=")
+                groups.setdefault(group, {})[name.strip()] = target.strip()
+    return groups

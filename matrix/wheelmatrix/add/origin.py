@@ -1,0 +1,53 @@
+"""What the argument of `add` names."""
+
+import contextlib
+import os
+import re
+from pathlib import Path
+
+from packaging.utils import canonicalize_name, parse_sdist_filename
+from packaging.version import Version
+
+from wheelmatrix.errors import MatrixError, choices
+from wheelmatrix.index_client import NotFoundError, pypi
+from wheelmatrix.recipe import Source
+
+_ARCHIVES = (".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".tar", ".zip")
+
+
+def _on_pypi(name: str, version: str) -> Source:
+    try:
+        links = pypi().page(f"{canonicalize_name(name)}/").links
+    except NotFoundError:
+        raise MatrixError(f"{pypi().url} has no package named {name}") from None
+    sdists = {}
+    for filename in links:
+        with contextlib.suppress(ValueError):
+            sdists[parse_sdist_filename(filename)[1]] = filename
+    if not sdists:
+        raise MatrixError(f"{name} has no sdist on PyPI; give its git URL instead")
+    try:
+        filename = sdists[Version(version)]
+    except (KeyError, ValueError):
+        problem = (
+            f"{name} has no sdist of version {version}" if version else f"write {name}==VERSION"
+        )
+        raise MatrixError(f"{problem}. {choices('', sorted(sdists))}") from None
+    listed = re.search("#sha256=([0-9a-f]{64})", links[filename])
+    return Source("pypi", filename, listed[1] if listed else "")
+
+
+def parse_origin(text: str) -> Source:
+    """Its pin may be missing, or a branch or tag. Paths are absolute."""
+    if "://" in text or re.match(r"\w+@[\w.-]+:", text):
+        if re.match(r"[\w+]*https?://[^/]*@", text):
+            raise MatrixError("package.yml would hold the URL's password; leave it out")
+        if text.partition("?")[0].endswith(_ARCHIVES) and not text.startswith("git+"):
+            return Source("archive", text)
+        match = re.fullmatch(r"(?:git\+)?((?:\w+://[^/]*/|[^:]*:)[^@]*)(?:@(.+))?", text)
+        return Source("git", match[1], match[2] or "") if match else Source("git", text)
+    if "==" not in text and os.path.exists(text):
+        return Source("folder" if Path(text).is_dir() else "archive", os.path.abspath(text))
+    if not (match := re.fullmatch(r"(\w[\w.-]*)\s*(?:==\s*(\S+))?", text.strip())):
+        raise MatrixError(f"{text!r} is not NAME==VERSION, a URL, or a path that exists")
+    return _on_pypi(match[1], match[2] or "")

@@ -1,0 +1,135 @@
+"""A torch for setup.py to import: a CUDA build with a GPU and a toolkit, which compiles nothing."""
+
+import importlib.machinery
+import os
+import sys
+from functools import partial
+from pathlib import Path
+from types import ModuleType, SimpleNamespace
+from typing import Any
+from unittest.mock import MagicMock
+
+import setuptools
+from packaging.version import Version
+from setuptools.command.build_ext import build_ext
+
+
+class BuildExtension(build_ext):  # type: ignore[misc]
+    no_python_abi_suffix = False
+
+    @classmethod
+    def with_options(cls, **options: Any) -> type:
+        return type(cls.__name__, (cls,), {**options, "__module__": cls.__module__})
+
+
+def _extension(kind: str) -> Any:
+    def make(name: str, sources: Any, *arguments: Any, **options: Any) -> Any:
+        has_dlink = options.pop("dlink", False) | bool(options.pop("dlink_libraries", ()))
+        extension = setuptools.Extension(name, list(map(os.fspath, sources)), *arguments, **options)
+        extension.torch_kind, extension.has_dlink = kind, has_dlink
+        return extension
+
+    return make
+
+
+class _TorchVersion(str):
+    """Compares as a version, with text or tuples."""
+
+    def _against(self, other: Any) -> int:
+        own = Version(Version(self).public)
+        theirs = Version(".".join(map(str, other)) if isinstance(other, tuple) else str(other))
+        return (own > theirs) - (own < theirs)
+
+    def __lt__(self, other: Any) -> bool:
+        return self._against(other) < 0
+
+    def __le__(self, other: Any) -> bool:
+        return self._against(other) <= 0
+
+    def __gt__(self, other: Any) -> bool:
+        return self._against(other) > 0
+
+    def __ge__(self, other: Any) -> bool:
+        return self._against(other) >= 0
+
+
+def _write_toolkit(home: Path, cuda: str) -> None:
+    for folder in ("bin", "include", "lib64"):
+        (home / folder).mkdir(parents=True, exist_ok=True)
+    banner = (
+        f"nvcc: NVIDIA (R) Cuda compiler driver\nCuda compilation tools, release {cuda}, V{cuda}.0"
+    )
+    (home / "bin/nvcc").write_text(f"#!/bin/sh\necho '{banner}'\n")
+    (home / "bin/nvcc").chmod(0o755)
+    os.environ["PATH"] = f"{home / 'bin'}{os.pathsep}{os.environ.get('PATH', '')}"
+    os.environ["CUDA_HOME"] = os.environ["CUDA_PATH"] = str(home)
+
+
+def _modules(home: Path, torch: str, cuda: str) -> dict[str, dict[str, Any]]:
+    version = _TorchVersion(f"{torch}+cu{cuda.replace('.', '')}")
+    return {
+        "torch": {
+            "__version__": version,
+            "__file__": str(home / "torch/__init__.py"),
+            "compiled_with_cxx11_abi": lambda: True,
+        },
+        "torch._C": {"_GLIBCXX_USE_CXX11_ABI": True},
+        "torch.__config__": dict.fromkeys(
+            ["parallel_info", "show"], lambda: "ATen parallel backend: OpenMP"
+        ),
+        "torch.backends": {},
+        "torch.backends.cuda": {"is_built": lambda: True},
+        "torch.backends.mps": dict.fromkeys(["is_available", "is_built"], lambda: False),
+        "torch.backends.openmp": {"is_available": lambda: True},
+        "torch.cuda": {
+            "is_available": lambda: True,
+            "device_count": lambda: 1,
+            "current_device": lambda: 0,
+            "get_arch_list": lambda: ["sm_80", "sm_90"],
+            "get_device_capability": lambda *_, **__: (8, 0),
+            "get_device_name": lambda *_, **__: "NVIDIA A100",
+            "get_device_properties": lambda *_, **__: SimpleNamespace(major=8, minor=0),
+        },
+        "torch.torch_version": {"TorchVersion": _TorchVersion},
+        "torch.utils": {},
+        "torch.utils.cpp_extension": {
+            **dict.fromkeys(["CUDNN_HOME", "HIP_HOME", "ROCM_HOME", "ROCM_VERSION", "SYCL_HOME"]),
+            **dict.fromkeys(["IS_HIP_EXTENSION", "IS_MACOS", "IS_WINDOWS"], False),
+            **dict.fromkeys(
+                ["include_paths", "library_paths", "_get_cuda_arch_flags"], lambda *_, **__: []
+            ),
+            "BuildExtension": BuildExtension,
+            "COMMON_NVCC_FLAGS": [],
+            "CUDA_HOME": str(home),
+            "CUDAExtension": _extension("cuda"),
+            "CppExtension": _extension("cpp"),
+            "is_ninja_available": lambda: True,
+        },
+        "torch.version": {
+            "__version__": version,
+            "cuda": cuda,
+            "debug": False,
+            "hip": None,
+            "xpu": None,
+        },
+    }
+
+
+def install(home: Path, torch: str, cuda: str) -> set[str]:
+    """Returns a set that collects the names for which it had to make up an answer."""
+    _write_toolkit(home, cuda)
+    guessed: set[str] = set()
+
+    def make_up(module: str, name: str) -> Any:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        guessed.add(f"{module}.{name}")
+        return MagicMock(name=f"{module}.{name}")
+
+    for name, contents in _modules(home, torch, cuda).items():
+        module = sys.modules[name] = ModuleType(name)
+        module.__spec__ = importlib.machinery.ModuleSpec(name, None, is_package=True)
+        vars(module).update(contents, __path__=[], __getattr__=partial(make_up, name))
+        if "." in name:
+            setattr(sys.modules[name.rpartition(".")[0]], name.rpartition(".")[2], module)
+    return guessed

@@ -1,0 +1,100 @@
+"""record.py PROJECT SCRATCH TORCH CUDA MACHINE: runs setup.py, and writes SCRATCH/record.json.
+
+A process of its own, since it runs the package's code beside a pretended torch. setup() returns
+before any command runs, so nothing is compiled or installed.
+"""
+
+import io
+import json
+import os
+import platform
+import runpy
+import sys
+from pathlib import Path
+from typing import Any, NoReturn
+
+import setuptools
+
+from wheelmatrix.add import pretend_torch
+
+_EXTENSION_FIELDS = (
+    "name sources include_dirs define_macros undef_macros library_dirs libraries extra_objects"
+    " extra_compile_args extra_link_args py_limited_api torch_kind has_dlink"
+)
+
+
+class _CalledError(BaseException):
+    """Ends setup.py at its call of setup()."""
+
+    def __init__(self, arguments: dict[str, Any]) -> None:
+        self.arguments = arguments
+
+
+def _run_setup_py() -> dict[str, Any]:
+    import distutils.core  # That of setuptools, which has been imported.
+
+    def stop(**arguments: Any) -> NoReturn:
+        raise _CalledError(arguments)
+
+    setuptools.setup = distutils.core.setup = stop
+    sys.argv = ["setup.py", "bdist_wheel"]
+    sys.path.insert(0, os.getcwd())
+    try:
+        runpy.run_path(os.path.abspath("setup.py"), run_name="__main__")
+    except _CalledError as call:
+        return call.arguments
+    sys.exit("it never calls setup()")
+
+
+def _python_files(distribution: Any, scratch: Path) -> dict[str, str]:
+    distribution.ext_modules = []  # Their paths may be absolute, which a manifest refuses.
+    distribution.get_command_obj("egg_info").egg_base = str(scratch)
+    command = distribution.get_command_obj("build_py")
+    command.build_lib = str(built := scratch / "lib")
+    command.ensure_finalized()
+    return {os.path.relpath(to, built): at for to, at in command.get_output_mapping().items()}
+
+
+def main(project: str, scratch: Path, torch: str, cuda: str, machine: str) -> None:
+    guessed = pretend_torch.install(scratch / "toolkit", torch, cuda)
+    platform.machine = platform.processor = lambda: machine
+    os.chdir(project)
+    arguments = _run_setup_py()
+    commands = arguments.pop("cmdclass", None) or {}
+    kept = {
+        key: value for key, value in arguments.items() if key not in ("distclass", "setup_requires")
+    }
+    distribution = setuptools.Distribution(kept | {"script_name": "setup.py"})
+    distribution.parse_config_files()
+    distribution.set_defaults()
+    distribution.metadata.write_pkg_file(pkg_info := io.StringIO())
+    points = distribution.entry_points or {}
+    record = {
+        "abi_suffix": not getattr(commands.get("build_ext"), "no_python_abi_suffix", False),
+        "entry_points": {"": points} if isinstance(points, str) else points,
+        "extensions": [
+            {key: getattr(extension, key, None) for key in _EXTENSION_FIELDS.split()}
+            for extension in distribution.ext_modules or []
+        ],
+        "guessed": sorted(guessed),
+        "ignored": [
+            key
+            for key in ("data_files", "headers", "libraries", "scripts")
+            if getattr(distribution, key)
+        ],
+        "include_dirs": distribution.include_dirs or [],
+        "own_commands": [
+            name
+            for name, command in commands.items()
+            if name.startswith(("build", "bdist_wheel", "install"))
+            and command.__module__ != pretend_torch.__name__
+        ],
+        "package": distribution.ext_package,
+        "pkg_info": pkg_info.getvalue(),
+        "python_files": _python_files(distribution, scratch),
+    }
+    (scratch / "record.json").write_text(json.dumps(record, default=str))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1], Path(sys.argv[2]), *sys.argv[3:])

@@ -1,0 +1,163 @@
+"""Turns recorded extensions into the keys of package.yml, and notes what has no key."""
+
+import os
+import re
+import shlex
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from wheelmatrix.add.recording import Recording
+from wheelmatrix.flags import LIBRARIES, TAKES_VALUE, why_reserved
+from wheelmatrix.recipe import SOURCE_SUFFIXES
+
+# The build links these anyway.
+_IMPLIED = re.compile(r"c10\w*|torch\w*|cudart\w*|gomp|m|dl|rt|pthread|stdc\+\+\w*")
+_OLD_STANDARD = re.compile(r"--?std=(c|gnu)\+\+1[14]")
+_SEPARATE_PATH = ("-include", "--pre-include", "-isystem", "-iquote")
+
+
+class Translator:
+    def __init__(self, recording: Recording) -> None:
+        self._recording = recording
+        # Each note, and the extensions that it is about.
+        self.notes: dict[str, list[str]] = {}
+        self._name = ""
+
+    def _note(self, text: str) -> None:
+        if self._name not in (names := self.notes.setdefault(text, [])):
+            names.append(self._name)
+
+    def inside(self, name: str) -> str | None:
+        """Its path from the source's root, if it lies there."""
+        path = Path(os.path.normpath(self._recording.project / name))
+        root = self._recording.root
+        return path.relative_to(root).as_posix() if path.is_relative_to(root) else None
+
+    def _include_dirs(self, names: Iterable[str]) -> Iterator[str]:
+        for name in names:
+            if folder := self.inside(name):
+                if (self._recording.root / folder).is_dir():
+                    yield folder
+                else:
+                    self._note(f"the source has no folder {folder}, so it is not searched")
+            elif not name.startswith((str(self._recording.toolkit), "/usr/local/cuda")):
+                shown = "/".join(Path(name).parts[-3:]).lstrip("/")
+                self._note(
+                    f"the include folder .../{shown} is not in the source; copy it to the overlay"
+                )
+
+    def _sources(self, names: Iterable[str]) -> Iterator[str]:
+        for name in names:
+            if not (source := self.inside(name)) or not (self._recording.root / source).is_file():
+                self._note(f"the source lacks {source or Path(name).name}; try its git repository")
+            elif source.endswith(SOURCE_SUFFIXES):
+                yield source
+            elif not source.endswith((".h", ".hpp", ".cuh")):
+                self._note(f"{source} is left out: only C, C++ and CUDA are compiled")
+
+    def _flags(self, given: Iterable[str], found: dict[str, list[str]]) -> list[str]:
+        """Moves folders and libraries into `found`."""
+        # torch passes them through a shell without ninja, and some packages rely on that.
+        words = iter(
+            [
+                w
+                for flag in given
+                for w in (shlex.split(flag) if re.match(r"-[^DI]\S* ", flag) else [flag])
+                if w
+            ]
+        )
+        kept = []
+        for flag in words:
+            if TAKES_VALUE.fullmatch(flag):
+                flag += f"={next(words, '')}"
+            if reason := why_reserved(flag):
+                self._note(f"{flag.partition('=')[0]} is left out: {reason}")
+            elif _OLD_STANDARD.fullmatch(flag):
+                self._note(f"{flag} is left out: torch needs a later standard")
+            elif flag[:2] in found:
+                found[flag[:2]].append(flag[2:] or next(words, ""))
+            elif flag in _SEPARATE_PATH:
+                path = next(words, "")
+                is_own = (own := self.inside(path)) and (self._recording.root / own).exists()
+                kept += [flag, f"{{source}}/{own}" if is_own else path]
+            else:
+                kept.append(flag.replace(str(self._recording.root), "{source}"))
+        return kept
+
+    def extension(self, given: dict[str, Any]) -> tuple[str, dict[str, object]]:
+        facts = self._recording.facts
+        self._name = ".".join(filter(None, [facts["package"], given["name"]])).replace("/", ".")
+        arguments = given["extra_compile_args"]
+        by_compiler = (
+            arguments if isinstance(arguments, dict) else dict.fromkeys(["cxx", "nvcc"], arguments)
+        )
+        sources = list(dict.fromkeys(self._sources(given["sources"])))
+        has_device_code = any(source.endswith(".cu") for source in sources)
+        undefined = [f"-U{name}" for name in given["undef_macros"]]
+        found = {
+            "-I": [*given["include_dirs"], *facts["include_dirs"]],
+            "-L": [*given["library_dirs"]],
+            "-l": [*given["libraries"]],
+        }
+        folders = {"-I": found["-I"]}  # nvcc's -lineinfo names no library.
+        flags = {
+            "cxx_flags": self._flags([*undefined, *by_compiler.get("cxx", [])], folders),
+            "nvcc_flags": self._flags([*undefined, *by_compiler.get("nvcc", [])], folders)
+            if has_device_code
+            else [],
+            "link_flags": self._flags(given["extra_link_args"], found),
+        }
+        for library in found["-l"]:
+            if library not in LIBRARIES and not _IMPLIED.fullmatch(library):
+                self._note(
+                    f"the library {library} is not linked: the build has only torch's and CUDA's"
+                )
+        for file in given["extra_objects"]:
+            self._note(f"{Path(file).name} is not linked: list its sources instead")
+        if given["has_dlink"] or "nvcc_dlink" in by_compiler:
+            self._note("dlink is left out: device code is not linked across files")
+        if given["py_limited_api"]:
+            self._note("py_limited_api is left out: each Python gets a wheel")
+
+        defines = [
+            name if value is None else f"{name}={value}" for name, value in given["define_macros"]
+        ]
+        keys: dict[str, object] = {
+            "sources": sources,
+            "include_dirs": list(dict.fromkeys(self._include_dirs(found["-I"]))),
+            "defines": [text for text in defines if not why_reserved(f"-D{text}")],
+            **flags,
+            "libraries": [name for name in dict.fromkeys(found["-l"]) if name in LIBRARIES],
+            "cuda": given["torch_kind"] == "cuda" and not has_device_code,
+        }
+        keys = {key: value for key, value in keys.items() if value}
+        return self._name, keys | ({} if facts["abi_suffix"] else {"abi_suffix": False})
+
+    def extensions(self) -> dict[str, dict[str, object]]:
+        """Sorted, since setup.py may have listed a folder in any order."""
+        translated = sorted(
+            map(self.extension, self._recording.facts["extensions"]), key=lambda pair: pair[0]
+        )
+        return {name: keys for name, keys in translated if "sources" in keys}
+
+    def python_files(self) -> dict[str, str]:
+        """A folder stands for its files where it has all of them and no others."""
+        given = self._recording.facts["python_files"]
+        files = {to: origin for to, at in given.items() if (origin := self.inside(at))}
+        root = self._recording.root
+        folders = {
+            pair
+            for to, at in files.items()
+            for pair in zip(Path(to).parents[:-1], Path(at).parents, strict=False)
+        }
+        for to, at in sorted(folders):
+            whole = {
+                (to / path.relative_to(root / at)).as_posix(): path.relative_to(root).as_posix()
+                for path in (root / at).rglob("*")
+                if path.is_file()
+            }
+            if whole.items() <= files.items():
+                files = {name: at for name, at in files.items() if name not in whole}
+                files[to.as_posix()] = at.as_posix()
+        return dict(sorted(files.items()))

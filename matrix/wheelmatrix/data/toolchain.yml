@@ -1,0 +1,16 @@
+# What a package with a source can be compiled for. The first two repeat tools/versions.bzl.
+cuda: [12.4, 12.6, 12.8, 12.9, 13.0, 13.2]
+python: [3.10, 3.11, 3.12, 3.13, 3.14]
+
+# What `torch_index: pytorch` stands for.
+pytorch_index: https://download.pytorch.org/whl
+
+# PyPI has one CUDA build of each release, and none for Windows.
+torch_on_pypi:
+  linux:
+    12.4: [2.5, 2.6]
+    12.6: [2.7]
+    12.8: [2.8, 2.9, 2.10]
+    13.0: [2.11, 2.12, 2.13, 2.14]
+  linux_aarch64:
+    13.0: [2.11, 2.12, 2.13, 2.14]

@@ -1,0 +1,1 @@
+"""Fetches a package's source, and lays it out for the build."""

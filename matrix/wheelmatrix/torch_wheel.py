@@ -1,0 +1,119 @@
+"""Finds a cell's wheel of torch, and reads files from it without downloading the rest."""
+
+import contextlib
+import io
+import re
+import zipfile
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any
+
+from packaging.specifiers import SpecifierSet
+from packaging.version import Version
+
+from wheelmatrix.axes import Platform, cuda_tag, python_tag
+from wheelmatrix.errors import MatrixError
+from wheelmatrix.index_client import Index, parse_wheels, pypi
+from wheelmatrix.settings import PYPI, PYTORCH
+from wheelmatrix.toolchain import toolchain
+from wheelmatrix.wheel_name import platform_of
+
+_BYTES_PER_REQUEST = 4 << 20
+
+
+class _RemoteFile(io.RawIOBase):
+    def __init__(self, index: Index, url: str) -> None:
+        self._index, self._url, self._position = index, url, 0
+        self._size = self._request(0, 1)[1]
+
+    def _request(self, start: int, count: int) -> tuple[bytes, int]:
+        """The bytes, and the size of the whole file."""
+        with self._index.open(self._url, {"Range": f"bytes={start}-{start + count - 1}"}) as reply:
+            served = re.fullmatch(
+                rf"bytes {start}-\d+/(\d+)", reply.headers.get("Content-Range", "")
+            )
+            if not served:
+                raise ValueError("the server does not serve ranges of a file")
+            if len(data := reply.read(count)) != count:
+                raise ValueError("it is cut off")
+            return data, int(served[1])
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._position = max(0, offset + (0, self._position, self._size)[whence])
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        if (count := min(len(buffer), self._size - self._position)) <= 0:
+            return 0
+        buffer[:count] = self._request(self._position, count)[0]
+        self._position += count
+        return count
+
+
+@dataclass(frozen=True)
+class TorchWheel:
+    filename: str
+    location: str
+    cuda: Version | None
+    # None for a file of this machine.
+    index: Index | None
+
+    @contextlib.contextmanager
+    def open(self) -> Iterator[zipfile.ZipFile]:
+        try:
+            file: str | IO[bytes] = self.location
+            if self.index:
+                file = io.BufferedReader(_RemoteFile(self.index, self.location), _BYTES_PER_REQUEST)
+            with zipfile.ZipFile(file) as archive:
+                # Not every file's name says which CUDA it is for.
+                says = re.search(rb"^cuda\b.*= '(.*)'", archive.read("torch/version.py"), re.M)
+                if self.cuda and (found := says[1].decode() if says else None) != str(self.cuda):
+                    built = f"CUDA {found}" if found else "the CPU"
+                    raise MatrixError(f"{self.filename} is built for {built}, not CUDA {self.cuda}")
+                yield archive
+        except (OSError, KeyError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+            raise MatrixError(f"cannot read {self.filename}: {error}") from None
+
+
+def find_torch(
+    setting: str,
+    platform: Platform,
+    cuda: Version | None,
+    versions: SpecifierSet,
+    python: Version | None = None,
+) -> TorchWheel:
+    """The newest that fits. Those of all Pythons have the same headers and symbols.
+
+    With no CUDA line, it is whichever build a plain `pip install` would get.
+    """
+    index = None
+    if setting.startswith("/"):
+        links = {path.name: str(path) for path in Path(setting).glob("*.whl")}
+    elif setting == PYPI or (setting == PYTORCH and not cuda):
+        links = (index := pypi()).page("torch/").links
+    else:
+        index = Index(toolchain().pytorch_index if setting == PYTORCH else setting)
+        links = index.page(f"{cuda_tag(cuda)}/torch/" if cuda else "torch/").links
+    fitting = [
+        wheel
+        for wheel in parse_wheels(links)
+        if wheel.name == "torch"
+        and versions.contains(wheel.version, prereleases=False)
+        and (not cuda or wheel.version.local in (None, cuda_tag(cuda)))
+        and (not python or any(tag.abi == python_tag(python) for tag in wheel.tags))
+        and any(platform_of(tag.platform) == platform and tag.abi[-1] != "t" for tag in wheel.tags)
+    ]
+    if not fitting:
+        line = f" on CUDA {cuda}" if cuda else ""
+        place = index.url if index else setting
+        raise MatrixError(f"{place} has no torch{versions}{line} for {platform}")
+    name = max(fitting, key=lambda wheel: (wheel.version, wheel.filename)).filename
+    return TorchWheel(name, links[name], cuda, index)

@@ -1,0 +1,1 @@
+from probe import _C  # noqa: F401
