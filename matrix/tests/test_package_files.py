@@ -134,3 +134,8 @@ def test_no_package_is_dropped_silently(workspace):
     assert "too; rename one" in workspace.error()
     second.rename(second.with_suffix(".yaml"))
     assert "package.yaml would be ignored; name it package.yml" in workspace.error()
+
+
+def test_a_non_breaking_space_is_named(workspace):
+    workspace.write("# Pasted from a page.\nname:\N{NO-BREAK SPACE}demo\nversion: 1.0\n")
+    assert "line 2 has a non-breaking space" in workspace.error()

@@ -126,13 +126,16 @@ def read_bytes(path: Path, limit: int) -> bytes:
 
 
 def read_yaml(path: Path) -> Field:
+    contents = read_bytes(path, MAX_FILE_BYTES)
     try:
-        root = yaml.compose(read_bytes(path, MAX_FILE_BYTES), Loader=yaml.BaseLoader)
+        root = yaml.compose(contents, Loader=yaml.BaseLoader)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        tabs = "; use spaces, not tabs" if "\\t" in str(error.problem) else ""
+        hint = "; use spaces, not tabs" if "\\t" in str(error.problem) else ""
+        if (place := contents.find("\N{NO-BREAK SPACE}".encode())) >= 0:
+            hint += f"; line {len(contents[: place + 1].splitlines())} has a non-breaking space"
         problem = ", ".join(part for part in (error.context, error.problem) if part)
-        raise MatrixError(f"{path}:{line}: not valid YAML: {problem}{tabs}") from None
+        raise MatrixError(f"{path}:{line}: not valid YAML: {problem}{hint}") from None
     except yaml.YAMLError as error:
         reason = str(error).splitlines()[0]
         raise MatrixError(f"{path}: not valid text: {reason}; save it as UTF-8") from None

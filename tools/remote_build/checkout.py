@@ -23,7 +23,7 @@ class Build:
 
     def __str__(self) -> str:
         runners = ", ".join(f"{count} {name}" for name, count in self.runners.items())
-        return f"{self.seconds:.0f} s, {len(self.wheels)} wheels; actions: {runners}"
+        return f"{self.seconds:.0f} s, {len(set(self.wheels.values()))} wheels; actions: {runners}"
 
 
 class Checkout:
