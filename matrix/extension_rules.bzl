@@ -68,7 +68,11 @@ def _command(ctx, extension, source):
     own = [flag.replace("{source}", root) for flag in extension["nvcc_flags" if is_cuda else "cxx_flags"]]
     if is_cuda:
         command = [ctx.file.nvcc.path, "-ccbin", ctx.file.compiler.path, "-target-dir", "x86_64-linux", "-Xcompiler=" + ",".join(_HOST_FLAGS)]
-        command += ["-Wno-deprecated-gpu-targets", "--objdir-as-tempdir"] + _gencodes(ctx.attr.arch_list)
+        command += ["-Wno-deprecated-gpu-targets"] + _gencodes(ctx.attr.arch_list)
+
+        # Or its symbols would hold a process id and a hash of the source's absolute path.
+        stable_name = "--orig_src_path_name=%s.%d" % (extension["name"], extension["sources"].index(source))
+        command += ["--objdir-as-tempdir", "-Xcudafe", stable_name, "-Xcicc", stable_name]
         command += (_TORCH_NVCC_FLAGS if torch else []) + ([] if _has(own, "-O", "--optimize") else ["-O2"])
     else:
         command = [ctx.file.compiler.path] + _HOST_FLAGS + _SETUPTOOLS_FLAGS + (["-xc"] if is_c else [])
@@ -80,7 +84,9 @@ def _command(ctx, extension, source):
         toolkit, libraries = [_root(target, "targets/x86_64-linux/include") for target in (ctx.attr.nvcc, ctx.attr.cuda_headers)]
         system += [libraries] + ([] if is_cuda else [toolkit, toolkit + "/cccl"])
     command += [word for folder in system for word in ("-isystem", folder)]
-    command += ["-D" + define for define in extension["defines"]]
+
+    # nvcc would take a comma for the start of another.
+    command += ["-D" + (define.replace(",", "\\,") if is_cuda else define) for define in extension["defines"]]
     if torch:
         command += torch.flags + ["-DTORCH_EXTENSION_NAME=" + extension["name"].rpartition(".")[2]]
     return command + own + ["-c", "%s/%s" % (root, source)]

@@ -38,6 +38,7 @@ def builds(workspace, capsys):
         (FOLDER + EXTENSION.replace("demo._C", "demo/_C"), "not a module's name"),
         (FOLDER + EXTENSION + "    nvcc_flags: -O3 -arch=sm_80\n", "the arch list chooses"),
         (FOLDER + EXTENSION + "    nvcc_flags: [-rdc=true]\n", "not linked across files"),
+        (FOLDER + EXTENSION + "    defines: [A=$HOME]\n", "nvcc would let a shell expand"),
         (FOLDER + EXTENSION + "    libraries: [png]\n", "png cannot be linked"),
         (FOLDER + EXTENSION + "    cuda: false\n", "uses CUDA"),
         (FOLDER + EXTENSION + "python_files:\n  ../x: y\n", "stays inside its folder"),

@@ -151,6 +151,11 @@ def _read_extension(name: str, field: Field, has_cuda: bool) -> Extension:
     for library in set(words["libraries"]) - LIBRARIES.keys():
         fields["libraries"].fail(f"{library} cannot be linked; these can: {', '.join(LIBRARIES)}")
 
+    if for_nvcc := [source for source in sources if source.endswith(".cu")]:
+        for word in (*for_nvcc, *words["include_dirs"], *words["defines"], *words["nvcc_flags"]):
+            if "$" in word or "`" in word:
+                field.fail(f"nvcc would let a shell expand {word!r}; put it in a header instead")
+
     switches = {key: fields[key].boolean() for key in _SWITCHES if key in fields}
     cuda = switches.get("cuda") or any(source.endswith(".cu") for source in sources)
     cuda = cuda or bool(words["libraries"])

@@ -14,4 +14,5 @@ extensions:
     defines: ['GREETING="a $b; c"']
   probe._cuda:
     sources: [kernel.cu]
+    defines: ['TIMES(a,b)=a * b']
     abi_suffix: false

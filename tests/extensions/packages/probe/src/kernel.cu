@@ -1,7 +1,7 @@
 #include <c10/cuda/CUDAStream.h>
 
 namespace {
-__global__ void Double(float* values) { values[threadIdx.x] *= 2; }
+__global__ void Double(float* values) { *values = TIMES(*values, 2); }
 }  // namespace
 
 void Launch(float* values, int count) {
