@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 COMPILER = str(Path(os.environ["COMPILER"]).resolve())
+CALLS_PYTHON = 'extern "C" void Py_IncRef(void*); static void Keep() { Py_IncRef(0); }'
 
 
 @pytest.mark.parametrize(
@@ -17,6 +18,8 @@ COMPILER = str(Path(os.environ["COMPILER"]).resolve())
     [
         ("", True, True),
         ("struct _object; inline int Unused(_object*) { return 0; }", True, True),
+        (CALLS_PYTHON + "[[gnu::used]] static auto unreached = Keep;", True, True),
+        (CALLS_PYTHON + "static int at_load = (Keep(), 0);", True, False),
         ("", False, False),
         ("struct _object; int Size(_object*) { return 8; }", True, False),
         ('extern "C" void Py_IncRef(void*); void Keep() { Py_IncRef(0); }', True, False),
@@ -29,7 +32,15 @@ def test_only_objects_that_use_python_are_compiled_again(
 ):
     (tmp_path / "own header.h").write_text(header)
     (source := tmp_path / "a.cc").write_text('#include "own header.h"\nint compilation = NUMBER;')
-    command = [COMPILER, "-O2", "-fPIC", "-c", str(source)]
+    command = [
+        COMPILER,
+        "-O2",
+        "-fPIC",
+        "-ffunction-sections",
+        "-fdata-sections",
+        "-c",
+        str(source),
+    ]
     subprocess.run([*command, "-DNUMBER=1", "-MMD"], cwd=tmp_path, check=True)
     files = {"file": f"{tmp_path}/a.o", "depfile": f"{tmp_path}/a.d"}
     job = {

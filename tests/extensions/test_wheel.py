@@ -22,6 +22,10 @@ def test_it_was_compiled_for_this_python_with_its_defines(probe):
     assert (probe.python_minor, probe.greeting) == (sys.version_info.minor, "a $b; c")
 
 
+def test_a_file_that_only_includes_pybind11_was_compiled_once(probe):
+    assert probe.shared_python_minor == 10
+
+
 def test_tensors_and_errors_cross_the_border(probe):
     assert probe.add(torch.ones(2), torch.arange(2)).tolist() == [1, 2]
     with pytest.raises(RuntimeError, match="must match the size"):

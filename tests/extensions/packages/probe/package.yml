@@ -10,7 +10,7 @@ python_files:
   probe: probe
 extensions:
   probe._C:
-    sources: [module.cc, standard_library.cc]
+    sources: [standard_library.cc, module.cc]
     defines: ['GREETING="a $b; c"']
   probe._cuda:
     sources: [kernel.cu]
