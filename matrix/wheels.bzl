@@ -125,7 +125,7 @@ def _declare(ctx, name, packages):
     for index, own in enumerate({wheel.folder: None for wheel in wheels if not wheel.build}):
         if not folder.get_child(own, "wheel.bzl").exists or not folder.get_child(own, "BUILD.bazel").exists:
             fail("%s/%s needs a `source` in its package.yml, or else a BUILD.bazel and a wheel.bzl; see docs/packages.md" % (folder, own))
-        label = "@@%s//%s:wheel.bzl" % (packages.workspace_name, ("%s/%s" % (packages.package, own)).lstrip("/"))
+        label = "%s//%s:wheel.bzl" % (str(packages).partition("//")[0], ("%s/%s" % (packages.package, own)).lstrip("/"))
         loads.append('load(%r, _define_%d = "define_wheel")' % (label, index))
         definitions.append("%r: _define_%d" % (own, index))
 
