@@ -4,12 +4,14 @@ Both use the same GCC, nvcc, torch and arch list. Downloads are left out. Needs 
 """
 
 import argparse
+import contextlib
 import os
 import re
 import resource
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import yaml
@@ -66,7 +68,7 @@ def _toolkit() -> Path:
         target / "nvvm": home / "nvvm",
     }
     for link, actual in links.items():
-        if not link.exists():
+        with contextlib.suppress(FileExistsError):
             link.symlink_to(actual)
     return home
 
@@ -77,7 +79,7 @@ def with_pip(source: Path, python: str, arch_list: str, folder: Path) -> float:
         for s in pinned("GCC")["linux_x86_64"]
     ]
     gcc = _install("gcc", specs) / "bin/x86_64-conda-linux-gnu-"
-    abi = f"python_abi {python} *_cp{python.replace('.', '')}"  # Not the free-threaded build.
+    abi = f"python_abi {python}.* *_cp{python.replace('.', '')}"  # Not the free-threaded build.
     venv, base = folder / python, _install("python", [f"python={python}", abi])
     cpu_seconds("uv", "venv", f"--python={base}/bin/python", venv, cwd=folder)
     wanted = f"torch=={TORCH}", "numpy", "pip", "setuptools<82"
@@ -106,9 +108,15 @@ def main() -> None:
     ours, source = with_wheelmatrix(options.package, options.arch_list, folder)
     print(f"wheelmatrix, all five: {ours:.0f} s", flush=True)
     theirs = 0.0
-    for python in pinned("PYTHONS"):
-        theirs += (seconds := with_pip(source, python, options.arch_list, folder))
-        print(f"pip wheel, Python {python}: {seconds:.0f} s", flush=True)
+    # These keep every core busy, as Bazel does. Each worker counts its own children.
+    with ProcessPoolExecutor() as pool:
+        runs = {
+            python: pool.submit(with_pip, source, python, options.arch_list, folder)
+            for python in pinned("PYTHONS")
+        }
+        for python, run in runs.items():
+            theirs += run.result()
+            print(f"pip wheel, Python {python}: {run.result():.0f} s", flush=True)
     print(f"pip wheel takes {theirs / ours:.2f} times the CPU time")
 
 
