@@ -75,7 +75,7 @@ def _toolkit() -> Path:
 
 def with_pip(source: Path, python: str, arch_list: str, folder: Path) -> float:
     specs = [
-        re.sub(r"^(gxx.*=).*", rf"\g<1>{pinned('EXTENSION_GCC')}", s)
+        re.sub(r"^(gxx.*=).*", rf"\g<1>{pinned('EXTENSION_GCC')['linux_x86_64']}", s)
         for s in pinned("GCC")["linux_x86_64"]
     ]
     gcc = _install("gcc", specs) / "bin/x86_64-conda-linux-gnu-"

@@ -1,7 +1,6 @@
 """The targets of a package that has a `source` in its package.yml."""
 
 load("//platforms:targets.bzl", "TARGETS", "python_tag")
-load("//tools:versions.bzl", "EXTENSION_GCC", "EXTENSION_GCC_EXCEPTIONS")
 load(":extension_rules.bzl", "extension_modules", "extension_objects")
 load(":wheel_rules.bzl", "described_wheel", "planned_py_wheel", "wheel_folder")
 
@@ -24,8 +23,7 @@ def source_wheel(name, wheel, build, in_repository):
       in_repository: from a repository of the plan and a target's name to a label.
     """
     common = {"tags": ["manual"], "target_compatible_with": TARGETS[wheel.platform].constraints}
-    version = EXTENSION_GCC_EXCEPTIONS.get((wheel.platform, wheel.cuda), EXTENSION_GCC)
-    gcc = "@extension_gcc//:%s_%s_" % (wheel.platform, version)
+    gcc = "@extension_gcc//:%s_" % wheel.platform
     source = source_repository_name(wheel)
     if not native.existing_rule(wheel.build):
         cuda = {}

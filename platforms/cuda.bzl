@@ -5,9 +5,9 @@ one action for each source, CUDA line and sm, whichever wheels and platforms use
 """
 
 load("@rules_cc//cc:defs.bzl", "cc_library")
-load("//tools:versions.bzl", "CUDA_LINES", "EXTENSION_GCC")
+load("//tools:versions.bzl", "CUDA_LINES")
 
-_GCC = "@extension_gcc//:linux_x86_64_%s_" % EXTENSION_GCC
+_GCC = "@extension_gcc//:linux_x86_64_"
 
 _ImageInfo = provider(doc = "One cubin or PTX file.", fields = ["file", "kind", "sm"])
 

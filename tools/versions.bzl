@@ -55,9 +55,8 @@ CUDA_LIBRARY_HEADERS = [
     "libcusparse-dev",
 ]
 
-# The GCC beside nvcc, which before CUDA 12.8 refuses 14. On Arm, 12.6 cannot parse 13's headers.
-EXTENSION_GCC = "13.4.0"
-EXTENSION_GCC_EXCEPTIONS = {("linux_aarch64", "12.6"): "12.4.0"}
+# The GCC beside nvcc, which before CUDA 12.8 refuses 14. For Arm it cannot parse 13's headers either.
+EXTENSION_GCC = {"linux_aarch64": "14.3.0", "linux_x86_64": "13.4.0"}
 
 DLPACK = "dlpack=1.3"
 DOCTEST = "doctest=2.5.2"

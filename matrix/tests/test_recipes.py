@@ -59,9 +59,25 @@ def test_no_cell_is_dropped_silently(workspace, capsys):
     assert {cell["reason"] for cell in cells if cell["status"] == "unbuildable"} == {
         "linking torch on Windows needs MSVC, which does not run on a Linux host",
         "the build has no headers of Python 3.15",
+        "nvcc before 12.8 refuses the GCC that builds for linux_aarch64",
     }
     notes = builds(workspace, capsys)["unbuildable"]["windows_x86_64"]
     assert any(note.startswith("109 cells of demo, since linking torch") for note in notes)
+
+
+@pytest.mark.parametrize(
+    ("source", "platform", "cuda", "status"),
+    [
+        ("a.cu", "linux_aarch64", 12.6, "unbuildable"),
+        ("a.cu", "linux_aarch64", 12.8, "build"),
+        ("a.cu", "linux", 12.6, "build"),
+        ("a.cpp", "linux_aarch64", 12.6, "build"),
+    ],
+)
+def test_an_old_nvcc_cannot_build_for_arm(workspace, source, platform, cuda, status):
+    workspace.add(FOLDER + EXTENSION.replace("a.cu", source), links_torch=True)
+    (cell,) = workspace.plan(platform=platform, cuda=cuda, torch=2.9, python=3.12)
+    assert cell["status"] == status
 
 
 def test_pypi_has_one_cuda_line_for_each_torch(workspace, monkeypatch):

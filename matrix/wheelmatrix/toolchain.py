@@ -14,6 +14,7 @@ from wheelmatrix.settings import locate
 class Toolchain:
     cudas: tuple[Version, ...]
     pythons: tuple[Version, ...]
+    oldest_nvcc: dict[Platform, Version]
     pytorch_index: str
     _pypi_builds: dict[tuple[Platform, Version], Version]
 
@@ -27,6 +28,10 @@ def toolchain() -> Toolchain:
     return Toolchain(
         fields["cuda"].values(parse_cuda),
         fields["python"].values(parse_python),
+        {
+            platform: line.value(parse_cuda)
+            for platform, line in fields["oldest_nvcc"].mapping(parse_platform).items()
+        },
         fields["pytorch_index"].text(),
         {
             (platform, torch): cuda

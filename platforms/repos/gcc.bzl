@@ -1,7 +1,7 @@
 """A GCC that runs on the host and builds for one platform, with its sysroot."""
 
 load("//platforms:targets.bzl", "HOST", "TARGETS")
-load("//tools:versions.bzl", "EXTENSION_GCC", "EXTENSION_GCC_EXCEPTIONS", "GCC")
+load("//tools:versions.bzl", "EXTENSION_GCC", "GCC")
 load(":aliases.bzl", "aliases_repository")
 load(":fetch.bzl", "fetch")
 
@@ -44,18 +44,16 @@ gcc_repository = repository_rule(
 )
 
 def extension_gcc_repositories(name):
-    """The older compilers that go with nvcc, behind aliases like :linux_aarch64_13.4.0_compiler.
+    """The compilers that go with nvcc, behind aliases like :linux_aarch64_compiler.
 
     Args:
       name: the name of the repository with the aliases.
     """
-    wanted = [(target, EXTENSION_GCC) for target in GCC if target.startswith("linux")]
-    wanted += [(target, version) for (target, _), version in EXTENSION_GCC_EXCEPTIONS.items()]
     aliases = {}
-    for target, version in wanted:
+    for target, version in EXTENSION_GCC.items():
         repository = "gcc_%s_%s" % (version, target)
         specs = ["%s=%s" % (spec.partition("=")[0], version) if spec.startswith("gxx") else spec for spec in GCC[target]]
         gcc_repository(name = repository, specs = specs, target = target)
         for part in ["all_files", "compiler", "compiler_files", "runtime_license"]:
-            aliases["%s_%s_%s" % (target, version, part)] = repr("@%s//:%s" % (repository, part))
+            aliases["%s_%s" % (target, part)] = repr("@%s//:%s" % (repository, part))
     aliases_repository(name = name, aliases = aliases)

@@ -2,6 +2,10 @@
 cuda: [12.4, 12.6, 12.8, 12.9, 13.0, 13.2]
 python: [3.10, 3.11, 3.12, 3.13, 3.14]
 
+# Before these lines, nvcc refuses the GCC that builds for the platform.
+oldest_nvcc:
+  linux_aarch64: 12.8
+
 # What `torch_index: pytorch` stands for.
 pytorch_index: https://download.pytorch.org/whl
 
