@@ -148,8 +148,9 @@ def _why_unbuildable(cell: Cell, settings: Settings) -> str | None:
         return f"the build has no headers of Python {cell.python}"
     if package.recipe and cell.cuda and cell.cuda not in tools.cudas:
         return f"the build has no nvcc {cell.cuda}"
+    runs_nvcc = package.recipe and package.recipe.has_device_code
     oldest = tools.oldest_nvcc.get(cell.platform)
-    if package.recipe and package.recipe.has_device_code and cell.cuda and oldest and cell.cuda < oldest:
+    if runs_nvcc and cell.cuda and oldest and cell.cuda < oldest:
         return f"nvcc before {oldest} refuses the GCC that builds for {cell.platform}"
     if package.links_torch and cell.torch and settings.torch_index == PYPI:
         cuda = tools.cuda_on_pypi(cell.platform, cell.torch)
