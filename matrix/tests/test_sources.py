@@ -133,8 +133,9 @@ def torch_wheel(cuda, is_old):
         for name, contents in {
             "include/pybind11/detail/common.h": f"#define PYBIND11_VERSION_MAJOR {3 - is_old}",
             "lib/libtorch_cuda.so": random.Random(0).randbytes(40 << 20),
-            "lib/libc10.so": "_ZN3c105ErrorC1ESs" if is_old else "_ZNSt7__cxx1112basic_string",
+            "lib/libc10.so": "_ZN3c105ErrorC1ESs _ZNSt7__cxx1112basic_string",
             "lib/libtorch_python.so": "__pybind11_internals_v5_gcc_libstdcpp_cxxabi1011__",
+            "share/cmake/Torch/TorchConfig.cmake": '"-D_GLIBCXX_USE_CXX11_ABI=0"' * is_old,
             "utils/cpp_extension.py": "c++17" if is_old else "c++20",
             "version.py": f"cuda: Optional[str] = {cuda!r}",
         }.items():

@@ -8,7 +8,9 @@ from wheelmatrix.torch_wheel import TorchWheel
 
 
 def _flags(archive: zipfile.ZipFile) -> list[str]:
-    has_new_abi = b"NSt7__cxx1112basic_string" in archive.read("torch/lib/libc10.so")
+    # Its libraries would mislead: those with the old ABI hold some symbols of the new one too.
+    config = archive.read("torch/share/cmake/Torch/TorchConfig.cmake")
+    has_new_abi = b"-D_GLIBCXX_USE_CXX11_ABI=0" not in config
     flags = [f"-D_GLIBCXX_USE_CXX11_ABI={has_new_abi:d}", "-DTORCH_API_INCLUDE_EXTENSION_H"]
     # Before pybind11 3, modules share types only if these name the same compiler.
     common = archive.read("torch/include/pybind11/detail/common.h")
