@@ -114,11 +114,25 @@ arguments = {
         ('options = {"define_macros": [("V", torch.__version__[:3])]}', "differs in V=2.1 V=2.4"),
         ('assert platform.machine() == "x86_64", "no Arm"', "for aarch64, setup.py fails"),
         ("torch.cuda.nccl.version()", "it uses torch.cuda.nccl"),
+        ("from torch.utils.hipify import hipify_python", "it uses torch.utils.hipify,"),
+        ('assert not hasattr(torch, "is_mlu_available")', "there is a torch.is_mlu_available"),
+        ('assert getattr(torch.version, "musa", 7) == 7', "there is a torch.version.musa"),
     ],
 )
 def test_what_cannot_be_translated_is_explained(add, workspace, code, note):
     assert note in add(code)[1]
     assert "# Note: " in (workspace.folder / "demo/package.yml").read_text()
+
+
+def test_what_is_known_needs_no_note(add):
+    keys, output = add("""
+import sysconfig
+assert hasattr(torch.backends, "mps") and getattr(torch.version, "cuda", None) and torch.has_cuda
+assert hasattr(os, "sep") and not hasattr(os, "absent") and getattr(os, "absent", 7) == 7
+options = {"include_dirs": [sysconfig.get_path("include"), "/site/pybind11/include"]}
+""")
+    assert "include_dirs" not in keys["extensions"]["demo._C"]
+    assert "note" not in output
 
 
 def test_a_folder_with_other_files_is_listed_file_by_file(add):
@@ -152,6 +166,7 @@ def test_a_git_tag_becomes_its_commit(add, tmp_path):
         ("import cowsay", "If cowsay is on PyPI, name its package with --with"),
         ("raise SystemExit(0)", "it exits before it calls setup()"),
         ('arguments = {"ext_modules": []}', "names no source to compile"),
+        ('arguments = {"ext_modules": getattr(torch, "x", [])}', "whether there is a torch.x"),
     ],
 )
 def test_a_failure_writes_nothing(add, workspace, code, message):

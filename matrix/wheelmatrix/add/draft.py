@@ -84,11 +84,8 @@ class _Draft:
         translator = Translator(recording)
         if not (extensions := translator.extensions()):
             advice = "It may build them by other means, or only when some variable is set"
-            raise MatrixError(
-                "\n".join(
-                    [f"its setup.py names no source to compile. {advice}.", *translator.notes]
-                )
-            )
+            problem = f"its setup.py names no source to compile. {advice}."
+            raise MatrixError("\n".join([problem, *_translation_notes(recording, translator)]))
         notes = [*_translation_notes(recording, translator), *self._variation_notes(extensions)]
 
         recorded = email.message_from_string(recording.facts["pkg_info"])
@@ -99,11 +96,10 @@ class _Draft:
             source = replace(source, location=os.path.relpath(source.location, folder.resolve()))
         self._folder.mkdir()
         self._write_overlay(recording, has_pkg_info=bool(shipped))
-        links_torch = any(each["torch_kind"] for each in recording.facts["extensions"])
         keys: dict[str, object] = {
             "name": name,
             "version": Version(version).public,
-            **({"links_torch": True} if links_torch else {"cuda": False}),
+            **({"links_torch": True} if recording.links_torch else {"cuda": False}),
             "source": source.as_keys(),
             "overlay": _OVERLAY if (self._folder / _OVERLAY).exists() else None,
             "build_matrix": self._matrix(recorded),
@@ -201,6 +197,8 @@ def _translation_notes(recording: Recording, translator: Translator) -> Iterator
         yield f"the {key} of setup() are left out"
     for name in facts["guessed"]:
         yield f"it uses {name}, for which it was given a dummy"
+    for name in facts["denied"]:
+        yield f"it asks whether there is a {name}, and was told that there is none"
 
 
 def _dependencies(recorded: Message, shipped: Message) -> list[str]:

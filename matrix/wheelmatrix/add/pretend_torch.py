@@ -1,17 +1,17 @@
 """A torch for setup.py to import: a CUDA build with a GPU and a toolkit, which compiles nothing."""
 
-import importlib.machinery
+import importlib
 import os
 import sys
-from functools import partial
 from pathlib import Path
-from types import ModuleType, SimpleNamespace
+from types import SimpleNamespace
 from typing import Any
-from unittest.mock import MagicMock
 
 import setuptools
 from packaging.version import Version
 from setuptools.command.build_ext import build_ext
+
+from wheelmatrix.add.dummies import Dummies
 
 
 class BuildExtension(build_ext):  # type: ignore[misc]
@@ -72,6 +72,7 @@ def _modules(home: Path, torch: str, cuda: str) -> dict[str, dict[str, Any]]:
             "__version__": version,
             "__file__": str(home / "torch/__init__.py"),
             "compiled_with_cxx11_abi": lambda: True,
+            "has_cuda": True,
         },
         "torch._C": {"_GLIBCXX_USE_CXX11_ABI": True},
         "torch.__config__": dict.fromkeys(
@@ -115,21 +116,10 @@ def _modules(home: Path, torch: str, cuda: str) -> dict[str, dict[str, Any]]:
     }
 
 
-def install(home: Path, torch: str, cuda: str) -> set[str]:
-    """Returns a set that collects the names for which it had to make up an answer."""
+def install(home: Path, torch: str, cuda: str) -> Dummies:
     _write_toolkit(home, cuda)
-    guessed: set[str] = set()
-
-    def make_up(module: str, name: str) -> Any:
-        if name.startswith("__"):
-            raise AttributeError(name)
-        guessed.add(f"{module}.{name}")
-        return MagicMock(name=f"{module}.{name}")
-
-    for name, contents in _modules(home, torch, cuda).items():
-        module = sys.modules[name] = ModuleType(name)
-        module.__spec__ = importlib.machinery.ModuleSpec(name, None, is_package=True)
-        vars(module).update(contents, __path__=[], __getattr__=partial(make_up, name))
-        if "." in name:
-            setattr(sys.modules[name.rpartition(".")[0]], name.rpartition(".")[2], module)
-    return guessed
+    known = _modules(home, torch, cuda)
+    sys.meta_path.insert(0, dummies := Dummies(known))
+    for name in known:
+        importlib.import_module(name)
+    return dummies

@@ -30,7 +30,7 @@ class _CalledError(BaseException):
         self.arguments = arguments
 
 
-def _run_setup_py() -> dict[str, Any]:
+def _run_setup_py(builtins: dict[str, Any]) -> dict[str, Any]:
     import distutils.core  # That of setuptools, which has been imported.
 
     def stop(**arguments: Any) -> NoReturn:
@@ -40,7 +40,7 @@ def _run_setup_py() -> dict[str, Any]:
     sys.argv = ["setup.py", "bdist_wheel"]
     sys.path.insert(0, os.getcwd())
     try:
-        runpy.run_path(os.path.abspath("setup.py"), run_name="__main__")
+        runpy.run_path(os.path.abspath("setup.py"), builtins, run_name="__main__")
     except _CalledError as call:
         return call.arguments
     sys.exit("it never calls setup()")
@@ -56,10 +56,10 @@ def _python_files(distribution: Any, scratch: Path) -> dict[str, str]:
 
 
 def main(project: str, scratch: Path, torch: str, cuda: str, machine: str) -> None:
-    guessed = pretend_torch.install(scratch / "toolkit", torch, cuda)
+    dummies = pretend_torch.install(scratch / "toolkit", torch, cuda)
     platform.machine = platform.processor = lambda: machine
     os.chdir(project)
-    arguments = _run_setup_py()
+    arguments = _run_setup_py(dummies.builtins())
     commands = arguments.pop("cmdclass", None) or {}
     kept = {
         key: value for key, value in arguments.items() if key not in ("distclass", "setup_requires")
@@ -71,12 +71,13 @@ def main(project: str, scratch: Path, torch: str, cuda: str, machine: str) -> No
     points = distribution.entry_points or {}
     record = {
         "abi_suffix": not getattr(commands.get("build_ext"), "no_python_abi_suffix", False),
+        "denied": sorted(dummies.denied),
         "entry_points": {"": points} if isinstance(points, str) else points,
         "extensions": [
             {key: getattr(extension, key, None) for key in _EXTENSION_FIELDS.split()}
             for extension in distribution.ext_modules or []
         ],
-        "guessed": sorted(guessed),
+        "guessed": sorted(dummies.made_up),
         "ignored": [
             key
             for key in ("data_files", "headers", "libraries", "scripts")

@@ -33,6 +33,10 @@ class Recording:
     toolkit: Path
     facts: dict[str, Any]
 
+    @property
+    def links_torch(self) -> bool:
+        return any(extension["torch_kind"] for extension in self.facts["extensions"])
+
 
 def _run(command: Sequence[str | Path], environment: dict[str, str], cwd: Path) -> str | None:
     """Returns the end of its complaint, if it fails."""
@@ -91,7 +95,7 @@ def record(
     )
     if complaint or not (scratch / "record.json").exists():
         complaint = (complaint or "it exits before it calls setup()").replace(f"{root}/", "")
-        if missing := re.search(r"No module named '(?!torch\.)(\w+)", complaint):
+        if missing := re.search(r"No module named '(\w+)", complaint):
             complaint += f"\nIf {missing[1]} is on PyPI, name its package with --with."
         raise MatrixError(f"its setup.py fails:\n{complaint}")
     facts = json.loads((scratch / "record.json").read_bytes())

@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+import sysconfig
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -34,6 +35,12 @@ class Translator:
         root = self._recording.root
         return path.relative_to(root).as_posix() if path.is_relative_to(root) else None
 
+    def _is_supplied(self, folder: str) -> bool:
+        """The build has its own headers of CUDA, Python and torch, and pybind11's are in torch's."""
+        own = str(self._recording.toolkit), "/usr/local/cuda", sysconfig.get_path("include")
+        is_pybind11 = Path(folder).parts[-2:] == ("pybind11", "include")
+        return folder.startswith(own) or (is_pybind11 and self._recording.links_torch)
+
     def _include_dirs(self, names: Iterable[str]) -> Iterator[str]:
         for name in names:
             if folder := self.inside(name):
@@ -41,7 +48,7 @@ class Translator:
                     yield folder
                 else:
                     self._note(f"the source has no folder {folder}, so it is not searched")
-            elif not name.startswith((str(self._recording.toolkit), "/usr/local/cuda")):
+            elif not self._is_supplied(name):
                 shown = "/".join(Path(name).parts[-3:]).lstrip("/")
                 self._note(
                     f"the include folder .../{shown} is not in the source; copy it to the overlay"
