@@ -114,6 +114,7 @@ arguments = {
         ('options = {"define_macros": [("V", torch.__version__[:3])]}', "differs in V=2.1 V=2.4"),
         ('assert platform.machine() == "x86_64", "no Arm"', "for aarch64, setup.py fails"),
         ("torch.cuda.nccl.version()", "it uses torch.cuda.nccl"),
+        ('arguments = {"install_requires": ["torch<2.9"]}', "ask for torch<2.9; relax that"),
         ("from torch.utils.hipify import hipify_python", "it uses torch.utils.hipify,"),
         ('assert not hasattr(torch, "is_mlu_available")', "there is a torch.is_mlu_available"),
         ('assert getattr(torch.version, "musa", 7) == 7', "there is a torch.version.musa"),

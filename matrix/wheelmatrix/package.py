@@ -1,9 +1,11 @@
 """package.yml. docs/packages.md is its reference."""
 
 from collections.abc import Callable, Collection, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
@@ -62,11 +64,15 @@ class Package:
             return f"build_matrix.cuda does not list {release.cuda}"
         if self.torches and not any(names_release(torch, release.torch) for torch in self.torches):
             return f"build_matrix.torch does not list {minor(release.torch)}"
-        for needed in (self.recipe and self.recipe.dependencies) or ():
-            is_torch = canonicalize_name(needed.name) == "torch" and not needed.marker
-            if is_torch and release.torch not in needed.specifier:
-                return f"its dependencies ask for {needed}"
-        return None
+        return why_dependencies_refuse((self.recipe and self.recipe.dependencies) or (), release)
+
+
+def why_dependencies_refuse(dependencies: Iterable[Requirement], release: Release) -> str | None:
+    for needed in dependencies:
+        is_torch = canonicalize_name(needed.name) == "torch" and not needed.marker
+        if is_torch and release.torch not in needed.specifier:
+            return f"its dependencies ask for {needed}"
+    return None
 
 
 def read_packages(folder: Path, settings: Settings) -> list[Package]:

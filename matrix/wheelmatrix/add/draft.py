@@ -22,7 +22,7 @@ from wheelmatrix.add.recording import Recording, install_requirements, record
 from wheelmatrix.add.translate import Translator
 from wheelmatrix.axes import PLATFORMS, admits
 from wheelmatrix.errors import MatrixError
-from wheelmatrix.package import read_package
+from wheelmatrix.package import read_package, why_dependencies_refuse
 from wheelmatrix.recipe import Source
 from wheelmatrix.releases import Release
 from wheelmatrix.settings import Settings
@@ -109,6 +109,8 @@ class _Draft:
             "entry_points": _entry_points(recording.facts["entry_points"]),
             "extensions": extensions,
         }
+        if reason := why_dependencies_refuse(metadata.requirements_of(recorded), request.release):
+            notes.append(f"{reason}; relax that to get wheels for torch {request.release.torch}")
         if not keys["licenses"]:
             notes.append("the source has no licence file, so the wheels will have none")
         return self._save({k: v for k, v in keys.items() if v or v is False}, notes, folder), notes
