@@ -1,7 +1,6 @@
 """package.yml. docs/packages.md is its reference."""
 
-from collections.abc import Callable, Collection, Mapping
-from collections.abc import Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
