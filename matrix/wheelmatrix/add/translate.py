@@ -36,7 +36,7 @@ class Translator:
         return path.relative_to(root).as_posix() if path.is_relative_to(root) else None
 
     def _is_supplied(self, folder: str) -> bool:
-        """The build has its own headers of CUDA, Python and torch, and pybind11's are in torch's."""
+        """The build has the headers of CUDA, Python and torch. pybind11's are among torch's."""
         own = str(self._recording.toolkit), "/usr/local/cuda", sysconfig.get_path("include")
         is_pybind11 = Path(folder).parts[-2:] == ("pybind11", "include")
         return folder.startswith(own) or (is_pybind11 and self._recording.links_torch)
