@@ -4,7 +4,7 @@ load("//platforms/repos:cpython.bzl", "cpython_repositories")
 load("//platforms/repos:cuda.bzl", "cuda_repositories")
 load("//platforms/repos:fetch.bzl", "conda_repository", "pypi_repository")
 load("//platforms/repos:gcc.bzl", "extension_gcc_repositories", "gcc_repository")
-load("//platforms/repos:host.bzl", "gpu_repository", "host_program_repository", "qemu_x86_64_repository")
+load("//platforms/repos:host.bzl", "cpu_repository", "gpu_repository", "host_program_repository", "qemu_x86_64_repository")
 load(
     "//tools:versions.bzl",
     "CPP_TOOLS",
@@ -48,6 +48,7 @@ def _tools(_module_ctx):
         pypi_repository(name = name, build_file = _build_file("python_packages"), specs = specs)
     pypi_repository(name = "torch_and_scipy", build_file = _build_file("python_packages"), specs = TORCH_AND_SCIPY, dependencies = True)
 
+    cpu_repository(name = "host_cpu")
     gpu_repository(name = "host_gpu")
     qemu_x86_64_repository(name = "qemu_x86_64")
     host_program_repository(name = "host_chromium", program = "chromium", packages = "chromium")
