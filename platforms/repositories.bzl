@@ -7,6 +7,7 @@ load("//platforms/repos:gcc.bzl", "extension_gcc_repositories", "gcc_repository"
 load("//platforms/repos:host.bzl", "cpu_repository", "gpu_repository", "host_program_repository", "qemu_x86_64_repository")
 load(
     "//tools:versions.bzl",
+    "BOCHS",
     "CPP_TOOLS",
     "DLPACK",
     "DOCTEST",
@@ -44,7 +45,7 @@ def _tools(_module_ctx):
 
     for name, spec in {"executorch": EXECUTORCH, "pybind11": PYBIND11}.items():
         pypi_repository(name = name, build_file = _build_file(name), specs = [spec])
-    for name, specs in {"pytest": PYTEST, "torch_testing": TORCH_TESTING, "wheel_tools": WHEEL_TOOLS, "wheelmatrix_dependencies": WHEELMATRIX_DEPENDENCIES, "wheelmatrix_import_dependencies": WHEELMATRIX_IMPORT_DEPENDENCIES}.items():
+    for name, specs in {"bochs": BOCHS, "pytest": PYTEST, "torch_testing": TORCH_TESTING, "wheel_tools": WHEEL_TOOLS, "wheelmatrix_dependencies": WHEELMATRIX_DEPENDENCIES, "wheelmatrix_import_dependencies": WHEELMATRIX_IMPORT_DEPENDENCIES}.items():
         pypi_repository(name = name, build_file = _build_file("python_packages"), specs = specs)
     pypi_repository(name = "torch_and_scipy", build_file = _build_file("python_packages"), specs = TORCH_AND_SCIPY, dependencies = True)
 

@@ -140,6 +140,9 @@ WHEEL_TOOLS = [
     "pyelftools==0.32",
 ]
 
+# The tests emulate AVX-512 with it. tests/harness/bochs.py depends on this very build.
+BOCHS = ["bochscpu-python==0.4.0", "pyelftools==0.32"]
+
 LINTERS = [
     "clang-format==23.1.5",
     "mypy==2.5.0",
