@@ -32,8 +32,9 @@ def _common_features():
 def _sanitizer(name, checks, libraries):
     """Programs hold its runtime. Whatever loads a library must preload it."""
 
-    # GCC's warnings that depend on optimization misfire on instrumented code.
-    flags = ["-fsanitize=" + checks, "-fno-sanitize-recover=all", "-O1", "-g1", "-w"]
+    # Optimizing instrumented code is slow, and removes faulty accesses before they can be seen.
+    # GCC's warnings misfire on it.
+    flags = ["-fsanitize=" + checks, "-fno-sanitize-recover=all", "-O0", "-g1", "-w"]
     return feature(name = name, flag_sets = [
         flag_set(actions = _COMPILE + _LINK, flag_groups = [flag_group(flags = flags)]),
         flag_set(actions = [ACTION_NAMES.cpp_link_executable], flag_groups = [flag_group(flags = ["-static-lib" + library for library in libraries])]),

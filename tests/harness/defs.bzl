@@ -1,5 +1,6 @@
 """The two kinds of Python test, and the wheels that they take."""
 
+load("@host_cpu//:cpu.bzl", "ISAS")
 load("@rules_python//python:defs.bzl", "py_test")
 load("//matrix:defs.bzl", "matrix_wheel")
 load("//platforms:targets.bzl", "HOST", "TARGETS", "python_tag")
@@ -8,16 +9,26 @@ load(":configured.bzl", "for_platform")
 
 ON_HOST = TARGETS[HOST].constraints
 
-def pytest_test(name, srcs, data = [], deps = [], **kwargs):
-    """Runs the test_*.py among `srcs` on the host's Python."""
+X86_ISAS = ["baseline", "avx2", "avx512", "avx512_vnni", "avx512_bf16"]
+
+def needs_isa(isa):
+    """For target_compatible_with: skips a test on a machine that lacks the instruction set."""
+    return [] if isa in ISAS else ["@platforms//:incompatible"]
+
+def only(expression):
+    """For args: runs the cases that pytest's -k selects."""
+    return ["-k", "'%s'" % expression]
+
+def pytest_test(name, srcs, args = [], data = [], deps = [], target_compatible_with = [], **kwargs):
+    """Runs the test_*.py among `srcs` on the host's Python. `args` are options for pytest."""
     py_test(
         name = name,
         srcs = srcs + [Label(":pytest_main.py")],
         main = Label(":pytest_main.py"),
-        args = ["$(rootpath %s)" % src for src in srcs if "test_" in src],
+        args = args + ["$(rootpath %s)" % src for src in srcs if "test_" in src],
         data = data,
         deps = deps + ["@pytest//:packages"],
-        target_compatible_with = ON_HOST,
+        target_compatible_with = ON_HOST + target_compatible_with,
         **kwargs
     )
 
@@ -41,6 +52,8 @@ _MACHINES = {
         ["--qemu", "$(rootpath @qemu_aarch64//:program)", "cortex-a72", "--sysroot", "$(rootpaths @gcc_linux_aarch64//:sysroot)"],
         ["@gcc_linux_aarch64//:sysroot", "@qemu_aarch64//:libraries", "@qemu_aarch64//:program"],
     ),
+    # Haswell has AVX2 and nothing later.
+    "qemu_haswell": (HOST, ["--qemu", "$(rootpath @qemu_x86_64//:program)", "Haswell"], ["@qemu_x86_64//:program"]),
     # Nehalem has no AVX, and is the oldest CPU that numpy 2.4 runs on.
     "qemu_without_avx": (HOST, ["--qemu", "$(rootpath @qemu_x86_64//:program)", "Nehalem"], ["@qemu_x86_64//:program"]),
     "wine": ("windows_x86_64", ["--wine", "$(rootpath @host_wine//:program)"], ["@host_wine//:program"]),
@@ -57,11 +70,11 @@ def installed_wheel_test(name, wheel, suites, python = HOST_PYTHON, machine = "n
     Args:
       name: the test's name.
       wheel: a target of //wheels, without the platform that ends its name.
-      suites: labels of test files.
+      suites: test files, or groups of them.
       python: the version to run.
       machine: native, or one of the emulators above.
       data: what the suites read.
-      args: more options for run_suites.py.
+      args: more options for run_suites.py, or for pytest.
       deps: Python packages that the suites may import. Without any they see just numpy and pytest.
       target_compatible_with: constraints besides the host's.
       **kwargs: for py_test.
@@ -74,12 +87,12 @@ def installed_wheel_test(name, wheel, suites, python = HOST_PYTHON, machine = "n
     inputs = {"numpy": cpython + "_numpy", "python": cpython + "_interpreter", "wheel": name + "_wheel"}
     py_test(
         name = name,
-        srcs = [Label(":run_suites.py")],
+        srcs = [Label(":pytest_main.py"), Label(":run_suites.py")],
         main = Label(":run_suites.py"),
         args = ["--%s=$(rootpath %s)" % item for item in inputs.items()] + machine_args + args +
                (["--no-deps", "--share-imports"] if deps else []) +
                _if_sanitized(["--preload", "$(rootpaths {})"]) +
-               ["--suites"] + ["$(rootpath %s)" % suite for suite in suites],
+               ["--suites"] + ["$(rootpaths %s)" % suite for suite in suites],
         data = inputs.values() + machine_files + suites + data + [cpython + "_files"] + _if_sanitized(["{}"]),
         deps = deps + ["@pytest//:packages", "@wheel_tools//:packages"],
         target_compatible_with = ON_HOST + target_compatible_with,

@@ -1,4 +1,7 @@
-"""Installs a wheel beside numpy and runs pytest on it, natively or under an emulator."""
+"""Installs a wheel beside numpy and runs pytest on it, natively or under an emulator.
+
+Options that it does not know go to pytest.
+"""
 
 import argparse
 import os
@@ -9,20 +12,26 @@ from pathlib import Path
 import pytest
 
 SCRATCH = Path(os.environ["TEST_TMPDIR"])
+# By a sanitizer's library: a function that only instrumented code calls.
+REPORTERS = {
+    "libasan": b"__asan_report_load4\0",
+    "libtsan": b"__tsan_write4\0",
+    "libubsan": b"__ubsan_handle_pointer_overflow_abort\0",
+}
 
 
 def parse():
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     for name in ("wheel", "numpy", "python"):
         parser.add_argument(f"--{name}", type=lambda path: Path(path).resolve(), required=True)
     parser.add_argument("--qemu", nargs=2, metavar=("PROGRAM", "CPU"))
     parser.add_argument("--sysroot", nargs="+", type=Path, help="files in its lib folders")
-    parser.add_argument("--wine", type=Path, help="the program, or an empty file if it is absent")
+    parser.add_argument("--wine", type=Path, metavar="PROGRAM")
     parser.add_argument("--no-deps", action="store_true", help="ignore the wheel's requirements")
     parser.add_argument("--share-imports", action="store_true", help="of this program")
     parser.add_argument("--preload", nargs="+", type=Path, help="a sanitizer's libraries")
     parser.add_argument("--suites", nargs="+", required=True)
-    return parser.parse_args()
+    return parser.parse_known_args()
 
 
 def install(wheel, numpy, no_deps):
@@ -39,6 +48,14 @@ def install(wheel, numpy, no_deps):
         check=True,
     )  # fmt: skip
     return site
+
+
+def require_instrumented(site, sanitizers):
+    for name in ("libpterun.so.0", "libpterun_kernels.so.0"):
+        code = (site / "pterun" / "lib" / name).read_bytes()
+        for sanitizer in sanitizers:
+            if REPORTERS[sanitizer.name.partition(".")[0]] not in code:
+                sys.exit(f"{name} was not compiled for {sanitizer.name}")
 
 
 def run_under_wine(wine, python, arguments, environment):
@@ -59,26 +76,24 @@ def run_under_wine(wine, python, arguments, environment):
 
 
 def main():
-    args = parse()
-    if args.wine and args.wine.stat().st_size == 0:
-        print("SKIPPED: Wine is not installed. On Debian: apt-get install wine wine64")
-        return 1 if os.environ.get("PTERUN_FORBID_SKIPS") else 0
-
+    args, pytest_options = parse()
     (wheel,) = args.wheel.iterdir()
     site = install(wheel, args.numpy, args.no_deps)
     imports = os.environ["PYTHONPATH"] if args.share_imports else Path(pytest.__file__).parents[1]
     environment = {**os.environ, "PYTHONPATH": f"{site}:{imports}", "HOME": str(SCRATCH)}
-    arguments = ["-m", "pytest", "-q", "-pno:cacheprovider", "--rootdir=.", *args.suites]
+    arguments = ["tests/harness/pytest_main.py", *pytest_options, *args.suites]
     if args.wine:
         # From 3.12 the platform module asks WMI, through a function that Wine 8 lacks.
         (site / "sitecustomize.py").write_text("import sys; sys.modules['_wmi'] = None")
         return run_under_wine(args.wine.resolve(), args.python, arguments, environment)
     if args.preload:
+        require_instrumented(site, args.preload)
         environment |= {
             "LD_PRELOAD": ":".join(str(library.resolve()) for library in args.preload),
             # Python never frees everything. The C++ tests and the fuzzer look for leaks.
             "ASAN_OPTIONS": "detect_leaks=0:allocator_may_return_null=1",
             "TSAN_OPTIONS": "halt_on_error=1:ignore_noninstrumented_modules=1",
+            "UBSAN_OPTIONS": "print_stacktrace=1",
         }
         arguments.append("--capture=sys")  # Or a report would be lost with the process.
     launcher = []

@@ -1,4 +1,17 @@
+import os
+
+import emulated
+import pytest
+
+
+@pytest.fixture(autouse=True, scope="session")
+def the_targets_instruction_set():
+    """PTERUN_ISA is only a cap, and an emulated CPU may lack a feature."""
+    if wanted := os.environ.get("AARCH64_ISA") or os.environ.get("PTERUN_ISA"):
+        assert emulated.isa() == wanted
+
+
 def pytest_terminal_summary(terminalreporter):
     reports = terminalreporter.stats.get("passed", [])
-    calls = sum(dict(report.user_properties).get("calls", 0) for report in reports)
-    terminalreporter.write_line(f"{calls} calls matched")
+    if calls := sum(dict(report.user_properties).get("calls", 0) for report in reports):
+        terminalreporter.write_line(f"{calls} calls matched on {emulated.isa()}")

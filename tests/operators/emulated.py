@@ -19,11 +19,22 @@ _NUMBER_FORMATS = {2: "q", 3: "d", 4: "?7x"}
 
 
 @functools.cache
-def _server():
+def _start():
+    """The server, and the instruction set that it reports."""
     qemu, compiler = (Path(os.environ[name]).resolve() for name in ("QEMU", "AARCH64_COMPILER"))
     sysroot = compiler.parents[1] / "aarch64-conda-linux-gnu" / "sysroot"
     command = [qemu, "-cpu", os.environ["AARCH64_CPU"], "-L", sysroot, os.environ["AARCH64_SERVER"]]
-    return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    server = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    return server, server.stdout.readline().decode().strip()
+
+
+def _server():
+    return _start()[0]
+
+
+def isa():
+    """The instruction set that execute() runs on."""
+    return _start()[1] if IS_WANTED else pterun.get_isa()
 
 
 def _words(*numbers):

@@ -1,6 +1,7 @@
 // Runs the programs that emulated.py sends, so that a test with torch can reach another platform.
 //
-// All is 64-bit words but the bytes, which follow their count.
+// It first prints its instruction set, on a line.
+// The rest is 64-bit words but the bytes, which follow their count.
 //   request: file, precision, count, tensors
 //   reply: error code, then its message, or count and values
 //   tensor:  dtype, rank, sizes, row-major bytes
@@ -10,6 +11,7 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "pterun/kernels.h"
 #include "pterun/pterun.h"
 
 namespace {
@@ -55,7 +57,8 @@ void Write(const pterun::Value& value) {
 }  // namespace
 
 int main() {
-  for (;; std::fflush(stdout)) {
+  std::puts(pterun_kernels_isa());
+  while (std::fflush(stdout) == 0) {
     std::vector<char> file(ReadWord());
     Read(file.data(), file.size());
     const auto precision = pterun_precision(ReadWord());
