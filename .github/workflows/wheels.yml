@@ -15,6 +15,41 @@ defaults:
     shell: bash
 
 jobs:
+  checks:
+    runs-on: ubuntu-24.04
+    container: debian:12
+    timeout-minutes: 120
+    steps:
+      - run: apt-get update && apt-get install --yes git python3-venv
+      - uses: actions/checkout@v4
+        with:
+          # The linter reads the history of the exported symbols.
+          fetch-depth: 0
+          persist-credentials: false
+      - run: git config --global --add safe.directory '*'
+      - run: .ci/run
+
+  # Only main may enter this environment, and a pull request cannot change that by editing this file.
+  fill-cache:
+    if: github.ref == 'refs/heads/main' && vars.REMOTE_CACHE_URL
+    environment: cache
+    strategy:
+      fail-fast: false
+      matrix:
+        platform: [linux_x86_64, linux_aarch64, windows_x86_64]
+    runs-on: ubuntu-24.04
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - env:
+          PLATFORM: ${{ matrix.platform }}
+          CACHE: ${{ vars.REMOTE_CACHE_URL }}
+          AUTHORIZATION: ${{ secrets.REMOTE_CACHE_WRITE }}
+        run: |
+          ./bazelw build //wheels:all --platforms="//platforms:$PLATFORM" --config=remote-cache-write \
+            --remote_cache="$CACHE" --remote_header="Authorization=$AUTHORIZATION"
+
   build:
     strategy:
       fail-fast: false
@@ -29,12 +64,14 @@ jobs:
         env:
           PLATFORM: ${{ matrix.platform }}
           CACHE: ${{ vars.REMOTE_CACHE_URL }}
-          # A pull request only reads.
-          MODE: ${{ github.event_name == 'push' && 'remote-cache-write' || 'remote-cache' }}
-          AUTHORIZATION: ${{ github.event_name == 'push' && secrets.REMOTE_CACHE_WRITE || secrets.REMOTE_CACHE_READ }}
+          AUTHORIZATION: ${{ secrets.REMOTE_CACHE_READ }}
         run: |
-          options=(--platforms="//platforms:$PLATFORM" --config="$MODE" --remote_cache="$CACHE")
-          options+=(${AUTHORIZATION:+"--remote_header=Authorization=$AUTHORIZATION"})
+          options=(--platforms="//platforms:$PLATFORM")
+          # A release reads no cache.
+          if [[ $GITHUB_REF_TYPE != tag && $CACHE ]]; then
+            options+=(--config=remote-cache --remote_cache="$CACHE")
+            options+=(${AUTHORIZATION:+"--remote_header=Authorization=$AUTHORIZATION"})
+          fi
           ./bazelw build //wheels:all "${options[@]}"
           ./bazelw test //wheels:all "${options[@]}"
       - uses: actions/upload-artifact@v4
@@ -73,19 +110,14 @@ jobs:
 
   publish:
     if: github.ref_type == 'tag'
-    needs: test
+    needs: [checks, test]
+    environment: release
     runs-on: ubuntu-24.04
     concurrency: publish
-    permissions:
-      contents: write
     steps:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
-      - uses: actions/checkout@v4
-        with:
-          ref: gh-pages
-          path: site
       - uses: actions/setup-python@v5
         with:
           python-version: "3.12"
@@ -95,6 +127,12 @@ jobs:
           merge-multiple: true
           path: dist
       - run: python -m pip install dist/wheelmatrix-*.whl
+      - uses: actions/checkout@v4
+        with:
+          ref: gh-pages
+          path: site
+          # Any branch's workflow can give its own token write access, so that token must not do here.
+          ssh-key: ${{ secrets.INDEX_DEPLOY_KEY }}
       - run: wheelmatrix index dist site --packages wheels --skip-existing
       - name: Push the index
         working-directory: site
