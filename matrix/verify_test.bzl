@@ -13,6 +13,8 @@ def _verify_test(ctx):
     if ctx.files.packages:
         folder = min([file.short_path for file in ctx.files.packages if file.basename == "package.yml"])
         arguments += ["--packages", folder.rsplit("/", 2)[0]]
+    if ctx.attr.strict:
+        arguments.append("--strict")
     script = ctx.actions.declare_file(ctx.label.name + ".sh")
 
     # Bazel's HOME is new each time. Without it, Python finds the user's own.
@@ -28,6 +30,7 @@ verify_test = rule(
     test = True,
     attrs = {
         "packages": attr.label(doc = "The files of a packages folder.", allow_files = True),
+        "strict": attr.bool(doc = "Whether what is only untidy fails too."),
         "wheels": attr.label_list(doc = "Folders of wheels, such as a py_wheel's NAME.dist.", allow_files = True),
         "_gate": attr.label(default = ":gate", executable = True, cfg = "exec"),
     },

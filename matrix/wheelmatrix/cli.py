@@ -76,7 +76,7 @@ def _add(args: argparse.Namespace) -> int:
 def _gate(args: argparse.Namespace, importer: Importer | None = None) -> Gate:
     settings = read_settings(args.packages, args.torch_index)
     packages = read_packages(args.packages, settings) if args.packages else []
-    return Gate(settings, packages, args.allow, importer)
+    return Gate(settings, packages, args.allow, importer, args.strict, args.allow_symbol)
 
 
 def _verify(args: argparse.Namespace) -> int:
@@ -177,6 +177,14 @@ def _parser() -> argparse.ArgumentParser:
             metavar="LIBRARY",
             help="that need not be shipped; may have *",
         )
+        command.add_argument(
+            "--allow-symbol",
+            action="append",
+            default=[],
+            metavar="SYMBOL",
+            help="that a plugin takes from the program that loads it; may have *",
+        )
+        command.add_argument("--strict", action="store_true", help="fail what is only untidy too")
         add_torch_index(command)
         return command
 

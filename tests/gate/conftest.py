@@ -5,7 +5,6 @@ import threading
 
 import pytest
 from making import PACKAGES, TAGS, Draft, tool
-from no_skips import pytest_sessionfinish  # noqa: F401
 
 from wheelmatrix import cli
 
@@ -34,14 +33,16 @@ def run(capsys):
 def verify(run, tmp_path):
     """The report, after checking that the gate finds just these kinds of fault, if any."""
 
-    def verify(wheel, *options, faults=(), unchecked=()):
+    def verify(wheel, *options, faults=(), unchecked=(), untidy=()):
         path = wheel.save(tmp_path) if isinstance(wheel, Draft) else wheel
         status, output = run("verify", "--format=json", path, *options)
         (report,) = json.loads(output)
-        found = [{finding["check"] for finding in report[kind]} for kind in ("faults", "unchecked")]
-        assert found == [set(faults), set(unchecked)], output
+        expected = {"faults": set(faults), "unchecked": set(unchecked), "untidy": set(untidy)}
+        assert {kind: {f["check"] for f in report[kind]} for kind in expected} == expected, output
         assert status == (1 if faults else 2 if unchecked else 0)
-        findings = report["faults"] + report["unchecked"]
+        if untidy:
+            assert run("verify", "--strict", path, *options)[0] == 1
+        findings = (finding for kind in expected for finding in report[kind])
         return report | {"text": "\n".join(f"{f['file']}: {f['message']}" for f in findings)}
 
     return verify

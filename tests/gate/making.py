@@ -4,6 +4,8 @@ import base64
 import hashlib
 import os
 import subprocess
+import sys
+import tempfile
 import zipfile
 from pathlib import Path
 
@@ -13,6 +15,8 @@ TAGS = {
     "windows_x86_64": "win_amd64",
 }
 X86, ARM, WINDOWS = TAGS
+BESIDE = "-Wl,-rpath,$ORIGIN"
+CALLER = "int answer(); int twice() { return 2 * answer(); }"
 PACKAGES = Path("wheels").absolute()
 
 
@@ -33,11 +37,34 @@ def library(folder, name, source="int answer() { return 42; }", *flags, platform
     return (folder / name).read_bytes()
 
 
+def program(folder, name, *flags, source="int main() {}", platform=X86):
+    command = [tool("compiler", platform), "-xc++", "-", "-xnone", "-o", name, "-L."]
+    command += ["-Wl,--as-needed", *flags]
+    subprocess.run(command, input=source, text=True, cwd=folder, check=True)
+    return (folder / name).read_bytes()
+
+
+def module(folder, name="_c", source="", *flags, platform=X86):
+    """An extension, as far as its symbols go."""
+    source = f'extern "C" void* PyInit_{name}() {{ return 0; }}\n{source}'
+    return library(folder, file_name(name, platform), source, *flags, platform=platform)
+
+
+def loader_error(draft, path, folder):
+    """What this machine's own loader says to a file of the wheel, if anything."""
+    with zipfile.ZipFile(draft.save(folder)) as archive:
+        archive.extractall(site := tempfile.mkdtemp(dir=folder))
+    code = "import ctypes, sys; ctypes.CDLL(sys.argv[1])"
+    command = [sys.executable, "-I", "-S", "-c", code, f"{site}/{path}"]
+    return subprocess.run(command, capture_output=True, text=True).stderr
+
+
 class Draft:
     """A wheel's files, but for RECORD."""
 
     def __init__(self, stem, tag, files):
         self.stem, self.tag, self.files = stem, tag, files
+        self.executables = set()
 
     @classmethod
     def new(
@@ -90,7 +117,9 @@ class Draft:
                 **self.files,
                 self.info("RECORD"): record or self.record(),
             }.items():
-                archive.writestr(zipfile.ZipInfo(member), data, zipfile.ZIP_DEFLATED, 1)
+                entry = zipfile.ZipInfo(member)
+                entry.external_attr = (0o100755 if member in self.executables else 0o100644) << 16
+                archive.writestr(entry, data, zipfile.ZIP_DEFLATED, 1)
         return path
 
 

@@ -4,7 +4,7 @@ import random
 import zipfile
 
 import pytest
-from making import X86, Draft, built
+from making import X86, Draft, built, holding
 
 
 def test_a_sound_wheel_passes_however_its_name_is_spelled(verify, tmp_path):
@@ -20,6 +20,9 @@ def test_a_sound_wheel_passes_however_its_name_is_spelled(verify, tmp_path):
         ("METADATA", "1.0", "1.1", "METADATA: has version '1.1', but the file name has 1.0"),
         ("METADATA", "demo", "other", "names 'other', but the file name has demo"),
         ("METADATA", "Name", "Requires-Dist: torch>>2\nName", "installers cannot read it"),
+        ("METADATA", "Name", "Requires-Python: 3.10+\nName", "installers cannot read it"),
+        ("METADATA", "Metadata-Version: 2.1\n", "", "has no Metadata-Version"),
+        ("WHEEL", "Version: 1.0", "Version: 1.x", "its Wheel-Version is not 1.x"),
         ("WHEEL", "py3", "cp312", "has the tags ['cp312-none-any'], but the file name has"),
         ("WHEEL", "Tag: py3-none-any", "Tag: py3", "has the tags ['py3']"),
         ("WHEEL", "Version: 1.0", "Version: 2.0", "its Wheel-Version is not 1.x"),
@@ -58,6 +61,15 @@ def test_a_wrong_record(verify, tmp_path, change, message):
 
 def test_a_platform_wheel_with_no_native_code(verify):
     assert "no native code" in verify(Draft.new(platform=X86), faults=["purelib"])["text"]
+    headers = {"demo/include/demo.h": b""}
+    verify(Draft.new(headers, X86), untidy=["purelib"])
+    verify(Draft.new(headers, X86, python="cp312-cp312"), faults=["purelib"])
+
+
+def test_a_tag_that_was_only_changed_in_the_file_name(verify, tmp_path):
+    for built_as in ("linux_x86_64", "any"):
+        draft = holding(tmp_path).edit("WHEEL", "manylinux_2_28_x86_64", built_as)
+        verify(draft, untidy=["metadata"])
 
 
 @pytest.mark.parametrize("name", ["../up.py", "demo/../../up.py", "/up.py", "C:up.py", "..\\up.py"])

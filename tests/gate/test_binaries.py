@@ -5,6 +5,8 @@ import random
 import pytest
 from making import (
     ARM,
+    BESIDE,
+    CALLER,
     PACKAGES,
     TAGS,
     WINDOWS,
@@ -17,8 +19,6 @@ from making import (
     torch_with,
 )
 
-CALLER = "int answer(); int twice() { return 2 * answer(); }"
-
 
 @pytest.mark.parametrize("tag", TAGS)
 @pytest.mark.parametrize("platform", TAGS)
@@ -28,21 +28,26 @@ def test_the_machine_must_be_the_tags(verify, tmp_path, platform, tag):
     assert platform == tag or f"but the tag is {TAGS[tag]}" in report["text"]
 
 
+def test_builds_for_other_machines_may_ride_along(verify, tmp_path):
+    files = {
+        f"demo/{p}/{file_name('x', p)}": library(tmp_path, file_name("x", p), platform=p)
+        for p in TAGS
+    }
+    verify(Draft.new(files, X86), untidy=["machine"])
+    verify(Draft.new(files), untidy=["purelib"])
+    files["demo/liby.so"] = library(tmp_path, "liby.so", "void other() {}", platform=ARM)
+    report = verify(Draft.new(files, X86), faults=["machine"], untidy=["machine"])
+    assert [fault["file"] for fault in report["faults"]] == ["demo/liby.so"]
+
+
 def test_native_code_marked_pure(verify, tmp_path):
     marked = holding(tmp_path).edit("WHEEL", "false", "true")
-    assert "Root-Is-Purelib: true" in verify(marked, faults=["purelib"])["text"]
+    assert "Root-Is-Purelib: true" in verify(marked, untidy=["purelib"])["text"]
     assert (
         "the platform tag is any" in verify(holding(tmp_path, tag=None), faults=["purelib"])["text"]
     )
     hidden = Draft.new({"demo-1.0.data/purelib/data.bin": library(tmp_path, "libx.so")}, X86)
-    assert "data.bin: is native code, but lies under" in verify(hidden, faults=["purelib"])["text"]
-
-
-def test_an_extension_for_another_python(verify, tmp_path):
-    files = {"demo/_c.cpython-311-x86_64-linux-gnu.so": library(tmp_path, "libx.so")}
-    verify(Draft.new(files, X86, python="cp311-cp311"))
-    report = verify(Draft.new(files, X86, python="cp312-cp312"), faults=["python"])
-    assert "is built for cp311, but the tag is cp312" in report["text"]
+    assert "data.bin: is native code, but lies under" in verify(hidden, untidy=["purelib"])["text"]
 
 
 @pytest.mark.parametrize("platform", [X86, ARM])
@@ -62,55 +67,26 @@ def test_symbols_that_are_too_new(verify, tmp_path, platform):
     assert "condition_variable4waitERSt11unique_lockISt5mutexE@GLIBCXX_3.4.30" in report["text"]
 
 
-@pytest.mark.parametrize("kind", ["--enable-new-dtags", "--disable-new-dtags"])
-@pytest.mark.parametrize(
-    ("path", "problem"),
-    [
-        ("$ORIGIN:${ORIGIN}/../torch/lib:$ORIGIN/../../..", None),
-        ("$ORIGIN:/opt/cuda/lib", "'/opt/cuda/lib' is absolute"),
-        ("$ORIGIN/../_solib_k8/_U", "leads into the build tree"),
-        ("$ORIGIN/../../build/lib", "leads into the build tree"),
-        ("$ORIGIN/../../../../../src", "leads out of the environment"),
-        ("lib", "depends on the working folder"),
-        ("$$ORIGIN", "depends on the working folder"),
-    ],
-)
-def test_search_paths(verify, tmp_path, kind, path, problem):
-    draft = holding(tmp_path, "int x;", f"-Wl,{kind},-rpath,{path}")
-    assert (problem or "") in verify(draft, faults=["search-path"] if problem else [])["text"]
-
-
-@pytest.mark.parametrize("platform", TAGS)
-def test_a_library_that_is_neither_shipped_nor_allowed(verify, tmp_path, platform):
-    name = file_name("helper", platform)
-    helper = library(tmp_path, name, platform=platform)
-    draft = holding(tmp_path, CALLER, name, platform=platform)
-    assert f"needs {name}, which is neither" in verify(draft, faults=["needed"])["text"]
-    verify(draft, "--allow=*helper.*")
-    (folder := tmp_path / "packages" / "demo").mkdir(parents=True)
-    (folder / "package.yml").write_text(
-        f"name: demo\nversion: 1.0\ncuda: false\nallowed_libraries: {name}\n"
-        "build_matrix: {platforms: linux windows linux_aarch64}"
-    )
-    verify(draft, "--packages", folder.parent)
-    draft.files[f"demo/{name.upper() if platform == WINDOWS else name}"] = helper
-    verify(draft)
-
-
-def test_a_library_of_a_package_that_it_requires(verify, tmp_path):
-    library(tmp_path, "libhelper.so")
-    linked = CALLER, "libhelper.so", "-Wl,-rpath,$ORIGIN/../big_helper/lib"
-    verify(holding(tmp_path, *linked, metadata="Requires-Dist: big-helper\n"))
-    verify(holding(tmp_path, *linked), faults=["needed"])
+def test_a_tag_that_is_older_than_the_cuda_in_the_name_supports(verify, tmp_path):
+    source = "#include <sys/random.h>\nlong draw(void* to) { return getrandom(to, 1, 0); }"
+    files = {"demo/libx.so": library(tmp_path, "libx.so", source)}
+    verify(Draft.new(files, "manylinux2014_x86_64", name="demo_cu13"), untidy=["symbols"])
+    verify(Draft.new(files, "manylinux2014_x86_64", name="demo_cu11"), faults=["symbols"])
 
 
 def test_two_libraries_with_one_soname_or_the_same_contents(verify, tmp_path):
-    first, second = (library(tmp_path, "libx.so", f"int {x};", "-Wl,-soname,libx.so") for x in "ab")
-    report = verify(Draft.new({"a/x": first, "b/y": second}, X86), faults=["duplicates"])
-    assert "a/x and b/y have the same SONAME libx.so" in report["text"]
+    def named(source):
+        return library(tmp_path, "libx.so", source, "-Wl,-soname,libx.so")
+
+    report = verify(
+        Draft.new({"a/x": named("int a;"), "b/y": named("int b;")}, X86), faults=["duplicates"]
+    )
+    assert "a/x and b/y have the same SONAME libx.so, but are different" in report["text"]
+    builds = {f"{n}/libx.so": named(f"int f() {{ return {n}; }}") for n in (1, 2)}
+    verify(Draft.new(builds, X86), untidy=["duplicates"])
     for platform in (X86, WINDOWS):
         same = library(tmp_path, file_name("x", platform), platform=platform)
-        report = verify(Draft.new({"a/x": same, "b/y": same}, platform), faults=["duplicates"])
+        report = verify(Draft.new({"a/x": same, "b/y": same}, platform), untidy=["duplicates"])
         assert "a/x and b/y have the same contents" in report["text"]
 
 
@@ -131,12 +107,22 @@ def test_a_hidden_second_owner_of_a_component(verify, tmp_path, platform):
 def test_a_second_owner_of_what_a_library_exports(verify, tmp_path):
     source = "int answer() { return 42; } void start() {} void stop() {}"
     files = {"demo/libcore.so": library(tmp_path, "libcore.so", source)}
-    files["demo/libuser.so"] = library(tmp_path, "libuser.so", CALLER, "libcore.so")
+    files["demo/libuser.so"] = library(tmp_path, "libuser.so", CALLER, "libcore.so", BESIDE)
     files["demo/libcore-0123abcd.so"] = library(tmp_path, "twin.so", source + "int x;")
     verify(Draft.new(files, X86))
     files["demo/libcopy.so"] = library(tmp_path, "libcopy.so", source + CALLER)
     report = verify(Draft.new(files, X86), faults=["owners"])
     assert "libcopy.so: is a second owner of all that demo/libcore.so exports" in report["text"]
+
+
+def test_a_build_for_each_version_of_a_dependency(verify, tmp_path):
+    files = {}
+    for version in (4, 5):
+        core, ops = f"libcore{version}.so", f"libops{version}.so"
+        source = f"int answer() {{ return {version}; }} void start() {{}} void stop() {{}}"
+        files[f"demo/{core}"] = library(tmp_path, core, source + "void more() {}" * (version - 4))
+        files[f"demo/{ops}"] = library(tmp_path, ops, CALLER, core, BESIDE)
+    verify(Draft.new(files, X86), untidy=["owners"])
 
 
 @pytest.mark.parametrize("platform", [X86, WINDOWS])
@@ -172,6 +158,15 @@ def test_the_stable_abi_of_torch_needs_no_pin(verify, tmp_path):
     source = 'extern "C" void aoti_torch_empty(); void run() { aoti_torch_empty(); }'
     verify(holding(tmp_path, source, "libtorch_cpu.so", metadata="Requires-Dist: torch>=2.10\n"))
 
+    # The wheel's own function takes a type of torch's.
+    own = "namespace torch::stable { struct Tensor {}; } void use(torch::stable::Tensor)"
+    core = library(tmp_path, "libcore.so", f"{source} {own} {{}}", "libtorch_cpu.so")
+    source += own + "; void op() { use({}); }"
+    draft = holding(tmp_path, source, "libcore.so", "libtorch_cpu.so", BESIDE)
+    draft.files["demo/libcore.so"] = core
+    verify(draft)
+    verify(holding(tmp_path, source, "libtorch_cpu.so"), faults=["undefined"])
+
 
 def test_the_pin_must_be_the_torch_in_the_name(verify):
     draft = Draft.of(built(X86, "cclabel-0.1.0+cu130")).relabel("+cu130", "+cu130torch2.13")
@@ -185,11 +180,11 @@ def test_a_damaged_binary_gives_a_verdict(verify, run, tmp_path, platform):
     name = f"demo/{file_name('demo', platform)}"
     whole = draft.files[name]
     draft.files[name] = whole[:1500]
-    assert "cannot be read" in verify(draft, unchecked=["binary"])["text"]
+    assert "it is cut off" in verify(draft, faults=["binary"])["text"]
     statuses = set()
     for _ in range(80):
         data = draft.files[name] = bytearray(whole)
         for _ in range(8):
             data[generator.randrange(-2000, 1200)] = generator.choice((0, 1, 127, 255))
         statuses.add(run("verify", draft.save(tmp_path))[0])
-    assert {2} <= statuses <= {0, 1, 2}
+    assert {1} <= statuses <= {0, 1, 2}

@@ -36,9 +36,6 @@ onload = () => {
 
 @pytest.fixture
 def choose(site, tmp_path):
-    if tool("CHROMIUM").stat().st_size == 0:
-        pytest.skip("Chromium is not installed. On Debian: apt-get install chromium")
-
     def choose(page, *choices):
         driver = DRIVER.replace("PAGE", page).replace(
             "CHOICES", json.dumps([c.split() for c in choices])

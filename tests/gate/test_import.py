@@ -3,7 +3,7 @@
 import os
 
 import pytest
-from making import ARM, TAGS, WINDOWS, X86, Draft, built, library, tool
+from making import ARM, TAGS, WINDOWS, X86, Draft, built, module, tool
 
 MACHINES = {X86: "3.11, natively", ARM: "3.12, under QEMU", WINDOWS: "3.12, under Wine"}
 
@@ -14,11 +14,11 @@ def options(platform, monkeypatch):
     monkeypatch.setenv("PIP_NO_INDEX", "1")
     monkeypatch.setenv("PIP_FIND_LINKS", str(tool("numpy", platform).parent))
     monkeypatch.setenv("HOME", os.environ["TEST_TMPDIR"])
-    if platform == WINDOWS and tool("WINE").stat().st_size == 0:
-        pytest.skip("Wine is not installed. On Debian: apt-get install wine wine64")
-    sysroot = tool("compiler", ARM).parents[1] / "aarch64-conda-linux-gnu" / "sysroot"
-    python = tool("interpreter", platform)
-    return "--import", f"--python={python}", f"--qemu={tool('QEMU')}", f"--sysroot={sysroot}"
+    options = ["--import", f"--python={tool('interpreter', platform)}"]
+    if platform == ARM:
+        sysroot = tool("compiler", ARM).parents[1] / "aarch64-conda-linux-gnu" / "sysroot"
+        options += [f"--qemu={tool('QEMU')}", f"--sysroot={sysroot}"]
+    return options
 
 
 @pytest.mark.parametrize("platform", TAGS)
@@ -30,12 +30,12 @@ def test_pterun_imports(verify, options, platform):
 
 
 @pytest.mark.parametrize("platform", TAGS)
-def test_an_extension_that_only_fails_when_it_is_loaded(verify, options, platform, tmp_path):
+def test_an_extension_that_only_fails_when_it_is_started(verify, options, platform, tmp_path):
     name = "_c.pyd" if platform == WINDOWS else "_c.so"
-    files = {f"demo/{name}": library(tmp_path, name, platform=platform)}
+    files = {f"demo/{name}": module(tmp_path, platform=platform)}
     draft = Draft.new(files | {"demo/__init__.py": b"import demo._c"}, platform)
     verify(draft)
-    assert "PyInit__c" in verify(draft, *options, faults=["import"])["text"]
+    assert "initialization of _c failed" in verify(draft, *options, faults=["import"])["text"]
 
 
 @pytest.mark.parametrize("platform", [X86])
@@ -49,7 +49,7 @@ class TestNatively:
 
     def test_a_wheel_that_pip_refuses(self, verify, options):
         draft = Draft.new({"demo-1.0.data/nowhere/x": b""})
-        assert "does not install" in verify(draft, *options, faults=["import"])["text"]
+        assert "does not install" in verify(draft, *options, faults=["install", "import"])["text"]
 
     def test_what_is_no_fault_of_the_wheels(self, verify, options):
         needy = Draft.new(metadata="Requires-Dist: absent\n")

@@ -182,6 +182,7 @@ def test_what_is_refused_changes_nothing(run, tmp_path):
         (changed.save(tmp_path / "a"), 1, "is already published with other bytes"),
         (changed.save(tmp_path / "b", name="Demo-1.0.0-py3-none-any.whl"), 1, "with other bytes"),
         (Draft.new(name="empty", platform=X86).save(tmp_path), 1, "no native code"),
+        (Draft.new({"a/b": b"", "a": b""}, name="clash").save(tmp_path), 1, "a file and a folder"),
         (Draft.new(name="mac", platform="macosx_14_0_arm64").save(tmp_path), 2, "no rules"),
         (tmp_path / "gone-1-py3-none-any.whl", 2, "No such file"),
     ]:
@@ -189,6 +190,13 @@ def test_what_is_refused_changes_nothing(run, tmp_path):
         assert (actual, message in output, snapshot(index)) == (status, True, before)
     assert run("index", changed.save(tmp_path / "a"), index, "--skip-existing")[0] == 0
     assert snapshot(index) == before
+
+
+def test_an_untidy_wheel_is_published_unless_that_is_refused(run, tmp_path):
+    wheel = Draft.new({"demo/demo.h": b""}, X86).save(tmp_path)
+    assert run("index", wheel, tmp_path / "index", "--strict")[0] == 1
+    assert run("index", wheel, tmp_path / "index")[0] == 0
+    assert listed(tmp_path / "index", "simple/demo") == [wheel.name]
 
 
 @pytest.mark.parametrize(

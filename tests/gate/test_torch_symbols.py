@@ -60,3 +60,27 @@ def test_without_the_cells_torch_it_cannot_check(verify, tmp_path, torches):
     assert "has no torch==2.13.0 on CUDA 13.0" in verify(wheel, unchecked=["torch-symbols"])["text"]
     torch_with(c10(tmp_path, X86), X86, cuda=None).save(torches)
     assert "built for the CPU" in verify(wheel, unchecked=["torch-symbols"])["text"]
+
+
+@pytest.mark.parametrize(
+    ("declaration", "symbol"),
+    [
+        ("void left_out(c10::Tensor = {})", "_Z8left_outN3c106TensorE"),
+        ("void left_out()", "_Z8left_outv"),
+        ('extern "C" void left_out()', "left_out"),
+    ],
+)
+def test_a_source_that_was_left_out(verify, tmp_path, torches, declaration, symbol):
+    torch_with(c10(tmp_path, X86), X86).save(torches)
+    source = (
+        f"{USER} namespace c10 {{ struct Tensor {{}}; }} {declaration}; void f() {{ left_out(); }}"
+    )
+    draft = holding(tmp_path, source, "libc10.so", metadata=PIN)
+    text = verify(draft, faults=["undefined"])["text"]
+    assert f"needs {symbol}, which nothing that it links defines" in text
+
+
+def test_torch_may_define_symbols_of_any_name(verify, tmp_path, torches):
+    blas = 'extern "C" void sgemm_()'
+    torch_with(c10(tmp_path, X86, source=DECLARATIONS % "{}" + blas + "{}"), X86).save(torches)
+    verify(holding(tmp_path, f"{USER} {blas}; void f() {{ sgemm_(); }}", "libc10.so", metadata=PIN))

@@ -69,6 +69,9 @@ class Archive:
             elif count > 1 and name in self.sizes:
                 yield name, f"is in the archive {count} times"
 
+    def is_executable(self, name: str) -> bool:
+        return bool(self._zip.getinfo(name).external_attr >> 16 & 0o111)
+
     def head(self, name: str, count: int) -> bytes:
         with _reading(name), self._zip.open(name) as file:
             return file.read(count)

@@ -4,6 +4,7 @@ import csv
 import email
 import hashlib
 import io
+import re
 from dataclasses import dataclass, field
 from email.message import Message
 
@@ -23,6 +24,7 @@ _HASHES = hashlib.algorithms_guaranteed - {"md5", "sha1", "shake_128", "shake_25
 @dataclass
 class DistInfo:
     requirements: list[Requirement] = field(default_factory=list)
+    requires_python: SpecifierSet = field(default_factory=SpecifierSet)
     is_purelib: bool = False
 
 
@@ -46,7 +48,7 @@ def check_dist_info(archive: Archive, name: WheelName, report: Report) -> DistIn
             report.fault("record" if path == record else "metadata", "is missing", path)
     if metadata in archive.sizes:
         report.metadata = archive.read(metadata)
-        info.requirements = _check_metadata(headers(report.metadata), metadata, name, report)
+        _check_metadata(report.metadata, metadata, name, info, report)
     if wheel in archive.sizes:
         fields = headers(archive.read(wheel))
         info.is_purelib = fields.get("Root-Is-Purelib", "").strip().lower() == "true"
@@ -69,15 +71,18 @@ def _check_identity(project: str, version: str, path: str, name: WheelName, repo
 
 
 def _check_metadata(
-    fields: Message, path: str, name: WheelName, report: Report
-) -> list[Requirement]:
+    data: bytes, path: str, name: WheelName, info: DistInfo, report: Report
+) -> None:
+    fields = headers(data)
     _check_identity(fields.get("Name", "").strip(), fields.get("Version", ""), path, name, report)
     try:
-        SpecifierSet(fields.get("Requires-Python", ""))
-        return [Requirement(line) for line in fields.get_all("Requires-Dist", [])]
-    except (InvalidRequirement, InvalidSpecifier) as error:
+        data.decode()
+        info.requires_python = SpecifierSet(fields.get("Requires-Python", ""))
+        info.requirements = [Requirement(line) for line in fields.get_all("Requires-Dist", [])]
+    except (InvalidRequirement, InvalidSpecifier, UnicodeDecodeError) as error:
         report.fault("metadata", f"installers cannot read it: {' '.join(str(error).split())}", path)
-        return []
+    if "Metadata-Version" not in fields:
+        report.fault("metadata", "has no Metadata-Version", path)
 
 
 def _check_tags(fields: Message, path: str, name: WheelName, report: Report) -> None:
@@ -88,9 +93,19 @@ def _check_tags(fields: Message, path: str, name: WheelName, report: Report) -> 
         listed = set()
     if listed != name.tags:
         named = sorted(map(str, name.tags))
-        report.fault("metadata", f"has the tags {lines}, but the file name has {named}", path)
-    if not fields.get("Wheel-Version", "").strip().startswith("1."):
+        message = f"has the tags {lines}, but the file name has {named}"
+        is_renamed = not all(any(_may_become(old, new) for old in listed) for new in name.tags)
+        report.fault_if(is_renamed, "metadata", message, path)
+    if not re.fullmatch(r"1\.\d+", fields.get("Wheel-Version", "").strip()):
         report.fault("metadata", "its Wheel-Version is not 1.x", path)
+
+
+def _may_become(built: Tag, named: Tag) -> bool:
+    """Installers go by the file name. Many a release narrows it, or changes linux to manylinux.
+
+    A build that has binaries shows in them whether it fits its name.
+    """
+    return built.platform != "any" or built.interpreter in (named.interpreter, "py2", "py3")
 
 
 def _check_record(archive: Archive, record: str, report: Report) -> None:

@@ -1,5 +1,6 @@
 """Runs every check on a wheel."""
 
+import fnmatch
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass
@@ -8,16 +9,37 @@ from pathlib import Path
 from wheelmatrix.errors import MatrixError
 from wheelmatrix.package import Package
 from wheelmatrix.settings import Settings
-from wheelmatrix.verify import linking, platform_tags
+from wheelmatrix.verify import owners, platform_tags
 from wheelmatrix.verify.archive import Archive
 from wheelmatrix.verify.contents import Contents
+from wheelmatrix.verify.cuda_major import check_cuda_major
 from wheelmatrix.verify.device_code import check_device_code
 from wheelmatrix.verify.dist_info import check_dist_info
+from wheelmatrix.verify.headers import check_headers, check_impostors
 from wheelmatrix.verify.importing import Importer
-from wheelmatrix.verify.report import Report
+from wheelmatrix.verify.installing import check_installing
+from wheelmatrix.verify.loading import find_loads
+from wheelmatrix.verify.modules import check_modules, check_own_imports
+from wheelmatrix.verify.needs import check_needs
+from wheelmatrix.verify.platform_tags import Target
+from wheelmatrix.verify.python_api import check_python_api
+from wheelmatrix.verify.report import Finding, Report
+from wheelmatrix.verify.search_paths import check_search_paths
 from wheelmatrix.verify.torch_pin import check_torch_pin
 from wheelmatrix.verify.torch_symbols import check_torch_symbols
+from wheelmatrix.verify.undefined import check_undefined
 from wheelmatrix.wheel_name import WheelName
+
+_ABOUT_LOADING = (
+    "binary",
+    "loader",
+    "machine",
+    "needed",
+    "python",
+    "purelib",
+    "symbols",
+    "undefined",
+)
 
 
 @dataclass(frozen=True)
@@ -27,6 +49,10 @@ class Gate:
     # Patterns of libraries that any wheel may need.
     allowed: Sequence[str] = ()
     importer: Importer | None = None
+    # Whether what is untidy fails too.
+    is_strict: bool = False
+    # Patterns of symbols that the program which loads a library defines.
+    allowed_symbols: Sequence[str] = ()
 
     def verify(self, path: Path) -> Report:
         report = Report(path.name)
@@ -38,9 +64,12 @@ class Gate:
                 if report.faults:
                     return report
                 wheel = self._check(name, archive, report)
+                _excuse_incidental_files(wheel, report)
         except MatrixError as error:
             report.cannot_check("archive", str(error))
             return report
+        if self.is_strict:
+            report.faults, report.untidy = report.faults + report.untidy, []
         if self.importer:
             self.importer.check(path, wheel, self.settings.torch_index, report)
         return report
@@ -53,24 +82,49 @@ class Gate:
         allowed = [*self.allowed, *(package.allowed_libraries if package else ())]
 
         info = check_dist_info(archive, name, report)
-        wheel = Contents(name, archive, info.requirements)
+        wheel = Contents(name, archive, info.requirements, info.requires_python)
+        check_installing(wheel, report)
         wheel.find_binaries(components.values(), report)
         targets = {t: platform_tags.target_of(t) for t in name.platform_tags if t != "any"}
         if unknown := [tag for tag, target in targets.items() if not target]:
             report.cannot_check("machine", f"there are no rules for {', '.join(unknown)}")
             return wheel
+        for binary in wheel.binaries:
+            for pattern in self.allowed_symbols:
+                binary.imports.difference_update(fnmatch.filter(binary.imports, pattern))
         platform_tags.check_purity(wheel, info.is_purelib, report)
-        platform_tags.check_python(wheel, report)
-        # Several tags for one machine name the same policy, or looser ones besides.
-        strictest = sorted(filter(None, targets.values()), key=lambda t: t.glibc or (99,))
-        for target in {(t.system, t.machine): t for t in reversed(strictest)}.values():
-            platform_tags.check_machine(wheel, target, report)
-            platform_tags.check_symbol_versions(wheel, target, report)
-            linking.check_needs(wheel, target, allowed, report)
-        linking.check_search_paths(wheel, report)
-        linking.check_duplicates(wheel, report)
-        linking.check_owners(wheel, components, report)
+        check_impostors(wheel, report)
+        check_own_imports(wheel, report)
+        check_search_paths(wheel, report)
+        owners.check_duplicates(wheel, report)
+        owners.check_components(wheel, components, report)
+        owners.check_copied_libraries(wheel, report)
         check_device_code(wheel, package, self.settings, report)
         wheel.torch_pin = check_torch_pin(wheel, report)
-        check_torch_symbols(wheel, self.settings.torch_index, report)
+        check_cuda_major(wheel, report)
+        for target in platform_tags.targets_to_check(filter(None, targets.values())):
+            self._check_loading(wheel, target, allowed, report)
         return wheel
+
+    def _check_loading(
+        self, wheel: Contents, target: Target, allowed: Sequence[str], report: Report
+    ) -> None:
+        binaries = platform_tags.check_machine(wheel, target, report)
+        loads = list(find_loads(binaries))
+        platform_tags.check_symbol_versions(wheel, target, binaries, report)
+        check_headers(wheel, target, loads, report)
+        check_modules(wheel, target, binaries, report)
+        check_needs(wheel, target, loads, allowed, report)
+        check_python_api(wheel, loads, report)
+        for_torch = check_undefined(wheel, target, loads, report)
+        check_torch_symbols(wheel, for_torch, self.settings.torch_index, report)
+
+
+def _excuse_incidental_files(wheel: Contents, report: Report) -> None:
+    def is_excused(finding: Finding) -> bool:
+        is_about_loading = finding.check in _ABOUT_LOADING
+        return bool(is_about_loading and finding.file and wheel.is_incidental(finding.file))
+
+    for findings in (report.faults, report.unchecked):
+        report.untidy += filter(is_excused, findings)
+        findings[:] = [finding for finding in findings if not is_excused(finding)]

@@ -14,7 +14,7 @@ from wheelmatrix.axes import PLATFORMS, WINDOWS, Platform, admits
 from wheelmatrix.errors import MatrixError
 from wheelmatrix.verify.contents import Contents
 from wheelmatrix.verify.dist_info import headers
-from wheelmatrix.verify.linking import needs_from
+from wheelmatrix.verify.libraries import needs_from
 from wheelmatrix.verify.machines import HOST, Machine, Tools, find_machine, last_line
 from wheelmatrix.verify.report import Report
 from wheelmatrix.verify.torch_pin import torch_of

@@ -1,10 +1,17 @@
 """What the gate found in a wheel."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass, field
 
 from wheelmatrix.gpus import Coverage, DeviceCode
+
+_MOST_NAMES = 5
+
+
+def some_of(names: Collection[str]) -> str:
+    more = f" and {len(names) - _MOST_NAMES} more" if len(names) > _MOST_NAMES else ""
+    return ", ".join(sorted(names)[:_MOST_NAMES]) + more
 
 
 @dataclass(frozen=True)
@@ -19,6 +26,8 @@ class Report:
     wheel: str
     faults: list[Finding] = field(default_factory=list)
     unchecked: list[Finding] = field(default_factory=list)
+    # What works, but should be otherwise.
+    untidy: list[Finding] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     device_code: DeviceCode = field(default_factory=DeviceCode)
     gpus: Coverage = field(default_factory=dict)
@@ -27,6 +36,13 @@ class Report:
 
     def fault(self, check: str, message: str, file: str | None = None) -> None:
         self.faults.append(Finding(check, message, file))
+
+    def remark(self, check: str, message: str, file: str | None = None) -> None:
+        self.untidy.append(Finding(check, message, file))
+
+    def fault_if(self, breaks: object, check: str, message: str, file: str | None = None) -> None:
+        """Otherwise it is only untidy."""
+        (self.fault if breaks else self.remark)(check, message, file)
 
     def cannot_check(self, check: str, message: str, file: str | None = None) -> None:
         self.unchecked.append(Finding(check, message, file))
@@ -49,6 +65,7 @@ def as_json(reports: Sequence[Report]) -> str:
             "status": report.status,
             "faults": list(map(asdict, report.faults)),
             "unchecked": list(map(asdict, report.unchecked)),
+            "untidy": list(map(asdict, report.untidy)),
             "notes": report.notes,
             "device_code": str(report.device_code).split(),
             "gpus": report.gpus,
@@ -63,7 +80,8 @@ _VERDICTS = {"ok": "ok", "fault": "FAILED", "unchecked": "COULD NOT BE CHECKED"}
 
 def _lines(report: Report) -> list[str]:
     lines = [f"{report.wheel}: {_VERDICTS[report.status]}"]
-    for label, findings in (("fault", report.faults), ("unchecked", report.unchecked)):
+    kinds = {"fault": report.faults, "unchecked": report.unchecked, "untidy": report.untidy}
+    for label, findings in kinds.items():
         for check in dict.fromkeys(finding.check for finding in findings):
             alike = [finding for finding in findings if finding.check == check]
             for finding in alike[:_MOST_OF_A_KIND]:

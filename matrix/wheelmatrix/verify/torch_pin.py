@@ -15,17 +15,24 @@ from wheelmatrix.toolchain import toolchain
 from wheelmatrix.torch_wheel import TorchWheel, find_torch
 from wheelmatrix.verify.binary import Binary
 from wheelmatrix.verify.contents import Contents
-from wheelmatrix.verify.linking import needs_from
+from wheelmatrix.verify.libraries import needs_from
 from wheelmatrix.verify.report import Report
 from wheelmatrix.wheel_name import platform_of
 
-CPP_SYMBOL = re.compile(r"^_Z.*?(?<!\d)(2at|3c10|5torch|6caffe2)\d|^\?.*@(at|c10|torch|caffe2)@")
+# An extension's own function may take a tensor too, so only the start of a name tells.
+_CPP_SYMBOL = re.compile(
+    r"_Z[A-Z]*(2at|3c10|5torch|6caffe2)\d|(_Z\d+)?THPV?[A-Za-z]|\?.*@(at|c10|torch|caffe2)@"
+)
 
 
-def _uses_cpp_abi(binary: Binary) -> bool:
+def is_torchs(symbol: str) -> bool:
+    return symbol.startswith(("aoti_torch_", "torch_")) or bool(_CPP_SYMBOL.match(symbol))
+
+
+def _uses_cpp_abi(binary: Binary, wheel: Contents) -> bool:
     """The C functions of torch's stable ABI need no pin."""
-    is_stable = any(symbol.startswith("aoti_torch_") for symbol in binary.imports)
-    return not is_stable or any(CPP_SYMBOL.search(symbol) for symbol in binary.imports)
+    symbols = filter(_CPP_SYMBOL.match, binary.imports)
+    return any(all(symbol not in other.provides for other in wheel.binaries) for symbol in symbols)
 
 
 def torch_range(requirements: list[Requirement], platform_tag: str) -> SpecifierSet:
@@ -51,7 +58,8 @@ def torch_range(requirements: list[Requirement], platform_tag: str) -> Specifier
 
 def check_torch_pin(wheel: Contents, report: Report) -> SpecifierSet | None:
     """Returns the pin, if the wheel needs one and has it."""
-    linked = [b for b in wheel.binaries if needs_from("torch", b, wheel) and _uses_cpp_abi(b)]
+    links_torch = any(needs_from("torch", binary, wheel) for binary in wheel.binaries)
+    linked = [binary for binary in wheel.binaries if links_torch and _uses_cpp_abi(binary, wheel)]
     built_for = wheel.name.torch
     if not linked and not built_for:
         return None

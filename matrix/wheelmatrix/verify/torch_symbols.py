@@ -6,8 +6,9 @@ import re
 import shutil
 import tempfile
 import zipfile
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -15,13 +16,12 @@ from typing import Any
 from wheelmatrix.cache import cached
 from wheelmatrix.errors import MatrixError
 from wheelmatrix.torch_wheel import TorchWheel
-from wheelmatrix.verify.binary import Binary
+from wheelmatrix.verify.binary import UnloadableError
 from wheelmatrix.verify.contents import Contents, read_binary
-from wheelmatrix.verify.linking import is_in_group, needs_from
+from wheelmatrix.verify.libraries import is_in_group, needs_from
 from wheelmatrix.verify.report import Report
-from wheelmatrix.verify.torch_pin import CPP_SYMBOL, torch_of
-
-_OTHER_SYMBOL = re.compile(r"aoti_torch_|(_Z\d+)?THPV?[A-Za-z]")
+from wheelmatrix.verify.torch_pin import is_torchs, torch_of
+from wheelmatrix.verify.undefined import Wanted, report_undefined
 
 
 class _Libraries:
@@ -71,27 +71,26 @@ class _Libraries:
         return symbols
 
 
-def _wanted(binary: Binary, wheel: Contents) -> set[str]:
-    wanted = {
-        name for name in binary.imports if CPP_SYMBOL.search(name) or _OTHER_SYMBOL.match(name)
-    }
-    return wanted.difference(*(other.provides for other in wheel.binaries))
-
-
-def check_torch_symbols(wheel: Contents, setting: str, report: Report) -> None:
-    linked = [binary for binary in wheel.binaries if needs_from("torch", binary, wheel)]
-    if not linked or not wheel.torch_pin:
+def check_torch_symbols(
+    wheel: Contents, wanted: Sequence[Wanted], setting: str, report: Report
+) -> None:
+    if not wanted or not wheel.torch_pin:
         return
     try:
         torch = torch_of(wheel, wheel.torch_pin, setting)
         with ExitStack() as stack:
             libraries = _Libraries(torch, stack)
-            for binary in linked:
+            for each in wanted:
+                binary = each.binary
                 needed = [binary.key(name) for name in needs_from("torch", binary, wheel)]
                 lacked = [name for name in needed if name not in libraries.sizes]
-                for name in lacked + sorted(libraries.unresolved(_wanted(binary, wheel), needed)):
+                left = libraries.unresolved(each.symbols, each.libraries)
+                is_windows = binary.system == "windows"
+                torchs = {name for name in left if is_windows or is_torchs(name)}
+                for name in lacked + sorted(torchs):
                     message = f"needs {name}, which {torch.filename} does not have"
                     report.fault("torch-symbols", message, binary.path)
+                report_undefined(replace(each, symbols=left - torchs), wheel, report)
         report.notes.append(f"its torch symbols were looked up in {torch.filename}")
-    except (MatrixError, OSError) as error:
+    except (MatrixError, OSError, UnloadableError) as error:
         report.cannot_check("torch-symbols", f"{error}; --torch-index says where torch is")
