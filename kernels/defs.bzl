@@ -8,6 +8,7 @@ load(":selection.bzl", "operator_selection")
 FAMILIES = [
     "attention",
     "binary",
+    "buckets",
     "comparison",
     "convolution",
     "copy",
@@ -32,6 +33,7 @@ FAMILIES = [
     "rearrangement",
     "reduction",
     "resampling",
+    "running_extremes",
     "separable",
     "striding",
     "symbolic",

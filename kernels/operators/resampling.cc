@@ -124,19 +124,24 @@ void Interpolate(Workspace& space, const Resize& resize, const ImageLayout& layo
              });
 }
 
+// The last two widen as an image shrinks, and so antialias it.
+enum class Filter { kLinear, kTriangle, kCubic };
+
 // For each output position along an axis, a run of input pixels and their weights.
 template <typename T>
 class AxisFilter {
  public:
-  AxisFilter(Workspace& space, const ResizedAxis& axis, bool antialiases)
+  AxisFilter(Workspace& space, const ResizedAxis& axis, Filter filter)
       : axis_(axis),
-        radius_(antialiases ? std::max<T>(axis.Step<T>(), 1) : 1),
+        filter_(filter),
+        width_(filter == Filter::kLinear ? 1 : std::max<T>(axis.Step<T>(), 1)),
+        radius_(filter == Filter::kCubic ? 2 * width_ : width_),
         max_taps_(ToIndex(2 * std::ceil(radius_) + 1, axis.input)),
         runs_(space.Take<Run>(axis.output)),
         weights_(space.Take<T>(CheckedProduct(Dims{axis.output, max_taps_}))) {
     for (int64_t i = 0; !space.is_planning() && i < axis.output; ++i) {
-      runs_[i] =
-          antialiases ? Triangle(i, weights_ + i * max_taps_) : Linear(i, weights_ + i * max_taps_);
+      T* const weights = weights_ + i * max_taps_;
+      runs_[i] = filter == Filter::kLinear ? Linear(i, weights) : Antialiased(i, weights);
     }
   }
 
@@ -146,7 +151,7 @@ class AxisFilter {
     ForEachWeight([&](T weight) { largest = std::max(largest, weight); });
     T unit = 1;
     while (unit < (1 << 22) && std::floor(largest * unit * 2 + T(0.5)) < (1 << 15)) unit *= 2;
-    ForEachWeight([&](T& weight) { weight = std::floor(weight * unit + T(0.5)) / unit; });
+    ForEachWeight([&](T& weight) { weight = std::round(weight * unit) / unit; });
     gives_bytes_ = true;
   }
 
@@ -181,15 +186,22 @@ class AxisFilter {
     return {first, second - first + 1};
   }
 
-  Run Triangle(int64_t position, T* weights) const {
+  // The cubic is Keys' with a = -0.5, where PyTorch's other bicubic operators take -0.75.
+  T WeightAt(T distance) const {
+    if (filter_ == Filter::kTriangle) return std::max<T>(1 - distance, 0);
+    if (distance < 1) return (T(1.5) * distance - T(2.5)) * distance * distance + 1;
+    return distance < 2 ? T(-0.5) * (distance - 1) * (distance - 2) * (distance - 2) : 0;
+  }
+
+  Run Antialiased(int64_t position, T* weights) const {
     const T centre = T(axis_.Step<T>() * (double(position) + 0.5));
     const int64_t first = ToIndex(centre - radius_ + 0.5, axis_.input);
     const int64_t end = ToIndex(centre + radius_ + 0.5, axis_.input);
     const int64_t count = std::clamp<int64_t>(end - first, 0, max_taps_);
     T total = 0;
     for (int64_t i = 0; i < count; ++i) {
-      const T distance = T((T(first + i) - centre + 0.5) * (1 / radius_));
-      total += weights[i] = std::max<T>(1 - std::abs(distance), 0);
+      const T distance = T((T(first + i) - centre + 0.5) * (1 / width_));
+      total += weights[i] = WeightAt(std::abs(distance));
     }
     for (int64_t i = 0; total != 0 && i < count; ++i) weights[i] /= total;
     return {first, count};
@@ -203,6 +215,8 @@ class AxisFilter {
   }
 
   const ResizedAxis& axis_;
+  const Filter filter_;
+  const T width_;  // Input pixels for each unit of the filter's own axis.
   const T radius_;
   const int64_t max_taps_;
   Run* const runs_;
@@ -212,11 +226,11 @@ class AxisFilter {
 
 // Along the lines and then down the columns, skipping an axis that keeps its size.
 template <typename T>
-void FilterAxes(Workspace& space, const Resize& resize, bool antialiases, const ImageLayout& layout,
+void FilterAxes(Workspace& space, const Resize& resize, Filter filter, const ImageLayout& layout,
                 const Tensor& to, const Tensor& from) {
-  const auto filter = [&](const ResizedAxis& axis, const Tensor& target, const Tensor& source,
-                          int64_t outer, int64_t inner) {
-    AxisFilter<T> weights(space, axis, antialiases);
+  const auto apply = [&](const ResizedAxis& axis, const Tensor& target, const Tensor& source,
+                         int64_t outer, int64_t inner) {
+    AxisFilter<T> weights(space, axis, filter);
     if (space.is_planning()) return;
     if (resize.input.dtype == PTERUN_UINT8) weights.RoundWeights();
     weights.Apply(Data<T>(target), Data<T>(source), outer, inner);
@@ -227,12 +241,12 @@ void FilterAxes(Workspace& space, const Resize& resize, bool antialiases, const 
                          : !changes_y
                              ? to
                              : space.Temporary(to.dtype, WithLastSizes(from, Dims{x.output}));
-  if (changes_x) filter(x, between, from, layout.count * y.input, layout.channels);
-  if (changes_y) filter(y, to, between, layout.count, x.output * layout.channels);
+  if (changes_x) apply(x, between, from, layout.count * y.input, layout.channels);
+  if (changes_y) apply(y, to, between, layout.count, x.output * layout.channels);
   if (!changes_x && !changes_y && !space.is_planning()) ConvertTensor(to, from);
 }
 
-void ResizeLinearly(Workspace& space, const Resize& resize, bool antialiases) {
+void ResizeWith(Filter filter, Workspace& space, const Resize& resize) {
   const Tensor& input = resize.input;
   const bool is_bytes = input.dtype == PTERUN_UINT8;
   const DType working = is_bytes ? PTERUN_FLOAT64 : FloatWorkingType(input);
@@ -242,22 +256,26 @@ void ResizeLinearly(Workspace& space, const Resize& resize, bool antialiases) {
       space.Write(input.dtype, working, WithLastSizes(input, resize.output_sizes()), layout.order);
   if (Numel(to) == 0) return;
   WithFloatType(working, [&]<typename T>(T) {
-    if (antialiases || is_bytes) return FilterAxes<T>(space, resize, antialiases, layout, to, from);
-    Interpolate<T>(space, resize, layout, to, from);
+    if (filter == Filter::kLinear && !is_bytes) {
+      return Interpolate<T>(space, resize, layout, to, from);
+    }
+    FilterAxes<T>(space, resize, filter, layout, to, from);
   });
 }
 
 // (input, sizes?, whether corners align, factors?)
 void Bilinear(Workspace& space) {
   const Call& call = space.call;
-  ResizeLinearly(space, {call[0].tensor(), call[1], Factors(call[3]), call[2].boolean()}, false);
+  ResizeWith(Filter::kLinear, space,
+             {call[0].tensor(), call[1], Factors(call[3]), call[2].boolean()});
 }
 
 // (input, sizes, whether corners align, factor for the height?, factor for the width?)
-void AntialiasedBilinear(Workspace& space) {
+template <Filter kFilter>
+void AntialiasedResize(Workspace& space) {
   const Call& call = space.call;
   const std::array factors{call[3].number_or(0), call[4].number_or(0)};
-  ResizeLinearly(space, {call[0].tensor(), call[1], factors, call[2].boolean()}, true);
+  ResizeWith(kFilter, space, {call[0].tensor(), call[1], factors, call[2].boolean()});
 }
 
 enum Interpolation { kBilinear, kNearest, kBicubic };
@@ -363,7 +381,9 @@ void GridSample(Workspace& space) {
 }
 
 constexpr pterun_operator kOperators[] = {
-    Declare<InWorkspace<AntialiasedBilinear>>("aten::_upsample_bilinear2d_aa.out", 5),
+    Declare<InWorkspace<AntialiasedResize<Filter::kCubic>>>("aten::_upsample_bicubic2d_aa.out", 5),
+    Declare<InWorkspace<AntialiasedResize<Filter::kTriangle>>>("aten::_upsample_bilinear2d_aa.out",
+                                                               5),
     Declare<InWorkspace<GridSample>>("aten::grid_sampler_2d.out", 5),
     Declare<InWorkspace<Bilinear>>("aten::upsample_bilinear2d.vec_out", 4),
     Declare<InWorkspace<Nearest>>("aten::upsample_nearest2d.vec_out", 3),

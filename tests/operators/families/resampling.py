@@ -45,6 +45,9 @@ def _grid(random, dtype):
 
 
 SAMPLES = {
+    "aten::_upsample_bicubic2d_aa.out": Samples(
+        made=partial(_bilinear, antialiased=True), large=True
+    ),
     "aten::_upsample_bilinear2d_aa.out": Samples(
         made=partial(_bilinear, antialiased=True), large=True
     ),
