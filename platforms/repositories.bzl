@@ -43,8 +43,8 @@ def _tools(_module_ctx):
         conda_repository(name = name, build_file = _build_file(name), specs = [spec])
     conda_repository(name = "cpp_tools", build_file = _build_file("cpp_tools"), specs = CPP_TOOLS)
 
-    for name, spec in {"executorch": EXECUTORCH, "pybind11": PYBIND11}.items():
-        pypi_repository(name = name, build_file = _build_file(name), specs = [spec])
+    for name, specs in {"executorch": EXECUTORCH, "pybind11": [PYBIND11]}.items():
+        pypi_repository(name = name, build_file = _build_file(name), specs = specs)
     for name, specs in {"bochs": BOCHS, "pytest": PYTEST, "torch_testing": TORCH_TESTING, "wheel_tools": WHEEL_TOOLS, "wheelmatrix_dependencies": WHEELMATRIX_DEPENDENCIES, "wheelmatrix_import_dependencies": WHEELMATRIX_IMPORT_DEPENDENCIES}.items():
         pypi_repository(name = name, build_file = _build_file("python_packages"), specs = specs)
     pypi_repository(name = "torch_and_scipy", build_file = _build_file("python_packages"), specs = TORCH_AND_SCIPY, dependencies = True)

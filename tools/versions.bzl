@@ -79,8 +79,11 @@ ACTIONLINT = ["actionlint=1.7.12", "shellcheck=0.11.0"]
 # Installs the conda-forge packages.
 RATTLER = "py-rattler==0.30.0"
 
-# The build takes its schemas, and the tests run it as a reference.
-EXECUTORCH = "executorch==1.5.1"
+# The build takes its schemas, and the tests run it as a reference. Its runtime links CUDA's.
+EXECUTORCH = [
+    "executorch==1.6.0",
+    "nvidia-cuda-runtime==13.2.86",
+]
 PYBIND11 = "pybind11==3.1.0"
 
 # What a wheel is tested beside, by Python version.

@@ -1,6 +1,11 @@
 #include "runtime/reader/container.h"
 
+#include <bit>
 #include <cstring>
+
+#include "runtime/compatibility/unknown_parts.h"
+#include "runtime/reader/ptd/flat_tensor_generated.h"
+#include "runtime/reader/pte/program_generated.h"
 
 namespace pterun {
 namespace {
@@ -27,6 +32,7 @@ const char* Recognize(ByteSpan bytes) {
   const std::string_view identifier = TextAt(bytes, kIdentifierAt, 4);
   if (identifier == kDataFormat.identifier) return "a .ptd file of weights; pass it as the data";
   if (identifier == kProgramFormat.identifier) return "a .pte program";
+  if (identifier.starts_with("BP0")) return "a bundled program, which wraps a .pte and its tests";
   if (head.starts_with("PK\3\4")) return "a zip archive, such as a .pt or .pt2 file";
   if (head.starts_with("version ") && head.find("git-lfs") != head.npos) {
     return "a Git LFS pointer; fetch the file with `git lfs pull`";
@@ -45,11 +51,7 @@ void CheckIdentifier(const Source& source, const Format& format) {
     Throw(PTERUN_ERROR_FORMAT, source.name(), " is cut off: it has ", bytes.size(),
           " bytes, and a header alone takes ", kHeaderAt);
   }
-  if (identifier.starts_with(format.identifier.substr(0, 2)) &&
-      std::isdigit(uint8_t(identifier[2])) && std::isdigit(uint8_t(identifier[3]))) {
-    Throw(PTERUN_ERROR_UNSUPPORTED, source.name(), " has schema ", identifier,
-          ", but this pterun reads ", format.identifier);
-  }
+  RefuseOtherVersion(source.name(), "schema", identifier, format.identifier);
   const char* what = Recognize(bytes);
   Throw(PTERUN_ERROR_FORMAT, source.name(), " is not a ", format.extension,
         " file: ", what ? Text("it is ", what) : Text("bytes 4 to 7 are not ", format.identifier));
@@ -65,19 +67,25 @@ T NumberAt(ByteSpan bytes, size_t offset) {
 }  // namespace
 
 Container::Container(std::unique_ptr<Source> source, FileKind kind)
-    : source_(std::move(source)), flatbuffer_size_(source_->bytes().size()) {
+    : source_(std::move(source)), kind_(kind), flatbuffer_size_(source_->bytes().size()) {
   const Format& format = kind == FileKind::kProgram ? kProgramFormat : kDataFormat;
   CheckIdentifier(*source_, format);
   // A program with no segments has no header.
-  has_header_ = TextAt(source_->bytes(), kHeaderAt, 4) == format.header_magic;
-  if (has_header_) ReadHeader(kind);
+  const std::string_view magic = TextAt(source_->bytes(), kHeaderAt, 4);
+  RefuseOtherVersion(source_->name(), "header", magic, format.header_magic);
+  has_header_ = magic == format.header_magic;
+  if (has_header_) ReadHeader();
   if (flatbuffer_size_ >= FLATBUFFERS_MAX_BUFFER_SIZE) RefuseFlatbuffer();
+  // Another version may have another layout, which would fail verification.
+  if (const uint32_t version = PeekAtRoot(0).value_or(0)) {
+    TooNew(source_->name(), " has schema version ", version, ", but this pterun reads version 0");
+  }
 }
 
 // After the magic and a 32-bit length come 64-bit fields.
 //   .pte: flatbuffer end, segments' start, segments' size (older files lack the last)
 //   .ptd: flatbuffer start, flatbuffer size, segments' start, segments' size
-void Container::ReadHeader(FileKind kind) {
+void Container::ReadHeader() {
   const ByteSpan bytes = source_->bytes();
   constexpr size_t kFieldsAt = kHeaderAt + 8;
   RequireSize(0, kFieldsAt);
@@ -88,7 +96,7 @@ void Container::ReadHeader(FileKind kind) {
     next += 8;
     return next <= kHeaderAt + length ? NumberAt<uint64_t>(bytes, next - 8) : 0;
   };
-  const uint64_t flatbuffer_start = kind == FileKind::kData ? field() : 0;
+  const uint64_t flatbuffer_start = kind_ == FileKind::kData ? field() : 0;
   const uint64_t flatbuffer_length = field();
   segment_base_ = field();
   RequireSize(segment_base_, field());
@@ -113,10 +121,39 @@ ByteSpan Container::Segment(uint64_t offset, uint64_t size) const {
   return source_->bytes().subspan(start, size);
 }
 
-void Container::CheckVersion(uint32_t version) const {
-  if (version == 0) return;
-  Throw(PTERUN_ERROR_UNSUPPORTED, source_->name(), " has schema version ", version,
-        ", but this pterun reads version 0");
+std::optional<uint32_t> Container::PeekAtRoot(flatbuffers::voffset_t field) const {
+  flatbuffers::Verifier verifier(start(), flatbuffer_size_);
+  const size_t offset = verifier.VerifyOffset(0);
+  if (offset == 0) return std::nullopt;
+  const auto& root = *reinterpret_cast<const flatbuffers::Table*>(start() + offset);
+  const flatbuffers::voffset_t slot = flatbuffers::FieldIndexToOffset(field);
+  if (!root.VerifyTableStart(verifier) || !root.CheckField(slot) ||
+      !root.VerifyField<uint32_t>(verifier, slot, alignof(uint32_t))) {
+    return std::nullopt;
+  }
+  return root.GetField<uint32_t>(slot, 0);
+}
+
+// ExecuTorch 0.7 changed the layout, and kept the identifier and the version. Before, the root had
+// the tensors' alignment second and its segments fourth; now it has three fields.
+void Container::RefuseFirstDataLayout() const {
+  if (kind_ == FileKind::kData && std::has_single_bit(PeekAtRoot(1).value_or(0)) && PeekAtRoot(3)) {
+    TooOld(source_->name(), " has the .ptd layout of ExecuTorch 0.6");
+  }
+}
+
+// The tables that only hold others may gain fields. What is stored there takes effect through a
+// value, an instruction or a delegate that refers to it, and those are checked.
+void Container::RefuseUnknownParts() const {
+  namespace pte = executorch_flatbuffer;
+  namespace ptd = flat_tensor_flatbuffer;
+  const std::array open = {pte::ProgramTypeTable(),   pte::ExecutionPlanTypeTable(),
+                           pte::ChainTypeTable(),     pte::ContainerMetadataTypeTable(),
+                           pte::FrameListTypeTable(), pte::FrameTypeTable(),
+                           ptd::FlatTensorTypeTable()};
+  const UnknownParts parts(open);
+  if (kind_ == FileKind::kData) return parts.Refuse(source_->name(), *ptd::GetFlatTensor(start()));
+  parts.Refuse(source_->name(), *pte::GetProgram(start()));
 }
 
 void Container::RefuseFlatbuffer() const {

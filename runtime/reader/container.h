@@ -1,6 +1,8 @@
 // What .pte and .ptd files share: a flatbuffer with a header spliced in at byte 8, then segments.
 #pragma once
 
+#include <optional>
+
 #include "flatbuffers/flatbuffers.h"
 #include "runtime/graph/graph.h"
 #include "runtime/reader/source.h"
@@ -16,17 +18,18 @@ class Container {
 
   const Source& source() const { return *source_; }
 
-  // Verifies the flatbuffer, its version and that every segment lies in the file.
+  // Verifies the flatbuffer, that it holds nothing of a newer schema, and that every segment lies
+  // in the file.
   template <typename Root>
   const Root& Verified() const {
     flatbuffers::Verifier::Options options;
     options.max_tables = flatbuffer_size_ / sizeof(flatbuffers::uoffset_t);
-    const auto* start = reinterpret_cast<const uint8_t*>(source_->bytes().data());
-    if (!flatbuffers::Verifier(start, flatbuffer_size_, options).VerifyBuffer<Root>(nullptr)) {
+    if (!flatbuffers::Verifier(start(), flatbuffer_size_, options).VerifyBuffer<Root>(nullptr)) {
+      RefuseFirstDataLayout();
       RefuseFlatbuffer();
     }
-    const Root& root = *flatbuffers::GetRoot<Root>(start);
-    CheckVersion(root.version());
+    const Root& root = *flatbuffers::GetRoot<Root>(start());
+    RefuseUnknownParts();
     if (root.segments()) {
       for (const auto* segment : *root.segments()) Segment(segment->offset(), segment->size());
     }
@@ -37,12 +40,17 @@ class Container {
   size_t flatbuffer_size() const { return flatbuffer_size_; }
 
  private:
-  void ReadHeader(FileKind kind);
+  const uint8_t* start() const { return reinterpret_cast<const uint8_t*>(source_->bytes().data()); }
+  void ReadHeader();
   void RequireSize(uint64_t offset, uint64_t size) const;
-  void CheckVersion(uint32_t version) const;
+  // A field of the root table, read before the rest is verified. Null if it is absent or broken.
+  std::optional<uint32_t> PeekAtRoot(flatbuffers::voffset_t field) const;
+  void RefuseFirstDataLayout() const;
+  void RefuseUnknownParts() const;
   [[noreturn]] void RefuseFlatbuffer() const;
 
   std::unique_ptr<Source> source_;
+  FileKind kind_;
   size_t flatbuffer_size_;
   uint64_t segment_base_ = 0;
   bool has_header_ = false;

@@ -1,7 +1,7 @@
 """Generates code from flatbuffer schemas."""
 
 _LANGUAGES = {
-    "h": ["--cpp", "--scoped-enums"],
+    "h": ["--cpp", "--scoped-enums", "--reflect-names"],
     "py": ["--python", "--gen-object-api", "--gen-onefile", "--gen-all"],
 }
 

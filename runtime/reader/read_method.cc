@@ -5,6 +5,7 @@
 
 #include "runtime/graph/limits.h"
 #include "runtime/graph/usage.h"
+#include "runtime/reader/check_calls.h"
 #include "runtime/reader/read_values.h"
 #include "runtime/reader/resolve_strides.h"
 #include "runtime/registry/availability.h"
@@ -137,6 +138,7 @@ void FixUnreadNumbers(Graph& graph) {
 Graph ReadMethod(const Program& program, std::string_view name) {
   const pte::ExecutionPlan& plan = program.Plan(name);
   CheckAvailable(program.methods()[program.IndexOf(name)].get());
+  CheckCalls(plan);
   CheckLimit(PTERUN_LIMIT_VALUES, Count(plan.values()), "it has");
   Graph graph;
   graph.name = name;

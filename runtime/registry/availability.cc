@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "runtime/compatibility/release.h"
 #include "runtime/registry/registry.h"
 #include "runtime/support/error.h"
 
@@ -25,7 +26,8 @@ Names Missing(const Registry<Declaration>& registry, const pterun_use* uses, siz
 
 bool IsBuiltIn(std::string_view name) {
   return std::ranges::any_of(
-      Names{"aten", "dim_order_ops", "et_copy", "executorch_prim", "llama", "quantized_decomposed"},
+      Names{"aten", "dim_order_ops", "et_copy", "executorch_prim", "llama", "preprocess",
+            "quantized_decomposed"},
       [&](std::string_view space) { return name.starts_with(Text(space, "::")); });
 }
 
@@ -51,6 +53,11 @@ void CheckAvailable(const pterun_method_info& method) {
   std::string advice;
   const int64_t lacks_xnnpack = std::ranges::count(backends, kXnnpack);
   if (lacks_kernels) advice += "; link pterun::kernels (libpterun_kernels)";
+  if (!lacks_kernels && std::ranges::any_of(operators, IsBuiltIn)) {
+    advice +=
+        "; pterun's whole kernels library has the operators of "
+        "ExecuTorch " PTERUN_EXECUTORCH_RELEASE "'s runtime, so the file may be too new or too old";
+  }
   if (lacks_xnnpack) advice += "; link pterun::backend_xnnpack (libpterun_backend_xnnpack)";
   if (!std::ranges::all_of(operators, IsBuiltIn)) advice += "; load the custom operators' plugin";
   if (std::ssize(backends) > lacks_xnnpack) advice += "; export for XNNPACK or with no partitioner";

@@ -18,7 +18,7 @@ std::optional<double> Node::max() const {
 }
 
 void Node::Finish(uint32_t output, const Operand& result) const {
-  if (!min() && !max()) return values.Write(output, result);
+  if (!is_bounded()) return values.Write(output, result);
   values.Write(output, result.With(graph.Map("aten::clamp.out", result.term, {min(), max()})));
 }
 
@@ -27,10 +27,13 @@ namespace {
 // With no default case, a kind that the schema gains stops the build.
 void TranslateNode(const Node& node) {
   using enum xnn::XNodeUnion;
-  if (!node.stored.xnode_union()) Malformed("it is empty");
+  if (!node.stored.xnode_union() || node.stored.xnode_union_type() == NONE)
+    Malformed("it is empty");
+  CheckFlags(node.stored);
   switch (node.stored.xnode_union_type()) {
     case XNNAbs: return Unary(node, "aten::abs.out");
     case XNNAdd: return Add(node);
+    case XNNApproxGelu: return Unary(node, "aten::gelu.out", {"tanh"});
     case XNNArgMaxPooling2d: return ArgMaxPool(node);
     case XNNAvgPooling2d: return AveragePool(node);
     case XNNBatchMatrixMultiply: return BatchProduct(node);
@@ -78,7 +81,6 @@ void TranslateNode(const Node& node) {
     case XNNTanh: return Unary(node, "aten::tanh.out");
     case NONE: break;
   }
-  Unsupported("a node of kind ", int(node.stored.xnode_union_type()));
 }
 
 pterun_error* Translate(const pterun_delegate* delegate, pterun_graph* graph, void*) {

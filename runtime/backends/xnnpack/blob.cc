@@ -2,6 +2,8 @@
 
 #include <cstring>
 
+#include "runtime/compatibility/unknown_parts.h"
+
 namespace pterun::xnnpack {
 namespace {
 
@@ -32,11 +34,8 @@ std::string_view Identifier(ByteSpan bytes) {
 const xnn::XNNGraph* Verified(ByteSpan flatbuffer) {
   const std::string_view identifier = Identifier(flatbuffer);
   if (identifier != "XN00" && identifier != "XN01") {
-    const auto is_digit = [](char c) { return c >= '0' && c <= '9'; };
-    if (!identifier.starts_with("XN") || !std::ranges::all_of(identifier.substr(2), is_digit)) {
-      Malformed("it is not an XNNPACK graph");
-    }
-    Unsupported("the schema ", identifier);
+    RefuseOtherVersion("it", "schema", identifier, "XN01");
+    Malformed("it is not an XNNPACK graph");
   }
   const auto* start = reinterpret_cast<const uint8_t*>(flatbuffer.data());
   // The verifier checks alignment from the start of the buffer only.
@@ -48,7 +47,14 @@ const xnn::XNNGraph* Verified(ByteSpan flatbuffer) {
            .VerifyBuffer<xnn::XNNGraph>(nullptr)) {
     Malformed("the ", flatbuffer.size(), " bytes of its graph fail verification");
   }
-  return xnn::GetXNNGraph(start);
+  const xnn::XNNGraph* root = xnn::GetXNNGraph(start);
+  const std::string_view version = root->version() ? root->version()->c_str() : "";
+  if (!version.empty() && version != "0") {
+    TooNew("it has graph version ", version, ", but this pterun reads version 0");
+  }
+  // What the root gains takes effect through a node or a value.
+  UnknownParts(std::array{xnn::XNNGraphTypeTable()}).Refuse("it", *root);
+  return root;
 }
 
 template <typename List>
@@ -63,6 +69,7 @@ auto ConstantEntry(const List* list, uint32_t index) {
 Blob::Blob(const pterun_delegate& delegate, pterun_graph* graph) : graph_(graph) {
   const ByteSpan bytes(static_cast<const std::byte*>(delegate.blob), delegate.blob_size);
   ByteSpan flatbuffer = bytes;
+  RefuseOtherVersion("it", "header", Identifier(bytes), "XH00");
   has_header_ = Identifier(bytes) == "XH00";
   if (has_header_) {
     flatbuffer = Part(bytes, HeaderField<uint32_t>(bytes, kFlatbufferOffsetAt),

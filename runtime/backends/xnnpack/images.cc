@@ -8,10 +8,6 @@
 namespace pterun::xnnpack {
 namespace {
 
-constexpr uint32_t kDepthwiseWeights = 1;
-constexpr uint32_t kTensorFlowRules = 4;  // For padding, or for resizing.
-constexpr uint32_t kAlignCorners = 8;
-
 Term ReadImages(const Node& node, uint32_t id) {
   return node.graph.Arrange(node.values.Read(id), ImageAxes());
 }
@@ -25,7 +21,6 @@ struct Window {
         dilation(dilation),
         before{table.padding_top(), table.padding_left()},
         after{table.padding_bottom(), table.padding_right()} {
-    RefuseFlags(table.flags(), kTensorFlowRules);
     for (const int64_t number :
          {taps[0], taps[1], stride[0], stride[1], dilation[0], dilation[1]}) {
       if (number < 1 || number > INT32_MAX) {
@@ -73,7 +68,6 @@ struct Window {
 };
 
 Window WindowOf(const xnn::_XNNNodeConv& table) {
-  RefuseFlags(table.flags(), kDepthwiseWeights);
   return {table,
           {table.kernel_height(), table.kernel_width()},
           {table.subsampling_height(), table.subsampling_width()},
@@ -247,6 +241,7 @@ void ArgMaxPool(const Node& node) {
 void AveragePool(const Node& node) {
   const auto& table = node.table<xnn::_XNNPooling2D>();
   Builder& graph = node.graph;
+  if (table.dilation_height() > 1 || table.dilation_width() > 1) Unsupported("a dilated average");
   const Window window = WindowOf(table, {1, 1});
   const Term images = ReadImages(node, table.input_id());
   const auto pool = [&](const Term& x, const Dims& padding) {
@@ -267,7 +262,8 @@ void GlobalAveragePool(const Node& node) {
   const auto& table = node.table<xnn::_XNNNode1x1>();
   const Term images = ReadImages(node, table.input_id());
   // Older files keep the axes without the flag that says so.
-  const bool keeps_axes = node.values.StatedRank(table.output_id()) == 4;
+  const bool keeps_axes =
+      (table.flags() & kKeepAxes) || node.values.StatedRank(table.output_id()) == 4;
   Dims sizes{images.sizes[0], images.sizes[1]};
   while (keeps_axes && sizes.size() < 4) sizes.push_back(1);
   const Term means = node.graph.Call(
@@ -277,7 +273,6 @@ void GlobalAveragePool(const Node& node) {
 
 void ResizeBilinear(const Node& node) {
   const auto& table = node.table<xnn::XNNStaticResizeBilinear2D>();
-  RefuseFlags(table.flags(), kTensorFlowRules);
   const Term images = ReadImages(node, table.input_id());
   const Dims wanted{table.new_height(), table.new_width()};
   const Term result =

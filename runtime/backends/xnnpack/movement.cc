@@ -9,10 +9,10 @@ namespace {
 template <typename Table, typename Function>
 void Move(const Node& node, const Table& table, const Function& function) {
   Values& values = node.values;
-  if (values.AreStoredAlike(table.input_id(), table.output_id())) {
+  if (!node.is_bounded() && values.AreStoredAlike(table.input_id(), table.output_id())) {
     return values.Store(table.output_id(), function(values.Stored(table.input_id())));
   }
-  values.Write(table.output_id(), function(values.Read(table.input_id())));
+  node.Finish(table.output_id(), function(values.Read(table.input_id())));
 }
 
 // A list with a number for each of the operand's axes, in the order of its term.
@@ -34,7 +34,12 @@ void Copy(const Node& node) {
 
 void Transpose(const Node& node) {
   const auto& table = node.table<xnn::XNNStaticTranspose>();
-  Move(node, table, [&](const Operand& x) { return x.Transposed(ReadDims(table.perm())); });
+  Move(node, table, [&](const Operand& x) {
+    // The model may have had a contiguous() here, which lowering drops and as_strided depends on.
+    // This copy tells the reader so, and the passes remove it.
+    const Operand y = x.Transposed(ReadDims(table.perm()));
+    return y.With(node.graph.Map("dim_order_ops::_clone_dim_order.out", y.term, {false, y.axes}));
+  });
 }
 
 void Reshape(const Node& node) {

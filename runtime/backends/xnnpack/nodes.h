@@ -1,6 +1,7 @@
 // The translation of each kind of node. A function reads the table that the schema gives its kind.
 #pragma once
 
+#include "runtime/backends/xnnpack/flags.h"
 #include "runtime/backends/xnnpack/values.h"
 
 namespace pterun::xnnpack {
@@ -19,18 +20,14 @@ struct Node {
   // The bounds of its result, where they are finite.
   std::optional<double> min() const;
   std::optional<double> max() const;
+  bool is_bounded() const { return min() || max(); }
   // Null unless the two are stored as the same int8, and there are no bounds.
   const xnn::PerTensorQuant* KeptAsInt8(uint32_t input, uint32_t output) const {
-    return !min() && !max() && values.AreStoredAlike(input, output) ? values.Int8(input) : nullptr;
+    return !is_bounded() && values.AreStoredAlike(input, output) ? values.Int8(input) : nullptr;
   }
   // Clamps a float32 result to those bounds and writes it.
   void Finish(uint32_t output, const Operand& result) const;
 };
-
-// For flags that change what a node computes, and that no exporter sets.
-inline void RefuseFlags(uint32_t flags, uint32_t refused) {
-  if (flags & refused) Unsupported("the flag ", flags & refused);
-}
 
 // elementwise.cc
 void Unary(const Node& node, const char* name, Arguments others = {});

@@ -6,10 +6,6 @@
 namespace pterun::xnnpack {
 namespace {
 
-constexpr uint32_t kTransposeRight = 1;
-constexpr uint32_t kTransposeLeft = 2;
-constexpr uint32_t kTensorFlowReshape = 4;
-
 Operand SwapLastAxes(const Operand& matrices) {
   if (matrices.rank() < 2) Malformed("shape ", matrices.term.sizes, " is not a matrix");
   Dims order = Dims::Iota(matrices.rank());
@@ -95,7 +91,6 @@ std::optional<Term> ReadBias(const Node& node, uint32_t id) {
 
 void FullyConnected(const Node& node) {
   const auto& table = node.table<xnn::XNNFullyConnected>();
-  RefuseFlags(table.flags(), kTensorFlowReshape);
   Builder& graph = node.graph;
   Values& values = node.values;
   const bool is_transposed = table.flags() & kTransposeRight;
@@ -129,7 +124,6 @@ void FullyConnected(const Node& node) {
 
 void BatchProduct(const Node& node) {
   const auto& table = node.table<xnn::_XNNNode2x1>();
-  RefuseFlags(table.flags(), kTransposeLeft);
   const Operand left = node.values.Read(table.input1_id());
   const Operand right = node.values.Read(table.input2_id());
   node.Finish(

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "runtime/backends/xnnpack/flags.h"
 #include "runtime/support/quantized_operators.h"
 
 namespace pterun::xnnpack {
@@ -9,9 +10,6 @@ namespace {
 
 using Datatype = xnn::XNNDatatype;
 using Scheme = xnn::XNNQuantParams;
-
-constexpr uint32_t kExternalInput = 1;
-constexpr uint32_t kExternalOutput = 2;
 
 struct Encoding {
   DType stored;
@@ -69,6 +67,7 @@ Values::Entry Values::ReadEntry(const xnn::XValue& value) {
   const auto* quantized = value.xvalue_union_as_XNNQuantizedTensorValue();
   Entry entry{quantized ? quantized->tensor_value() : value.xvalue_union_as_XNNTensorValue()};
   if (!entry.tensor) Malformed("a value is not a tensor");
+  CheckFlags(*entry.tensor);
   const uint32_t id = entry.tensor->id_out();
   const Encoding encoding = EncodingOf(*entry.tensor);
   const bool has_parameters = quantized && quantized->quant_params();
@@ -78,7 +77,11 @@ Values::Entry Values::ReadEntry(const xnn::XValue& value) {
   }
   if (!has_parameters) {
     // XN00 marks a float input like this, where XN01 converts it.
-    entry.rounded_axes = entry.tensor->dq_datatype() != Datatype::xnn_datatype_invalid;
+    const Datatype rounded = entry.tensor->dq_datatype();
+    entry.rounded_axes = rounded != Datatype::xnn_datatype_invalid;
+    if (entry.rounded_axes && rounded != Datatype::xnn_datatype_qint8) {
+      Unsupported("dynamic quantization to ", xnn::EnumNameXNNDatatype(rounded));
+    }
     return entry;
   }
   entry.per_channel = quantized->quant_params_as_PerChannelQuant();
