@@ -13,7 +13,9 @@ class NoSkips:
     def pytest_sessionfinish(self, session):
         reporter = session.config.pluginmanager.get_plugin("terminalreporter")
         if reporter.stats.get("skipped"):
-            reporter.write_line("\nA skip is a failure. Give the test a target that Bazel can skip.")
+            reporter.write_line(
+                "\nA skip is a failure. Give the test a target that Bazel can skip."
+            )
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
 

@@ -7,7 +7,7 @@ import pytest
 @pytest.fixture(autouse=True, scope="session")
 def the_targets_instruction_set():
     """PTERUN_ISA is only a cap, and an emulated CPU may lack a feature."""
-    if wanted := os.environ.get("AARCH64_ISA") or os.environ.get("PTERUN_ISA"):
+    if wanted := os.environ.get("EMULATED_ISA") or os.environ.get("PTERUN_ISA"):
         assert emulated.isa() == wanted
 
 

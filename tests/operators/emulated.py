@@ -1,9 +1,10 @@
-"""Runs programs on the aarch64 kernels, under QEMU. server.cc describes the messages."""
+"""Runs programs on an emulated CPU. server.cc describes the messages."""
 
 import functools
 import os
 import struct
 import subprocess
+import sys
 from pathlib import Path
 
 import torch
@@ -13,18 +14,24 @@ import pterun
 from pterun.errors import BY_CODE
 from pterun.program import PRECISIONS
 
-IS_WANTED = "AARCH64_SERVER" in os.environ
+IS_WANTED = "EMULATED_CPU" in os.environ
 _DTYPES = {number: dtype for dtype, number in SCALAR_TYPES.items()}
 _NUMBER_FORMATS = {2: "q", 3: "d", 4: "?7x"}
+
+
+def _command():
+    cpu, server = os.environ["EMULATED_CPU"], os.environ["SERVER"]
+    if "BOCHS" in os.environ:
+        return [sys.executable, os.environ["BOCHS"], cpu, server]
+    qemu, compiler = (Path(os.environ[name]).resolve() for name in ("QEMU", "AARCH64_COMPILER"))
+    sysroot = compiler.parents[1] / "aarch64-conda-linux-gnu" / "sysroot"
+    return [qemu, "-cpu", cpu, "-L", sysroot, server]
 
 
 @functools.cache
 def _start():
     """The server, and the instruction set that it reports."""
-    qemu, compiler = (Path(os.environ[name]).resolve() for name in ("QEMU", "AARCH64_COMPILER"))
-    sysroot = compiler.parents[1] / "aarch64-conda-linux-gnu" / "sysroot"
-    command = [qemu, "-cpu", os.environ["AARCH64_CPU"], "-L", sysroot, os.environ["AARCH64_SERVER"]]
-    server = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    server = subprocess.Popen(_command(), stdin=subprocess.PIPE, stdout=subprocess.PIPE)
     return server, server.stdout.readline().decode().strip()
 
 

@@ -35,7 +35,10 @@ def main():
     parser.add_argument("names", nargs="*", help="the operators to count again; by default all")
     args = parser.parse_args()
     counts = json.loads(PINNED.read_text())
-    with tempfile.TemporaryDirectory() as site, multiprocessing.Pool(len(SWEEPS), maxtasksperchild=1) as pool:
+    with (
+        tempfile.TemporaryDirectory() as site,
+        multiprocessing.Pool(len(SWEEPS), maxtasksperchild=1) as pool,
+    ):
         with zipfile.ZipFile(next(args.dist.iterdir())) as wheel:
             wheel.extractall(site)
         jobs = {sweep: pool.apply_async(count, (sweep, site, args.names)) for sweep in SWEEPS}
@@ -46,7 +49,7 @@ def main():
             for name, calls in counted.items():
                 counts.setdefault(name, {})[sweep] = calls
             write(counts)
-            print(f"The {sweep} sweep makes {sum(counted.values())} calls of {len(counted)} operators.", flush=True)
+            print(f"The {sweep} sweep makes {sum(counted.values())} calls.", flush=True)
 
 
 if __name__ == "__main__":

@@ -99,7 +99,7 @@ def candidates(name, spec, generator):
 
 
 def calls_of(name):
-    """Yields each Call that the reference accepts and a file can hold: the same on every machine."""
+    """Each Call that the reference accepts and a file can hold: the same on every machine."""
     torch.manual_seed(0)
     generator, spec = random.Random(name), SAMPLES.get(name, samples.Samples())
     for reference, arguments, options in candidates(name, spec, generator):

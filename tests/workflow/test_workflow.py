@@ -59,5 +59,6 @@ def test_a_release_is_built_cold_and_a_pull_request_only_reads(ref_type, cache_o
         ["bash", "-ec", script], cwd=tmp_path, env=os.environ | settings, text=True
     )
     assert commands.splitlines() == [
-        f"{verb} //wheels:all --platforms=//platforms:P{cache_options}" for verb in ("build", "test")
+        f"{verb} //wheels:all --platforms=//platforms:P{cache_options}"
+        for verb in ("build", "test")
     ]
