@@ -21,7 +21,6 @@ def test_a_sound_wheel_passes_however_its_name_is_spelled(verify, tmp_path):
         ("METADATA", "demo", "other", "names 'other', but the file name has demo"),
         ("METADATA", "Name", "Requires-Dist: torch>>2\nName", "installers cannot read it"),
         ("METADATA", "Name", "Requires-Python: 3.10+\nName", "installers cannot read it"),
-        ("METADATA", "Metadata-Version: 2.1\n", "", "has no Metadata-Version"),
         ("WHEEL", "Version: 1.0", "Version: 1.x", "its Wheel-Version is not 1.x"),
         ("WHEEL", "py3", "cp312", "has the tags ['cp312-none-any'], but the file name has"),
         ("WHEEL", "Tag: py3-none-any", "Tag: py3", "has the tags ['py3']"),
@@ -30,6 +29,10 @@ def test_a_sound_wheel_passes_however_its_name_is_spelled(verify, tmp_path):
 )
 def test_metadata_that_disagrees(verify, file, old, new, message):
     assert message in verify(Draft.new().edit(file, old, new), faults=["metadata"])["text"]
+
+
+def test_metadata_without_its_version(verify):
+    verify(Draft.new().edit("METADATA", "Metadata-Version: 2.1\n", ""), untidy=["metadata"])
 
 
 def test_a_wheel_that_was_only_renamed(verify, tmp_path):

@@ -172,6 +172,7 @@ def test_the_pin_must_be_the_torch_in_the_name(verify):
     draft = Draft.of(built(X86, "cclabel-0.1.0+cu130")).relabel("+cu130", "+cu130torch2.13")
     verify(draft.edit("METADATA", "torch>=2.4", "torch==2.13.*"))
     verify(draft.edit("METADATA", "torch==2.13.*", "torch==2.12.*"), faults=["torch-pin"])
+    verify(draft.edit("METADATA", "torch==2.12.*", "torch==2.13.0+cu128"), faults=["cuda"])
 
 
 @pytest.mark.parametrize("platform", [X86, WINDOWS])

@@ -84,6 +84,8 @@ def test_a_shipped_library_that_nothing_reaches(verify, tmp_path, platform):
     verify(draft)
     draft.files["demo/__init__.py"] = b"import os; os.add_dll_directory(folder)"
     verify(draft, faults=[] if platform == WINDOWS else ["needed"])
+    draft.files["demo/__init__.py"] = b"import os; os.environ['LD_LIBRARY_PATH'] = folder"
+    verify(draft, faults=["needed"])
 
 
 @pytest.mark.parametrize(("tags", "loads"), [("disable", True), ("enable", False)])

@@ -155,6 +155,12 @@ def test_a_symbol_of_a_library_that_it_does_not_link(verify, tmp_path):
     shared = {"demo/__init__.py": b"ctypes.CDLL(base, ctypes.RTLD_GLOBAL)"}
     verify(Draft.new(files | shared, X86), untidy=["undefined"])
 
+    opener = "#include <dlfcn.h>\nint answer() { return !dlopen(0, RTLD_NOW); }"
+    host = {"demo/libbase.so": library(tmp_path, "libhost.so", opener, "-ldl")}
+    verify(Draft.new(files | host, X86), untidy=["undefined"])
+    modules = host | {"demo/_c.so": module(tmp_path, "_c", CALLER)}
+    verify(Draft.new(modules, X86), faults=["undefined"])
+
     both = holding(tmp_path, "", "-Wl,--no-as-needed", "libmid.so", "libbase.so", BESIDE)
     both.files |= files
     verify(both)

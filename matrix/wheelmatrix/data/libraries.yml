@@ -53,4 +53,4 @@ optional: libefa.so.* libfabric.so.* libibverbs.so.* libmlx5.so.* librdmacm.so.*
   libamdhip64.so.* libhip*.so.* libroc*.so.* amdhip64*.dll hip*.dll libhip*.dll rocblas.dll
   libsycl.so.* libze_loader.so.* libimf.so libintlc.so.* libirng.so libsvml.so sycl*.dll libmmd.dll
   svml_dispmd.dll libOpenCL.so.* OpenCL.dll libvulkan.so.* vulkan-1.dll libtbb.so.* tbb12.dll
-  libhwloc.so.* libheif.so.* heif.dll
+  libhwloc.so.* libheif.so.* heif.dll libsox.so*

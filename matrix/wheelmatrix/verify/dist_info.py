@@ -82,7 +82,7 @@ def _check_metadata(
     except (InvalidRequirement, InvalidSpecifier, UnicodeDecodeError) as error:
         report.fault("metadata", f"installers cannot read it: {' '.join(str(error).split())}", path)
     if "Metadata-Version" not in fields:
-        report.fault("metadata", "has no Metadata-Version", path)
+        report.remark("metadata", "has no Metadata-Version", path)
 
 
 def _check_tags(fields: Message, path: str, name: WheelName, report: Report) -> None:

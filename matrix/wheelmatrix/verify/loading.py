@@ -57,10 +57,10 @@ class _Loader:
         return next(filter(None, (self._by_path.get(binary.key(path)) for path in paths)), None)
 
     def _nearest(self, name: str, binary: Binary) -> Binary | None:
-        def shared_path(other: Binary) -> int:
-            return len(posixpath.commonprefix([binary.path, other.path]))
+        def nearness(other: Binary) -> tuple[bool, int]:
+            return other.name == name, len(posixpath.commonprefix([binary.path, other.path]))
 
-        return max(self._by_name[binary.key(name)], key=shared_path, default=None)
+        return max(self._by_name[binary.key(name)], key=nearness, default=None)
 
     def load(self, root: Binary) -> Load:
         load = Load([root])

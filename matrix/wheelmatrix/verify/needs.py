@@ -98,7 +98,12 @@ def _check_unreached(
     code = wheel.python_code
     unreached = {need: load.answers[need] for load in loads for need in load.unreached}
     for (binary, name), library in unreached.items():
-        if matches(name, binary, patterns) or code.widens_the_search(binary.system):
+        if matches(name, binary, patterns):
+            continue
+        # glibc reads its variables once, so they help only a program that Python starts.
+        roots = (load.root for load in loads if (binary, name) in load.unreached)
+        may_widen = binary.system == "windows" or not any(root.is_library for root in roots)
+        if may_widen and code.widens_the_search(binary.system):
             continue
         # Without a SONAME, glibc knows a library only by the name that it was asked for.
         if (library.soname == name or binary.system == "windows") and code.may_load(name):

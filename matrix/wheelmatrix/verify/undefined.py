@@ -112,13 +112,15 @@ def _unresolved(binary: Binary, load: Load, target: Target, wheel: Contents) -> 
 def report_undefined(wanted: Wanted, wheel: Contents, report: Report) -> None:
     binary, symbols = wanted.binary, wanted.symbols
     if binary.system == "windows" or not symbols:
-        return None
+        return
     if wanted.has_stranger:
         message = f"{binary.path} is trusted to find {some_of(symbols)} outside the wheel"
         report.notes.append(message)
         return
     hosts = [
-        other for other in wheel.binaries if symbols & other.provides and _may_host(other, wheel)
+        other
+        for other in wheel.binaries
+        if symbols & other.provides and _may_host(other, binary, wheel)
     ]
     if missing := symbols.difference(*(host.provides for host in hosts)):
         message = f"needs {some_of(missing)}, which nothing that it links defines"
@@ -128,6 +130,8 @@ def report_undefined(wanted: Wanted, wheel: Contents, report: Report) -> None:
         report.remark("undefined", message, binary.path)
 
 
-def _may_host(binary: Binary, wheel: Contents) -> bool:
+def _may_host(host: Binary, guest: Binary, wheel: Contents) -> bool:
     """Whether its symbols may be there for a library that is loaded later."""
-    return not binary.is_library or "dlopen" in binary.imports or wheel.python_code.shares_symbols
+    code = wheel.python_code
+    is_plugin = not guest.is_extension and not code.may_load(guest.name)
+    return code.shares_symbols or (is_plugin and (not host.is_library or "dlopen" in host.imports))
