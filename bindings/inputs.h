@@ -16,11 +16,9 @@ namespace py = pybind11;
 class Input {
  public:
   // The runtime checks the value against the method; this refuses only what cannot be one.
-  Input(py::handle object, const pterun_value_info& declared, py::handle method, size_t index)
-      : declared_(declared),
-        method_(method),
-        index_(index),
-        owner_(py::reinterpret_borrow<py::object>(object)) {
+  // `label` starts a message: "forward: input 1 (mask)".
+  Input(py::handle object, const pterun_value_info& declared, py::handle label)
+      : declared_(declared), label_(label), owner_(py::reinterpret_borrow<py::object>(object)) {
     if (!py::isinstance<py::array>(owner_) && py::isinstance(owner_, Numpy("generic"))) {
       owner_ = wants_tensor() ? Numpy("asarray")(owner_) : owner_.attr("item")();
     }
@@ -49,8 +47,7 @@ class Input {
 
   template <typename... Details>
   [[noreturn]] void Refuse(const char* format, const Details&... details) const {
-    Raise(PTERUN_ERROR_INPUT,
-          py::str(Text("{}: input {} ", format)).format(method_, index_, details...));
+    Raise(PTERUN_ERROR_INPUT, py::str(Text("{} ", format)).format(label_, details...));
   }
 
   // Starts a tensor of the first dtype that `matches` accepts, and returns its element size.
@@ -94,7 +91,7 @@ class Input {
   void BindDLPack() {
     const py::object object = owner_;
     const py::tuple exported =
-        py::module_::import("pterun._tensors").attr("export")(object, method_, index_);
+        py::module_::import("pterun._tensors").attr("export")(object, label_);
     const py::capsule capsule(owner_ = exported[0]);
     is_torch_ = exported[1].cast<bool>();
     const DLTensor& given = std::string_view(capsule.name()) == "dltensor"
@@ -132,8 +129,7 @@ class Input {
   }
 
   const pterun_value_info& declared_;
-  py::handle method_;
-  size_t index_;
+  py::handle label_;
   py::object owner_;
   pterun_tensor tensor_;
   pterun_value value_{};

@@ -22,14 +22,42 @@ py::tuple ToTuple(const int64_t* sizes, size_t rank) {
   return result;
 }
 
-py::list Describe(const pterun_value_info* infos, size_t count) {
+py::tuple Describe(const pterun_value_info& info, const char* name) {
+  return py::make_tuple(info.kind, info.dtype, DTypeName(info.dtype), pterun_dtype_size(info.dtype),
+                        ToTuple(info.sizes, info.rank), info.is_dynamic, info.is_memory_planned,
+                        ToLiteral(info.example), ToStr(name));
+}
+
+py::list Describe(const pterun_value_info* infos, size_t count, const char* const* names) {
   py::list result;
-  for (const pterun_value_info& info : std::span(infos, count)) {
-    result.append(py::make_tuple(info.kind, info.dtype, DTypeName(info.dtype),
-                                 pterun_dtype_size(info.dtype), ToTuple(info.sizes, info.rank),
-                                 info.is_dynamic, info.is_memory_planned, ToLiteral(info.example)));
-  }
+  for (size_t i = 0; i < count; ++i) result.append(Describe(infos[i], names ? names[i] : ""));
   return result;
+}
+
+// Tuples, lists and dicts, with the index of an input or an output at each leaf.
+py::object Describe(const pterun_tree* tree) {
+  if (!tree) return py::none();
+  if (tree->kind == PTERUN_TREE_LEAF) return py::int_(tree->index);
+  const std::span children(tree->children, tree->child_count);
+  if (tree->kind == PTERUN_TREE_DICT) {
+    py::dict entries;
+    for (const pterun_tree& child : children) entries[ToLiteral(child.key)] = Describe(&child);
+    return entries;
+  }
+  py::list items;
+  for (const pterun_tree& child : children) items.append(Describe(&child));
+  if (tree->kind == PTERUN_TREE_LIST) return items;
+  return py::tuple(items);
+}
+
+// What a message about each input or output starts with.
+std::vector<py::str> Labels(const char* method, const char* noun, const char* const* names,
+                            size_t count) {
+  std::vector<py::str> labels;
+  for (size_t i = 0; i < count; ++i) {
+    labels.push_back(ToStr(Text(method, ": ", Label(noun, i, names[i]))));
+  }
+  return labels;
 }
 
 py::dict Describe(const pterun_use* uses, size_t count) {
@@ -56,11 +84,15 @@ class Program {
     py::list methods;
     for (size_t i = 0; const pterun_method_info* info = pterun_program_method_info(program_, i);
          ++i) {
-      methods.append(py::make_tuple(ToStr(info->name), Describe(info->inputs, info->input_count),
-                                    Describe(info->outputs, info->output_count),
-                                    Describe(info->attributes, info->attribute_count),
-                                    Describe(info->operators, info->operator_count),
-                                    Describe(info->backends, info->backend_count)));
+      const pterun_signature& signature = *pterun_program_method_signature(program_, i);
+      methods.append(py::make_tuple(
+          ToStr(info->name), Describe(info->inputs, info->input_count, signature.input_names),
+          Describe(info->outputs, info->output_count, signature.output_names),
+          Describe(info->attributes, info->attribute_count, nullptr),
+          Describe(info->operators, info->operator_count),
+          Describe(info->backends, info->backend_count),
+          py::make_tuple(Describe(signature.args), Describe(signature.kwargs),
+                         Describe(signature.result), signature.needs_names)));
     }
     return methods;
   }
@@ -75,7 +107,9 @@ class Method {
   Method(const Program& program, size_t index, pterun_precision precision) {
     const pterun_method_info* info = pterun_program_method_info(program.get(), index);
     if (!info) throw py::index_error();
-    name_ = ToStr(info->name);
+    const pterun_signature& signature = *pterun_program_method_signature(program.get(), index);
+    input_labels_ = Labels(info->name, "input", signature.input_names, info->input_count);
+    output_labels_ = Labels(info->name, "output", signature.output_names, info->output_count);
     declared_.assign(info->inputs, info->inputs + info->input_count);
     output_count_ = info->output_count;
     CallReleased(pterun_method_load_at_precision, program.get(), info->name, precision, &method_);
@@ -103,6 +137,14 @@ class Method {
     return result;
   }
 
+  py::list Buffers() const {
+    py::list buffers;
+    while (const pterun_buffer_info* info = pterun_method_buffer_info(method_, buffers.size())) {
+      buffers.append(py::make_tuple(Describe(*info->value, info->name), info->has_first_contents));
+    }
+    return buffers;
+  }
+
   void Reset() const {
     CallReleased([&]() -> pterun_error* { return pterun_method_reset(method_), nullptr; });
   }
@@ -115,18 +157,20 @@ class Method {
     std::vector<pterun_value> values(objects.size());
     // A wrong count is the runtime's to report, ahead of anything about the values.
     for (size_t i = 0; i < values.size() && values.size() == declared_.size(); ++i) {
-      values[i] = inputs.emplace_back(objects[i], declared_[i], name_, i).value();
+      values[i] = inputs.emplace_back(objects[i], declared_[i], input_labels_[i]).value();
     }
     Outputs outputs(output_count_);
     CallReleased(pterun_method_profile, method_, values.data(), values.size(), outputs.data(),
                  output_count_, observe, context);
     const bool as_torch = std::ranges::any_of(inputs, &Input::is_torch);
     py::list results;
-    for (size_t i = 0; i < output_count_; ++i) results.append(outputs.Take(i, as_torch, name_));
+    for (size_t i = 0; i < output_count_; ++i) {
+      results.append(outputs.Take(i, as_torch, output_labels_[i]));
+    }
     return results;
   }
 
-  py::str name_;
+  std::vector<py::str> input_labels_, output_labels_;
   std::vector<pterun_value_info> declared_;
   size_t output_count_;
   pterun_method* method_ = nullptr;
@@ -151,6 +195,7 @@ PYBIND11_MODULE(_native, module) {
       .def(py::init<const Program&, size_t, pterun_precision>())
       .def("execute", &Method::Execute)
       .def("profile", &Method::Profile)
+      .def("buffers", &Method::Buffers)
       .def("reset", &Method::Reset);
   module.def("register_kernels", [] { RaiseIfError(pterun_register_kernels()); });
   module.def("register_backend_xnnpack", [] { RaiseIfError(pterun_register_backend_xnnpack()); });

@@ -33,7 +33,7 @@ class Outputs {
 
   pterun_value* data() { return values_.data(); }
 
-  py::object Take(size_t index, bool as_torch, const py::str& method) {
+  py::object Take(size_t index, bool as_torch, const py::str& label) {
     pterun_value& value = values_[index];
     if (value.kind != PTERUN_KIND_TENSOR) return ToLiteral(value);
     const bool is_bfloat16 = value.as.tensor->dtype == PTERUN_BFLOAT16;
@@ -41,7 +41,7 @@ class Outputs {
     if (!as_torch && !is_bfloat16) return array;
     const py::module_ tensors = py::module_::import("pterun._tensors");
     return as_torch ? tensors.attr("to_torch")(array, is_bfloat16)
-                    : tensors.attr("to_bfloat16")(array, method, index);
+                    : tensors.attr("to_bfloat16")(array, label);
   }
 
  private:

@@ -21,7 +21,7 @@ from pterun.errors import (
     UnsupportedError,
 )
 from pterun.limits import get_limits, set_limits
-from pterun.metadata import MethodMeta, TensorInfo, ValueInfo
+from pterun.metadata import BufferInfo, MethodMeta, TensorInfo, ValueInfo
 from pterun.program import Event, Method, Program, load, load_library
 from pterun.runtime import BackendRegistry, OperatorRegistry, Runtime, Verification
 
@@ -30,6 +30,7 @@ _native.register_backend_xnnpack()
 
 __all__ = [
     "BackendRegistry",
+    "BufferInfo",
     "Error",
     "Event",
     "ExecutionError",

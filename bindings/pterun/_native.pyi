@@ -2,11 +2,18 @@ from typing import Any, TypeAlias
 
 # An encoded path, or None and the file's contents.
 Source: TypeAlias = tuple[bytes | None, bytes]
-# Kind, dtype, its name and size, sizes, whether they are bounds, whether memory-planned, example.
-Value: TypeAlias = tuple[int, int, str, int, tuple[int, ...], bool, bool, Any]
-# Name, inputs, outputs, attributes, and the calls of each operator and backend.
+# Kind, dtype, its name and size, sizes, whether they are bounds, whether memory-planned, example,
+# and the value's name.
+Value: TypeAlias = tuple[int, int, str, int, tuple[int, ...], bool, bool, Any, str]
+# Each int is the index of an input or an output.
+Tree: TypeAlias = int | tuple[Tree, ...] | list[Tree] | dict[str | int, Tree]
+# The fields of pterun_signature: args, kwargs, result and needs_names.
+Signature: TypeAlias = tuple[
+    tuple[Tree, ...] | None, dict[str | int, Tree] | None, Tree | None, bool
+]
+# Name, inputs, outputs, attributes, the calls of each operator and backend, and the signature.
 MethodInfo: TypeAlias = tuple[
-    str, list[Value], list[Value], list[Value], dict[str, int], dict[str, int]
+    str, list[Value], list[Value], list[Value], dict[str, int], dict[str, int], Signature
 ]
 
 MAX_THREADS: int
@@ -22,6 +29,7 @@ class Method:
     def profile(
         self, inputs: tuple[Any, ...], /
     ) -> list[tuple[str, int, int, int, tuple[int, ...]]]: ...
+    def buffers(self) -> list[tuple[Value, bool]]: ...
     def reset(self) -> None: ...
 
 def register_kernels() -> None: ...

@@ -6,7 +6,7 @@ from typing import Any
 from pterun.errors import InputError, UnsupportedError
 
 
-def export(tensor: Any, method: str, index: int) -> tuple[object, bool]:
+def export(tensor: Any, label: str) -> tuple[object, bool]:
     """A DLPack capsule of an input, and whether the input is torch's."""
     torch = sys.modules.get("torch")
     try:
@@ -19,7 +19,7 @@ def export(tensor: Any, method: str, index: int) -> tuple[object, bool]:
             return tensor.__dlpack__(), False
     except (BufferError, RuntimeError, TypeError, ValueError) as error:
         reason = str(error).partition("\n")[0]
-        raise InputError(f"{method}: input {index} cannot be read: {reason}") from error
+        raise InputError(f"{label} cannot be read: {reason}") from error
 
 
 def to_torch(array: Any, is_bfloat16: bool) -> Any:
@@ -28,12 +28,11 @@ def to_torch(array: Any, is_bfloat16: bool) -> Any:
     return tensor.view(torch.bfloat16) if is_bfloat16 else tensor
 
 
-def to_bfloat16(array: Any, method: str, index: int) -> Any:
+def to_bfloat16(array: Any, label: str) -> Any:
     try:
         import ml_dtypes
     except ImportError:
         raise UnsupportedError(
-            f"{method}: output {index} is bfloat16, which numpy lacks; "
-            "install ml_dtypes or pass torch tensors"
+            f"{label} is bfloat16, which numpy lacks; install ml_dtypes or pass torch tensors"
         ) from None
     return array.view(ml_dtypes.bfloat16)

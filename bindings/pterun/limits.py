@@ -20,4 +20,10 @@ def set_limits(**limits: int) -> None:
             raise InputError(f"there is no limit {name!r}; they are {', '.join(_NAMES)}")
         if not isinstance(value, numbers.Integral) or not 0 < value < 2**63:
             raise InputError(f"the {name} limit is {value!r}, but must be a positive 64-bit int")
-        _native.set_limit(_NAMES.index(name), int(value))
+    before = get_limits()
+    try:
+        for name, value in limits.items():
+            _native.set_limit(_NAMES.index(name), int(value))
+    except InputError:
+        set_limits(**before)
+        raise

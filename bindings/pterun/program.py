@@ -10,7 +10,7 @@ from typing import IO, TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias, get_a
 
 from pterun import _native
 from pterun.errors import FileError, InputError, NotFoundError, UnsupportedError
-from pterun.metadata import MethodMeta
+from pterun.metadata import BufferInfo, MethodMeta, TensorInfo
 
 if TYPE_CHECKING:
     from pterun._native import Source
@@ -37,8 +37,16 @@ class Method:
         self._native = native
         self.metadata = metadata
 
+    @property
+    def buffers(self) -> list[BufferInfo]:
+        """Its mutable buffers."""
+        return [
+            BufferInfo(value[8] or None, TensorInfo(value), has_first_contents)
+            for value, has_first_contents in self._native.buffers()
+        ]
+
     def execute(self, inputs: Sequence[Any]) -> list[Any]:
-        """Run on a list of arrays, tensors and numbers. The outputs are the caller's to keep."""
+        """Run on a flat list of arrays, tensors and numbers, in the file's order."""
         return self._native.execute(_as_tuple(inputs))
 
     def profile(self, inputs: Sequence[Any]) -> list[Event]:
@@ -49,8 +57,16 @@ class Method:
         """Give its mutable buffers, such as a KV cache, their first contents again."""
         self._native.reset()
 
-    def __call__(self, *inputs: Any) -> list[Any]:
-        return self._native.execute(inputs)
+    def __call__(self, /, *args: Any, **kwargs: Any) -> list[Any]:
+        """Run on arguments like those that it was exported with, and return a flat list."""
+        if kwargs or not self.metadata._is_flat:
+            args = tuple(self.metadata.flatten(*args, **kwargs))
+        return self._native.execute(args)
+
+    def structured(self, /, *args: Any, **kwargs: Any) -> Any:
+        """Call it, and nest the outputs as the exported module did."""
+        self.metadata._result_tree()  # Fails before the call can change a buffer.
+        return self.metadata.unflatten(self(*args, **kwargs))
 
     def __repr__(self) -> str:
         return f"<pterun.Method {self.metadata}>"
@@ -91,9 +107,13 @@ class Program:
                 )
         return self._loaded[name]
 
-    def __call__(self, *inputs: Any) -> list[Any]:
+    def __call__(self, /, *args: Any, **kwargs: Any) -> list[Any]:
         """Run the method "forward"."""
-        return self.load_method("forward")(*inputs)
+        return self.load_method("forward")(*args, **kwargs)
+
+    def structured(self, /, *args: Any, **kwargs: Any) -> Any:
+        """Run the method "forward", and nest its outputs as the exported module did."""
+        return self.load_method("forward").structured(*args, **kwargs)
 
     def reset(self) -> None:
         """Reset the mutable buffers of every method."""

@@ -1,10 +1,11 @@
-// run_model MODEL.pte [WEIGHTS.ptd...] [INPUT.npy...]
+// run_model MODEL.pte [WEIGHTS.ptd...] [[NAME=]INPUT.npy...]
 //
 // Runs "forward" and prints each output's shape and values, with enough digits to give back every
-// bit. The files are the tensor inputs in order, and those left out are zeros.
+// bit. Files without a NAME are the other tensor inputs in order, and those left out are zeros.
 
 #include <pterun/pterun.h>
 
+#include <algorithm>
 #include <cmath>
 #include <cstdio>
 #include <cstring>
@@ -69,6 +70,26 @@ void Print(const pterun::Value& value) {
   std::printf("\n");
 }
 
+pterun::Value StandIn(const pterun_value_info& input) {
+  if (input.kind != PTERUN_KIND_TENSOR) return pterun::Value(input.example);
+  return pterun::Tensor::zeros(input.dtype, {input.sizes, input.sizes + input.rank});
+}
+
+// Reads each NAME=INPUT.npy whose name is an input's, and removes it from the files.
+std::map<std::string, pterun::Value> TakeNamed(std::vector<std::string>& files,
+                                               const std::vector<std::string>& names) {
+  std::map<std::string, pterun::Value> named;
+  for (const std::string& name : names) {
+    const auto file = std::find_if(files.begin(), files.end(), [&](const std::string& text) {
+      return !name.empty() && text.rfind(name + "=", 0) == 0;
+    });
+    if (file == files.end()) continue;
+    named.emplace(name, ReadNpy(file->substr(name.size() + 1)));
+    files.erase(file);
+  }
+  return named;
+}
+
 void Run(const std::string& model, const std::vector<std::string>& files) {
   std::vector<std::string> weights, arrays;
   for (const std::string& file : files) {
@@ -79,22 +100,23 @@ void Run(const std::string& model, const std::vector<std::string>& files) {
   const pterun::Method forward = program.load_method("forward");
 
   const pterun_method_info& declared = program.metadata("forward");
-  std::vector<pterun::Value> inputs;
+  const std::vector<std::string> names = forward.input_names();
+  std::map<std::string, pterun::Value> named = TakeNamed(arrays, names);
+  std::vector<pterun::Value> positional;
   auto array = arrays.begin();
   for (size_t i = 0; i < declared.input_count; ++i) {
-    const pterun_value_info& input = declared.inputs[i];
-    if (input.kind != PTERUN_KIND_TENSOR) {
-      inputs.emplace_back(input.example);
-    } else if (array != arrays.end()) {
-      inputs.emplace_back(ReadNpy(*array++));
+    if (named.count(names[i])) continue;
+    if (declared.inputs[i].kind == PTERUN_KIND_TENSOR && array != arrays.end()) {
+      positional.emplace_back(ReadNpy(*array++));
+    } else if (names[i].empty()) {
+      positional.push_back(StandIn(declared.inputs[i]));
     } else {
-      inputs.emplace_back(
-          pterun::Tensor::zeros(input.dtype, {input.sizes, input.sizes + input.rank}));
+      named.emplace(names[i], StandIn(declared.inputs[i]));
     }
   }
   if (array != arrays.end()) throw std::runtime_error("no input is left for " + *array);
 
-  const std::vector<pterun::Value> outputs = forward.execute(inputs);
+  const std::vector<pterun::Value> outputs = forward.execute(positional, named);
   for (size_t i = 0; i < outputs.size(); ++i) {
     std::printf("output %d: ", int(i));
     Print(outputs[i]);
@@ -105,7 +127,7 @@ void Run(const std::string& model, const std::vector<std::string>& files) {
 
 int main(int argc, char** argv) {
   if (argc < 2) {
-    std::fprintf(stderr, "usage: run_model MODEL.pte [WEIGHTS.ptd...] [INPUT.npy...]\n");
+    std::fprintf(stderr, "usage: run_model MODEL.pte [WEIGHTS.ptd...] [[NAME=]INPUT.npy...]\n");
     return 2;
   }
   try {

@@ -1,9 +1,11 @@
 #include "pterun/c_api.h"
 
 #include "runtime/executor/method.h"
+#include "runtime/executor/named_inputs.h"
 #include "runtime/executor/state_store.h"
 #include "runtime/graph/limits.h"
 #include "runtime/passes/passes.h"
+#include "runtime/reader/buffer_infos.h"
 #include "runtime/reader/read_method.h"
 #include "runtime/registry/libraries.h"
 #include "runtime/registry/registry.h"
@@ -14,7 +16,12 @@ struct pterun_program : pterun::Program {
 };
 
 struct pterun_method : pterun::Method {
-  using Method::Method;
+  pterun_method(pterun::Graph graph, std::shared_ptr<const pterun::CallSignature> signature,
+                pterun::BufferInfos buffers)
+      : Method(std::move(graph)), signature(std::move(signature)), buffers(std::move(buffers)) {}
+
+  const std::shared_ptr<const pterun::CallSignature> signature;
+  const pterun::BufferInfos buffers;
 };
 
 using pterun::Guard;
@@ -47,6 +54,12 @@ const pterun_method_info* pterun_program_method_info(const pterun_program* progr
   return index < program->methods().size() ? &program->methods()[index].get() : nullptr;
 }
 
+const pterun_signature* pterun_program_method_signature(const pterun_program* program,
+                                                        size_t index) {
+  if (index >= program->methods().size()) return nullptr;
+  return &program->methods()[index].signature()->get();
+}
+
 pterun_error* pterun_method_load(const pterun_program* program, const char* name,
                                  pterun_method** method) {
   return pterun_method_load_at_precision(program, name, PTERUN_PRECISION_F32, method);
@@ -60,21 +73,46 @@ pterun_error* pterun_method_load_at_precision(const pterun_program* program, con
       pterun::Throw(PTERUN_ERROR_INPUT, "no precision is ", precision);
     }
     pterun::Graph graph = pterun::ReadMethod(*program, name);
+    const auto& signature = program->methods()[program->IndexOf(name)].signature();
+    pterun::BufferInfos buffers(program->Plan(name), graph);
+    graph.input_names = signature->input_names();
     graph.allows_bfloat16 = precision == PTERUN_PRECISION_BF16;
     pterun::Optimize(graph);
     program->states.Allocate(graph);
-    *method = new pterun_method(std::move(graph));
+    *method = new pterun_method(std::move(graph), signature, std::move(buffers));
   };
   return Guard([&] { pterun::WithContext([&] { return name; }, load); });
 }
 
 void pterun_method_free(pterun_method* method) { delete method; }
 
+const pterun_signature* pterun_method_signature(const pterun_method* method) {
+  return &method->signature->get();
+}
+
+const pterun_buffer_info* pterun_method_buffer_info(const pterun_method* method, size_t index) {
+  return method->buffers.At(index);
+}
+
 pterun_error* pterun_method_execute(pterun_method* method, const pterun_value* inputs,
                                     size_t input_count, pterun_value* outputs,
                                     size_t output_count) {
   return pterun_method_profile(method, inputs, input_count, outputs, output_count, nullptr,
                                nullptr);
+}
+
+pterun_error* pterun_method_execute_named(pterun_method* method, const char* const* names,
+                                          const pterun_value* inputs, size_t input_count,
+                                          pterun_value* outputs, size_t output_count) {
+  const pterun::Graph& graph = method->graph();
+  const auto order = [&] {
+    return pterun::OrderInputs(graph, method->signature->get().needs_names, names,
+                               {inputs, input_count});
+  };
+  return Guard([&] {
+    const auto ordered = pterun::WithContext([&] { return graph.name; }, order);
+    method->Execute(ordered, {outputs, output_count}, {nullptr, nullptr});
+  });
 }
 
 pterun_error* pterun_method_profile(pterun_method* method, const pterun_value* inputs,

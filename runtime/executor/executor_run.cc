@@ -9,10 +9,7 @@ namespace pterun {
 
 void Executor::Run(std::span<const pterun_value> inputs, std::span<pterun_value> outputs,
                    Observer observer) {
-  if (inputs.size() != graph_.inputs.size()) {
-    Throw(PTERUN_ERROR_INPUT, "takes ", graph_.inputs.size(),
-          graph_.inputs.size() == 1 ? " input" : " inputs", ", but got ", inputs.size());
-  }
+  CheckInputCount(graph_, inputs.size());
   if (outputs.size() != graph_.outputs.size()) {
     Throw(PTERUN_ERROR_INPUT, "has ", graph_.outputs.size(), " outputs, but got room for ",
           outputs.size());
@@ -40,7 +37,7 @@ void Executor::BindInputs(std::span<const pterun_value> inputs) {
   for (size_t index = 0; index < inputs.size(); ++index) {
     const ValueId id = graph_.inputs[index];
     const Value& declared = graph_.values[id];
-    const pterun_value input = CheckInput(declared, inputs[index], index);
+    const pterun_value input = CheckInput(graph_, index, inputs[index]);
     if (!declared.tensor) {
       if (declared.role == Value::Role::kInput) frame_[id] = input;
       continue;

@@ -14,6 +14,8 @@ class Method {
  public:
   explicit Method(Graph graph);
 
+  const Graph& graph() const { return graph_; }
+
   void Execute(std::span<const pterun_value> inputs, std::span<pterun_value> outputs,
                Observer observer);
   // Gives its states their first contents.

@@ -8,9 +8,10 @@
 namespace pterun {
 namespace {
 
-void CheckTensor(const TensorValue& declared, const Tensor& given, size_t index) {
+void CheckTensor(const Graph& graph, size_t index, const Tensor& given) {
+  const TensorValue& declared = *graph.tensor(graph.inputs[index]);
   const auto refuse = [&](const auto&... why) {
-    Throw(PTERUN_ERROR_INPUT, "input ", index, why...);
+    Throw(PTERUN_ERROR_INPUT, InputLabel(graph, index), why...);
   };
   if (given.dtype != declared.dtype) {
     refuse(" has dtype ", DTypeName(given.dtype), ", but must be ", DTypeName(declared.dtype));
@@ -48,21 +49,40 @@ bool Equals(const Value& declared, const pterun_value& given) {
 
 }  // namespace
 
-pterun_value CheckInput(const Value& declared, const pterun_value& given, size_t index) {
+std::string InputLabel(const Graph& graph, size_t index) {
+  return Label("input", index, graph.input_names.empty() ? "" : graph.input_names[index]);
+}
+
+std::vector<std::string> NamedInputs(const Graph& graph) {
+  std::vector<std::string> names = graph.input_names;
+  std::erase(names, "");
+  return names;
+}
+
+void CheckInputCount(const Graph& graph, size_t count) {
+  const size_t wanted = graph.inputs.size();
+  if (count == wanted) return;
+  const std::vector<std::string> names = NamedInputs(graph);
+  Throw(PTERUN_ERROR_INPUT, "takes ", wanted, wanted == 1 ? " input" : " inputs", ", but got ",
+        count, names.empty() ? "" : Text("; its named inputs are ", names));
+}
+
+pterun_value CheckInput(const Graph& graph, size_t index, const pterun_value& given) {
+  const Value& declared = graph.values[graph.inputs[index]];
   pterun_value input = given;
   if (declared.kind() == PTERUN_KIND_DOUBLE && given.kind == PTERUN_KIND_INT) {
     input = {PTERUN_KIND_DOUBLE, {.real = double(given.as.integer)}};
   }
   if (input.kind != declared.kind()) {
-    Throw(PTERUN_ERROR_INPUT, "input ", index, " is ", KindName(input.kind), ", but must be ",
-          KindName(declared.kind()));
+    Throw(PTERUN_ERROR_INPUT, InputLabel(graph, index), " is ", KindName(input.kind),
+          ", but must be ", KindName(declared.kind()));
   }
   if (declared.tensor) {
-    CheckTensor(*declared.tensor, *input.as.tensor, index);
+    CheckTensor(graph, index, *input.as.tensor);
   } else if (declared.role == Value::Role::kConstant && !Equals(declared, input)) {
     pterun_value fixed = declared.literal;
     if (fixed.kind == PTERUN_KIND_STRING) fixed.as.string = declared.string.c_str();
-    Throw(PTERUN_ERROR_INPUT, "input ", index, " is ", LiteralText(input),
+    Throw(PTERUN_ERROR_INPUT, InputLabel(graph, index), " is ", LiteralText(input),
           ", but the program was exported with it fixed at ", LiteralText(fixed));
   }
   return input;

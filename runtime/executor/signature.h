@@ -5,9 +5,15 @@
 
 namespace pterun {
 
+// For messages: "input 1 (mask)", and the names of the inputs that have one.
+std::string InputLabel(const Graph& graph, size_t index);
+std::vector<std::string> NamedInputs(const Graph& graph);
+
+void CheckInputCount(const Graph& graph, size_t count);
+
 // Throws unless `given` can be input number `index`. Returns it, with an int turned into a double
 // where the method takes one.
-pterun_value CheckInput(const Value& declared, const pterun_value& given, size_t index);
+pterun_value CheckInput(const Graph& graph, size_t index, const pterun_value& given);
 
 // A tensor that the caller can own: its description and its elements in one allocation.
 class OutputBlock {

@@ -103,6 +103,7 @@ struct Graph {
   std::vector<Value> values;
   std::vector<Node> nodes;
   std::vector<ValueId> inputs;
+  std::vector<std::string> input_names;  // For messages. Empty, or one for each input.
   std::vector<Output> outputs;
   std::vector<State> states;
   // Set by StateStore if there are any. Held during a call by every method that can reach them.

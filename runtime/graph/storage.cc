@@ -12,7 +12,7 @@ namespace pterun {
 Buffer::Buffer(int64_t size) : size_(size) {
   CheckLimit(PTERUN_LIMIT_MEMORY, size, "needs");
   void* data = operator new(size, std::align_val_t{kAlignment}, std::nothrow);
-  if (!data) Throw(PTERUN_ERROR_LIMIT, "out of memory while allocating ", size, " bytes");
+  if (!data) Throw(PTERUN_ERROR_LIMIT, "needs ", size, " bytes, but is ", kOutOfMemory);
   data_.reset(static_cast<std::byte*>(data));
 }
 

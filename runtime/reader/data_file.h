@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "runtime/reader/container.h"
+#include "runtime/reader/key_checker.h"
 
 namespace pterun {
 
@@ -14,6 +15,7 @@ class DataFile {
 
   const Source& source() const { return container_.source(); }
   int64_t WeightBytes() const;
+  void AddKeysTo(KeyChecker& checker) const;
 
   // The entry's bytes, if there is one. Throws if it is not the tensor that the program declares,
   // unless that is null.

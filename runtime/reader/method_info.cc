@@ -36,7 +36,20 @@ std::string NameOf(const pte::Operator& op) {
   return Text(View(op.name()), overload.empty() ? "" : ".", overload);
 }
 
-MethodInfo::MethodInfo(const pte::ExecutionPlan& plan, size_t& references)
+pterun_value_info DescribeTensor(const pte::Tensor& tensor) {
+  const DeclaredShape shape = ReadShape(tensor.sizes(), tensor.dim_order());
+  pterun_value_info info{};
+  info.kind = PTERUN_KIND_TENSOR;
+  info.dtype = DType(tensor.scalar_type());
+  info.rank = shape.sizes.size();
+  info.is_dynamic = tensor.shape_dynamism() != pte::TensorShapeDynamism::STATIC;
+  info.is_memory_planned = tensor.allocation_info() || tensor.data_buffer_idx() > 0;
+  std::ranges::copy(shape.sizes, info.sizes);
+  std::ranges::copy(shape.order, info.dim_order);
+  return info;
+}
+
+MethodInfo::MethodInfo(const pte::ExecutionPlan& plan, size_t& references, size_t& spec_budget)
     : references_(&references),
       inputs_(Describe(plan, plan.inputs())),
       outputs_(Describe(plan, plan.outputs())) {
@@ -58,6 +71,11 @@ MethodInfo::MethodInfo(const pte::ExecutionPlan& plan, size_t& references)
            .backend_count = backends_.size(),
            .attributes = attributes_.data(),
            .attribute_count = attributes_.size()};
+  const pte::ContainerMetadata* specs = plan.container_meta_type();
+  using flatbuffers::GetStringView;
+  signature_ = std::make_shared<CallSignature>(
+      info_, specs ? GetStringView(specs->encoded_inp_str()) : "",
+      specs ? GetStringView(specs->encoded_out_str()) : "", spec_budget);
 }
 
 // Many tables can point at one long vector, which would make a small file take much time.
@@ -84,18 +102,9 @@ std::vector<pterun_value_info> MethodInfo::Describe(const pte::ExecutionPlan& pl
 pterun_value_info MethodInfo::Describe(const pte::EValue& value) {
   pterun_value_info info{};
   info.kind = KindOf(value);
-  if (const pte::Tensor* tensor = value.val_as_Tensor()) {
-    const DeclaredShape shape = ReadShape(tensor->sizes(), tensor->dim_order());
-    info.dtype = DType(tensor->scalar_type());
-    info.rank = shape.sizes.size();
-    info.is_dynamic = tensor->shape_dynamism() != pte::TensorShapeDynamism::STATIC;
-    info.is_memory_planned = tensor->allocation_info() || tensor->data_buffer_idx() > 0;
-    std::ranges::copy(shape.sizes, info.sizes);
-    std::ranges::copy(shape.order, info.dim_order);
-  } else if (info.kind != PTERUN_KIND_LIST) {
-    info.example = LiteralOf(value);
-    if (info.kind == PTERUN_KIND_STRING) info.example.as.string = Keep(info.example.as.string);
-  }
+  if (const pte::Tensor* tensor = value.val_as_Tensor()) return DescribeTensor(*tensor);
+  if (info.kind != PTERUN_KIND_LIST) info.example = LiteralOf(value);
+  if (info.kind == PTERUN_KIND_STRING) info.example.as.string = Keep(info.example.as.string);
   return info;
 }
 

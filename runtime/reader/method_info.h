@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "runtime/reader/call_signature.h"
 #include "runtime/reader/container.h"
 #include "runtime/reader/pte/program_generated.h"
 
@@ -17,14 +18,18 @@ pterun_value LiteralOf(const pte::EValue& value);
 // As the registry has it: "aten::add.out".
 std::string NameOf(const pte::Operator& op);
 
+pterun_value_info DescribeTensor(const pte::Tensor& tensor);
+
 // What can be said of a method without loading it. Owns all that get() points to.
 class MethodInfo {
  public:
-  // Takes what it reads out of `references`, and throws if they run out.
-  MethodInfo(const pte::ExecutionPlan& plan, size_t& references);
+  // Takes what it reads out of `references`, and throws if they run out. `spec_budget` is
+  // CallSignature's.
+  MethodInfo(const pte::ExecutionPlan& plan, size_t& references, size_t& spec_budget);
   MethodInfo(const MethodInfo&) = delete;
 
   const pterun_method_info& get() const { return info_; }
+  const std::shared_ptr<const CallSignature>& signature() const { return signature_; }
 
  private:
   void Spend(size_t count);
@@ -42,6 +47,7 @@ class MethodInfo {
   std::vector<pterun_use> operators_;
   std::vector<pterun_use> backends_;
   pterun_method_info info_;
+  std::shared_ptr<const CallSignature> signature_;
 };
 
 }  // namespace pterun

@@ -14,17 +14,32 @@ bool HasStoredElements(const pte::Tensor& tensor) {
 Program::Program(const pterun_source& pte, std::span<const pterun_source> data)
     : container_(Source::Open(pte, "the program"), FileKind::kProgram),
       root_(container_.Verified<pte::Program>()) {
-  for (const pterun_source& source : data) data_.emplace_back(Source::Open(source, "the data"));
+  for (const pterun_source& source : data) {
+    const std::string noun = data.size() == 1 ? "the data" : Text("data[", data_.size(), "]");
+    data_.emplace_back(Source::Open(source, noun.c_str()));
+  }
   size_t key_bytes = 0;
   for (const pte::NamedData* entry : Items(root_.named_data())) {
     if ((key_bytes += Count(entry->key())) > max_references()) Malformed("its keys overlap");
     named_segments_.emplace(View(entry->key()), entry->segment_index());
   }
-  size_t references = max_references();
+  CheckKeys();
+  size_t references = max_references(), spec_budget = CallSignature::kBudget;
   for (const pte::ExecutionPlan* plan : Items(root_.execution_plan())) {
-    methods_.emplace_back(*plan, references);
+    methods_.emplace_back(*plan, references, spec_budget);
   }
   weight_bytes_ = CountWeightBytes();
+}
+
+void Program::CheckKeys() const {
+  size_t file_bytes = container_.source().bytes().size();
+  for (const DataFile& file : data_) file_bytes += file.source().bytes().size();
+  // Enough to compare each file with all the others.
+  KeyChecker checker(file_bytes * (data_.size() + 1));
+  for (const pte::NamedData* entry : Items(root_.named_data())) {
+    checker.Add(View(entry->key()), {&container_.source(), Segment(entry->segment_index())});
+  }
+  for (const DataFile& file : data_) file.AddKeysTo(checker);
 }
 
 int64_t Program::CountWeightBytes() const {

@@ -42,6 +42,7 @@ class Program {
   ByteSpan FromOffset(const pte::SubsegmentOffsets& table, uint32_t index) const;
   Bytes FindOutside(std::string_view key, const TensorValue* declared) const;
   Bytes FindElements(const pte::Tensor& tensor, const TensorValue& declared) const;
+  void CheckKeys() const;
   int64_t CountWeightBytes() const;
 
   Container container_;

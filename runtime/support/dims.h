@@ -45,7 +45,8 @@ class Dims {
 
   void push_back(int64_t value) {
     if (size_ == PTERUN_MAX_RANK) {
-      Throw(PTERUN_ERROR_LIMIT, "a tensor may have at most ", PTERUN_MAX_RANK, " axes");
+      Throw(PTERUN_ERROR_LIMIT, "a tensor may have at most ", PTERUN_MAX_RANK,
+            " axes, a limit that cannot be raised");
     }
     values_[size_++] = value;
   }
@@ -79,7 +80,8 @@ inline int64_t CheckedProduct(DimSpan sizes) {
     if (size < 0) Throw(PTERUN_ERROR_EXECUTION, "shape ", sizes, " has a negative size");
     if (size > kMaxBytes ||
         (size > 0 && (__builtin_mul_overflow(product, size, &product) || product > kMaxBytes))) {
-      Throw(PTERUN_ERROR_LIMIT, "shape ", sizes, " is past the limit of ", kMaxBytes >> 40, " TiB");
+      Throw(PTERUN_ERROR_LIMIT, "shape ", sizes, " is past the limit of ", kMaxBytes >> 40,
+            " TiB, which cannot be raised");
     }
   }
   return Product(sizes);

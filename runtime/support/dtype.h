@@ -37,9 +37,20 @@ constexpr const DTypeInfo* FindDType(DType dtype) {
   return nullptr;
 }
 
+// PyTorch's other dtypes, which a file may hold and pterun only names.
+inline constexpr std::pair<DType, const char*> kOtherDTypes[] = {
+    {8, "complex32"},    {10, "complex128"},    {12, "qint8"},           {13, "quint8"},
+    {14, "qint32"},      {16, "quint4x2"},      {17, "quint2x4"},        {22, "bits16"},
+    {23, "float8_e5m2"}, {24, "float8_e4m3fn"}, {25, "float8_e5m2fnuz"}, {26, "float8_e4m3fnuz"},
+    {28, "uint32"},      {29, "uint64"},
+};
+
 inline std::string DTypeName(DType dtype) {
-  const DTypeInfo* info = FindDType(dtype);
-  return info ? info->name : Text("ScalarType ", dtype);
+  if (const DTypeInfo* info = FindDType(dtype)) return info->name;
+  for (const auto& [other, name] : kOtherDTypes) {
+    if (other == dtype) return name;
+  }
+  return Text("ScalarType ", dtype);
 }
 
 inline int64_t ElementSize(DType dtype) {

@@ -68,6 +68,10 @@ decltype(auto) WithContext(const Context& context, const Body& body) {
   }
 }
 
+inline constexpr char kOutOfMemory[] =
+    "out of memory: the system refused, so raising pterun's limits will not help; give the process "
+    "more memory, or export with smaller bounds";
+
 // The exception being handled, as a C error.
 [[gnu::cold]] inline pterun_error* CurrentError() noexcept {
   try {
@@ -75,7 +79,7 @@ decltype(auto) WithContext(const Context& context, const Body& body) {
   } catch (const Error& error) {
     return pterun_error_new(error.code(), error.what());
   } catch (const std::bad_alloc&) {
-    return pterun_error_new(PTERUN_ERROR_LIMIT, "out of memory");
+    return pterun_error_new(PTERUN_ERROR_LIMIT, kOutOfMemory);
   } catch (const std::exception& error) {
     return pterun_error_new(PTERUN_ERROR_EXECUTION, error.what());
   }

@@ -21,6 +21,11 @@ constexpr const char* KindName(pterun_kind kind) {
   }
 }
 
+// An input or an output in a message: "input 1", or "input 1 (mask)" if it has a name.
+inline std::string Label(const char* noun, size_t index, std::string_view name) {
+  return name.empty() ? Text(noun, " ", index) : Text(noun, " ", index, " (", name, ")");
+}
+
 inline std::string LiteralText(const pterun_value& value) {
   switch (value.kind) {
     case PTERUN_KIND_INT: return Text(value.as.integer);

@@ -7,7 +7,7 @@
 #include <thread>
 
 #include "pterun/threadpool.h"
-#include "runtime/threadpool/cgroup.h"
+#include "runtime/support/cgroup.h"
 
 #ifdef _WIN32
 #include <windows.h>

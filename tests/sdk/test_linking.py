@@ -8,6 +8,7 @@ import numpy as np
 import programs
 import projects
 import pytest
+import signatures
 from projects import EXAMPLES, SOURCES, run
 
 import pterun
@@ -61,6 +62,14 @@ def test_inputs_are_zeros_without_files(run_model, name):
     printed = run(run_model, programs.path(name), *weights).stdout
     for actual, expected in zip(projects.parse(printed), programs.load(name)(*inputs), strict=True):
         np.testing.assert_array_equal(actual, expected, strict=True)
+
+
+def test_inputs_go_by_name(run_model, tmp_path):
+    x, a, b = projects.save([signatures.X, signatures.A, signatures.B], tmp_path)
+    program = signatures.path("calls_1_6_0")
+    (output,) = projects.parse(run(run_model, program, f"a={a}", x, f"b={b}").stdout)
+    np.testing.assert_array_equal(output, signatures.X * signatures.A - signatures.B)
+    assert "could be swapped" in run(run_model, program, x, a, b, check=False).stderr
 
 
 def test_mistakes_are_one_line(run_model, tmp_path):

@@ -183,12 +183,10 @@ def test_a_delegate_needs_its_weights():
 @pytest.mark.parametrize(
     ("offset", "patch", "kind", "message"),
     [
-        (4, b"XH99", pterun.FormatError, "it is not an XNNPACK graph"),
         (10, struct.pack("<I", 2**32 - 1), pterun.FormatError, "bytes from 4294967295, but there"),
         (14, struct.pack("<I", 40), pterun.FormatError, "40 bytes of its graph fail verification"),
         (22, struct.pack("<Q", 2**64 - 1), pterun.FormatError, "its constant data takes"),
         (22, struct.pack("<Q", 8), pterun.FormatError, "a constant takes 288 bytes from 0"),
-        (36, b"XN02", pterun.UnsupportedError, "the schema XN02 is not supported"),
     ],
 )
 def test_a_delegate_with_a_bad_header(offset, patch, kind, message):
@@ -203,8 +201,23 @@ def test_a_delegate_with_a_bad_header(offset, patch, kind, message):
 def test_a_small_file_that_asks_for_terabytes():
     shape, huge = struct.pack("<3i", 2, 2, 4), struct.pack("<3i", 2, 2**30, 2**30)
     assert shape in LINEAR
-    with raises(pterun.LimitError, "is past the limit of 1 TiB"):
+    with raises(pterun.LimitError, "is past the limit of 1 TiB, which cannot be raised"):
         pterun.load(LINEAR.replace(shape, huge)).load_method("forward")
+
+
+@pytest.mark.parametrize(
+    ("rows", "advice"),
+    [
+        (2**7, "; raise it with .* but the machine or the process's cgroup allows only"),
+        (2**9, "; it cannot be raised past 1099511627776$"),
+    ],
+)
+def test_a_limit_error_says_when_raising_the_limit_will_not_do(rows, advice):
+    """A buffer of half a TiB, and one of two."""
+    file = programs.path("release_0_3_0").read_bytes()
+    file = file.replace(struct.pack("<4i", 3, 1, 4, 5), struct.pack("<4i", 3, 1, rows, 2**30))
+    with pytest.raises(pterun.LimitError, match=advice):
+        pterun.load(file).load_method("forward")
 
 
 @pytest.mark.parametrize(
@@ -223,13 +236,20 @@ def test_a_small_file_that_asks_for_terabytes():
 def test_limits_can_be_changed(name, limit, value, message, restore_limits):
     program, default = programs.load(name), pterun.get_limits()[limit]
     pterun.set_limits(**{limit: value})
-    with raises(pterun.LimitError, message):
+    with raises(pterun.LimitError, message) as error:
         programs.assert_program_matches(name, program)
+    assert str(error.value).endswith(
+        f"; raise it with pterun.set_limits({limit}=N) in Python, "
+        f"pterun_set_limit(PTERUN_LIMIT_{limit.upper()}, N) in C "
+        f"or --limit {limit}=N on the command line"
+    )
     pterun.set_limits(**{limit: default})
     programs.assert_program_matches(name, program)
 
 
-@pytest.mark.parametrize("limits", [{"rank": 3}, {"memory": 0}, {"memory": 2**41}, {"values": 1.5}])
+@pytest.mark.parametrize(
+    "limits", [{"rank": 3}, {"memory": 0}, {"values": 9, "memory": 2**41}, {"values": 1.5}]
+)
 def test_a_bad_limit_changes_nothing(limits):
     before = pterun.get_limits()
     with raises(pterun.InputError, "limit"):

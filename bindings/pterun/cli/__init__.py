@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NoReturn
 
 import pterun
-from pterun.cli import bench, inspect, run
+from pterun.cli import bench, inspect, run, terminal
 
 _SDK_FOLDERS = {"cmake": "lib/cmake/pterun", "pkgconfig": "lib/pkgconfig"}
 
@@ -16,6 +16,14 @@ _SDK_FOLDERS = {"cmake": "lib/cmake/pterun", "pkgconfig": "lib/pkgconfig"}
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise pterun.InputError(f"{message} (see `{self.prog} --help`)")
+
+
+def _limit(text: str) -> tuple[str, int]:
+    name, _, value = text.partition("=")
+    try:
+        return name, int(value)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not NAME=N, with a whole number") from None
 
 
 def _parse(arguments: Sequence[str]) -> argparse.Namespace:
@@ -30,6 +38,10 @@ def _parse(arguments: Sequence[str]) -> argparse.Namespace:
         parser.add_argument(
             "--library", type=Path, action="append", metavar="FILE", help="a plugin to load first"
         )
+        parser.add_argument(
+            "--limit", type=_limit, action="append", metavar="NAME=N",
+            help=f"change a limit: {', '.join(pterun.get_limits())}",
+        )  # fmt: skip
         parser.set_defaults(precision="f32")
         command.add_arguments(parser)
         # Subparsers cannot take files after options.
@@ -62,13 +74,15 @@ def _print_sdk_folder(folder: str) -> None:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    status = 0
     try:
         options = _parse(sys.argv[1:] if arguments is None else arguments)
         if options.action:
+            pterun.set_limits(**dict(options.limit or ()))
             for library in options.library or ():
                 pterun.load_library(library)
             program = pterun.load(options.model, data=options.data, precision=options.precision)
-            options.action(program, options)
+            status = options.action(program, options)
         else:
             _print_sdk_folder(options.folder)
         sys.stdout.flush()
@@ -77,8 +91,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
     except (pterun.Error, OSError, MemoryError) as error:
-        print("pterun:", " ".join(str(error).splitlines()) or "out of memory", file=sys.stderr)
+        message = " ".join(str(error).splitlines()) or "out of memory"
+        print("pterun:", terminal.escaped(message), file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         return 130
-    return 0
+    return status

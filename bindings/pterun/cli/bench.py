@@ -14,6 +14,7 @@ import numpy as np
 
 import pterun
 from pterun.cli import calling, files
+from pterun.cli.inputs import read_inputs
 
 _WARM_UP_CALLS = 2
 _FEWEST_CALLS = 5
@@ -89,13 +90,13 @@ def _trace(method: str, events: Sequence[pterun.Event]) -> dict[str, Any]:
     return {"traceEvents": [span(method, 0, end + 1), *spans]}
 
 
-def main(program: pterun.Program, options: argparse.Namespace) -> None:
+def main(program: pterun.Program, options: argparse.Namespace) -> int:
     metadata = program.metadata(options.method)
     start = time.perf_counter()
     method = calling.load_method(program, options)
     load_time = (time.perf_counter() - start) * 1e3
     if options.inputs:
-        inputs = files.read_inputs(options.inputs, metadata)
+        inputs = read_inputs(options.inputs, metadata)
     else:
         inputs = list(map(_zeros, metadata.inputs))
 
@@ -115,3 +116,4 @@ def main(program: pterun.Program, options: argparse.Namespace) -> None:
         if options.trace:
             with files.replacing(options.trace, calling.sources(options)) as file:
                 file.write(json.dumps(_trace(options.method, calls[-1])).encode())
+    return 0

@@ -4,11 +4,15 @@ import argparse
 from pathlib import Path
 
 import pterun
+from pterun.cli.inputs import InputFile
 from pterun.program import PRECISIONS
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("inputs", type=Path, nargs="*", metavar="INPUT", help=".npy or .npz files")
+    parser.add_argument(
+        "inputs", type=InputFile.parse, nargs="*", metavar="INPUT",
+        help="FILE.npz, FILE.npy or NAME=FILE.npy",
+    )  # fmt: skip
     parser.add_argument("--method", default="forward", help="default: forward")
     parser.add_argument("--threads", type=int, metavar="N")
     parser.add_argument("--precision", choices=PRECISIONS, default="f32", help="default: f32")
@@ -21,4 +25,5 @@ def load_method(program: pterun.Program, options: argparse.Namespace) -> pterun.
 
 
 def sources(options: argparse.Namespace) -> list[Path]:
-    return [options.model, *options.inputs, *(options.data or ()), *(options.library or ())]
+    arrays = [file.path for file in options.inputs]
+    return [options.model, *arrays, *(options.data or ()), *(options.library or ())]

@@ -2,11 +2,10 @@
 
 import contextlib
 import os
-import re
 import tokenize
 import zipfile
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -14,38 +13,22 @@ import numpy as np
 
 import pterun
 
-_NUMBERED = re.compile(r"(?:in|input|arr)_?(\d+)")
 _DAMAGED = (ValueError, EOFError, zipfile.BadZipFile, zlib.error, tokenize.TokenError)
 
 
-def _read(path: Path) -> list[Any]:
+def read_arrays(path: Path, choose_keys: Callable[[list[str]], list[str]]) -> Any:
+    """The array of an .npy, or a dict of the chosen arrays of an .npz."""
     try:
         with open(path, "rb") as file:
             if not file.peek(6).startswith((b"\x93NUMPY", b"PK")):
                 raise ValueError("it is not a .npy or .npz file")
             loaded = np.load(file)
             if isinstance(loaded, np.ndarray):
-                return [loaded]
-            numbers = {key: int(m[1]) for key in loaded.files if (m := _NUMBERED.fullmatch(key))}
-            return [loaded[key] for key in sorted(numbers, key=numbers.__getitem__) or loaded.files]
+                return loaded
+            return {key: loaded[key] for key in choose_keys(loaded.files)}
     except (OSError, *_DAMAGED) as error:
         reason = getattr(error, "strerror", None) or error
         raise pterun.FileError(f"cannot read {path}: {reason}") from error
-
-
-def read_inputs(paths: Sequence[Path], metadata: pterun.MethodMeta) -> list[Any]:
-    """The arrays of the files, in order. One with no axes may stand for a number."""
-    arrays = [array for path in paths for array in _read(path)]
-    tensors = sum(declared.tensor is not None for declared in metadata.inputs)
-    if len(arrays) == tensors:
-        rest = iter(arrays)
-        return [next(rest) if declared.tensor else declared.example for declared in metadata.inputs]
-    if len(arrays) != len(metadata.inputs):
-        raise pterun.InputError(f"the input files hold {len(arrays)} arrays, but {metadata}")
-    return [
-        array if declared.tensor or np.ndim(array) else array[()]
-        for array, declared in zip(arrays, metadata.inputs, strict=True)
-    ]
 
 
 @contextlib.contextmanager

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 import pterun
-from pterun.cli import calling, files
+from pterun.cli import calling, files, terminal
+from pterun.cli.inputs import read_inputs
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,14 +25,17 @@ def _storable(output: Any) -> Any:
     return array.astype(np.float32) if array.dtype.name == "bfloat16" else array
 
 
-def main(program: pterun.Program, options: argparse.Namespace) -> None:
-    inputs = files.read_inputs(options.inputs, program.metadata(options.method))
+def main(program: pterun.Program, options: argparse.Namespace) -> int:
+    metadata = program.metadata(options.method)
+    inputs = read_inputs(options.inputs, metadata)
     outputs = calling.load_method(program, options).execute(inputs)
-    arrays = {f"out{i}": _storable(value) for i, value in enumerate(outputs) if value is not None}
+    arrays = {i: _storable(value) for i, value in enumerate(outputs) if value is not None}
     if options.output:
         with files.replacing(options.output, calling.sources(options)) as file:
-            np.savez(file, **arrays)
-    for name, array in arrays.items():
-        print(f"{name}: {array.dtype}{list(array.shape)}")
+            np.savez(file, **{f"out{index}": array for index, array in arrays.items()})
+    for index, array in arrays.items():
+        label = terminal.label(f"out{index}", metadata.output_names[index])
+        print(f"{label}: {array.dtype}{list(array.shape)}")
         if not options.output:
             print(array)
+    return 0

@@ -142,7 +142,43 @@ typedef struct pterun_method_info {
   size_t attribute_count;
 } pterun_method_info;
 
-/* Opens and verifies a .pte and the `data_count` .ptd files that hold its outside weights. */
+typedef int32_t pterun_tree_kind;
+enum {
+  PTERUN_TREE_LEAF = 0,
+  PTERUN_TREE_TUPLE = 1, /* Also a named tuple, and any class whose parts the file does not name. */
+  PTERUN_TREE_LIST = 2,
+  PTERUN_TREE_DICT = 3 /* Also a dataclass, and a Hugging Face ModelOutput. */
+};
+
+/* How inputs or outputs were nested in Python. */
+typedef struct pterun_tree {
+  pterun_tree_kind kind;
+  pterun_value key; /* In a dict, a string or an int. Otherwise none. */
+  size_t index;     /* Of a leaf: which input or output it is. */
+  const struct pterun_tree* children;
+  size_t child_count;
+} pterun_tree;
+
+/* How a method was called when it was exported. */
+typedef struct pterun_signature {
+  /* The keys and positions that lead to each, joined by dots: "mask", "past.0.1". A name is empty
+   * if no key leads there: a file does not name positional arguments. */
+  const char* const* input_names;
+  size_t input_count;
+  const char* const* output_names;
+  size_t output_count;
+  /* A tuple, a dict and anything. NULL if the file does not say. The inputs that a method changes
+   * come first among its outputs, and are no part of the result. */
+  const pterun_tree* args;
+  const pterun_tree* kwargs;
+  const pterun_tree* result;
+  /* Two inputs that only their keys set apart could take each other's values. Their order is the
+   * order of the keys at export, which a caller cannot be expected to know. */
+  bool needs_names;
+} pterun_signature;
+
+/* Opens and verifies a .pte and the `data_count` .ptd files that hold its outside weights. It is an
+ * error if they give different data for one key. */
 PTERUN_API pterun_error* pterun_program_load(const pterun_source* pte, const pterun_source* data,
                                              size_t data_count, pterun_program** program);
 PTERUN_API void pterun_program_free(pterun_program* program);
@@ -152,6 +188,9 @@ PTERUN_API size_t pterun_program_method_count(const pterun_program* program);
 /* Valid until the program is freed. NULL if the index is out of range. */
 PTERUN_API const pterun_method_info* pterun_program_method_info(const pterun_program* program,
                                                                 size_t index);
+/* Likewise. */
+PTERUN_API const pterun_signature* pterun_program_method_signature(const pterun_program* program,
+                                                                   size_t index);
 
 /* ---- Methods ---- */
 
@@ -174,12 +213,34 @@ PTERUN_API pterun_error* pterun_method_load_at_precision(const pterun_program* p
                                                          pterun_method** method);
 PTERUN_API void pterun_method_free(pterun_method* method);
 
-/* Never writes to the inputs. On success each output is the caller's, to pass to
- * pterun_output_free. Calls to a method with mutable buffers take turns; others run at once. */
+/* Valid until the method is freed. */
+PTERUN_API const pterun_signature* pterun_method_signature(const pterun_method* method);
+
+/* Takes the inputs in the file's order, and never writes to them. On success each output is the
+ * caller's, to pass to pterun_output_free. Calls to a method with mutable buffers take turns;
+ * others run at once. */
 PTERUN_API pterun_error* pterun_method_execute(pterun_method* method, const pterun_value* inputs,
                                                size_t input_count, pterun_value* outputs,
                                                size_t output_count);
+/* pterun_method_execute, where `inputs[i]` is the input called `names[i]`. Those whose name is NULL
+ * (all, if `names` is) are the remaining inputs in order, which is an error for one that has a name
+ * if the signature has `needs_names`. A named input that was exported as None may be left out. */
+PTERUN_API pterun_error* pterun_method_execute_named(pterun_method* method,
+                                                     const char* const* names,
+                                                     const pterun_value* inputs, size_t input_count,
+                                                     pterun_value* outputs, size_t output_count);
 PTERUN_API void pterun_output_free(pterun_value* output);
+
+/* A tensor that lasts between calls. */
+typedef struct pterun_buffer_info {
+  const char* name; /* Empty unless it was exported with emit_mutable_buffer_names. */
+  const pterun_value_info* value;
+  bool has_first_contents; /* If the file gives none, it starts as zeros. */
+} pterun_buffer_info;
+
+/* Its mutable buffers. Valid until the method is freed. NULL past the last. */
+PTERUN_API const pterun_buffer_info* pterun_method_buffer_info(const pterun_method* method,
+                                                               size_t index);
 
 /* Gives its mutable buffers, such as a KV cache, their first contents again. */
 PTERUN_API void pterun_method_reset(pterun_method* method);
@@ -212,7 +273,7 @@ PTERUN_API pterun_error* pterun_load_library(const char* path);
 typedef int32_t pterun_limit;
 enum {
   /* Bytes, for each of a method's working memory, buffers and folded constants, and for each
-   * output. At first, the machine's memory. */
+   * output. At first, the machine's memory or the cgroup's limit, whichever is less. */
   PTERUN_LIMIT_MEMORY = 0,
   PTERUN_LIMIT_LOOP_TURNS = 1, /* In one call. */
   PTERUN_LIMIT_VALUES = 2      /* Tensors, numbers and lists in one method. */

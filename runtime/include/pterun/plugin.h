@@ -1,6 +1,8 @@
 /* Adds operators and backends to the process. Defined by libpterun.
  *
- * pterun's own kernels use this interface and no other. Callbacks must not throw.
+ * pterun's own kernels register through this interface. They also define the fused and packed
+ * `pterun::` operators that the runtime's passes and the XNNPACK backend call. That contract is
+ * private, and a plugin can neither rely on it nor add a pass. Callbacks must not throw.
  */
 #ifndef PTERUN_PLUGIN_H_
 #define PTERUN_PLUGIN_H_

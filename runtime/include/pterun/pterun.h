@@ -17,21 +17,44 @@ inline namespace v0 {
 // One entry point of a program, optimized and ready to run. It does not need its program.
 class Method {
  public:
+  // Takes every input, in the file's order.
   std::vector<Value> execute(const std::vector<Value>& inputs) const {
     std::vector<pterun_value> given, returned(output_count_);
     for (const Value& input : inputs) given.push_back(input.get());
-    std::vector<Value> outputs;
-    outputs.reserve(output_count_);
     check(pterun_method_execute(method_.get(), given.data(), given.size(), returned.data(),
                                 returned.size()));
-    for (const pterun_value& output : returned) outputs.push_back(Value::adopt(output));
-    return outputs;
+    return Adopt(returned);
   }
 
+  // Takes inputs by name, and the others in order: execute({x}, {{"mask", mask}}).
+  std::vector<Value> execute(const std::vector<Value>& positional,
+                             const std::map<std::string, Value>& named) const {
+    std::vector<const char*> names(positional.size());
+    std::vector<pterun_value> given, returned(output_count_);
+    for (const Value& input : positional) given.push_back(input.get());
+    for (const auto& [name, input] : named) {
+      names.push_back(name.c_str());
+      given.push_back(input.get());
+    }
+    check(pterun_method_execute_named(method_.get(), names.data(), given.data(), given.size(),
+                                      returned.data(), returned.size()));
+    return Adopt(returned);
+  }
+
+  // Throws if the method has keyword inputs that this call could swap.
   template <typename... Inputs>
   std::vector<Value> operator()(const Inputs&... inputs) const {
-    return execute({Value(inputs)...});
+    return execute({Value(inputs)...}, {});
   }
+
+  // One for each input or output, and empty where the file gives none.
+  std::vector<std::string> input_names() const {
+    return {signature().input_names, signature().input_names + signature().input_count};
+  }
+  std::vector<std::string> output_names() const {
+    return {signature().output_names, signature().output_names + signature().output_count};
+  }
+  const pterun_signature& signature() const { return *pterun_method_signature(method_.get()); }
 
   // Gives its mutable buffers, such as a KV cache, their first contents again.
   void reset() const { pterun_method_reset(method_.get()); }
@@ -42,6 +65,13 @@ class Method {
   friend class Program;
   Method(pterun_method* method, size_t output_count)
       : method_(method, pterun_method_free), output_count_(output_count) {}
+
+  static std::vector<Value> Adopt(const std::vector<pterun_value>& returned) {
+    std::vector<Value> outputs;
+    outputs.reserve(returned.size());
+    for (const pterun_value& output : returned) outputs.push_back(Value::adopt(output));
+    return outputs;
+  }
 
   std::shared_ptr<pterun_method> method_;
   size_t output_count_;
