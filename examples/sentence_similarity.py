@@ -1,11 +1,11 @@
 """Exports a Hugging Face model, then runs it where there is no PyTorch.
 
-    pip install torch==2.13.0 executorch==1.5.1 transformers==5.27.1
+    pip install torch==2.15.0 executorch==1.6.0 transformers==5.27.1
     python sentence_similarity.py export minilm/
 
-and in another environment, with pterun's wheel:
+and then, with pterun's wheel, there or in an environment that has only this:
 
-    pip install "tokenizers>=1"
+    pip install tokenizers
     python sentence_similarity.py run minilm/ "A cat sleeps." "The kitten naps." "Rates rose."
 """
 
@@ -56,7 +56,10 @@ def run(folder: Path, sentences: list[str]) -> None:
 
     import pterun
 
-    tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json")).compile()
+    tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+    # From version 1 on, only a compiled tokenizer encodes. transformers installs an older version.
+    if hasattr(tokenizer, "compile"):
+        tokenizer = tokenizer.compile()
     encoded = tokenizer.encode_batch(sentences)
     ids = np.array([sentence.ids for sentence in encoded], np.int64)
     mask = np.array([sentence.attention_mask for sentence in encoded], np.int64)
