@@ -3,11 +3,9 @@
 import os
 import shutil
 import zipfile
-from pathlib import Path
 
 import programs
 import projects
-import pytest
 from projects import EXAMPLES, run, tool
 
 
@@ -43,8 +41,6 @@ def test_aarch64_under_qemu(tmp_path):
 
 
 def test_windows_under_wine(tmp_path):
-    if Path(os.environ["WINE"]).stat().st_size == 0:
-        pytest.skip("Wine is not installed. On Debian: apt-get install wine wine64")
     cpp, custom = (cross_build(project, "Windows", tmp_path) for project in ("cpp", "custom_op"))
     for library in (tmp_path / "site" / "pterun" / "lib").glob("*.dll"):
         shutil.copy(library, custom)

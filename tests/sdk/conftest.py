@@ -1,1 +1,0 @@
-from no_skips import pytest_sessionfinish  # noqa: F401
