@@ -131,6 +131,14 @@ def test_a_plugin_for_what_only_some_machines_have(verify, tmp_path):
     assert "only where the user has libibverbs" in verify(draft, untidy=["needed"])["text"]
 
 
+def test_a_module_for_what_only_some_machines_have(verify, tmp_path):
+    library(tmp_path, "libsox.so")
+    files = {"demo/_c.so": module(tmp_path)}
+    files["demo/_sox.so"] = module(tmp_path, "_sox", CALLER, "libsox.so")
+    verify(Draft.new(files, X86), untidy=["needed"])
+    verify(Draft.new(files | {"demo/__init__.py": b"import demo._sox"}, X86), faults=["needed"])
+
+
 def test_a_plugin_that_native_code_opens(verify, tmp_path):
     library(tmp_path, "libsolver.so")
     draft = holding(tmp_path, CALLER, "libsolver.so")

@@ -82,9 +82,12 @@ def _is_optional(
     code = wheel.python_code
     roots = [load.root for load in loads if binary in load.members]
     whole = [load for load in loads if load.root.is_library and lacking.isdisjoint(load.members)]
+    is_listed = is_in_group("optional", name, binary)
     if modules := [module_name(root.path) for root in roots if root.is_extension]:
+        if is_listed:
+            modules = list(filter(code.imports, modules))
         return bool(whole) and all(map(code.can_do_without, modules))
-    if is_in_group("optional", name, binary):
+    if is_listed:
         return not lacking.issuperset(wheel.libraries)
     # A plugin, which native code opens when it is asked for.
     has_host = any("dlopen" in member.imports for load in whole for member in load.members)
