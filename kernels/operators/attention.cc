@@ -76,8 +76,7 @@ struct UpdateCacheAtIndices : CacheUpdate {
   }
 };
 
-// What the three kinds of attention share. The options are (mask, dropout, is_causal, scale), of
-// which upstream ignores dropout.
+// What the three kinds of attention share. The options are (mask, dropout, is_causal, scale).
 class AttentionCall {
  public:
   struct Inputs {
@@ -123,6 +122,10 @@ class AttentionCall {
     RequireShape(value, Sizes(key), "the value");
     if (key.sizes[2] == 0 || query.sizes[2] % key.sizes[2] != 0) {
       Fail(query.sizes[2], " query heads cannot share ", key.sizes[2], " heads of keys");
+    }
+    if (const double dropout = call_[inputs_.options + 1].number(); dropout != 0) {
+      Throw(PTERUN_ERROR_UNSUPPORTED, "a dropout of ", dropout,
+            " is not supported; export the model in eval mode, with dropout_p=0");
     }
     if (mask_ && is_causal_) Fail("it has both a mask and is_causal");
     if (mask_ && Numel(*mask_) > 0) {
@@ -179,7 +182,11 @@ struct PlainAttention : AttentionCall {
 // The same, then three pairs of zero points and scales, and whether heads come before tokens.
 struct QuantizedAttention : AttentionCall {
   explicit QuantizedAttention(Call call) : AttentionCall(call, {1, 2, 3, 4}, call[14].boolean()) {
-    if (call[0].tensor().dtype == PTERUN_INT8) ReadQuantization(8);
+    const DType dtype = call[0].tensor().dtype;
+    if (dtype == PTERUN_INT8) ReadQuantization(8);
+    for (size_t input = 8; input < 14 && dtype != PTERUN_INT8; ++input) {
+      if (!call[input].is_none()) Fail("it has scales or zero points for ", DTypeName(dtype));
+    }
   }
 };
 

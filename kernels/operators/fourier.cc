@@ -81,6 +81,11 @@ class Transform {
       line[k] = from.dtype == PTERUN_FLOAT32 ? Fft::Number(Data<float>(from)[first + k * step])
                                              : Oriented(Data<Complex>(from)[first + k * step]);
     }
+    if (is_symmetric) {
+      // A real signal has no such parts, so whatever the spectrum holds there is not read.
+      line[0].imag(0);
+      if (length % 2 == 0) line[length / 2].imag(0);
+    }
     for (int64_t k = stored; k < length; ++k) line[k] = std::conj(line[length - k]);
   }
 

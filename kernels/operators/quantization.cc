@@ -122,24 +122,48 @@ Interval FindInterval(const Tensor& tensor, int64_t first, int64_t count) {
   return {std::ranges::min(mins), std::ranges::max(maxes)};
 }
 
-// Upstream's rule, which differs from PyTorch's for tiny intervals: it ignores `eps`, gives an
-// empty interval the scale 0.1, and stretches one whose scale would be subnormal in float16.
-void WriteParameters(const Call& call, int64_t index, Interval interval, QuantizedRange range) {
-  constexpr float kSmallestScale = 6.1e-5f;
+struct Choice {
+  double scale;
+  int32_t zero_point;
+};
+
+double ScaleToSpan(Interval interval, QuantizedRange range) {
+  return (double(interval.max) - interval.min) / (double(range.max) - range.min);
+}
+
+// For a scale at which the interval spans the range. Either end fixes the zero point, but they can
+// round a tie differently, so this takes the end that upstream does.
+Choice Spanning(Interval interval, QuantizedRange range, double scale) {
   const double low = range.min, high = range.max;
-  double scale = (double(interval.max) - interval.min) / (high - low);
+  const double below = interval.min / scale, above = interval.max / scale;
+  const bool from_below = std::abs(low) + below < std::abs(high) - above;
+  return {scale, QuantizeScaled(float(from_below ? low - below : high - above), 0, range)};
+}
+
+// PyTorch's rule for an interval that is too small: it starts at the low end of the range.
+Choice WithSmallestScale(Interval interval, QuantizedRange range, float smallest) {
+  const double scale = ScaleToSpan(interval, range);
+  if (scale > smallest) return Spanning(interval, range, scale);
+  const float steps = smallest > 0 ? -interval.min / smallest : 0;
+  return {smallest, QuantizeScaled(steps, float(range.min), range)};
+}
+
+// Upstream's rule, for a call that names no smallest scale. It gives an empty interval the scale
+// 0.1, and stretches one whose scale would be subnormal in float16.
+Choice Stretched(Interval interval, QuantizedRange range) {
+  constexpr float kSmallestScale = 6.1e-5f;
+  double scale = ScaleToSpan(interval, range);
   if (std::isinf(1 / float(scale))) scale = 0.1;
   if (scale < kSmallestScale) {
     const float stretch = kSmallestScale / float(scale);
     interval = {interval.min * stretch, interval.max * stretch};
     scale = kSmallestScale;
   }
-  // Either end fixes the zero point, but they can round a tie differently.
-  const double below = interval.min / scale, above = interval.max / scale;
-  const bool from_below = std::abs(low) + below < std::abs(high) - above;
-  const int32_t zero_point =
-      QuantizeScaled(float(from_below ? low - below : high - above), 0, range);
+  return Spanning(interval, range, scale);
+}
 
+void WriteChoice(const Call& call, int64_t index, const Choice& choice) {
+  const auto& [scale, zero_point] = choice;
   const Tensor &scales = call.output(0), &zero_points = call.output(1);
   FindConverter(scales.dtype, PTERUN_FLOAT64)(ElementAt(scales, index), 1, &scale, 1, 1);
   FindConverter(zero_points.dtype, PTERUN_INT32)(ElementAt(zero_points, index), 1, &zero_point, 1,
@@ -176,7 +200,7 @@ struct ChooseForTensor {
     });
     Interval whole;
     for (int64_t i = 0; i < blocks; ++i) whole.Add(parts[i]);
-    WriteParameters(call, 0, whole, range);
+    WriteChoice(call, 0, WithSmallestScale(whole, range, float(call[3].number())));
   }
 };
 
@@ -196,7 +220,8 @@ struct ChooseForTokens {
     const int64_t length = input.sizes[input.rank - 1];
     ParallelRanges(Numel(call.output()), length, [&](int64_t begin, int64_t end) {
       for (int64_t token = begin; token < end; ++token) {
-        WriteParameters(call, token, FindInterval(input, token * length, length), {-128, 127});
+        const Interval interval = FindInterval(input, token * length, length);
+        WriteChoice(call, token, Stretched(interval, {-128, 127}));
       }
     });
   }

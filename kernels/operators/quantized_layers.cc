@@ -101,7 +101,7 @@ struct Embedding {
 // (input [M, K], weight, scales, zero_points?, ...) with int8 weights.
 //
 // A linear layer has a weight [N, K], with scales for groups along each row; the last group may be
-// short. A plain product has a weight [K, N] with a scale for each K, which the input takes on.
+// short. A plain product has a weight [K, N] with a scale for each K.
 template <bool kIsLinear>
 class MixedProduct {
  public:
@@ -138,13 +138,8 @@ class MixedProduct {
     float* const scales = input + Numel(input_);
     float* const results = scales + Numel(scales_);
 
-    const Tensor widened = DenseTensor(input, PTERUN_FLOAT32, Sizes(input_));
-    if (kIsLinear) {
-      ConvertTensor(widened, input_);
-      ConvertTensor(DenseTensor(scales, PTERUN_FLOAT32, Sizes(scales_)), scales_);
-    } else {
-      DequantizeTensor(widened, input_, {Transposed(scales_), NoZeroPoints()});
-    }
+    ConvertTensor(DenseTensor(input, PTERUN_FLOAT32, Sizes(input_)), input_);
+    ConvertTensor(DenseTensor(scales, PTERUN_FLOAT32, Sizes(scales_)), scales_);
     layout.Pack(packed, {input, 0, 0, 1, layout.depth});
     MultiplyDecoded(
         results, weight_.sizes[0], [&](const WeightBlock& block) { Decode(block, scales); }, layout,
@@ -170,6 +165,7 @@ class MixedProduct {
       float* const to = block.data + i * WeightBlock::kDepth;
       widen(to, 1, Data<int8_t>(weight_) + row * weight_.strides[0] + block.first_k * step, step,
             block.depth);
+      for (int64_t k = 0; !kIsLinear && k < block.depth; ++k) to[k] *= scales[block.first_k + k];
       for (int64_t k = 0, group = first_group; kIsLinear && k < block.depth; ++group) {
         const int64_t end = std::min(block.depth, (group + 1) * group_size - block.first_k);
         for (const float scale = scales[row * groups + group]; k < end; ++k) to[k] *= scale;

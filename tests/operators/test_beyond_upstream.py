@@ -37,6 +37,36 @@ def test_choosing_parameters_passes_over_nan():
     assert [parameter.item() for parameter in chosen] == [1.0, 55]
 
 
+@pytest.mark.parametrize("eps", [1e-7, 2**-12, 0.5])
+@pytest.mark.parametrize("ends", [(-3, 8), (-1e-3, 2e-3), (-1e-6, 0), (0, 0), (1, 2)])
+def test_eps_is_the_smallest_scale(ends, eps):
+    values = torch.linspace(*ends, 7)
+    scale = max((max(ends[1], 0) - min(ends[0], 0)) / 255, eps)
+    like = torch.empty(1, dtype=torch.float64), torch.empty(1, dtype=torch.int64)
+    name = "quantized_decomposed::choose_qparams.Tensor_out"
+    chosen = single_call.run(name, (values, -128, 127, eps, torch.int8), like)
+    assert chosen[0].item() == pytest.approx(scale, rel=1e-6, abs=0)
+    assert chosen[1].item() == -128 - round(min(ends[0], 0) / scale)
+
+
+def test_a_huge_input_does_not_reach_outputs_whose_weight_for_it_is_zero():
+    weight, scales = torch.tensor([[0, 0], [1, 2]], dtype=torch.int8), torch.tensor([8.0, 0.5])
+    arguments = torch.tensor([[1e38, 3.0]]), weight, scales, None
+    result = run("quantized_decomposed::mixed_mm.out", arguments, torch.ones(1, 2))
+    assert result.tolist() == [[1.5, 3.0]]
+
+
+@pytest.mark.parametrize("length", [8, 9, 34, 202])
+@pytest.mark.parametrize("junk", [math.nan, math.inf, 1e30])
+def test_an_inverse_real_transform_does_not_read_what_a_real_signal_lacks(length, junk):
+    signal = torch.randn(length)
+    spectrum = torch.fft.rfft(signal)
+    spectrum.imag[[0, -1] if length % 2 == 0 else 0] = junk
+    torch.testing.assert_close(
+        run("aten::_fft_c2r.out", (spectrum, [0], 2, length), signal), signal
+    )
+
+
 def test_empty_operands():
     weight, scales = torch.ones(3, 0, dtype=torch.int8), torch.ones(3)
     arguments = torch.ones(2, 0), weight, scales, None, None
@@ -121,9 +151,15 @@ def wrong_calls():
         ((cache, cache, 4, None, 0.0, True), "at position 4 does not fit a cache of length 5"),
         ((cache[:, :, :2], cache[:, :, :2], 0, None, 0.0, True), "3 query heads cannot share 2"),
         ((cache, cache, 0, torch.ones(2, 5), 0.0, True), "both a mask and is_causal"),
+        ((cache, cache, 0, None, 0.1, True), "a dropout of 0.1 is not supported"),
         ((cache, cache, 0, torch.ones(2, 4), 0.0, False), r"must have shape \[2, 5\]"),
     ]:
         yield ATTEND, (query, *arguments, None), query, message
+    arguments = query, query, query, cache, cache.clone(), 0, 2, None, 0.5, True, None
+    yield "llama::sdpa_with_kv_cache.out", arguments, query, "a dropout of 0.5 is not supported"
+    arguments = query, cache, cache, 0, None, 0.0, True, None, None, query[..., :1], *[None] * 4
+    name = "llama::custom_quantized_sdpa.out"
+    yield name, (*arguments, False), query, "scales or zero points for float32"
 
     x, up, down = torch.ones(1, 16), *(experts.packed(1, n, 16, 16, 4) for n in (32, 16))
     other_packing = up.clone()
@@ -138,5 +174,6 @@ def wrong_calls():
 
 @pytest.mark.parametrize(("name", "arguments", "like", "message"), list(wrong_calls()))
 def test_a_wrong_call_is_explained(name, arguments, like, message):
+    mutates = (3, 4) if "kv_cache" in name else ()
     with pytest.raises(pterun.Error, match=message):
-        run(name, arguments, like)
+        single_call.run(name, arguments, like, mutates)

@@ -75,7 +75,10 @@ def to_choose_for(random, dtype):
 def tensor_choices(random, dtype):
     for (values,) in to_choose_for(random, dtype):
         target = random.choice([torch.uint8, torch.int8, torch.int16])
-        yield values, *random.choice(RANGES[target]), 1e-7, target
+        low, high = random.choice(RANGES[target])
+        # Upstream ignores eps for a floor of its own. test_beyond_upstream.py has what lies below.
+        if values.abs().max() / (high - low) > 6.1e-5:
+            yield values, low, high, 1e-7, target
 
 
 def token_choices(random, dtype):
