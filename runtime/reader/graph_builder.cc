@@ -21,7 +21,7 @@ bool CanBeViewOf(const TensorValue& view, const TensorValue& source) {
 
 [[noreturn]] void RefuseUnwritten() {
   Malformed(
-      "it reads a tensor that nothing writes. The exporter can lose a view inside cond or map; ",
+      "it reads a tensor that nothing writes. The exporter can lose a view inside map or scan; ",
       "if it has either, export with ExecutorchBackendConfig(remove_view_copy=False)");
 }
 
@@ -36,6 +36,15 @@ std::shared_ptr<Storage> GraphBuilder::Borrow(Program::Bytes bytes) {
   std::shared_ptr<Storage>& loan = loans_[{bytes.span.data(), bytes.span.size()}];
   if (!loan) loan = bytes.source->Lend(bytes.span);
   return loan;
+}
+
+void GraphBuilder::set_instruction(int index) {
+  instruction_ = index;
+  while (!loops_.empty() && loops_.back().last < index) loops_.pop_back();
+}
+
+void GraphBuilder::EnterLoop(ValueId first_value, int last) {
+  loops_.push_back({first_value, instruction_, last});
 }
 
 void GraphBuilder::SetPlace(ValueId id, Place place, BufferFacts facts) {
@@ -132,7 +141,10 @@ bool GraphBuilder::IsFirstCopy(ValueId from, ValueId to) {
 void GraphBuilder::Rename(ValueId id, ValueId target) {
   if (!At(id).tensor || !At(target).tensor) Malformed("an in-place call returns no tensor");
   if (id != target) renamed_[id] = target;
-  if (Site* site = SiteOf(id)) site->last_written = target;
+  if (Site* site = SiteOf(id)) {
+    site->last_written = target;
+    site->written_at = instruction_;
+  }
 }
 
 void GraphBuilder::Append(Node node) {
@@ -162,6 +174,7 @@ void GraphBuilder::Define(ValueId id) {
     // A buffer has its place to itself, so what was read there was not one.
     if (graph_.values[site->first_listed].role == Role::kState) RefuseUnwritten();
     site->last_written = id;
+    site->written_at = instruction_;
   }
 }
 
@@ -195,7 +208,7 @@ ValueId GraphBuilder::ReadUnwritten(ValueId id) {
     return id;
   }
   Site* const site = SiteOf(id);
-  if (!site) RefuseUnwritten();
+  if (!site || IsLostView(id, *site)) RefuseUnwritten();
   if (site->last_written < 0) {
     // The exporter lists a buffer ahead of its views.
     const int64_t bytes = DeclaredBytes(*graph_.tensor(site->first_listed));
@@ -211,6 +224,15 @@ ValueId GraphBuilder::ReadUnwritten(ValueId id) {
   }
   MakeState(id, source.state);
   return id;
+}
+
+// The exporter plans a place for each argument of a loop's body, but then hands the body the outer
+// tensor itself. A view of the argument is left at that place, which holds nothing, or what an
+// earlier loop or branch wrote there. Any other view in the body is of something that it wrote.
+bool GraphBuilder::IsLostView(ValueId id, const Site& site) const {
+  const auto past = std::ranges::partition_point(
+      loops_, [&](const Loop& loop) { return loop.first_value <= id; });
+  return past != loops_.begin() && site.written_at < std::prev(past)->first;
 }
 
 void GraphBuilder::MakeState(ValueId id, int state) {

@@ -25,7 +25,11 @@ class GraphBuilder : public pterun_graph {
 
   const Program& program() const { return program_; }
   Graph& graph() { return graph_; }
-  void set_instruction(int index) { instruction_ = index; }
+  int instruction() const { return instruction_; }
+  void set_instruction(int index);
+  // The body of a map or a scan runs from this instruction to `last`. The file lists the tensors
+  // of the body from `first_value` on.
+  void EnterLoop(ValueId first_value, int last);
 
   // What to do if the first tensor at a place turns out to be a mutable buffer. See State.
   struct BufferFacts {
@@ -63,6 +67,12 @@ class GraphBuilder : public pterun_graph {
     ValueId first_listed;
     BufferFacts facts;
     ValueId last_written = -1;
+    int written_at = -1;  // An instruction.
+  };
+  struct Loop {
+    ValueId first_value;
+    int first;
+    int last;
   };
   struct CachedView {
     ValueId source;
@@ -73,6 +83,7 @@ class GraphBuilder : public pterun_graph {
   // The value that a read of `id` sees at this point. May add a node.
   ValueId Read(ValueId id);
   ValueId ReadUnwritten(ValueId id);
+  bool IsLostView(ValueId id, const Site& site) const;
   ValueId ViewOf(ValueId source, ValueId id);
   void MakeState(ValueId id, int state);
   void Define(ValueId id);
@@ -85,6 +96,7 @@ class GraphBuilder : public pterun_graph {
   std::map<std::pair<const std::byte*, size_t>, std::shared_ptr<Storage>> loans_;
   int instruction_ = -1;
   int epoch_ = 0;  // Changes at each jump, label and mutation: no view is reused across one.
+  std::vector<Loop> loops_;  // Those around this instruction, from the outermost.
   std::vector<bool> written_;
   std::map<Place, Site> sites_;
   std::unordered_map<ValueId, Site*> site_of_;

@@ -1,6 +1,7 @@
 #include "runtime/reader/read_method.h"
 
 #include <bit>
+#include <map>
 #include <set>
 
 #include "runtime/graph/limits.h"
@@ -22,18 +23,23 @@ class InstructionReader {
   void ReadChain(const pte::Chain& chain) {
     const int count = int(Count(chain.instructions()));
     std::set<int> targets;
-    for (const pte::Instruction* instruction : Items(chain.instructions())) {
+    std::map<int, int> loop_ends;  // By the loop's first instruction.
+    for (int index = 0; const pte::Instruction* instruction : Items(chain.instructions())) {
       if (const pte::JumpFalseCall* jump = instruction->instr_args_as_JumpFalseCall()) {
         const int target = jump->destination_instruction();
         if (target < 0 || target > count)
           Malformed("it jumps to instruction ", target, " of ", count);
         targets.insert(target);
+        if (target <= index) loop_ends[target] = index;
       }
+      ++index;
     }
     for (int index = 0; index <= count; ++index) {
       builder_.set_instruction(first_ + index);
       if (targets.contains(index)) builder_.AddLabel(first_ + index);
       if (index == count) break;
+      if (const auto loop = loop_ends.find(index); loop != loop_ends.end())
+        EnterLoop(*chain.instructions()->Get(index), first_ + loop->second);
       WithContext([&] { return Text("instruction ", first_ + index); },
                   [&] { Read(*chain.instructions()->Get(index)); });
     }
@@ -46,11 +52,24 @@ class InstructionReader {
     return index;
   }
 
+  const std::set<int>& delegate_instructions() const { return delegate_instructions_; }
+
  private:
+  // A map or a scan begins each turn by selecting a row, which is the first tensor of its body.
+  void EnterLoop(const pte::Instruction& first, int last) {
+    const pte::KernelCall* call = first.instr_args_as_KernelCall();
+    if (!call || Count(call->args()) == 0) return;
+    if (NameOf(*Item(plan_.operators(), call->op_index(), "operator")) !=
+        "aten::select_copy.int_out")
+      return;
+    builder_.EnterLoop(call->args()->Get(call->args()->size() - 1), last);
+  }
+
   void Read(const pte::Instruction& instruction) {
     if (const auto* call = instruction.instr_args_as_KernelCall()) {
       ReadCall(NameOf(*Item(plan_.operators(), call->op_index(), "operator")), Ids(call->args()));
     } else if (const auto* call = instruction.instr_args_as_DelegateCall()) {
+      delegate_instructions_.insert(builder_.instruction());
       ReadDelegate(*Item(plan_.delegates(), call->delegate_index(), "delegate"), Ids(call->args()));
     } else if (const auto* move = instruction.instr_args_as_MoveCall()) {
       builder_.AddMove(Id(move->move_from()), Id(move->move_to()));
@@ -122,6 +141,7 @@ class InstructionReader {
   GraphBuilder& builder_;
   int first_ = 0;  // Numbers instructions, and so labels, across chains.
   size_t references_ = 0;
+  std::set<int> delegate_instructions_;
 };
 
 // The exporter bakes a number that it could not trace into the program, and still lists the input.
@@ -150,7 +170,7 @@ Graph ReadMethod(const Program& program, std::string_view name) {
   for (const int32_t index : Items(plan.outputs())) builder.AddOutput(reader.Id(index));
   builder.CheckStates();
   FixUnreadNumbers(graph);
-  ResolveStrides(graph);
+  ResolveStrides(graph, {ValueId(Count(plan.values())), reader.delegate_instructions()});
   return graph;
 }
 

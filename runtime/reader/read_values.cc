@@ -9,6 +9,16 @@ constexpr int64_t kSharedArena = 2;
 constexpr int64_t kNamedArena = -1;
 constexpr int64_t kConstantArena = -2;
 
+// Whether two tensors with the same bytes have the same elements in row-major order.
+bool ListElementsAlike(const DeclaredShape& a, const DeclaredShape& b) {
+  return (a.IsRowMajor() && b.IsRowMajor()) || (a.sizes == b.sizes && a.order == b.order);
+}
+
+bool IsUniform(ByteSpan bytes, size_t element_size) {
+  return bytes.size() <= element_size ||
+         std::ranges::equal(bytes.subspan(element_size), bytes.first(bytes.size() - element_size));
+}
+
 class ValueReader {
  public:
   ValueReader(const Program& program, const pte::ExecutionPlan& plan, GraphBuilder& builder)
@@ -20,6 +30,13 @@ class ValueReader {
   }
 
  private:
+  // The constants that have some bytes. The exporter stores equal bytes once.
+  struct Source {
+    ValueId first;
+    bool is_compared = false;   // Whether one of them has a layout unlike the first's.
+    bool is_ambiguous = false;  // Whether that gives it other elements.
+  };
+
   void Read(ValueId id, const pte::EValue& stored) {
     Value& value = graph_.values[id];
     value.literal = LiteralOf(stored);
@@ -93,22 +110,34 @@ class ValueReader {
     }
   }
 
-  // A view of a constant is listed after it, with the same bytes. If the constant is not row-major,
-  // those bytes are in the wrong order for the view, which is left for the builder to derive.
+  // The exporter lists a method's constants, then its inputs, and then all else. So a constant that
+  // comes later is a view, which has the bytes of its source. If that is not row-major, they are in
+  // the wrong order for the view, which is left for the builder to derive.
   void ReadConstant(ValueId id, const std::shared_ptr<Storage>& elements) {
     TensorValue& tensor = *graph_.values[id].tensor;
     if (uintptr_t(elements->bytes().data()) % ElementSize(tensor.dtype) != 0)
       Malformed("a constant is not aligned");
-    const ValueId first = first_user_.try_emplace(elements.get(), id).first->second;
-    const TensorValue& base = *graph_.tensor(first);
-    const bool is_view =
-        base.dtype == tensor.dtype && !base.shape->IsRowMajor() && tensor.shape->IsRowMajor();
-    if (!is_view) {
+    const auto [entry, is_first] = sources_.try_emplace({elements.get(), tensor.dtype}, Source{id});
+    Source& source = entry->second;
+    const DeclaredShape &shape = *tensor.shape, &first = *graph_.tensor(source.first)->shape;
+    const bool is_view = !is_first && id > first_input_ && shape.IsRowMajor();
+    if (is_view && source.is_ambiguous) {
+      Throw(PTERUN_ERROR_UNSUPPORTED, "value ", id,
+            " is a view of one of several constants that have the same bytes in different layouts, "
+            "and the file does not say which. Export with "
+            "ExecutorchBackendConfig(remove_view_copy=False)");
+    }
+    if (!is_view && !source.is_compared && !ListElementsAlike(shape, first)) {
+      source.is_compared = true;
+      source.is_ambiguous = !IsUniform(elements->bytes(), ElementSize(tensor.dtype));
+    }
+    const bool is_derived = is_view && !first.IsRowMajor();
+    if (!is_derived) {
       graph_.values[id].role = Value::Role::kConstant;
       tensor.storage = elements;
-      tensor.strides = DenseStrides(tensor.shape->sizes, tensor.shape->order);
+      tensor.strides = DenseStrides(shape.sizes, shape.order);
     }
-    if (is_view || id == first) builder_.SetPlace(id, {kConstantArena, first});
+    if (is_derived || is_first) builder_.SetPlace(id, {kConstantArena, source.first});
   }
 
   // Many values can point at one long vector, which would make a small file take much memory.
@@ -120,7 +149,9 @@ class ValueReader {
   const pte::ExecutionPlan& plan_;
   GraphBuilder& builder_;
   Graph& graph_;
-  std::map<const Storage*, ValueId> first_user_;
+  // Or -1 if there is none.
+  const ValueId first_input_ = Count(plan_.inputs()) > 0 ? plan_.inputs()->Get(0) : -1;
+  std::map<std::pair<const Storage*, DType>, Source> sources_;
   std::map<std::string_view, uint64_t> named_;
   size_t references_ = 0;
 };

@@ -1,87 +1,214 @@
 #include "runtime/reader/resolve_strides.h"
 
-#include <unordered_map>
-
-#include "runtime/graph/usage.h"
+#include "runtime/reader/eager_views.h"
+#include "runtime/reader/strided_call.h"
 #include "runtime/registry/registry.h"
 
 namespace pterun {
 namespace {
 
 constexpr std::string_view kAsStrided = "aten::as_strided_copy.out";
-constexpr size_t kOffset = 3;
+constexpr size_t kStrides = 2, kOffset = 3;
 
-// Views in PyTorch that start at their input's first element, and those that may not.
-constexpr std::string_view kWholeViews[] = {
-    "aten::alias_copy.out",     "aten::detach_copy.out",        "aten::expand_copy.out",
-    "aten::permute_copy.out",   "aten::squeeze_copy.dim_out",   "aten::squeeze_copy.dims_out",
-    "aten::t_copy.out",         "aten::transpose_copy.int_out", "aten::unfold_copy.out",
-    "aten::unsqueeze_copy.out", "aten::view_copy.out",          "executorch_prim::et_view.default",
-};
-constexpr std::string_view kPartViews[] = {
-    "aten::diagonal_copy.out",     "aten::select_copy.int_out",       "aten::slice_copy.Tensor_out",
-    "aten::split_copy.Tensor_out", "aten::split_with_sizes_copy.out", "aten::unbind_copy.int_out",
-};
-
-// Where a tensor lies.
-struct Origin {
-  ValueId owner;  // Of the memory. A call's own offset counts from its first element.
-  // For a call that gives no offset: the tensor starts `offset` elements into `start`, or at its
-  // first if that is -1. This is exact unless `start` is a part of `owner` that has gaps.
-  ValueId start;
-  ValueId offset = -1;
-};
-
-bool StartsAtZero(const Graph& graph, const Node& view) {
-  const bool has_start =
-      view.Calls("aten::slice_copy.Tensor_out") || view.Calls("aten::select_copy.int_out");
-  return has_start && (graph.IsNone(view.inputs[2]) || graph.ConstantNumber(view.inputs[2]) == 0.0);
+[[noreturn]] void Refuse() {
+  Throw(PTERUN_ERROR_UNSUPPORTED,
+        "the file does not record how the input of as_strided lay in memory, which decides the "
+        "result. Export a model that calls it on x.flatten() * 1, with strides and an offset that "
+        "count in x's row-major order, or that uses unfold");
 }
 
-// Appends a call that puts the tensor's axes in the order that the file declares for its memory.
-ValueId InMemoryOrder(Graph& graph, ValueId id, int instruction) {
-  const TensorValue& tensor = *graph.tensor(id);
-  const pterun_operator* permute = OperatorRegistry().Find("aten::permute_copy.out");
-  if (!permute || !tensor.shape || tensor.shape->IsRowMajor()) return id;
-  const ValueId permuted = graph.AddTensor(Value::Role::kComputed, {tensor.dtype, std::nullopt});
-  graph.nodes.push_back({.kind = Node::Kind::kCall,
-                         .op = permute,
-                         .inputs = {id, graph.AddInts(tensor.shape->order)},
-                         .outputs = {permuted},
-                         .instruction = instruction});
-  return permuted;
-}
+class Resolver {
+ public:
+  Resolver(Graph& graph, const Provenance& provenance)
+      : graph_(graph), tracker_(graph, provenance) {}
+
+  void ResolveAll() {
+    nodes_.swap(graph_.nodes);
+    for (const Node& node : nodes_) {
+      instruction_ = node.instruction;
+      Node resolved = node;
+      if (node.Calls(kAsStrided))
+        WithContext([&] { return node.Describe(); }, [&] { Resolve(resolved); });
+      graph_.nodes.push_back(std::move(resolved));
+      tracker_.Visit(node);
+      NoteBound(node);
+      for (const ValueId id : node.outputs) definitions_[id] = &node;
+    }
+  }
+
+ private:
+  void Resolve(Node& call) {
+    const ValueId input = call.inputs[0];
+    const TensorValue* result = call.outputs.empty() ? nullptr : graph_.tensor(call.outputs[0]);
+    // The kernel refuses a call without tensors.
+    if (!graph_.tensor(input) || !result) return;
+    if (!graph_.tensor(input)->shape || !result->shape) Refuse();
+    if (Product(result->shape->sizes) == 0) return;
+
+    const EagerLayout layout = Choose(call, *result->shape);
+    if (!layout.backing) {
+      const std::optional<Dims> order = AxesInOrder(SizesOf(input), layout.strides);
+      if (!order) Refuse();
+      call.inputs[0] = InOrder(input, *order);
+      return;
+    }
+    const Backing& backing = *layout.backing;
+    call.inputs[0] = InOrder(backing.owner, backing.order);
+    if (!graph_.IsNone(call.inputs[kOffset])) return;
+    call.inputs[kOffset] =
+        backing.offset ? graph_.AddInt(*backing.offset) : ComputeOffset(input, backing);
+  }
+
+  EagerLayout Choose(const Node& call, const DeclaredShape& result) const {
+    const DeclaredShape& input = *graph_.tensor(call.inputs[0])->shape;
+    const EagerLayouts layouts = tracker_.Of(call.inputs[0]);
+    const std::optional<StridedCall> strided = AtBounds(call, result);
+    const bool is_exact = strided && !input.is_dynamic && !result.is_dynamic &&
+                          graph_.IsConstant(call.inputs[kStrides]);
+    const bool stays_inside =
+        is_exact && graph_.IsNone(call.inputs[kOffset]) && strided->Reach() < Product(input.sizes);
+    std::optional<EagerLayouts> distinct;
+    for (EagerLayout layout : layouts.candidates) {
+      // What lies around an input without gaps makes no difference to a call that stays inside it.
+      const std::optional<Dims> order = AxesInOrder(input.sizes, layout.strides);
+      const Tensor view = StridedTensor(nullptr, PTERUN_UINT8, input.sizes, layout.strides);
+      if (stays_inside && order && IsDense(view, *order)) layout.backing.reset();
+      const EagerLayouts one{.candidates = {layout}};
+      if (!distinct) distinct = one;
+      distinct->Add(input.sizes, one);
+    }
+    if (!distinct) Refuse();
+    const std::vector<EagerLayout>& candidates = distinct->candidates;
+    if (candidates.size() == 1) return candidates[0];
+    const EagerLayout* source =
+        strided ? strided->SourceOfStrides(input.sizes, candidates) : nullptr;
+    if (!source) Refuse();
+    return *source;
+  }
+
+  // The call as it is when every dynamic size is at its bound.
+  std::optional<StridedCall> AtBounds(const Node& call, const DeclaredShape& result) const {
+    const std::vector<ValueId>& items = graph_.values[call.inputs[kStrides]].items;
+    if (std::ssize(items) != result.sizes.size()) return std::nullopt;
+    StridedCall strided{result.sizes, {}};
+    for (const ValueId item : items) {
+      const std::optional<int64_t> stride = BoundOf(item);
+      if (!stride || *stride < 0) return std::nullopt;
+      strided.strides.push_back(*stride);
+    }
+    return strided;
+  }
+
+  std::optional<int64_t> BoundOf(ValueId number) const {
+    const auto found = bounds_.find(number);
+    return found == bounds_.end() ? ConstantInt(graph_, number) : found->second;
+  }
+
+  // Follows the arithmetic that makes strides from sizes.
+  void NoteBound(const Node& node) {
+    if (node.kind != Node::Kind::kCall || node.inputs.size() != 2 || node.outputs.size() != 1)
+      return;
+    const std::optional<int64_t> a = BoundOf(node.inputs[0]), b = BoundOf(node.inputs[1]);
+    const TensorValue* tensor = graph_.tensor(node.inputs[0]);
+    int64_t bound;
+    if (node.Calls("aten::sym_size.int") && tensor && tensor->shape && b >= 0 &&
+        b < tensor->shape->sizes.size()) {
+      bounds_[node.outputs[0]] = tensor->shape->sizes[*b];
+    } else if (a && b &&
+               ((node.Calls("executorch_prim::mul.Scalar") &&
+                 !__builtin_mul_overflow(*a, *b, &bound)) ||
+                (node.Calls("executorch_prim::add.Scalar") &&
+                 !__builtin_add_overflow(*a, *b, &bound)))) {
+      bounds_[node.outputs[0]] = bound;
+    }
+  }
+
+  // Numbers the elements of the owner by their places in memory, takes the same views of those
+  // numbers, and reads the first.
+  ValueId ComputeOffset(ValueId view, const Backing& backing) {
+    constexpr size_t kMaxViews = 64;
+    std::vector<std::pair<const Node*, ValueId>> chain;
+    for (ValueId id = view; id != backing.owner; id = chain.back().first->inputs[0]) {
+      const auto found = definitions_.find(id);
+      if (found == definitions_.end() || found->second->inputs.empty() ||
+          found->second->Calls(kAsStrided) || chain.size() == kMaxViews) {
+        Refuse();
+      }
+      chain.emplace_back(found->second, id);
+    }
+    ValueId places = NumberElements(backing);
+    for (const auto& [original, wanted] : chain | std::views::reverse) {
+      Node copy = *original;
+      copy.inputs[0] = places;
+      for (ValueId& output : copy.outputs) {
+        const bool is_wanted = output == wanted;
+        output = NewTensor(PTERUN_INT64);
+        if (is_wanted) places = output;
+      }
+      graph_.nodes.push_back(std::move(copy));
+    }
+    for (int axis = 0; axis < SizesOf(view).size(); ++axis) {
+      places = Append("aten::select_copy.int_out", {places, graph_.AddInt(0), graph_.AddInt(0)},
+                      NewTensor(PTERUN_INT64));
+    }
+    return Append("aten::_local_scalar_dense", {places}, NewInt());
+  }
+
+  ValueId NumberElements(const Backing& backing) {
+    std::vector<ValueId> sizes;
+    Dims inverse = backing.order;
+    for (const int64_t axis : backing.order) {
+      inverse[axis] = std::ssize(sizes);
+      sizes.push_back(Append("aten::sym_size.int", {backing.owner, graph_.AddInt(axis)}, NewInt()));
+    }
+    const ValueId count = Append("aten::sym_numel", {backing.owner}, NewInt());
+    const ValueId flat = Append("aten::arange.out", {count}, NewTensor(PTERUN_INT64));
+    const ValueId shaped =
+        Append("aten::view_copy.out", {flat, graph_.AddList(sizes)}, NewTensor(PTERUN_INT64));
+    return Append("aten::permute_copy.out", {shaped, graph_.AddInts(inverse)},
+                  NewTensor(PTERUN_INT64));
+  }
+
+  // The tensor with its axes in this order.
+  ValueId InOrder(ValueId id, const Dims& order) {
+    if (DeclaredShape{SizesOf(id), order}.IsRowMajor()) return id;
+    return Append("aten::permute_copy.out", {id, graph_.AddInts(order)},
+                  NewTensor(graph_.tensor(id)->dtype));
+  }
+
+  ValueId Append(std::string_view name, std::vector<ValueId> inputs, ValueId output) {
+    const pterun_operator* op = OperatorRegistry().Find(name);
+    if (!op)
+      Throw(PTERUN_ERROR_UNSUPPORTED, "needs the operator ", name, ", which is not registered");
+    graph_.nodes.push_back({.kind = Node::Kind::kCall,
+                            .op = op,
+                            .inputs = std::move(inputs),
+                            .outputs = {output},
+                            .instruction = instruction_});
+    return output;
+  }
+
+  ValueId NewTensor(DType dtype) {
+    return graph_.AddTensor(Value::Role::kComputed, {dtype, std::nullopt});
+  }
+  ValueId NewInt() {
+    return graph_.Add({.role = Value::Role::kComputed, .literal = {PTERUN_KIND_INT, {}}});
+  }
+  const Dims& SizesOf(ValueId id) const { return graph_.tensor(id)->shape->sizes; }
+
+  Graph& graph_;
+  LayoutTracker tracker_;
+  std::vector<Node> nodes_;  // As they were.
+  std::unordered_map<ValueId, const Node*> definitions_;
+  std::unordered_map<ValueId, int64_t> bounds_;
+  int instruction_ = -1;
+};
 
 }  // namespace
 
-void ResolveStrides(Graph& graph) {
-  if (std::ranges::none_of(graph.nodes, [](const Node& node) { return node.Calls(kAsStrided); }))
-    return;
-  const Usage usage(graph);
-  std::unordered_map<ValueId, Origin> origins;
-  std::vector<Node> nodes;
-  nodes.swap(graph.nodes);
-  for (Node& node : nodes) {
-    const auto calls = [&](std::string_view name) { return node.Calls(name); };
-    const bool is_part = std::ranges::any_of(kPartViews, calls);
-    if ((is_part || calls(kAsStrided) || std::ranges::any_of(kWholeViews, calls)) &&
-        graph.tensor(node.inputs[0])) {
-      const ValueId input = node.inputs[0];
-      Origin origin = origins.contains(input) ? origins.at(input) : Origin{input, input};
-      if (calls(kAsStrided)) {
-        if (!graph.IsNone(node.inputs[kOffset]))
-          origin = {origin.owner, origin.owner, node.inputs[kOffset]};
-        node.inputs[0] = InMemoryOrder(graph, origin.start, node.instruction);
-        if (origin.offset >= 0) node.inputs[kOffset] = origin.offset;
-      }
-      const bool moves_start = is_part && !StartsAtZero(graph, node);
-      for (const ValueId output : node.outputs) {
-        if (graph.tensor(output) && usage.IsStable(output))
-          origins[output] = moves_start ? Origin{origin.owner, output} : origin;
-      }
-    }
-    graph.nodes.push_back(std::move(node));
-  }
+void ResolveStrides(Graph& graph, const Provenance& provenance) {
+  if (std::ranges::any_of(graph.nodes, [](const Node& node) { return node.Calls(kAsStrided); }))
+    Resolver(graph, provenance).ResolveAll();
 }
 
 }  // namespace pterun
