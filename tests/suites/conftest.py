@@ -1,5 +1,4 @@
 import pytest
-from no_skips import pytest_sessionfinish  # noqa: F401
 
 import pterun
 
