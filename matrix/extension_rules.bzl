@@ -61,8 +61,17 @@ def _gencodes(arch_list):
         flags += ["-gencode=arch=compute_%s,code=%s" % (sm, code) for code in codes]
     return flags
 
+def _library_folders(ctx, extension, source):
+    """Where torch's headers and CUDA's are."""
+    torch = ctx.attr.torch and ctx.attr.torch[_TorchInfo]
+    folders = [torch.include, torch.include + "/torch/csrc/api/include"] if torch else []
+    if extension["cuda"]:
+        toolkit, libraries = [_root(target, "targets/x86_64-linux/include") for target in (ctx.attr.nvcc, ctx.attr.cuda_headers)]
+        folders += [libraries] + ([] if source.endswith(".cu") else [toolkit, toolkit + "/cccl"])
+    return folders
+
 def _command(ctx, extension, source):
-    """All but Python's headers and the outputs."""
+    """All but Python's headers and the output. The source comes last."""
     root, torch = _root(ctx.attr.source, "source"), ctx.attr.torch and ctx.attr.torch[_TorchInfo]
     is_cuda, is_c = source.endswith(".cu"), source.endswith(".c")
     own = [flag.replace("{source}", root) for flag in extension["nvcc_flags" if is_cuda else "cxx_flags"]]
@@ -79,11 +88,7 @@ def _command(ctx, extension, source):
     if not is_c and not _has(own, "-std", "--std"):
         command.append("-std=" + (torch.standard if torch else "c++17"))
     command += ["-I%s/%s" % (root, folder) for folder in extension["include_dirs"]]
-    system = [torch.include, torch.include + "/torch/csrc/api/include"] if torch else []
-    if extension["cuda"]:
-        toolkit, libraries = [_root(target, "targets/x86_64-linux/include") for target in (ctx.attr.nvcc, ctx.attr.cuda_headers)]
-        system += [libraries] + ([] if is_cuda else [toolkit, toolkit + "/cccl"])
-    command += [word for folder in system for word in ("-isystem", folder)]
+    command += [word for folder in _library_folders(ctx, extension, source) for word in ("-isystem", folder)]
 
     # nvcc would take a comma for the start of another.
     command += ["-D" + (define.replace(",", "\\,") if is_cuda else define) for define in extension["defines"]]
@@ -91,9 +96,12 @@ def _command(ctx, extension, source):
         command += torch.flags + ["-DTORCH_EXTENSION_NAME=" + extension["name"].rpartition(".")[2]]
     return command + own + ["-c", "%s/%s" % (root, source)]
 
-def _with_python(command, headers):
+def _python_folder(headers):
     (main,) = [file for file in headers if file.basename == "Python.h"]
-    return command + ["-isystem", main.dirname]
+    return main.dirname
+
+def _with_python(command, headers):
+    return command[:-1] + ["-isystem", _python_folder(headers), command[-1]]
 
 def _extension_objects(ctx):
     build = json.decode(ctx.attr.build)
@@ -106,18 +114,27 @@ def _extension_objects(ctx):
         objects = []
         for index, source in enumerate(extension["sources"]):
             stem = "%s/%s/%d/%s" % (ctx.label.name, extension["name"], index, source.rpartition("/")[2])
-            file, depfile = ctx.actions.declare_file(stem + ".o"), ctx.actions.declare_file(stem + ".d")
+            file, verdict, job = [ctx.actions.declare_file(stem + suffix) for suffix in (".o", ".verdict.json", ".job.json")]
             command = _command(ctx, extension, source)
+            ctx.actions.write(job, json.encode({
+                "command": command,
+                "compiler": ctx.file.compiler.path,
+                "libraries": _library_folders(ctx, extension, source),
+                "out": file.path,
+                "pythons": [_python_folder(each.files.to_list()) for each in ctx.attr.python_headers],
+                "share": extension["share_objects"],
+                "verdict": verdict.path,
+            }))
             ctx.actions.run(
-                executable = ctx.file.nvcc if source.endswith(".cu") else ctx.file.compiler,
-                arguments = _with_python(command, ctx.files.python_headers)[1:] + ["-MMD", "-MF", depfile.path, "-o", file.path],
-                inputs = depset(ctx.files.python_headers, transitive = inputs),
-                outputs = [file, depfile],
+                executable = ctx.executable._compile,
+                arguments = [job.path],
+                inputs = depset([job] + ctx.files.python_headers, transitive = inputs),
+                outputs = [file, verdict],
                 mnemonic = "Nvcc" if source.endswith(".cu") else "ExtensionCompile",
                 progress_message = "Compiling %s of %s" % (source.replace("%", ""), extension["name"]),
                 resource_set = nvcc_resources if source.endswith(".cu") else _2_gb,
             )
-            objects.append(struct(file = file, depfile = depfile, command = command))
+            objects.append(struct(file = file, verdict = verdict, command = command))
         resources = nvcc_resources if any([source.endswith(".cu") for source in extension["sources"]]) else _2_gb
         modules.append(struct(extension = extension, objects = objects, resources = resources))
 
@@ -135,7 +152,7 @@ def _extension_objects(ctx):
             compiler = ctx.file.compiler,
             inputs = depset(transitive = inputs),
             modules = modules,
-            python = ctx.files.python_headers,
+            python = ctx.attr.python_headers[0].files.to_list(),
             runtime = runtime,
             source_root = _root(ctx.attr.source, "source"),
         ),
@@ -151,10 +168,11 @@ extension_objects = rule(
         "compiler_files": attr.label(),
         "cuda_headers": attr.label(),
         "nvcc": attr.label(allow_single_file = True),
-        "python_headers": attr.label(doc = "Those of the package's oldest Python."),
+        "python_headers": attr.label_list(doc = "Those of each Python that the objects are for, oldest first."),
         "source": attr.label(),
         "toolkit": attr.label(),
         "torch": attr.label(providers = [_TorchInfo]),
+        "_compile": attr.label(default = "//matrix/actions:compile_extension", executable = True, cfg = "exec"),
         "_old_libstdcxx": attr.label(default = "//matrix/actions:old_libstdcxx", executable = True, cfg = "exec"),
     },
 )
@@ -184,16 +202,14 @@ def _extension_modules(ctx):
             "objects": [
                 {
                     "compile_again": None if is_oldest else _with_python(each.command, ctx.files.python_headers),
-                    "depfile": each.depfile.path,
                     "file": each.file.path,
+                    "verdict": each.verdict.path,
                 }
                 for each in module.objects
             ],
             "out": outputs[-1].path,
-            "share_objects": extension["share_objects"],
-            "source_root": built.source_root,
         }))
-        objects = [file for each in module.objects for file in (each.file, each.depfile)]
+        objects = [file for each in module.objects for file in (each.file, each.verdict)]
         ctx.actions.run(
             executable = ctx.executable._link,
             arguments = [job.path],

@@ -14,15 +14,4 @@ filegroup(
     ),
 )
 
-filegroup(
-    name = "python_files",
-    srcs = glob(
-        ["payload/**"],
-        allow_empty = True,
-    ),
-)
-
-filegroup(
-    name = "dist_info",
-    srcs = glob(["dist-info/**"]),
-)
+exports_files(["contents.zip"])

@@ -10,11 +10,11 @@ def source_repository_name(wheel):
 def torch_repository_name(wheel):
     return "torch_%s_cuda_%s_%s" % (wheel.torch, wheel.cuda, wheel.platform)
 
-def _python_headers(wheel):
-    return Label("@cpython//:%s_header_files" % python_tag(wheel.python))
+def _python_headers(python):
+    return Label("@cpython//:%s_header_files" % python_tag(python))
 
 def source_wheel(name, wheel, build, in_repository):
-    """One wheel. The first of a build declares the objects, so give the oldest Python first.
+    """One wheel. The first of a build declares the objects.
 
     Args:
       name: the wheel's target.
@@ -36,7 +36,7 @@ def source_wheel(name, wheel, build, in_repository):
             build = json.encode(build),
             compiler = Label(gcc + "compiler"),
             compiler_files = Label(gcc + "all_files"),
-            python_headers = _python_headers(wheel),
+            python_headers = [_python_headers(python) for python in build["pythons"]],
             source = in_repository(source, "sources"),
             torch = in_repository(torch_repository_name(wheel), "sdk") if wheel.torch else None,
             **(cuda | common)
@@ -44,7 +44,7 @@ def source_wheel(name, wheel, build, in_repository):
     extension_modules(
         name = name + "_modules",
         objects = wheel.build,
-        python_headers = _python_headers(wheel),
+        python_headers = _python_headers(wheel.python),
         suffix = TARGETS[wheel.platform].extension_suffix.format(python = wheel.python.replace(".", "")),
         **common
     )
@@ -53,10 +53,10 @@ def source_wheel(name, wheel, build, in_repository):
         wheel = wheel,
         extra_distinfo_files = {Label(gcc + "runtime_license"): "licenses/LICENSE.gcc"},
         requires = ["torch==%s.*" % wheel.torch.rpartition(".")[0]] if wheel.torch else [],
-        strip_path_prefixes = [("%s/%s_modules/" % (native.package_name(), name)).lstrip("/"), "payload/"],
+        strip_path_prefixes = [("%s/%s_modules/" % (native.package_name(), name)).lstrip("/")],
         tags = ["manual"],
-        deps = [name + "_modules", in_repository(source, "python_files")],
+        deps = [name + "_modules"],
     )
     constraints = common["target_compatible_with"]
-    described_wheel(name = name, dist_info = in_repository(source, "dist_info"), filename = wheel.filename, target_compatible_with = constraints, wheel = name + "_packed/wheel")
+    described_wheel(name = name, contents = in_repository(source, "contents.zip"), filename = wheel.filename, target_compatible_with = constraints, wheel = name + "_packed/wheel")
     wheel_folder(name = name + ".dist", target_compatible_with = constraints, wheels = [name])

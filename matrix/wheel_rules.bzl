@@ -46,21 +46,20 @@ wheel_contents = rule(
 def _described_wheel(ctx):
     packed = ctx.attr.wheel[PyWheelInfo]
     wheel = ctx.actions.declare_file("%s_described/%s" % (ctx.label.name, ctx.attr.filename))
-    (metadata,) = [file for file in ctx.files.dist_info if file.path.endswith("/dist-info/METADATA")]
     ctx.actions.run(
         executable = ctx.executable._describe,
-        arguments = [packed.wheel.path, wheel.path, metadata.path],
-        inputs = [packed.wheel] + ctx.files.dist_info,
+        arguments = [packed.wheel.path, wheel.path, ctx.file.contents.path],
+        inputs = [packed.wheel, ctx.file.contents],
         outputs = [wheel],
         mnemonic = "DescribeWheel",
     )
     return [DefaultInfo(files = depset([wheel])), PyWheelInfo(wheel = wheel, name_file = packed.name_file)]
 
 described_wheel = rule(
-    doc = "A py_wheel, with the metadata, licences and entry points of its package's source.",
+    doc = "A py_wheel of extension modules, with the other files and the metadata of its package's source.",
     implementation = _described_wheel,
     attrs = {
-        "dist_info": attr.label(),
+        "contents": attr.label(allow_single_file = True),
         "filename": attr.string(),
         "wheel": attr.label(providers = [PyWheelInfo]),
         "_describe": attr.label(default = "//matrix/actions:describe_wheel", executable = True, cfg = "exec"),

@@ -78,6 +78,7 @@ def _source_repository(ctx):
         else:
             ctx.watch(path)
     _wheelmatrix(ctx, "source", ctx.attr.packages, ctx.attr.folder, ctx.path("."))
+    _wheelmatrix(ctx, "pack", ctx.attr.packages, ctx.path("."))
     ctx.template("BUILD.bazel", Label(":source.BUILD"), executable = False)
 
 _source = repository_rule(
@@ -87,7 +88,8 @@ _source = repository_rule(
 
 def _torch_repository(ctx):
     ctx.getenv(_TORCH_INDEX)
-    ctx.watch(ctx.path(ctx.attr.packages).dirname.get_child("_defaults.yml"))
+    for name in ["_defaults.yml", "torch_headers.lock"]:
+        ctx.watch(ctx.path(ctx.attr.packages).dirname.get_child(name))
     facts = _wheelmatrix(ctx, "torch", ctx.attr.packages, ctx.attr.platform, ctx.attr.cuda, ctx.attr.torch, ctx.path("."))
     ctx.file("BUILD.bazel", _TORCH_BUILD.format(rules = repr(str(Label(":extension_rules.bzl"))), **{key: repr(value) for key, value in json.decode(facts).items()}))
 

@@ -1,7 +1,7 @@
-"""describe_wheel.py WHEEL OUT METADATA: gives a wheel its package's own metadata.
+"""describe_wheel.py WHEEL OUT CONTENTS.zip: gives a wheel of modules its package's other files.
 
-py_wheel can write only a few fields, and must know them before the source is fetched. Of its
-fields, the version and the requirements are kept.
+py_wheel can write only a few fields of metadata, must know them before the source is fetched, and
+keeps no file's mode. Of its fields, the version and the requirements are kept.
 """
 
 import base64
@@ -10,7 +10,8 @@ import hashlib
 import io
 import sys
 import zipfile
-from pathlib import Path
+
+_PLAIN, _EXECUTABLE = 0o100644, 0o100755
 
 
 def _merge(own: str, generated: str) -> str:
@@ -23,34 +24,45 @@ def _merge(own: str, generated: str) -> str:
     return "\n".join([fields, *lines, "", description])
 
 
-def main(wheel: str, out: str, metadata: str) -> None:
-    with zipfile.ZipFile(wheel) as old, zipfile.ZipFile(out, "w") as new:
-        record = io.StringIO()
-        rows = csv.writer(record, lineterminator="\n")
-        (own_record,) = (e for e in old.infolist() if e.filename.endswith(".dist-info/RECORD"))
-        info = own_record.filename.removesuffix("RECORD")
-        root = Path(metadata).parent
-        added = {
-            info + path.relative_to(root).as_posix(): path.read_bytes()
-            for path in sorted(root.rglob("*"))
-            if path.is_file()
-        }
-        name = info + "METADATA"
-        added[name] = _merge(added[name].decode(), old.read(name).decode()).encode()
+def _files(
+    wheel: zipfile.ZipFile, contents: zipfile.ZipFile, info: str
+) -> dict[str, tuple[bytes, int]]:
+    """Each one's bytes and mode, without RECORD. `info` is the dist-info folder."""
+    folders = {"payload": "", "data": info.removesuffix("dist-info/") + "data/", "dist-info": info}
+    files = {}
+    for entry in contents.infolist():
+        top, _, name = entry.filename.partition("/")
+        files[folders[top] + name] = contents.read(entry), entry.external_attr >> 16
+    own_metadata = files[f"{info}METADATA"][0].decode()
+    # What was built wins over a stale module in the source.
+    for name in wheel.namelist():
+        files[name] = wheel.read(name), _PLAIN if name.startswith(info) else _EXECUTABLE
+    metadata = _merge(own_metadata, wheel.read(f"{info}METADATA").decode())
+    files[f"{info}METADATA"] = metadata.encode(), _PLAIN
+    del files[f"{info}RECORD"]
+    return files
 
-        def write(name: str, data: bytes) -> None:
-            entry = zipfile.ZipInfo(name)
-            entry.external_attr = 0o100644 << 16
-            new.writestr(entry, data, zipfile.ZIP_DEFLATED)
 
-        for name in dict.fromkeys([*old.namelist(), *added]):
-            if name != own_record.filename:
-                data = added[name] if name in added else old.read(name)
-                digest = base64.urlsafe_b64encode(hashlib.sha256(data).digest()).rstrip(b"=")
-                rows.writerow([name, f"sha256={digest.decode()}", len(data)])
-                write(name, data)
-        rows.writerow([own_record.filename, "", ""])
-        write(own_record.filename, record.getvalue().encode())
+def _write(wheel: zipfile.ZipFile, name: str, data: bytes, mode: int) -> None:
+    entry = zipfile.ZipInfo(name)
+    entry.external_attr = mode << 16
+    wheel.writestr(entry, data, zipfile.ZIP_DEFLATED)
+
+
+def main(wheel: str, out: str, contents: str) -> None:
+    with zipfile.ZipFile(wheel) as old, zipfile.ZipFile(contents) as added:
+        (record_name,) = (name for name in old.namelist() if name.endswith(".dist-info/RECORD"))
+        info = record_name.removesuffix("RECORD")
+        files = _files(old, added, info)
+    rows = csv.writer(record := io.StringIO(), lineterminator="\n")
+    with zipfile.ZipFile(out, "w") as new:
+        for name in sorted(files, key=lambda name: (name.startswith(info), name)):
+            data, mode = files[name]
+            digest = base64.urlsafe_b64encode(hashlib.sha256(data).digest()).rstrip(b"=")
+            rows.writerow([name, f"sha256={digest.decode()}", len(data)])
+            _write(new, name, data, mode)
+        rows.writerow([record_name, "", ""])
+        _write(new, record_name, record.getvalue().encode(), _PLAIN)
 
 
 if __name__ == "__main__":

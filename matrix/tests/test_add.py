@@ -82,10 +82,11 @@ arguments = {
         "dependencies": ["numpy<3,>=1"],
         "licenses": ["LICENSE"],
         "python_files": {"demo": "demo"},
+        "leave_out": [],
         "entry_points": {"console_scripts": {"demo": "demo:main"}},
         "extensions": {
             "demo._C": {
-                "sources": ["src/a.cpp", "src/b.cu"],
+                "sources": ["src/b.cu", "src/a.cpp"],  # setuptools sorts an absolute path first.
                 "include_dirs": ["src", "demo"],
                 "defines": ["WITH_CUDA", 'NAME="a b"'],
                 "cxx_flags": ["-O3", "-include", "{source}/src/a.cpp"],
@@ -109,7 +110,8 @@ arguments = {
         ('options = {"libraries": ["png"]}', "the library png is not linked"),
         ('options = {"include_dirs": ["/opt/eigen"]}', "opt/eigen is not in the source"),
         ('options = {"dlink": True, "extra_objects": ["x.a"]}', "x.a is not linked"),
-        ('arguments = {"scripts": ["LICENSE"]}', "the scripts of setup() are left out"),
+        ('arguments = {"scripts": ["absent"]}', "absent is left out: it is not in the source"),
+        ('arguments = {"libraries": [("x", {"sources": []})]}', "the libraries of setup() are"),
         ('arguments = {"cmdclass": {"build_py": type("B", (build_py,), {})}}', "its own build_py"),
         ('options = {"define_macros": [("V", torch.__version__[:3])]}', "differs in V=2.1 V=2.4"),
         ('assert platform.machine() == "x86_64", "no Arm"', "for aarch64, setup.py fails"),
@@ -136,10 +138,15 @@ options = {"include_dirs": [sysconfig.get_path("include"), "/site/pybind11/inclu
     assert "note" not in output
 
 
-def test_a_folder_with_other_files_is_listed_file_by_file(add):
+def test_what_setup_py_leaves_out_of_a_package_is_named(add):
     extra = {"demo/notes.txt": "", "demo/data/a.json": "", "MANIFEST.in": "include demo/data/*"}
     keys, _ = add('arguments = {"include_package_data": True}', extra=extra)
-    assert keys["python_files"] == {name: name for name in ("demo/__init__.py", "demo/data")}
+    assert (keys["python_files"], keys["leave_out"]) == ({"demo": "demo"}, ["demo/notes.txt"])
+
+
+def test_sources_are_linked_in_the_order_that_setuptools_has(add):
+    keys, _ = add('arguments = {"ext_modules": [CUDAExtension("C", ["src/b.cu", "src/a.cpp"])]}')
+    assert keys["extensions"]["C"]["sources"] == ["src/a.cpp", "src/b.cu"]
 
 
 def test_an_sdist_is_pinned_by_its_hash(add, pypi):

@@ -110,7 +110,7 @@ def test_pythons_share_a_build_whose_flags_suit_its_platform(workspace, capsys):
     plan = builds(workspace, capsys)
     x86, arm = (f"demo_cu130torch2.13_linux_{machine}" for machine in ("x86_64", "aarch64"))
     pythons = [wheel["python"] for wheel in plan["wheels"] if wheel["build"] == arm]
-    assert pythons == ["3.10", "3.11", "3.12", "3.13", "3.14"]
+    assert pythons == plan["builds"][arm]["pythons"] == ["3.10", "3.11", "3.12", "3.13", "3.14"]
     (on_x86,), (on_arm,) = (plan["builds"][name]["extensions"] for name in (x86, arm))
     assert on_x86["cxx_flags"] == ["-Wl,-z,now", "-mavx2", "-DA=b c", "-O2"]
     assert (on_arm["cxx_flags"], on_arm["nvcc_flags"]) == (

@@ -1,10 +1,6 @@
-"""Fetching sources and torch's headers, from loopback and from this machine."""
+"""Fetching sources, from loopback and from this machine."""
 
 import email
-import io
-import json
-import random
-import zipfile
 
 import pytest
 from making import EXTENSION, FOLDER, commit, publish, read, sdist, write
@@ -126,53 +122,3 @@ def test_a_source_that_is_not_as_described(lay_out, workspace, files, keys, mess
     write(write(workspace.folder / "demo/src", FILES | files).parent, {"fix.patch": PATCH})
     with pytest.raises(SystemExit, match=message):
         lay_out(FOLDER + keys)
-
-
-def torch_wheel(cuda, is_old):
-    with zipfile.ZipFile(data := io.BytesIO(), "w") as wheel:
-        for name, contents in {
-            "include/pybind11/detail/common.h": f"#define PYBIND11_VERSION_MAJOR {3 - is_old}",
-            "lib/libtorch_cuda.so": random.Random(0).randbytes(40 << 20),
-            "lib/libc10.so": "_ZN3c105ErrorC1ESs _ZNSt7__cxx1112basic_string",
-            "lib/libtorch_python.so": "__pybind11_internals_v5_gcc_libstdcpp_cxxabi1011__",
-            "share/cmake/Torch/TorchConfig.cmake": '"-D_GLIBCXX_USE_CXX11_ABI=0"' * is_old,
-            "utils/cpp_extension.py": "c++17" if is_old else "c++20",
-            "version.py": f"cuda: Optional[str] = {cuda!r}",
-        }.items():
-            wheel.writestr(f"torch/{name}", contents)
-    return data.getvalue()
-
-
-@pytest.fixture
-def unpack_torch(workspace, server, tmp_path, monkeypatch, capsys):
-    def unpack_torch(wheel):
-        names = [
-            f"torch-{version}-cp313-{tags}.whl"
-            for version in ("2.6.0+cu124", "2.6.1+cu124", "2.6.0+cpu")
-            for tags in ("cp313-linux_x86_64", "cp313t-linux_x86_64", "cp313-win_amd64")
-        ]
-        server.pages["/cu124/torch/"] = server.listing(names)
-        server.pages["/files/" + names[0].replace("+", "%2B")] = wheel
-        monkeypatch.setenv("WHEELMATRIX_TORCH_INDEX", server.url)
-        bazel.main("torch", str(workspace.folder), "linux_x86_64", "12.4", "2.6.0", str(tmp_path))
-        return json.loads(capsys.readouterr().out)
-
-    return unpack_torch
-
-
-@pytest.mark.parametrize("is_old", [False, True])
-def test_torchs_headers_and_abi_come_without_the_rest(unpack_torch, server, tmp_path, is_old):
-    facts = unpack_torch(torch_wheel("12.4", is_old))
-    assert list(read(tmp_path / "torch")) == ["include/pybind11/detail/common.h"]
-    assert server.bytes_sent < 10 << 20
-    assert facts["standard"] == ("c++17" if is_old else "c++20")
-    assert f"-D_GLIBCXX_USE_CXX11_ABI={1 - is_old}" in facts["flags"]
-    assert ('-DPYBIND11_BUILD_ABI="_cxxabi1011"' in facts["flags"]) == is_old
-
-
-def test_a_torch_that_is_not_the_cells(unpack_torch, server):
-    with pytest.raises(SystemExit, match=r"is built for CUDA 12.6, not CUDA 12.4"):
-        unpack_torch(torch_wheel("12.6", is_old=False))
-    server.serves_ranges = False
-    with pytest.raises(SystemExit, match="does not serve ranges"):
-        unpack_torch(b"PK")

@@ -2,6 +2,7 @@
 
 plan PACKAGES                                     the wheels, for wheel_matrix()
 source PACKAGES NAME FOLDER                       lays out the package in PACKAGES/NAME
+pack PACKAGES FOLDER                              zips what `source` laid out for the wheel
 torch PACKAGES PLATFORM CUDA TORCH FOLDER         unpacks torch's headers
 """
 
@@ -13,6 +14,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from packaging.specifiers import SpecifierSet
+from packaging.utils import parse_wheel_filename
 
 from wheelmatrix.axes import PLATFORMS, parse_cuda
 from wheelmatrix.errors import MatrixError
@@ -20,8 +22,8 @@ from wheelmatrix.flags import for_platform, soname
 from wheelmatrix.grid import Status, Wheel, expand, wheels_to_build
 from wheelmatrix.package import read_package, read_packages
 from wheelmatrix.recipe import Extension
-from wheelmatrix.settings import read_settings
-from wheelmatrix.sources.layout import lay_out
+from wheelmatrix.settings import PYPI, read_settings
+from wheelmatrix.sources.layout import lay_out, pack
 from wheelmatrix.torch_sdk import unpack_sdk
 from wheelmatrix.torch_wheel import find_torch
 
@@ -65,15 +67,17 @@ def _plan(folder: Path) -> object:
     wheels, builds, local_files, skipped = [], {}, {}, defaultdict(list)
     for package in read_packages(folder, settings):
         cells, recipe = expand(package, settings), package.recipe
-        for wheel in wheels_to_build(cells):
+        for wheel in (to_build := wheels_to_build(cells)):
             # The same in all of a package's wheels, since installers assume so.
             floor = min(cell.python for cell in cells if cell.wheel)
             build = replace(wheel, python=None).target if recipe else None
             wheels.append({**_describe(wheel), "min_python": str(floor), "build": build})
             if recipe and build not in builds:
+                served = (w for w in to_build if replace(w, python=None).target == build)
                 builds[build] = {
                     "extensions": [_describe_extension(each, wheel) for each in recipe.extensions],
                     "nvcc_memory_gb": recipe.nvcc_memory_gb,
+                    "pythons": list(map(str, sorted(w.python for w in served if w.python))),
                 }
         if recipe:
             paths = [package.path, *recipe.patches, *filter(None, [recipe.overlay])]
@@ -96,11 +100,18 @@ def _torch(packages: Path, bazel_name: str, cuda: str, torch: str, folder: str) 
     platform = next(platform for platform in PLATFORMS if platform.bazel_name == bazel_name)
     index = read_settings(packages).torch_index
     wheel = find_torch(index, platform, parse_cuda(cuda), SpecifierSet(f"=={torch}"))
-    return unpack_sdk(wheel, Path(folder))
+    # PyPI has no labels like +cu130, so a mirror cannot escape the built-in hash by adding one.
+    version = torch if index == PYPI else parse_wheel_filename(wheel.filename)[1]
+    return unpack_sdk(wheel, f"{version} {cuda} {platform}", packages, Path(folder))
 
 
 def main(command: str, packages: str, *arguments: str) -> None:
-    commands: dict[str, Callable[..., object]] = {"plan": _plan, "source": _source, "torch": _torch}
+    commands: dict[str, Callable[..., object]] = {
+        "plan": _plan,
+        "source": _source,
+        "pack": lambda _, folder: pack(Path(folder)),
+        "torch": _torch,
+    }
     try:
         print(json.dumps(commands[command](Path(packages), *arguments)))
     except MatrixError as error:

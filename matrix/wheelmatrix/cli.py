@@ -65,7 +65,9 @@ def _add(args: argparse.Namespace) -> int:
     print(
         f"wheelmatrix: this runs the setup.py of {args.origin}, with your rights", file=sys.stderr
     )
-    request = Request(args.origin, args.packages, max(rows), args.subdirectory, args.requirements)
+    request = Request(
+        args.origin, args.packages, max(rows), args.subdirectory, args.requirements, args.variables
+    )
     path, notes = add(request, settings)
     print(
         f"wrote {path}", *(f"  note: {n if n.isprintable() else repr(n)}" for n in notes), sep="\n"
@@ -146,6 +148,14 @@ def _parser() -> argparse.ArgumentParser:
         default=[],
         metavar="PACKAGE",
         help="that setup.py imports and does not declare",
+    )
+    draft.add_argument(
+        "--env",
+        dest="variables",
+        action="append",
+        default=[],
+        metavar="NAME[=VALUE]",
+        help="a variable for setup.py, which otherwise gets only a few of yours",
     )
 
     plan = add_command("plan", "List each cell of the grid, its status and its wheel.")

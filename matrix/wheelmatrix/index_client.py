@@ -129,7 +129,10 @@ class Index:
         return parser.page
 
 
+# The current folder may be a stranger's source, so nothing is imported from it.
 _ASK_PIP = """
+import sys
+sys.path = list(filter(None, sys.path))
 from pip._internal.commands import create_command
 print(create_command("download").parse_args([])[0].index_url)
 """

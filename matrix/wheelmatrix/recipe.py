@@ -15,7 +15,12 @@ RECIPE_KEYS = (
     "source",
     "patches",
     "overlay",
+    "symlinks",
     "python_files",
+    "leave_out",
+    "scripts",
+    "data_files",
+    "headers",
     "licenses",
     "dependencies",
     "entry_points",
@@ -62,8 +67,15 @@ class Recipe:
     source: Source
     patches: tuple[Path, ...]
     overlay: Path | None
-    # From a path in the wheel to one in the source.
+    # From a link's path in the source to its target's.
+    symlinks: dict[str, str]
+    # From a path in the wheel, or below the environment's prefix, to one in the source.
     python_files: dict[str, str]
+    data_files: dict[str, str]
+    # Patterns of the source's paths. None if the file does not say.
+    leave_out: tuple[str, ...] | None
+    scripts: tuple[str, ...]
+    headers: tuple[str, ...]
     licenses: tuple[str, ...]
     # None keeps those of the source's metadata.
     dependencies: tuple[Requirement, ...] | None
@@ -86,10 +98,7 @@ def read_recipe(fields: dict[str, Field], has_cuda: bool) -> Recipe | None:
         fields["source"].fail("needs `extensions` beside it, with at least one")
     folder = fields["source"].path.parent
 
-    def entries(key: str) -> dict[str, Field]:
-        parse = _parse_path if key == "python_files" else _parse_line
-        return fields[key].mapping(parse) if key in fields else {}
-
+    groups = fields["entry_points"].mapping(_parse_line) if "entry_points" in fields else {}
     dependencies = None
     if "dependencies" in fields:
         dependencies = tuple(
@@ -100,12 +109,17 @@ def read_recipe(fields: dict[str, Field], has_cuda: bool) -> Recipe | None:
         source=source,
         patches=tuple(folder / name for name in _paths(fields, "patches")),
         overlay=folder / fields["overlay"].value(_parse_path) if "overlay" in fields else None,
-        python_files={to: at.value(_parse_path) for to, at in entries("python_files").items()},
+        symlinks=_path_mapping(fields, "symlinks"),
+        python_files=_path_mapping(fields, "python_files"),
+        data_files=_path_mapping(fields, "data_files"),
+        leave_out=_paths(fields, "leave_out") if "leave_out" in fields else None,
+        scripts=_paths_for_one_folder(fields, "scripts"),
+        headers=_paths_for_one_folder(fields, "headers"),
         licenses=_paths(fields, "licenses"),
         dependencies=dependencies,
         entry_points={
             group: {name: at.value(_parse_line) for name, at in points.mapping(_parse_line).items()}
-            for group, points in entries("entry_points").items()
+            for group, points in groups.items()
         },
         extensions=tuple(_read_extension(name, at, has_cuda) for name, at in modules.items()),
         nvcc_memory_gb=memory.value(_parse_memory) if memory else 4,
@@ -114,6 +128,19 @@ def read_recipe(fields: dict[str, Field], has_cuda: bool) -> Recipe | None:
 
 def _paths(fields: dict[str, Field], key: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys(fields[key].words(_parse_path))) if key in fields else ()
+
+
+def _paths_for_one_folder(fields: dict[str, Field], key: str) -> tuple[str, ...]:
+    paths, by_name = _paths(fields, key), dict[str, str]()
+    for path in paths:
+        if (first := by_name.setdefault(posixpath.basename(path), path)) != path:
+            fields[key].fail(f"{first} and {path} would be installed under one name")
+    return paths
+
+
+def _path_mapping(fields: dict[str, Field], key: str) -> dict[str, str]:
+    entries = fields[key].mapping(_parse_path) if key in fields else {}
+    return {name: field.value(_parse_path) for name, field in entries.items()}
 
 
 def _read_source(field: Field) -> Source:

@@ -1,10 +1,31 @@
 """What an extension compiles against: torch's headers, and the flags that torch was built with."""
 
+import hashlib
+import json
 import re
 import zipfile
+from dataclasses import dataclass
 from pathlib import Path
 
+from wheelmatrix.errors import MatrixError
+from wheelmatrix.torch_lock import LOCK_FILE, known_hashes, remember
 from wheelmatrix.torch_wheel import TorchWheel
+
+MAX_HEADER_BYTES = 512 << 20
+
+
+@dataclass(frozen=True)
+class _Sdk:
+    headers: dict[str, bytes]
+    flags: list[str]
+    standard: str
+
+    @property
+    def sha256(self) -> str:
+        """Of all that a compiler gets from torch. Lock files depend on this very form."""
+        files = {name: hashlib.sha256(data).hexdigest() for name, data in self.headers.items()}
+        text = json.dumps([files, self.flags, self.standard], sort_keys=True)
+        return hashlib.sha256(text.encode()).hexdigest()
 
 
 def _flags(archive: zipfile.ZipFile) -> list[str]:
@@ -24,12 +45,51 @@ def _flags(archive: zipfile.ZipFile) -> list[str]:
     return flags
 
 
-def unpack_sdk(wheel: TorchWheel, folder: Path) -> dict[str, object]:
-    """Writes FOLDER/torch/include, and returns the arguments of the torch_sdk rule."""
+def _read(wheel: TorchWheel) -> _Sdk:
     with wheel.open() as archive:
-        headers = [
-            entry for entry in archive.infolist() if entry.filename.startswith("torch/include/")
+        entries = [
+            entry
+            for entry in sorted(archive.infolist(), key=lambda entry: entry.header_offset)
+            if entry.filename.startswith("torch/include/") and not entry.is_dir()
         ]
-        archive.extractall(folder, sorted(headers, key=lambda entry: entry.header_offset))
+        if sum(entry.file_size for entry in entries) > MAX_HEADER_BYTES:
+            raise MatrixError(f"{wheel.filename} has over {MAX_HEADER_BYTES >> 20} MiB of headers")
+        for entry in entries:
+            if ".." in entry.filename.split("/"):
+                raise MatrixError(f"{wheel.filename} has a header outside its folder")
+        headers = {entry.filename: archive.read(entry) for entry in entries}
         is_cxx20 = b"c++20" in archive.read("torch/utils/cpp_extension.py")
-        return {"flags": _flags(archive), "standard": "c++20" if is_cxx20 else "c++17"}
+        return _Sdk(headers, _flags(archive), "c++20" if is_cxx20 else "c++17")
+
+
+def _read_checked(wheel: TorchWheel, build: str, packages: Path) -> _Sdk:
+    lock = packages / LOCK_FILE
+    if expected := known_hashes(packages).get(build):
+        if (sdk := _read(wheel)).sha256 != expected:
+            raise MatrixError(
+                f"the headers of {wheel.filename} have the hash {sdk.sha256}, not {expected}."
+                f" If you trust that wheel, give {build} its hash in {lock}"
+            )
+        return sdk
+    if wheel.index and not wheel.listed_sha256:
+        raise MatrixError(
+            f"{wheel.index.url} gives no sha256 for {wheel.filename}, so nothing vouches for it."
+            f" If you trust it, add this line to {lock}:\n{build} {_read(wheel).sha256}"
+        )
+    with wheel.whole() as local:
+        sdk = _read(local)
+    remember(packages, f"{build} {sdk.sha256}")
+    return sdk
+
+
+def unpack_sdk(wheel: TorchWheel, build: str, packages: Path, folder: Path) -> dict[str, object]:
+    """Writes FOLDER/torch/include, and returns the arguments of the torch_sdk rule.
+
+    `build` is the wheel's name in lock files. If its hash is known, it is read in parts. Otherwise
+    it is read whole, held to the index's hash, and then added to the lock file in `packages`.
+    """
+    sdk = _read_checked(wheel, build, packages)
+    for name, contents in sdk.headers.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(contents)
+    return {"flags": sdk.flags, "standard": sdk.standard}

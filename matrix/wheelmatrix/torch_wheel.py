@@ -1,12 +1,14 @@
 """Finds a cell's wheel of torch, and reads files from it without downloading the rest."""
 
 import contextlib
+import hashlib
 import io
 import re
+import tempfile
 import zipfile
 import zlib
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO, Any
 
@@ -65,6 +67,31 @@ class TorchWheel:
     cuda: Version | None
     # None for a file of this machine.
     index: Index | None
+
+    @property
+    def listed_sha256(self) -> str | None:
+        listed = re.search("#sha256=([0-9a-fA-F]{64})$", self.location)
+        return listed[1].lower() if listed else None
+
+    @contextlib.contextmanager
+    def whole(self) -> Iterator["TorchWheel"]:
+        """The wheel as a file of this machine. A download must have the hash that was listed."""
+        if not self.index:
+            yield self
+            return
+        with tempfile.NamedTemporaryFile() as file:
+            digest = hashlib.sha256()
+            with self.index.open(self.location, {}) as reply:
+                while block := reply.read(1 << 20):
+                    digest.update(block)
+                    file.write(block)
+                file.flush()
+            if digest.hexdigest() != self.listed_sha256:
+                raise MatrixError(
+                    f"the sha256 of {self.filename} is {digest.hexdigest()},"
+                    f" but its index lists {self.listed_sha256}"
+                )
+            yield replace(self, location=file.name, index=None)
 
     @contextlib.contextmanager
     def open(self) -> Iterator[zipfile.ZipFile]:

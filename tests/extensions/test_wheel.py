@@ -2,6 +2,7 @@
 
 import importlib
 import os
+import subprocess
 import sys
 import zipfile
 from importlib import metadata
@@ -22,8 +23,14 @@ def test_it_was_compiled_for_this_python_with_its_defines(probe):
     assert (probe.python_minor, probe.greeting) == (sys.version_info.minor, "a $b; c")
 
 
-def test_a_file_that_only_includes_pybind11_was_compiled_once(probe):
-    assert probe.shared_python_minor == 10
+def test_pip_installs_its_scripts_programs_and_data(tmp_path):
+    install = ["install", "--isolated", "--no-index", "--no-deps", f"--target={tmp_path}"]
+    subprocess.run([sys.executable, "-m", "pip", *install, os.environ["WHEEL"]], check=True)
+    assert (tmp_path / "bin/probe-script").read_text().startswith(f"#!{sys.executable}\n")
+    assert os.access(tmp_path / "bin/probe-script", os.X_OK)
+    assert subprocess.check_output([tmp_path / "probe/program.sh"]) == b"a program\n"
+    assert not os.access(tmp_path / "probe/__init__.py", os.X_OK)
+    assert "same licence" in (tmp_path / "share/probe/terms").read_text()
 
 
 def test_tensors_and_errors_cross_the_border(probe):
@@ -45,9 +52,9 @@ def test_it_keeps_its_metadata_and_vendors_nothing():
     assert package.requires == ["torch>=2", "torch==2.13.*"]
     assert package.metadata["License-Expression"] == "Apache-2.0"
     assert package.metadata["Description"] == "A package for the tests.\n"
-    assert {
-        str(path).replace("probe-1.0+cu130torch2.13.dist-info", "") for path in package.files
-    } == {
+    stem = "probe-1.0+cu130torch2.13"
+    assert {str(path).replace(stem, "").replace(".dist-info", "") for path in package.files} == {
+        *("probe/program.sh", ".data/scripts/probe-script", ".data/data/share/probe/terms"),
         *("probe/__init__.py", "probe/_C.cpython-311-x86_64-linux-gnu.so", "probe/_cuda.so"),
         *("/METADATA", "/RECORD", "/WHEEL", "/licenses/LICENSE", "/licenses/LICENSE.gcc"),
     }

@@ -1,7 +1,6 @@
 """Fetches a source, records its setup.py and writes the package's folder."""
 
 import email
-import filecmp
 import os
 import shutil
 import tempfile
@@ -17,8 +16,11 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
+from wheelmatrix.add.files import FileKeys
 from wheelmatrix.add.origin import parse_origin
-from wheelmatrix.add.recording import Recording, install_requirements, record
+from wheelmatrix.add.overlay import write_overlay
+from wheelmatrix.add.recording import Recorder, Recording, note_on
+from wheelmatrix.add.requirements import install_requirements
 from wheelmatrix.add.translate import Translator
 from wheelmatrix.axes import PLATFORMS, admits
 from wheelmatrix.errors import MatrixError
@@ -41,6 +43,8 @@ class Request:
     release: Release
     subdirectory: str = "."
     requirements: Sequence[str] = ()
+    # NAME or NAME=VALUE, for setup.py's environment.
+    variables: Sequence[str] = ()
 
 
 def add(request: Request, settings: Settings) -> tuple[Path, list[str]]:
@@ -66,11 +70,18 @@ class _Draft:
     def __init__(self, request: Request, settings: Settings, scratch: Path) -> None:
         self._request, self._settings, self._scratch = request, settings, scratch
         self._source, self._folder = scratch / "source", scratch / "draft"
+        variables = _variables(request.variables)
+        self._recorder = Recorder(self._source, request.subdirectory, scratch / "site", variables)
 
     def _record(self, release: Release, machine: str = "x86_64") -> Recording:
-        scratch = Path(tempfile.mkdtemp(dir=self._scratch))
-        site = self._scratch / "site"
-        return record(self._source, self._request.subdirectory, site, release, machine, scratch)
+        return self._recorder.record(release, machine, Path(tempfile.mkdtemp(dir=self._scratch)))
+
+    def _as_built(self) -> Path:
+        """The source with the overlay."""
+        shutil.copytree(self._source, built := self._scratch / "built", symlinks=True)
+        if (overlay := self._folder / _OVERLAY).exists():
+            shutil.copytree(overlay, built, dirs_exist_ok=True)
+        return built
 
     def write(self, source: Source) -> tuple[Path, list[str]]:
         request = self._request
@@ -79,7 +90,7 @@ class _Draft:
         if not project.is_relative_to(self._source) or not (project / "setup.py").is_file():
             advice = "give its folder with --subdirectory, or write package.yml by hand"
             raise MatrixError(f"the source has no setup.py; {advice}")
-        install_requirements(project, request.requirements, self._scratch / "site")
+        install_requirements(project, request.requirements, self._recorder.site)
         recording = self._record(request.release)
         translator = Translator(recording)
         if not (extensions := translator.extensions()):
@@ -95,25 +106,34 @@ class _Draft:
         if source.location.startswith("/"):
             source = replace(source, location=os.path.relpath(source.location, folder.resolve()))
         self._folder.mkdir()
-        self._write_overlay(recording, has_pkg_info=bool(shipped))
+        changes = write_overlay(recording, overlay := self._folder / _OVERLAY)
+        if not shipped:
+            overlay.mkdir(exist_ok=True)
+            (overlay / "PKG-INFO").write_text(recording.facts["pkg_info"], "utf-8")
+            changes.added.add("PKG-INFO")
+        files = FileKeys(recording)
         keys: dict[str, object] = {
             "name": name,
             "version": Version(version).public,
             **({"links_torch": True} if recording.links_torch else {"cuda": False}),
             "source": source.as_keys(),
-            "overlay": _OVERLAY if (self._folder / _OVERLAY).exists() else None,
+            "overlay": _OVERLAY if overlay.exists() else None,
+            "symlinks": changes.symlinks,
             "build_matrix": self._matrix(recorded),
             "dependencies": _dependencies(recorded, shipped),
-            "licenses": _licenses(recording, translator),
-            "python_files": translator.python_files(),
+            "licenses": _licenses(recording),
+            **files.keys(self._as_built(), changes.added),
             "entry_points": _entry_points(recording.facts["entry_points"]),
             "extensions": extensions,
         }
+        notes += [*changes.notes, *files.notes]
         if reason := why_dependencies_refuse(metadata.requirements_of(recorded), request.release):
             notes.append(f"{reason}; relax that to get wheels for torch {request.release.torch}")
         if not keys["licenses"]:
             notes.append("the source has no licence file, so the wheels will have none")
-        return self._save({k: v for k, v in keys.items() if v or v is False}, notes, folder), notes
+        # An empty leave_out says that nothing is left out.
+        keys = {k: v for k, v in keys.items() if v or v is False or k == "leave_out"}
+        return self._save(keys, notes, folder), notes
 
     def _variation_notes(self, extensions: dict[str, dict[str, object]]) -> Iterator[str]:
         chosen, oldest = self._request.release, min(self._settings.rows)
@@ -130,17 +150,6 @@ class _Draft:
             if differences := sorted(_words(extensions) ^ _words(other)):
                 shown = " ".join(differences[:6]) + " ..." * (len(differences) > 6)
                 yield f"for {label}, setup.py differs in {shown}, but one file serves every cell"
-
-    def _write_overlay(self, recording: Recording, has_pkg_info: bool) -> None:
-        """What setup.py wrote, since the build will not run it."""
-        for path in filter(Path.is_file, recording.root.rglob("*")):
-            original = self._source / (name := path.relative_to(recording.root))
-            if not original.exists() or not filecmp.cmp(path, original, shallow=False):
-                (copy := self._folder / _OVERLAY / name).parent.mkdir(parents=True, exist_ok=True)
-                shutil.copyfile(path, copy)
-        if not has_pkg_info:
-            (self._folder / _OVERLAY).mkdir(exist_ok=True)
-            (self._folder / _OVERLAY / "PKG-INFO").write_text(recording.facts["pkg_info"], "utf-8")
 
     def _matrix(self, info: Message) -> dict[str, list[str]]:
         required = SpecifierSet(info.get("Requires-Python", ""))
@@ -195,8 +204,9 @@ def _translation_notes(recording: Recording, translator: Translator) -> Iterator
         yield note if len(names) == len(facts["extensions"]) else f"{', '.join(names)}: {note}"
     for command in facts["own_commands"]:
         yield f"its own {command} command is not run; check whether the wheel needs what it does"
-    for key in facts["ignored"]:
-        yield f"the {key} of setup() are left out"
+    if facts["has_libraries"]:
+        yield "the libraries of setup() are left out; add their sources to the extensions"
+    yield from map(note_on, recording.withheld)
     for name in facts["guessed"]:
         yield f"it uses {name}, for which it was given a dummy"
     for name in facts["denied"]:
@@ -209,9 +219,19 @@ def _dependencies(recorded: Message, shipped: Message) -> list[str]:
     return [text for text in map(str, metadata.requirements_of(recorded)) if text not in known]
 
 
-def _licenses(recording: Recording, translator: Translator) -> list[str]:
-    beside_setup_py = map(translator.inside, metadata.find_licenses(recording.project))
-    return sorted({*metadata.find_licenses(recording.root), *filter(None, beside_setup_py)})
+def _licenses(recording: Recording) -> list[str]:
+    at_the_root = (str(recording.root / name) for name in metadata.find_licenses(recording.root))
+    names = [*at_the_root, *metadata.find_licenses(recording.project), *recording.facts["licenses"]]
+    return sorted(set(filter(None, map(recording.inside, names))))
+
+
+def _variables(given: Sequence[str]) -> dict[str, str]:
+    variables = {}
+    for name, has_value, value in (text.partition("=") for text in given):
+        if not name or not (has_value or name in os.environ):
+            raise MatrixError(f"--env {name}: there is no such variable; write NAME=VALUE")
+        variables[name] = value if has_value else os.environ[name]
+    return variables
 
 
 def _entry_points(given: dict[str, str | list[str]]) -> dict[str, dict[str, str]]:

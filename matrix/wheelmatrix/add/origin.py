@@ -5,6 +5,7 @@ import os
 import re
 from pathlib import Path
 
+from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name, parse_sdist_filename
 from packaging.version import Version
 
@@ -15,26 +16,39 @@ from wheelmatrix.recipe import Source
 _ARCHIVES = (".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".tar", ".zip")
 
 
-def _on_pypi(name: str, version: str) -> Source:
+def _sdists(name: str) -> dict[Version, Source]:
     try:
         links = pypi().page(f"{canonicalize_name(name)}/").links
     except NotFoundError:
         raise MatrixError(f"{pypi().url} has no package named {name}") from None
     sdists = {}
-    for filename in links:
+    for filename, url in links.items():
+        listed = re.search("#sha256=([0-9a-f]{64})", url)
         with contextlib.suppress(ValueError):
-            sdists[parse_sdist_filename(filename)[1]] = filename
-    if not sdists:
+            version = parse_sdist_filename(filename)[1]
+            sdists[version] = Source("pypi", filename, listed[1] if listed else "")
+    return sdists
+
+
+def newest_sdist(requirement: str) -> Source | None:
+    try:
+        wanted = Requirement(requirement)
+        sdists = _sdists(wanted.name)
+        return sdists[max(wanted.specifier.filter(sdists))]
+    except (ValueError, MatrixError):
+        return None
+
+
+def _on_pypi(name: str, version: str) -> Source:
+    if not (sdists := _sdists(name)):
         raise MatrixError(f"{name} has no sdist on PyPI; give its git URL instead")
     try:
-        filename = sdists[Version(version)]
+        return sdists[Version(version)]
     except (KeyError, ValueError):
         problem = (
             f"{name} has no sdist of version {version}" if version else f"write {name}==VERSION"
         )
         raise MatrixError(f"{problem}. {choices('', sorted(sdists))}") from None
-    listed = re.search("#sha256=([0-9a-f]{64})", links[filename])
-    return Source("pypi", filename, listed[1] if listed else "")
 
 
 def parse_origin(text: str) -> Source:

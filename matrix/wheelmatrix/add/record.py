@@ -10,6 +10,7 @@ import os
 import platform
 import runpy
 import sys
+import traceback
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -55,10 +56,37 @@ def _python_files(distribution: Any, scratch: Path) -> dict[str, str]:
     return {os.path.relpath(to, built): at for to, at in command.get_output_mapping().items()}
 
 
+def _data_files(distribution: Any) -> list[tuple[str, str]]:
+    """Pairs of a folder and a file. setup() also takes a file alone, for the top folder."""
+    pairs = []
+    for entry in distribution.data_files or []:
+        folder, names = ("", [entry]) if isinstance(entry, str | os.PathLike) else entry
+        pairs += [(os.fspath(folder), os.fspath(name)) for name in names]
+    return pairs
+
+
+def _log_variables(log: Path, project: str) -> None:
+    """Writes down the name of each variable that the project's own code asks for."""
+
+    class Logging(type(os.environ)):  # type: ignore[misc]
+        def __getitem__(self, name: str) -> Any:
+            files = (
+                frame.f_code.co_filename for frame, _ in traceback.walk_stack(sys._getframe(1))
+            )
+            lookups = ("os>", "os.py", "_collections_abc>", "_collections_abc.py")
+            if next((file for file in files if not file.endswith(lookups)), "").startswith(project):
+                with log.open("a", encoding="utf-8") as names:
+                    print(name, file=names)
+            return super().__getitem__(name)
+
+    os.environ.__class__ = Logging
+
+
 def main(project: str, scratch: Path, torch: str, cuda: str, machine: str) -> None:
     dummies = pretend_torch.install(scratch / "toolkit", torch, cuda)
     platform.machine = platform.processor = lambda: machine
     os.chdir(project)
+    _log_variables(scratch / "variables.txt", os.getcwd())
     arguments = _run_setup_py(dummies.builtins())
     commands = arguments.pop("cmdclass", None) or {}
     kept = {
@@ -71,6 +99,7 @@ def main(project: str, scratch: Path, torch: str, cuda: str, machine: str) -> No
     points = distribution.entry_points or {}
     record = {
         "abi_suffix": not getattr(commands.get("build_ext"), "no_python_abi_suffix", False),
+        "data_files": _data_files(distribution),
         "denied": sorted(dummies.denied),
         "entry_points": {"": points} if isinstance(points, str) else points,
         "extensions": [
@@ -78,12 +107,10 @@ def main(project: str, scratch: Path, torch: str, cuda: str, machine: str) -> No
             for extension in distribution.ext_modules or []
         ],
         "guessed": sorted(dummies.made_up),
-        "ignored": [
-            key
-            for key in ("data_files", "headers", "libraries", "scripts")
-            if getattr(distribution, key)
-        ],
+        "has_libraries": bool(distribution.libraries),
+        "headers": list(distribution.headers or []),
         "include_dirs": distribution.include_dirs or [],
+        "licenses": list(distribution.metadata.license_files or []),
         "own_commands": [
             name
             for name, command in commands.items()
@@ -93,6 +120,7 @@ def main(project: str, scratch: Path, torch: str, cuda: str, machine: str) -> No
         "package": distribution.ext_package,
         "pkg_info": pkg_info.getvalue(),
         "python_files": _python_files(distribution, scratch),
+        "scripts": list(distribution.scripts or []),
     }
     (scratch / "record.json").write_text(json.dumps(record, default=str))
 

@@ -1,6 +1,5 @@
 """Turns recorded extensions into the keys of package.yml, and notes what has no key."""
 
-import os
 import re
 import shlex
 import sysconfig
@@ -29,12 +28,6 @@ class Translator:
         if self._name not in (names := self.notes.setdefault(text, [])):
             names.append(self._name)
 
-    def inside(self, name: str) -> str | None:
-        """Its path from the source's root, if it lies there."""
-        path = Path(os.path.normpath(self._recording.project / name))
-        root = self._recording.root
-        return path.relative_to(root).as_posix() if path.is_relative_to(root) else None
-
     def _is_supplied(self, folder: str) -> bool:
         """The build has the headers of CUDA, Python and torch. pybind11's are among torch's."""
         own = str(self._recording.toolkit), "/usr/local/cuda", sysconfig.get_path("include")
@@ -43,8 +36,8 @@ class Translator:
 
     def _include_dirs(self, names: Iterable[str]) -> Iterator[str]:
         for name in names:
-            if folder := self.inside(name):
-                if (self._recording.root / folder).is_dir():
+            if folder := self._recording.inside(name):
+                if self._recording.will_exist(folder):
                     yield folder
                 else:
                     self._note(f"the source has no folder {folder}, so it is not searched")
@@ -56,7 +49,10 @@ class Translator:
 
     def _sources(self, names: Iterable[str]) -> Iterator[str]:
         for name in names:
-            if not (source := self.inside(name)) or not (self._recording.root / source).is_file():
+            if (
+                not (source := self._recording.inside(name))
+                or not (self._recording.root / source).is_file()
+            ):
                 self._note(f"the source lacks {source or Path(name).name}; try its git repository")
             elif source.endswith(SOURCE_SUFFIXES):
                 yield source
@@ -86,7 +82,7 @@ class Translator:
                 found[flag[:2]].append(flag[2:] or next(words, ""))
             elif flag in _SEPARATE_PATH:
                 path = next(words, "")
-                is_own = (own := self.inside(path)) and (self._recording.root / own).exists()
+                is_own = (own := self._recording.inside(path)) and self._recording.will_exist(own)
                 kept += [flag, f"{{source}}/{own}" if is_own else path]
             else:
                 kept.append(flag.replace(str(self._recording.root), "{source}"))
@@ -99,7 +95,8 @@ class Translator:
         by_compiler = (
             arguments if isinstance(arguments, dict) else dict.fromkeys(["cxx", "nvcc"], arguments)
         )
-        sources = list(dict.fromkeys(self._sources(given["sources"])))
+        # setuptools sorts them, and so decides the order of their static constructors.
+        sources = list(dict.fromkeys(self._sources(sorted(given["sources"]))))
         has_device_code = any(source.endswith(".cu") for source in sources)
         undefined = [f"-U{name}" for name in given["undef_macros"]]
         found = {
@@ -147,24 +144,3 @@ class Translator:
             map(self.extension, self._recording.facts["extensions"]), key=lambda pair: pair[0]
         )
         return {name: keys for name, keys in translated if "sources" in keys}
-
-    def python_files(self) -> dict[str, str]:
-        """A folder stands for its files where it has all of them and no others."""
-        given = self._recording.facts["python_files"]
-        files = {to: origin for to, at in given.items() if (origin := self.inside(at))}
-        root = self._recording.root
-        folders = {
-            pair
-            for to, at in files.items()
-            for pair in zip(Path(to).parents[:-1], Path(at).parents, strict=False)
-        }
-        for to, at in sorted(folders):
-            whole = {
-                (to / path.relative_to(root / at)).as_posix(): path.relative_to(root).as_posix()
-                for path in (root / at).rglob("*")
-                if path.is_file()
-            }
-            if whole.items() <= files.items():
-                files = {name: at for name, at in files.items() if name not in whole}
-                files[to.as_posix()] = at.as_posix()
-        return dict(sorted(files.items()))

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import shutil
+import stat
 import subprocess
 import tarfile
 import tempfile
@@ -20,15 +21,24 @@ from wheelmatrix.recipe import Source
 
 MAX_BYTES = 2 << 30
 MAX_FILES = 200_000
-_NOT_SOURCE = shutil.ignore_patterns(".git", ".hg", "__pycache__", "bazel-*", ".venv", ".tox")
+_NOT_SOURCE = (".git", ".hg", "__pycache__", ".venv", ".tox")
+
+
+def _not_source(folder: str, names: list[str]) -> list[str]:
+    """Also Bazel's links to its outputs, and links that lead nowhere."""
+    return [
+        path.name
+        for path in (Path(folder, name) for name in names)
+        if path.name in _NOT_SOURCE
+        or (path.is_symlink() and (path.name.startswith("bazel-") or not path.exists()))
+    ]
 
 
 def fetch(source: Source, base: Path, folder: Path) -> str:
     """Paths start from `base`. Returns the hash or commit, which a source without a pin lacks."""
     try:
         if source.kind == "folder":
-            origin = base / source.location
-            shutil.copytree(origin, folder, ignore=_NOT_SOURCE, ignore_dangling_symlinks=True)
+            shutil.copytree(base / source.location, folder, ignore=_not_source)
             return ""
         if source.kind == "git":
             return _clone(source, base, folder)
@@ -84,7 +94,10 @@ def _unpack(file: IO[bytes], folder: Path) -> None:
         if is_zip:
             with zipfile.ZipFile(file) as zipped:
                 _check_size(entry.file_size for entry in zipped.infolist())
-                zipped.extractall(root)
+                for entry in zipped.infolist():
+                    path = Path(zipped.extract(entry, root))
+                    if (entry.external_attr >> 16) & stat.S_IXUSR:
+                        path.chmod(0o755)
         else:
             with tarfile.open(fileobj=file) as archive:
                 _check_size(member.size for member in archive)

@@ -8,6 +8,9 @@ build_matrix:
 arch_list: 8.0
 python_files:
   probe: probe
+scripts: [bin/probe-script]
+data_files:
+  share/probe/terms: LICENSE
 extensions:
   probe._C:
     sources: [standard_library.cc, module.cc]

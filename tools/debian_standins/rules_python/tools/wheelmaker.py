@@ -57,6 +57,15 @@ def _record(files: dict[str, bytes], own_name: str) -> bytes:
     return text.getvalue().encode()
 
 
+def _mode(name: str, data: bytes) -> int:
+    """Bazel does not track a file's mode, so the real program makes every file executable.
+
+    This one does so for those that could be run.
+    """
+    can_run = data.startswith((b"#!", b"\x7fELF")) or ".data/scripts/" in name
+    return 0o100755 if can_run else 0o100644
+
+
 def main() -> None:
     args = _parse()
     stem = f"{re.sub(r'[-_.]+', '_', args.name).lower()}-{args.version}"
@@ -68,7 +77,7 @@ def main() -> None:
     with zipfile.ZipFile(args.out, "w") as wheel:
         for name, data in files.items():
             entry = zipfile.ZipInfo(name)
-            entry.external_attr = 0o100644 << 16
+            entry.external_attr = _mode(name, data) << 16
             wheel.writestr(entry, data, zipfile.ZIP_DEFLATED)
     args.name_file.write_text(f"{stem}-{tag}.whl")
 

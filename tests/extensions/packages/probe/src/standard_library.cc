@@ -1,6 +1,6 @@
 // Much of this needs a libstdc++ that is newer than manylinux_2_28's.
 #include <c10/util/Exception.h>
-#include <pybind11/pybind11.h>  // Unused, so this file is still compiled for one Python only.
+#include <pybind11/pybind11.h>  // Unused, so this file is compiled without Python.
 
 #include <exception>
 #include <filesystem>
@@ -21,7 +21,3 @@ std::string UseTheStandardLibrary(const std::string& text) {
   std::cout << out.str() << std::endl;
   return out.str();
 }
-
-// Pasted together, so that the build does not see this file ask for the version.
-#define PASTE(a, b) a##b
-int PythonOfTheSharedObject() { return PASTE(PY_, MINOR_VERSION); }
