@@ -56,7 +56,7 @@ def run(folder: Path, sentences: list[str]) -> None:
 
     import pterun
 
-    tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+    tokenizer: Any = Tokenizer.from_file(str(folder / "tokenizer.json"))
     # From version 1 on, only a compiled tokenizer encodes. transformers installs an older version.
     if hasattr(tokenizer, "compile"):
         tokenizer = tokenizer.compile()

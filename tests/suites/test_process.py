@@ -9,6 +9,7 @@ from pathlib import Path
 
 import programs
 import pytest
+import signatures
 
 import pterun
 
@@ -115,6 +116,12 @@ def test_a_file_overwritten_before_its_method_is_loaded(tmp_path):
     copy.write_bytes(b"")
     with pytest.raises(pterun.FileError, match="has changed since the program was loaded"):
         program.load_method("forward")
+
+
+def test_inspect_prints_any_name_in_any_encoding():
+    arguments = ["inspect", str(signatures.path("calls_1_6_0"))]
+    result = python(f"import pterun.cli; pterun.cli.main({arguments})", PYTHONIOENCODING="ascii")
+    assert '(options.\\xe9 "\\U0001d11e")' in result.stdout, result.stderr
 
 
 def test_the_table_in_the_docs_is_the_registrys():

@@ -1,6 +1,7 @@
 """The pterun command."""
 
 import argparse
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -74,6 +75,8 @@ def _print_sdk_folder(folder: str) -> None:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # Names may be in any script.
     status = 0
     try:
         options = _parse(sys.argv[1:] if arguments is None else arguments)
