@@ -114,6 +114,9 @@ class Process:
             case 63:  # uname. glibc reads the third field, the kernel's release.
                 self.put(first, struct.pack("130x260s", b"5.0.0"))
                 return 0
+            case 99:  # sysinfo: the total and the free memory, and their unit.
+                self.put(first, struct.pack("32x2Q56xI4x", MEMORY, MEMORY, 1))
+                return 0
             case 158 if first == 0x1002:  # arch_prctl(ARCH_SET_FS)
                 cpu.fs = data_segment(second)
                 return 0
