@@ -68,6 +68,10 @@ bool AlwaysFollows(const EagerOperand& operand, const Dims& order) {
 
 bool MayPassForChannelsLast(const EagerOperand& operand) {
   const int rank = operand.shape.sizes.size();
+  // A 1-D convolution makes its input contiguous, which leaves an axis of size 1 as it was, and
+  // then treats it as an image.
+  if (rank == 3 && !operand.layouts.is_as_traced)
+    return operand.shape.sizes[1] == 1 || operand.shape.sizes[2] == 1;
   if (rank != 4 && rank != 5) return false;
   if (operand.layouts.is_as_traced) return !IsIota(operand.shape.order);
   return operand.layouts.candidates.empty() ||

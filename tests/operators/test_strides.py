@@ -166,6 +166,14 @@ def test_windows_show_the_layout_that_their_strides_came_from(layout):
     model.check(model.view("as_strided", x, [3, 4, 4], [channel, 2 * sample, sample], None))
 
 
+def test_a_1d_convolution_may_give_channels_last_for_one_channel():
+    model = StridedModel(torch.randn(2, 2))
+    x, weight = model.view("unfold", model.input, 1, 2, 1), torch.randn(3, 1, 1)
+    result = model.call("convolution.out", x, weight, None, [1], [0], [1], False, [0], 1)
+    with refused():
+        model.load(read_all_memory(model, result))
+
+
 def test_the_advice_of_the_refusal_works():
     model, x = transposed(3, 4)
     flat = model.view("view", model.clone(model.call("flip.out", x, [0]), CONTIGUOUS), [12])
