@@ -193,7 +193,7 @@ def data_file(fields, identifier=b"FT01", magic=b"FH01"):
     return with_header(flatbuffer(identifier, fields), magic, lambda size: [48, size - 48, size, 0])
 
 
-ENTRY = {0: "weight", 2: {0: 6, 1: [2]}}
+ENTRY = {0: "weight"}
 
 
 @pytest.mark.parametrize(
