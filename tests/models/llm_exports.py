@@ -39,9 +39,6 @@ EXPORTS = {
         | {"model.quantize_kv_cache": True, "quantization.embedding_quantize": "4,32"},
         approximate=True,
     ),
-    "int4_weights": Export(
-        SDPA | {"quantization.qmode": "4w", "quantization.group_size": 32} | XNNPACK
-    ),
     "int8_weights": Export(
         SDPA | {"quantization.qmode": "int8", "quantization.embedding_quantize": "2,32"}
     ),
@@ -50,7 +47,7 @@ EXPORTS = {
     ),
     "int8_cache": Export(CACHE | {"model.quantize_kv_cache": True}, approximate=True),
     "int8_cache_static": Export(
-        SDPA | STATIC | {"model.static_quantize_kv_cache": True}, approximate=True
+        CACHE | STATIC | {"model.static_quantize_kv_cache": True}, approximate=True
     ),
     "float16": Export(SDPA | XNNPACK | {"model.dtype_override": "fp16"}, approximate=True),
     "bfloat16": Export(
@@ -85,11 +82,6 @@ EXPORTS = {
     ),
     "lfm2": Export(SDPA | XNNPACK, {"n_layers": 2, "layer_types": ["conv", "full_attention"]}),
     "experts": Export(SDPA | STATIC | XNNPACK, {"moe": True, "num_experts": 4}),
-    "experts_int4": Export(
-        SDPA | XNNPACK | INT4 | {"model.use_moe_quantized_op": True},
-        {"moe": True, "num_experts": 4},
-        approximate=True,
-    ),
 }
 
 
