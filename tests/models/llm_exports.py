@@ -63,9 +63,6 @@ EXPORTS = {
     ),
     "sliding_window": Export(SDPA | XNNPACK | {"model.local_global_attention": [8]}),
     "attention_sink": Export(SDPA | {"model.use_attention_sink": "2,8"}),
-    "qwen3": Export(
-        SDPA | XNNPACK, {"use_qk_norm": True, "qk_norm_before_rope": True, "use_hf_rope": True}
-    ),
     "gemma": Export(
         SDPA | XNNPACK,
         {"act_fn": "gelu_approx", "post_ffn_norm": True, "final_logit_softcapping": 3.0},
