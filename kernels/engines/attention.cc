@@ -107,6 +107,12 @@ float Sum(const float* values, int64_t whole_lanes) {
   return sum;
 }
 
+bool AreFinite(const float* values, int64_t count) {
+  int is_lost = 0;
+  for (int64_t i = 0; i < count; ++i) is_lost |= !std::isfinite(values[i]);
+  return !is_lost;
+}
+
 // Scores are computed as K Q^T. That way the few queries are packed, and the many keys are not.
 class Task {
  public:
@@ -146,6 +152,10 @@ class Task {
   int64_t KeysSeenBy(int64_t query) const {
     const std::optional<int64_t>& offset = attention_.causal_offset;
     return offset ? *offset + QueryRow(query).token + 1 : attention_.keys;
+  }
+  // Of the block of `count` keys from `first`.
+  int64_t KeysSeenBy(int64_t query, int64_t first, int64_t count) const {
+    return std::clamp<int64_t>(KeysSeenBy(query) - first, 0, count);
   }
   const float* Mask(int64_t token) const { return attention_.mask + token * attention_.keys; }
   float* Results(int64_t query) const { return scratch_ + plan_.results + query * plan_.channels; }
@@ -192,7 +202,7 @@ class Task {
   void Weigh(int64_t query, int64_t first, int64_t count) {
     float* const weights = scratch_ + plan_.weights + query * kKeys;
     const float* const scores = scratch_ + plan_.scores + query;
-    const int64_t seen = std::clamp<int64_t>(KeysSeenBy(query) - first, 0, count);
+    const int64_t seen = KeysSeenBy(query, first, count);
     const int64_t padded = RoundUp(seen, kLanes);
     for (int64_t key = 0; key < seen; ++key) weights[key] = scores[key * kScoreStride];
     if (attention_.mask) {
@@ -218,22 +228,31 @@ class Task {
   void AddValues(int64_t first, int64_t count) const {
     const PackedLayout layout(1, 1, count, plan_.channels);
     float* const packed = scratch_ + plan_.keys_or_values;
+    const int64_t seen_by_all = KeysSeenBy(0, first, count);
+    bool future_is_finite = true;
     for (int64_t index = 0; index < layout.panels(); ++index) {
       const PackedLayout::Panel panel = layout.PanelAt(0, index);
       for (int64_t key = 0; key < count; ++key) {
         float* const row = packed + panel.offset + key * panel.width;
         value_reader_.Read(row, {batch_, first + key, head_}, panel.first_column, panel.columns);
         std::fill(row + panel.columns, row + panel.width, 0.0f);
+        if (key >= seen_by_all) future_is_finite &= AreFinite(row, panel.columns);
       }
     }
-    MultiplyBlock({.layout = layout,
-                   .b = packed,
-                   .a = scratch_ + plan_.weights,
-                   .a_stride = kKeys,
-                   .rows = queries_,
-                   .c = Results(0),
-                   .c_stride = plan_.channels,
-                   .accumulates = true});
+    // A weight of zero hides a later token's value only if that is finite. If not, each query goes
+    // alone, and stops at its own token.
+    const int64_t rows = future_is_finite ? queries_ : 1;
+    for (int64_t query = 0; query < queries_; query += rows) {
+      MultiplyBlock({.layout = layout,
+                     .b = packed,
+                     .depth = KeysSeenBy(query + rows - 1, first, count),
+                     .a = scratch_ + plan_.weights + query * kKeys,
+                     .a_stride = kKeys,
+                     .rows = rows,
+                     .c = Results(query),
+                     .c_stride = plan_.channels,
+                     .accumulates = true});
+    }
   }
 
   void WriteResults() const {

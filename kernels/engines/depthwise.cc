@@ -5,11 +5,13 @@
 namespace pterun {
 namespace {
 
+constexpr Epilogue kNoEpilogue;
+
 void Run(const simd::DepthwiseRun<float>& run) { simd::Active().depthwise(run); }
 void Run(const simd::DepthwiseRun<int8_t>& run) { simd::Active().depthwise_int8(run); }
 
 // Cuts a line of output into runs of pixels that have the same taps inside the image. Each plane of
-// taps after the first takes the sums so far as its residual.
+// taps adds to the sums so far, and the last finishes them.
 template <typename Element>
 void RunLine(const Depthwise& job, int64_t line, const float* packed, const Epilogue& epilogue) {
   const auto& [z, y, x] = job.window;
@@ -28,11 +30,11 @@ void RunLine(const Depthwise& job, int64_t line, const float* packed, const Epil
     const bool has_taps = planes.count > 0 && rows.count > 0 && columns.count > 0;
     const int64_t at = (line * x.output + first) * channels;
     Element* const output = static_cast<Element*>(job.output) + at;
-    const float* const residual = epilogue.residual ? epilogue.residual + at : nullptr;
     for (int64_t plane = 0; plane <= last_plane; ++plane) {
       const int64_t corner = (top + plane * z.dilation * y.input) * x.input + x.Start(first) +
                              columns.first * x.dilation;
       const int64_t tap = ((planes.first + plane) * y.taps + rows.first) * x.taps + columns.first;
+      const Epilogue& finish = plane == last_plane ? epilogue : kNoEpilogue;
       Run(simd::DepthwiseRun<Element>{
           .input = static_cast<const Element*>(job.input) + (has_taps ? corner : 0) * channels,
           .weights = packed + tap * channels,
@@ -45,10 +47,12 @@ void RunLine(const Depthwise& job, int64_t line, const float* packed, const Epil
           .tap_column_stride = x.dilation * channels,
           .weight_row_stride = x.taps * channels,
           .output = output,
-          .bias = plane == 0 ? epilogue.bias : nullptr,
-          .residual = plane == 0 ? residual : static_cast<float*>(job.output) + at,
-          .min = plane == last_plane ? epilogue.min : -INFINITY,
-          .max = plane == last_plane ? epilogue.max : INFINITY,
+          .accumulates = plane > 0,
+          .factors = finish.factors,
+          .bias = finish.bias,
+          .residual = finish.residual ? finish.residual + at : nullptr,
+          .min = finish.min,
+          .max = finish.max,
           .zero_point = job.zero_point});
     }
   }

@@ -67,6 +67,15 @@ Epilogue ReadEpilogue(Workspace& space, int64_t columns, size_t first) {
           .max = float(call[first + fused::kMax].number_or(INFINITY))};
 }
 
+const float* ReadFactors(Workspace& space, int64_t columns, size_t first) {
+  const Argument factors = space.call[first + fused::kFactors];
+  if (!factors.is_none() && space.call[first + fused::kTransposed].boolean()) {
+    Unsupported("factors for a transposed convolution");
+  }
+  return static_cast<const float*>(
+      space.ReadOptional(factors, PTERUN_FLOAT32, {columns}, "the factors"));
+}
+
 const Tensor& RequirePackable(const Tensor& tensor) {
   if (!fused::IsPackable(tensor.dtype)) Fail("is not defined for ", DTypeName(tensor.dtype));
   return tensor;

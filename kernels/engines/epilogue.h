@@ -10,6 +10,7 @@ namespace pterun {
 
 // What is done to a product while it is still in registers or cache, in this order.
 struct Epilogue {
+  const float* factors = nullptr;   // One for each column. Not for integer weights.
   const float* bias = nullptr;      // One for each column.
   const float* residual = nullptr;  // Laid out like the result.
   float min = -INFINITY;
@@ -24,7 +25,7 @@ struct Epilogue {
         {activation.data(), int(activation.size()), &operand, 1, operand, count, rows, stride});
   }
 
-  // All but the bias, as a pass of its own over a part of a result, or over a dense one.
+  // All that follows the bias, as a pass of its own over a part of a result, or over a dense one.
   void Finish(float* result, int64_t first, int64_t count) const;
   void Finish(const Tensor& result) const;
 };
@@ -45,7 +46,7 @@ class FusedProduct {
 
  private:
   // Under dynamic shapes the residual may turn out larger than the product. Then the product is
-  // broadcast to `output` first, and all of the epilogue but the bias waits for that.
+  // broadcast to `output` first, and all that follows the bias waits for that.
   struct Deferred {
     Tensor output;
     Epilogue epilogue;
@@ -58,6 +59,8 @@ class FusedProduct {
 const float* ReadPacked(Workspace& space, int64_t words, size_t first = 0);
 // With no residual and no activation.
 Epilogue ReadEpilogue(Workspace& space, int64_t columns, size_t first = 0);
+// Those of the float convolution whose inputs begin at `first`, or null.
+const float* ReadFactors(Workspace& space, int64_t columns, size_t first = 0);
 
 // Checks that a tensor is float32, float16 or bfloat16, the dtypes that packed products serve.
 const Tensor& RequirePackable(const Tensor& tensor);

@@ -92,6 +92,7 @@ class Task {
     tile.is_first = part.first_tap == 0 && part.first_step == 0;
     tile.is_last =
         part.first_tap + part.taps == layout_.taps && part.first_step + part.steps == layout_.steps;
+    tile.factors = epilogue.factors ? epilogue.factors + bias_offset_ : nullptr;
     tile.bias = epilogue.bias ? epilogue.bias + bias_offset_ : nullptr;
     tile.min = epilogue.min;
     tile.max = epilogue.max;
@@ -212,6 +213,7 @@ void MultiplyRow(const Gemm& gemm) {
       tile.prefetch = reinterpret_cast<const char*>(row);
       tile.c = gemm.c + panel.first_column;
       tile.columns = panel.columns;
+      tile.factors = epilogue.factors ? epilogue.factors + panel.first_column : nullptr;
       tile.bias = epilogue.bias ? epilogue.bias + panel.first_column : nullptr;
       tile.residual = epilogue.residual ? epilogue.residual + panel.first_column : nullptr;
       kernels.For(layout.operands).multiply[panel.width / kernels.lanes - 1][0](tile);

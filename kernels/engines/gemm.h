@@ -34,7 +34,7 @@ struct Gemm {
   int64_t c_stride;
   int64_t c_batch_stride = 0;
 
-  // Batches have consecutive runs of the bias, as the groups of a convolution do.
+  // Batches have consecutive runs of the factors and the bias, as the groups of a convolution do.
   Epilogue epilogue{};
   const Quantized* quantized = nullptr;
 };

@@ -165,6 +165,7 @@ Layer::Layer(Workspace& space, size_t first, const Tensor& input)
   if (dtype != PTERUN_INT8) {
     if (dtype != PTERUN_FLOAT32) Fail("is not defined for ", DTypeName(dtype));
     epilogue = ReadEpilogue(space, layout.columns, first);
+    epilogue.factors = ReadFactors(space, layout.columns, first);
     epilogue.activation = activation_.steps();
     return;
   }

@@ -17,8 +17,7 @@ Dims Reduction::OutputSizes() const {
 }
 
 bool Reduction::SumSideBySide(const Tensor& output, bool averages) const {
-  // Sums in float32 are over so few elements that they lose nothing to speak of.
-  constexpr int64_t kWidth = 32, kShortSum = 16;
+  constexpr int64_t kWidth = 32;
   if (input_.dtype != PTERUN_FLOAT32 || output.dtype != PTERUN_FLOAT32) return false;
   const StridedLoop outer = OuterLoop(), inner = InnerLoop(false);
   if (outer.steps()[1] != 1 || outer.count() < kWidth / 2 || inner.count() == 0) return false;
@@ -26,12 +25,16 @@ bool Reduction::SumSideBySide(const Tensor& output, bool averages) const {
   const auto sum = [&](const float* first, float* results, auto width) {
     double sums[kWidth] = {};
     inner.Walk(0, inner.count(), [&](const StridedLoop::Offsets& at, int64_t length) {
-      for (int64_t done = 0; done < length; done += kShortSum) {
-        float parts[kWidth] = {};
-        for (int64_t k = done; k < std::min(done + kShortSum, length); ++k) {
-          for (int64_t i = 0; i < width; ++i) parts[i] += first[at[1] + k * step + i];
+      const float* row = first + at[1];
+      // Eight at a time in float32, in pairs. That loses little, and nothing if they are equal.
+      for (; length >= 8; length -= 8, row += 8 * step) {
+        for (int64_t i = 0; i < width; ++i) {
+          const auto pair = [&](int k) { return row[k * step + i] + row[(k + 1) * step + i]; };
+          sums[i] += (pair(0) + pair(2)) + (pair(4) + pair(6));
         }
-        for (int64_t i = 0; i < width; ++i) sums[i] += parts[i];
+      }
+      for (; length > 0; --length, row += step) {
+        for (int64_t i = 0; i < width; ++i) sums[i] += row[i];
       }
     });
     for (int64_t i = 0; i < width; ++i)

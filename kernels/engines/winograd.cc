@@ -8,6 +8,7 @@ namespace {
 
 using simd::kMaxPanelWidth;
 
+constexpr int64_t kTaps = 9;
 constexpr int64_t kSide = 4;     // Of a tile of output pixels.
 constexpr int64_t kPoints = 36;  // Of a transformed tile.
 // The tiles that share one transform of a panel of weights, and how much of it is done at once.
@@ -75,16 +76,18 @@ class Winograd {
     return {tile / across / down, tile / across % down * kSide, tile % across * kSide};
   }
 
-  void TransformInput(int64_t tile, float* points) const {
+  // The channels under the first tap of an output pixel, which may lie in the padding.
+  const float* InputAt(int64_t image, int64_t output_y, int64_t output_x) const {
     const WindowAxis &rows = job_.window.y, &columns = job_.window.x;
-    const Corner corner = CornerOf(tile);
+    const int64_t y = rows.Start(output_y), x = columns.Start(output_x);
+    if (y < 0 || y >= rows.input || x < 0 || x >= columns.input) return zeros_;
+    return Data<float>(job_.input) + ((image * rows.input + y) * columns.input + x) * layout_.depth;
+  }
+
+  void TransformInput(int64_t tile, float* points) const {
+    const auto [image, y, x] = CornerOf(tile);
     const float* pixels[kPoints];
-    for (int64_t i = 0; i < kPoints; ++i) {
-      const int64_t y = rows.Start(corner.y) + i / 6, x = columns.Start(corner.x) + i % 6;
-      const int64_t pixel = (corner.image * rows.input + y) * columns.input + x;
-      const bool is_inside = y >= 0 && y < rows.input && x >= 0 && x < columns.input;
-      pixels[i] = is_inside ? Data<float>(job_.input) + pixel * layout_.depth : zeros_;
-    }
+    for (int64_t i = 0; i < kPoints; ++i) pixels[i] = InputAt(image, y + i / 6, x + i % 6);
     simd::Active().winograd.input(points, point_stride_, pixels, layout_.depth);
   }
 
@@ -120,7 +123,8 @@ class Winograd {
 
   void TransformOutput(int64_t tile, const float* sums, const PackedLayout::Panel& panel) const {
     const int64_t height = job_.window.y.output, width = job_.window.x.output;
-    const auto [image, y, x] = CornerOf(tile);
+    const Corner corner = CornerOf(tile);
+    const auto [image, y, x] = corner;
     const int64_t at = ((image * height + y) * width + x) * layout_.columns + panel.first_column;
     const simd::Winograd::Output output{
         .corner = Data<float>(job_.output) + at,
@@ -128,14 +132,50 @@ class Winograd {
         .columns = std::min(kSide, width - x),
         .row_stride = width * layout_.columns,
         .column_stride = layout_.columns,
+        .factors = epilogue_.factors ? epilogue_.factors + panel.first_column : nullptr,
         .bias = epilogue_.bias ? epilogue_.bias + panel.first_column : nullptr,
         .residual = epilogue_.residual ? epilogue_.residual + at : nullptr,
         .min = epilogue_.min,
         .max = epilogue_.max};
-    simd::Active().winograd.output(output, sums, sum_stride_, panel.columns);
+    if (!simd::Active().winograd.output(output, sums, sum_stride_, panel.columns)) {
+      ConvolveDirectly(corner, output, panel);
+    }
     for (int64_t row = 0; row < output.rows; ++row) {
       epilogue_.Activate(output.corner + row * output.row_stride, panel.columns, output.columns,
                          output.column_stride);
+    }
+  }
+
+  // Each pixel from its own window alone, a row of the tile at a time.
+  void ConvolveDirectly(const Corner& corner, const simd::Winograd::Output& output,
+                        const PackedLayout::Panel& panel) const {
+    const simd::Kernels& kernels = simd::Active();
+    const auto multiply = kernels.For(Operands::kFloat32)
+                              .multiply[panel.width / kernels.lanes - 1][output.columns - 1];
+    const Word* addresses[kTaps * simd::kMaxTileRows];
+    simd::GemmTile tile{};
+    tile.a = addresses;
+    tile.taps = kTaps;
+    tile.depth = layout_.depth;
+    tile.b = reinterpret_cast<const Word*>(packed_) + panel.offset;
+    tile.prefetch = reinterpret_cast<const char*>(tile.b);
+    tile.c_stride = output.column_stride;
+    tile.columns = panel.columns;
+    tile.is_first = tile.is_last = true;
+    tile.factors = output.factors;
+    tile.bias = output.bias;
+    tile.min = output.min;
+    tile.max = output.max;
+    for (int64_t y = 0; y < output.rows; ++y) {
+      for (int64_t tap = 0; tap < kTaps; ++tap) {
+        for (int64_t x = 0; x < output.columns; ++x) {
+          addresses[tap * simd::kMaxTileRows + x] = reinterpret_cast<const Word*>(
+              InputAt(corner.image, corner.y + y + tap / 3, corner.x + x + tap % 3));
+        }
+      }
+      tile.c = output.corner + y * output.row_stride;
+      tile.residual = output.residual ? output.residual + y * output.row_stride : nullptr;
+      multiply(tile);
     }
   }
 
@@ -169,7 +209,7 @@ bool SuitsWinograd(const Convolver& job) {
   const double tiles = double(CountTiles(job));
   const double per_tile = 1 + 16.0 / double(filter.inputs()) + 16.0 / double(filter.outputs());
   const double cost = kPoints * (tiles * per_tile + 6 * std::ceil(tiles / kBandTiles));
-  return cost < 9 * double(job.input.sizes[0] * job.window.output_pixels());
+  return cost < kTaps * double(job.input.sizes[0] * job.window.output_pixels());
 }
 
 void RunWinograd(Workspace& space, const Convolver& job, const float* packed,

@@ -1,5 +1,8 @@
 // 3 x 3 convolution by Winograd's minimal filtering: 36 products for 4 x 4 pixels, in place of 144.
 //
+// The method mixes all 6 x 6 inputs of a tile into each of its outputs. Where that would show, as
+// beside a NaN or a value far larger than its neighbours, the tile is done again directly.
+//
 // The weights are transformed as they are used, from their ordinary packed layout. Transformed at
 // load they would take four times the memory, and reading that costs as much as the transform.
 #pragma once

@@ -43,9 +43,13 @@ void FusedConvolution(Workspace& space) {
                             geometry.order);
   const Tensor images = space.Read(input, PTERUN_FLOAT32, geometry.order);
   const Convolver job{filter, geometry.window, images, result.product};
-  space.call[fused::kAllowsWinograd].boolean() && SuitsWinograd(job)
-      ? RunWinograd(space, job, result.packed, result.epilogue)
-      : job.RunPacked(space, result.packed, result.epilogue);
+  Epilogue epilogue = result.epilogue;
+  epilogue.factors = ReadFactors(space, filter.outputs());
+  if (space.call[fused::kAllowsWinograd].boolean() && SuitsWinograd(job)) {
+    RunWinograd(space, job, result.packed, epilogue);
+  } else {
+    job.RunPacked(space, result.packed, epilogue);
+  }
   if (!space.is_planning()) result.Finish();
 }
 

@@ -1,11 +1,11 @@
 // Softmax, layer norm, group norm and batch norm.
 
 #include <cmath>
-#include <numeric>
 
 #include "kernels/core/operator.h"
 #include "kernels/core/shapes.h"
 #include "kernels/engines/images.h"
+#include "kernels/engines/pivot.h"
 #include "kernels/simd/kernels.h"
 #include "runtime/support/fused_operators.h"
 #include "runtime/support/strided_loop.h"
@@ -73,8 +73,10 @@ void LayerNormRow(float* to, const float* from, int64_t count, const float* scal
 
 void LayerNormRow(double* to, const double* from, int64_t count, const double* scale,
                   const double* shift, double epsilon, double* mean, double* inverse_deviation) {
-  const double centre = *mean = std::accumulate(from, from + count, 0.0) / double(count);
-  double squares = 0;
+  const double pivot = count > 0 ? Pivot(from[0]) : 0;
+  double sum = 0, squares = 0;
+  for (int64_t i = 0; i < count; ++i) sum += from[i] - pivot;
+  const double centre = *mean = pivot + sum / double(count);
   for (int64_t i = 0; i < count; ++i) squares += (from[i] - centre) * (from[i] - centre);
   const double factor = *inverse_deviation = 1 / std::sqrt(squares / double(count) + epsilon);
   for (int64_t i = 0; i < count; ++i) {
@@ -128,11 +130,16 @@ void MeasureChannels(Moments* moments, const T* data, int64_t images, int64_t pi
       const int64_t image = task / blocks, first = task % blocks * kBlock;
       const int64_t count = std::min(kBlock, channels - first);
       const int64_t corner = image * pixels * channels + first;
-      double means[kBlock] = {}, squares[kBlock] = {};
+      double pivots[kBlock], means[kBlock] = {}, squares[kBlock] = {};
+      for (int64_t c = 0; pixels > 0 && c < count; ++c) pivots[c] = Pivot(data[corner + c]);
       for (int64_t pixel = 0; pixel < pixels; ++pixel) {
-        for (int64_t c = 0; c < count; ++c) means[c] += data[corner + pixel * channels + c];
+        for (int64_t c = 0; c < count; ++c) {
+          means[c] += data[corner + pixel * channels + c] - pivots[c];
+        }
       }
-      for (int64_t c = 0; pixels > 0 && c < count; ++c) means[c] /= double(pixels);
+      for (int64_t c = 0; pixels > 0 && c < count; ++c) {
+        means[c] = pivots[c] + means[c] / double(pixels);
+      }
       for (int64_t pixel = 0; pixel < pixels; ++pixel) {
         for (int64_t c = 0; c < count; ++c) {
           const double distance = data[corner + pixel * channels + c] - means[c];
@@ -149,8 +156,9 @@ void MeasureChannels(Moments* moments, const T* data, int64_t images, int64_t pi
 // The moments of several equally large sets together.
 Moments Combine(std::span<const Moments> parts) {
   Moments whole{0, 0};
-  for (const Moments& part : parts) whole.mean += part.mean;
-  whole.mean /= double(parts.size());
+  const double pivot = parts.empty() ? 0 : Pivot(parts[0].mean);
+  for (const Moments& part : parts) whole.mean += part.mean - pivot;
+  whole.mean = pivot + whole.mean / double(parts.size());
   for (const Moments& part : parts) {
     whole.variance += part.variance + (part.mean - whole.mean) * (part.mean - whole.mean);
   }
@@ -201,7 +209,9 @@ class Normalizer {
   void Set(int64_t entry, double centre, double factor, double shift) const {
     centres_[entry] = T(centre);
     factors_[entry] = T(factor);
-    shifts_[entry] = T(shift);
+    // What rounding takes from the centre goes into the shift, or a large factor would magnify it.
+    const double lost = (centre - T(centre)) * factor;
+    shifts_[entry] = T(std::isfinite(lost) ? shift - lost : shift);
   }
 
   // The tensors are dense in one order. The strides lead from their first two axes to an entry.
@@ -353,26 +363,20 @@ void BatchNorm(Workspace& space) {
   ConvertTensor(call[4].tensor(), variances);
 }
 
-void ScaleByBatchNorm(Workspace& space) {
-  const Call& call = space.call;
-  const Tensor& weight = call[0].float32_tensor();
-  if (weight.rank == 0) Fail("the weight has no axes");
-  const int64_t channels = weight.sizes[0];
-  const double* bias = Affine::ReadVector(space, 1, channels);
-  const Affine affine(space, 2, channels);
-  const Recorded recorded(space, 4, channels);
-  const double epsilon = call[6].number();
-  const Normalizer<float> normalizer(space, channels);
-  const Tensor from = space.Read(weight, PTERUN_FLOAT32);
-  const Tensor to = space.Write(PTERUN_FLOAT32, PTERUN_FLOAT32, Sizes(weight));
+void BatchNormAsFactors(Workspace& space) {
+  const int64_t channels = Numel(space.call[3].tensor());
+  const double* bias = Affine::ReadVector(space, 0, channels);
+  const Affine affine(space, 1, channels);
+  const Recorded recorded(space, 3, channels);
+  const double epsilon = space.call[5].number();
+  float* factors = Data<float>(space.Write(PTERUN_FLOAT32, PTERUN_FLOAT32, Dims{channels}));
   float* new_bias = Data<float>(space.Write(PTERUN_FLOAT32, PTERUN_FLOAT32, Dims{channels}, {}, 1));
   if (space.is_planning()) return;
   for (int64_t c = 0; c < channels; ++c) {
     const double factor = affine.scale(c) / std::sqrt(recorded.variances[c] + epsilon);
-    normalizer.Set(c, 0, factor, 0);
+    factors[c] = float(factor);
     new_bias[c] = float(((bias ? bias[c] : 0) - recorded.means[c]) * factor + affine.shift(c));
   }
-  normalizer.Apply(to, from, 1, 0);
 }
 
 constexpr pterun_operator kOperators[] = {
@@ -383,7 +387,7 @@ constexpr pterun_operator kOperators[] = {
     Declare<InWorkspace<Softmax<false>>>("aten::_softmax.out", 3),
     Declare<InWorkspace<GroupNorm>>("aten::native_group_norm.out", 8),
     Declare<InWorkspace<LayerNorm>>("aten::native_layer_norm.out", 5),
-    Declare<InWorkspace<ScaleByBatchNorm>>(fused::kScaleByBatchNorm, 7),
+    Declare<InWorkspace<BatchNormAsFactors>>(fused::kBatchNormAsFactors, 6),
 };
 
 }  // namespace

@@ -6,6 +6,7 @@
 
 #include "kernels/core/operator.h"
 #include "kernels/core/shapes.h"
+#include "kernels/engines/pivot.h"
 
 namespace pterun {
 namespace {
@@ -85,28 +86,33 @@ struct VarianceFold {
   using Element = T;
   double correction = 0;
   double seen = 0;
-  Wide<T> sum = 0;
+  Wide<T> pivot = 0;
+  Wide<T> sum = 0;  // Of distances from the pivot.
   double squares = 0;
 
   void Add(const T* elements, int64_t count) {
-    const auto total = SumOf<Wide<T>>(count, [&](int64_t i) { return Wide<T>(elements[i]); });
+    const Wide<T> from = Pivot(Wide<T>(elements[0]));
+    const auto distance = [&](int64_t i) { return Wide<T>(elements[i]) - from; };
+    const auto total = SumOf<Wide<T>>(count, distance);
     const Wide<T> mean = total / double(count);
-    const auto square = [&](int64_t i) { return std::norm(Wide<T>(elements[i]) - mean); };
-    Merge({0, double(count), total, SumOf<double>(count, square)});
+    const auto square = [&](int64_t i) { return std::norm(distance(i) - mean); };
+    Merge({0, double(count), from, total, SumOf<double>(count, square)});
   }
   void Merge(const VarianceFold& later) {
+    if (seen == 0) pivot = later.pivot;
+    const Wide<T> later_sum = later.sum + (later.pivot - pivot) * later.seen;
     if (seen > 0) {
       const double weight = seen * later.seen / (seen + later.seen);
-      squares += std::norm(later.sum / later.seen - sum / seen) * weight;
+      squares += std::norm(later_sum / later.seen - sum / seen) * weight;
     }
     seen += later.seen;
-    sum += later.sum;
+    sum += later_sum;
     squares += later.squares;
   }
   double First(int64_t) const {
     return seen == 0 ? NAN : squares / std::max(seen - correction, 0.0);
   }
-  T Second(int64_t) const { return T(sum / seen); }
+  T Second(int64_t) const { return T(pivot + sum / seen); }
 };
 
 // The first NaN, or else the first element that no other beats; and its position.

@@ -29,7 +29,9 @@ void Separable(Workspace& space) {
   } else {
     const FusedProduct result(space, geometry.filter.packed_words(), geometry.filter.outputs(),
                               geometry.output_sizes, geometry.order, (count - 1) * kLayerInputs);
+    const float* const factors = last.epilogue.factors;
     last.epilogue = result.epilogue;
+    last.epilogue.factors = factors;
     RunLayers(space, {present, count}, input, result.product);
     if (!space.is_planning()) result.Finish();
   }

@@ -5,9 +5,15 @@
 template <int kPixels, int kTaps, typename Element>
 HWY_INLINE void DepthwiseBlock(const DepthwiseRun<Element>& run, int64_t pixel, int64_t channel,
                                int64_t count) {
+  constexpr bool kIsInt8 = sizeof(Element) == 1;
   Vector sums[kPixels], total = hn::Zero(kFloats);
-  const Vector bias = run.bias ? Load(run.bias + channel, count) : hn::Zero(kFloats);
-  PTERUN_UNROLLED for (int p = 0; p < kPixels; ++p) sums[p] = bias;
+  const Vector bias = LoadOr(0, run.bias, channel, count);
+  PTERUN_UNROLLED for (int p = 0; p < kPixels; ++p) sums[p] = kIsInt8 ? bias : Splat(0);
+  if (!kIsInt8 && run.accumulates) {
+    PTERUN_UNROLLED for (int p = 0; p < kPixels; ++p) {
+      sums[p] = Load(run.output + (pixel + p) * run.channels + channel, count);
+    }
+  }
 
   for (int64_t row = 0; row < run.tap_rows; ++row) {
     const Element* input =
@@ -37,12 +43,14 @@ HWY_INLINE void DepthwiseBlock(const DepthwiseRun<Element>& run, int64_t pixel, 
     }
   }
 
+  const Vector factor = LoadOr(1, run.factors, channel, count);
   PTERUN_UNROLLED for (int p = 0; p < kPixels; ++p) {
     const int64_t at = (pixel + p) * run.channels + channel;
-    if constexpr (sizeof(Element) == 1) {
+    if constexpr (kIsInt8) {
       sums[p] = hn::NegMulAdd(total, Splat(run.zero_point), sums[p]);
-    } else if (run.residual) {
-      sums[p] += Load(run.residual + at, count);
+    } else {
+      sums[p] = hn::MulAdd(sums[p], factor, bias);
+      if (run.residual) sums[p] += Load(run.residual + at, count);
     }
     Store(Clamp(sums[p], Splat(run.min), Splat(run.max)), run.output + at, count);
   }

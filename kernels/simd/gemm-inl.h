@@ -96,11 +96,13 @@ HWY_INLINE void SumSteps(typename Kind::Sum (&sums)[kVectors][kRows], const Gemm
 HWY_NOINLINE void FinishPartialColumn(const GemmTile& tile, const float* sums, int rows,
                                       int64_t column) {
   const int64_t count = tile.columns - column;
+  const Vector factor = LoadOr(1, tile.factors, column, count);
+  const Vector bias = LoadOr(0, tile.bias, column, count);
   for (int row = 0; row < rows; ++row) {
     const int64_t at = row * tile.c_stride + column;
     Vector sum = Load(sums + row * kLanes);
     if (!tile.is_first) sum += Load(tile.c + at, count);
-    if (tile.is_first && tile.bias) sum += Load(tile.bias + column, count);
+    if (tile.is_last) sum = hn::MulAdd(sum, factor, bias);
     if (tile.is_last && tile.residual) sum += Load(tile.residual + at, count);
     if (tile.is_last) sum = Clamp(sum, Splat(tile.min), Splat(tile.max));
     Store(sum, tile.c + at, count);
@@ -113,11 +115,15 @@ HWY_INLINE void FinishColumn(const GemmTile& tile, Vector (&sums)[kRows], int64_
   const int64_t stride = tile.c_stride;
   if (!tile.is_first) {
     PTERUN_UNROLLED for (int row = 0; row < kRows; ++row) sums[row] += Load(c + row * stride);
-  } else if (tile.bias) {
-    const Vector bias = Load(tile.bias + column);
-    PTERUN_UNROLLED for (int row = 0; row < kRows; ++row) sums[row] += bias;
   }
   if (tile.is_last) {
+    if (tile.factors || tile.bias) {
+      const Vector factor = LoadOr(1, tile.factors, column, kLanes);
+      const Vector bias = LoadOr(0, tile.bias, column, kLanes);
+      PTERUN_UNROLLED for (int row = 0; row < kRows; ++row) {
+        sums[row] = hn::MulAdd(sums[row], factor, bias);
+      }
+    }
     if (tile.residual) {
       PTERUN_UNROLLED for (int row = 0; row < kRows; ++row) {
         sums[row] += Load(tile.residual + column + row * stride);

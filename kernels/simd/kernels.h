@@ -22,6 +22,8 @@ struct DepthwiseRun {
   int64_t tap_column_stride;
   int64_t weight_row_stride;
   Element* output;
+  bool accumulates;       // Whether the sums start from the output.
+  const float* factors;   // May be null. Not for int8.
   const float* bias;      // May be null.
   const float* residual;  // May be null.
   float min;              // For int8 the bounds must lie within it.
@@ -63,18 +65,24 @@ struct Winograd {
     int64_t columns;
     int64_t row_stride;
     int64_t column_stride;
+    const float* factors;
     const float* bias;
     const float* residual;
     float min;
     float max;
   };
-  void (*output)(const Output&, const float* points, int64_t stride, int64_t count);
+  // The transforms mix all of a tile's inputs, so their rounding errors follow its largest. This
+  // gives false if a pixel is too small to bear them, or if anything is not finite. The pixels must
+  // then be computed in another way.
+  bool (*output)(const Output&, const float* points, int64_t stride, int64_t count);
 };
 
-// Rows of attention's scores, to become exp(y - max y), where y = scale * score + mask. If every y
-// of a row is -inf, they become zeros.
+// Rows of attention's scores, to become 2^kLift exp(y - max y), where y = scale * score + mask. If
+// every y of a row is -inf, they become zeros.
 struct Weighing {
   static constexpr int64_t kRoom = 32;
+  // Keeps the least weight that float32 has far from subnormal, which is very slow on some CPUs.
+  static constexpr int kLift = 50;
 
   float* scores;
   int64_t rows;
@@ -84,6 +92,7 @@ struct Weighing {
   const float* mask;  // May be null.
   int64_t mask_stride;
   bool to_bfloat16;  // If so each row becomes that, in place, with zeros up to whole words.
+  float* highest;    // Of each row's y, if there is a mask.
   float* sums;
 };
 

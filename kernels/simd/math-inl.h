@@ -5,11 +5,12 @@ HWY_INLINE Vector Exp(Vector x) {
   return hn::IfThenElse(hn::IsNaN(x), x, hn::Exp(kFloats, Clamp(x, Splat(-105), Splat(89))));
 }
 
-// exp(x) for x <= 0, to a relative 2e-7, in half the instructions. What would be subnormal is zero,
-// since arithmetic on such numbers is very slow on some CPUs.
-HWY_INLINE Vector Decay(Vector x) {
+// 2^kLift exp(x) for x <= 0, to a relative 2e-7, in half the instructions. It is zero below
+// `least`, which must keep it a normal number.
+template <int kLift>
+HWY_INLINE Vector LiftedDecay(Vector x, float least) {
   // Adding 1.5 * 2^23 rounds to an integer, and leaves it in the low bits with the exponent's bias.
-  const Vector rounder = Splat(0x1.8p23f + 127);
+  const Vector rounder = Splat(0x1.8p23f + 127 + kLift);
   const Vector shifted = hn::MulAdd(x, Splat(1.44269504f), rounder), whole = shifted - rounder;
   // ln 2 in two parts, the first short enough for its product to be exact.
   const Vector rest =
@@ -19,8 +20,14 @@ HWY_INLINE Vector Decay(Vector x) {
     series = hn::MulAdd(series, rest, Splat(term));
   }
   const auto power = hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<Floats>(), shifted));
-  return hn::IfThenZeroElse(hn::Lt(x, Splat(-80)), series * hn::BitCast(kFloats, power));
+  return hn::IfThenZeroElse(hn::Lt(x, Splat(least)), series * hn::BitCast(kFloats, power));
 }
+
+// For a term that is added to 1. Arithmetic on subnormal numbers is very slow on some CPUs.
+HWY_INLINE Vector Decay(Vector x) { return LiftedDecay<0>(x, -80); }
+
+// For a result in its own right, whose logarithm may be taken: down to the least subnormal number.
+HWY_INLINE Vector FullDecay(Vector x) { return LiftedDecay<64>(x, -104) * Splat(0x1p-64f); }
 
 // Near zero the quotient's subtraction cancels every digit, so there it is the Taylor series.
 HWY_INLINE Vector Tanh(Vector x) {
@@ -55,10 +62,13 @@ HWY_INLINE Vector Erf(Vector x) {
                         CoarseErf(x));
 }
 
-HWY_INLINE Vector Sigmoid(Vector x) {
-  const Vector decay = Decay(hn::Neg(hn::Abs(x)));
+template <Vector (*kDecay)(Vector)>
+HWY_INLINE Vector SigmoidBy(Vector x) {
+  const Vector decay = kDecay(hn::Neg(hn::Abs(x)));
   return hn::IfThenElse(hn::Lt(x, Splat(0)), decay, Splat(1)) / (Splat(1) + decay);
 }
+
+HWY_INLINE Vector Sigmoid(Vector x) { return SigmoidBy<FullDecay>(x); }
 
 HWY_INLINE Vector Gelu(Vector x) {
   return Splat(0.5f) * x * (Splat(1) + CoarseErf(x * Splat(0.70710678f)));
@@ -66,7 +76,8 @@ HWY_INLINE Vector Gelu(Vector x) {
 
 // 0.5 (1 + tanh(u)) is sigmoid(2 u).
 HWY_INLINE Vector GeluTanh(Vector x) {
-  return x * Sigmoid(x * hn::MulAdd(x * x, Splat(1.59576912f * 0.044715f), Splat(1.59576912f)));
+  const Vector slope = hn::MulAdd(x * x, Splat(1.59576912f * 0.044715f), Splat(1.59576912f));
+  return x * SigmoidBy<Decay>(x * slope);
 }
 
 HWY_INLINE Vector Leak(Vector x, Vector slope) {

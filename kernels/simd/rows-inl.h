@@ -17,7 +17,7 @@ void Softmax(float* to, const float* from, int64_t count) {
   const Vector max = RowMax(from, count);
   Vector sum = hn::Zero(kFloats);
   for (int64_t i = 0; i < count; i += kLanes) {
-    const Vector term = KeepFirst(Decay(Load(from + i, count - i) - max), count - i);
+    const Vector term = KeepFirst(FullDecay(Load(from + i, count - i) - max), count - i);
     Store(term, to + i, count - i);
     sum += term;
   }
@@ -26,10 +26,10 @@ void Softmax(float* to, const float* from, int64_t count) {
     Store(Load(to + i, count - i) * scale, to + i, count - i);
 }
 
-// 2^(x * factor) for a product that is not positive. The factor is rounded, so this is less exact
-// than Decay, but only for weights too small to show in a sum.
+// 2^(x * factor + kLift) for a product that is not positive. The factor is rounded, so this is less
+// exact than Decay, but only for the smallest weights.
 HWY_INLINE Vector Weight(Vector x, Vector factor) {
-  const Vector rounder = Splat(0x1.8p23f + 127);
+  const Vector rounder = Splat(0x1.8p23f + 127 + Weighing::kLift);
   const Vector shifted = hn::MulAdd(x, factor, rounder);
   const Vector rest = hn::MulAdd(x, factor, rounder - shifted);
   // A fit of 2^rest from -0.5 to 0.5.
@@ -39,11 +39,11 @@ HWY_INLINE Vector Weight(Vector x, Vector factor) {
     series = hn::MulAdd(series, rest, Splat(term));
   }
   const Integers power = hn::ShiftLeft<23>(hn::BitCast(kIntegers, shifted));
-  return hn::IfThenZeroElse(hn::Lt(shifted, rounder - Splat(100)),
+  return hn::IfThenZeroElse(hn::Lt(shifted, rounder - Splat(150)),
                             series * hn::BitCast(kFloats, power));
 }
 
-// Applies the mask and hides what lies past the row's end. Gives the row's highest, or 0 for -inf.
+// Applies the mask and hides what lies past the row's end. Gives the row's highest.
 HWY_INLINE float PrepareScores(const Weighing& job, float* row, const float* mask) {
   const Vector scale = Splat(job.scale), hidden = Splat(-INFINITY);
   const int64_t whole = job.count - job.count % kLanes, rest = job.count - whole;
@@ -63,12 +63,12 @@ HWY_INLINE float PrepareScores(const Weighing& job, float* row, const float* mas
     end += kLanes;
   }
   if (end % (2 * kLanes)) Store(hidden, row + end);
-  const float highest = hn::ReduceMax(kFloats, hn::Max(max, other));
-  return highest == -INFINITY ? 0 : highest;
+  return hn::ReduceMax(kFloats, hn::Max(max, other));
 }
 
 HWY_INLINE float WeighScores(const Weighing& job, float* row, float highest) {
-  const Vector max = Splat(highest), factor = Splat((job.mask ? 1 : job.scale) * 1.44269504f);
+  const Vector max = Splat(highest == -INFINITY ? 0 : highest);
+  const Vector factor = Splat((job.mask ? 1 : job.scale) * 1.44269504f);
   Vector sum = Splat(0);
   for (int64_t i = 0; i < job.count; i += 2 * kLanes) {
     const Vector first = Weight(Load(row + i) - max, factor);
@@ -94,11 +94,11 @@ void Weigh(const Weighing& shared) {
   for (int64_t first = 0; first < job.rows; first += group) {
     const int64_t end = std::min(first + group, job.rows);
     for (int64_t row = first; row < end; ++row) {
-      job.sums[row] = PrepareScores(job, job.scores + row * job.stride,
-                                    job.mask ? job.mask + row * job.mask_stride : nullptr);
+      job.highest[row] = PrepareScores(job, job.scores + row * job.stride,
+                                       job.mask ? job.mask + row * job.mask_stride : nullptr);
     }
     for (int64_t row = first; row < end; ++row) {
-      job.sums[row] = WeighScores(job, job.scores + row * job.stride, job.sums[row]);
+      job.sums[row] = WeighScores(job, job.scores + row * job.stride, job.highest[row]);
     }
   }
 }
@@ -147,24 +147,44 @@ void LogSoftmax(float* to, const float* from, int64_t count) {
     Store(Load(from + i, count - i) - max - log_sum, to + i, count - i);
 }
 
-// The variance has a pass of its own, since E[x^2] - E[x]^2 cancels badly when the mean is large.
+struct Distances {
+  double mean;
+  double mean_square;
+};
+
+// From `centre`. Sums in float32 are kept short, since a long one drifts.
+template <bool kWantsSquares>
+HWY_INLINE Distances MeasureDistances(const float* from, int64_t count, float centre) {
+  constexpr int64_t kShortSum = 128 * kLanes;
+  double total = 0, total_squares = 0;
+  for (int64_t first = 0; first < count; first += kShortSum) {
+    Vector sum = Splat(0), squares = Splat(0);
+    for (int64_t i = first; i < std::min(first + kShortSum, count); i += kLanes) {
+      const Vector distance = KeepFirst(Load(from + i, count - i) - Splat(centre), count - i);
+      sum += distance;
+      squares = hn::MulAdd(distance, distance, squares);
+    }
+    total += hn::ReduceSum(kFloats, sum);
+    if (kWantsSquares) total_squares += hn::ReduceSum(kFloats, squares);
+  }
+  const double share = 1 / double(count);
+  return {total * share, total_squares * share};
+}
+
+// A small deviation magnifies any error in the mean. So the mean is first found as a distance from
+// an element, which is exact for a flat row, and the variance's pass then finds what that missed.
 void LayerNorm(float* to, const float* from, int64_t count, const float* scale, const float* shift,
                float epsilon, float* mean, float* inverse_deviation) {
-  Vector sum = hn::Zero(kFloats);
-  for (int64_t i = 0; i < count; i += kLanes) sum += Load(from + i, count - i);
-  *mean = hn::ReduceSum(kFloats, sum) / float(count);
-  const Vector centre = Splat(*mean);
-
-  Vector squares = hn::Zero(kFloats);
-  for (int64_t i = 0; i < count; i += kLanes) {
-    const Vector distance = KeepFirst(Load(from + i, count - i) - centre, count - i);
-    squares = hn::MulAdd(distance, distance, squares);
-  }
-  *inverse_deviation = 1 / std::sqrt(hn::ReduceSum(kFloats, squares) / float(count) + epsilon);
+  const float pivot = count > 0 && std::isfinite(from[0]) ? from[0] : 0;
+  const float rough = float(pivot + MeasureDistances<false>(from, count, pivot).mean);
+  const auto [missed, mean_square] = MeasureDistances<true>(from, count, rough);
+  *mean = std::isfinite(rough) ? float(rough + missed) : rough;
+  *inverse_deviation = 1 / std::sqrt(float(std::max(mean_square - missed * missed, 0.0)) + epsilon);
+  const Vector centre = Splat(rough), rest = Splat(float(missed));
   const Vector factor = Splat(*inverse_deviation);
 
   for (int64_t i = 0; i < count; i += kLanes) {
-    Vector value = (Load(from + i, count - i) - centre) * factor;
+    Vector value = (Load(from + i, count - i) - centre - rest) * factor;
     if (scale) value *= Load(scale + i, count - i);
     if (shift) value += Load(shift + i, count - i);
     Store(value, to + i, count - i);

@@ -57,12 +57,14 @@ struct GemmTile {
   int64_t c_stride;
   int64_t columns;
 
-  // The first part starts from the bias, or zero if that is null. Later ones start from C.
+  // Later parts add their sums to C.
   bool is_first;
-  const float* bias;
-  // The last part adds the residual, which is null or laid out like C, and clamps.
+  // The last part then multiplies by the factors, adds the bias and the residual, and clamps. Each
+  // of the three may be null. Integer weights take no factors, and add the bias in the first part.
   bool is_last;
-  const float* residual;
+  const float* factors;
+  const float* bias;
+  const float* residual;  // Laid out like C.
   float min;
   float max;
 

@@ -26,7 +26,12 @@ HWY_INLINE void Store(Vector value, float* to, int64_t count) {
   count >= kLanes ? Store(value, to) : hn::StoreN(value, kFloats, to, count);
 }
 
-// The same for bytes. Storing rounds ties to even; the value must be in range.
+// From `at` of an array that may be null.
+HWY_INLINE Vector LoadOr(float absent, const float* array, int64_t at, int64_t count) {
+  return array ? Load(array + at, count) : Splat(absent);
+}
+
+// Loads and stores of bytes. Storing rounds ties to even; the value must be in range.
 template <typename Byte>
   requires(sizeof(Byte) == 1)
 HWY_INLINE Vector Load(const Byte* from, int64_t count) {

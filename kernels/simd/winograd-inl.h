@@ -75,26 +75,50 @@ HWY_INLINE void TransformOutput(Vector (&to)[4], const Vector (&m)[6]) {
   to[3] = Times(kAA * kA, odd_a, Times(kBB * kB, odd_b, m[5]));
 }
 
-void WinogradOutput(const Winograd::Output& shared, const float* points, int64_t stride,
+// How far the 36 points' sum of magnitudes may exceed a pixel's largest channel. Errors stay within
+// about 1e-5 of that channel, and few tiles of a photograph's activations go past it.
+constexpr float kWidestRange = 128;
+// Below this sum the output's transform cannot overflow.
+constexpr float kLargestPoints = 1e37f;
+
+bool WinogradOutput(const Winograd::Output& shared, const float* points, int64_t stride,
                     int64_t count) {
   const Winograd::Output output = shared;
+  // By lane, summed over the vectors. Unlike a maximum, a sum keeps a NaN.
+  Vector of_points = Splat(0), of_pixels[4][4];
+  PTERUN_UNROLLED for (int i = 0; i < 16; ++i) of_pixels[i / 4][i % 4] = Splat(0);
+  bool is_in_range = true;
   for (int64_t i = 0; i < count; i += kLanes) {
-    Vector columns[6][4], line[6], result[4];
+    Vector columns[6][4], line[6], result[4], magnitude = Splat(0);
     for (int x = 0; x < 6; ++x) {
       PTERUN_UNROLLED for (int y = 0; y < 6; ++y) line[y] = Load(points + (y * 6 + x) * stride + i);
       TransformOutput(columns[x], line);
+      magnitude += (hn::Abs(line[0]) + hn::Abs(line[1])) + (hn::Abs(line[2]) + hn::Abs(line[3])) +
+                   (hn::Abs(line[4]) + hn::Abs(line[5]));
     }
-    const Vector bias = output.bias ? Load(output.bias + i, count - i) : Splat(0);
+    const Vector factor = LoadOr(1, output.factors, i, count - i);
+    const Vector bias = LoadOr(0, output.bias, i, count - i);
+    is_in_range &= hn::AllTrue(kFloats, hn::Lt(magnitude, Splat(kLargestPoints)));
+    of_points = hn::MulAdd(magnitude, hn::Abs(factor), of_points);
     for (int y = 0; y < output.rows; ++y) {
       PTERUN_UNROLLED for (int x = 0; x < 6; ++x) line[x] = columns[x][y];
       TransformOutput(result, line);
       PTERUN_UNROLLED for (int x = 0; x < 4; ++x) {
         if (x >= output.columns) break;
         const int64_t at = y * output.row_stride + x * output.column_stride + i;
-        Vector sum = result[x] + bias;
+        of_pixels[y][x] = hn::MulAdd(hn::Abs(result[x]), hn::Abs(factor), of_pixels[y][x]);
+        Vector sum = hn::MulAdd(result[x], factor, bias);
         if (output.residual) sum += Load(output.residual + at, count - i);
         Store(Clamp(sum, Splat(output.min), Splat(output.max)), output.corner + at, count - i);
       }
     }
   }
+  if (!is_in_range || !hn::AllTrue(kFloats, hn::IsFinite(of_points))) return false;
+  const Vector least = hn::MaxOfLanes(kFloats, of_points) * Splat(1 / kWidestRange);
+  for (int y = 0; y < output.rows; ++y) {
+    for (int x = 0; x < output.columns; ++x) {
+      if (hn::AllTrue(kFloats, hn::Lt(of_pixels[y][x], least))) return false;
+    }
+  }
+  return true;
 }

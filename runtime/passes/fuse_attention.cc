@@ -28,8 +28,13 @@ class Matcher {
 
     std::vector<ValueId> inputs(fused::kAttentionInputs);
     bool keys_are_rows = false;
-    inputs[fused::kQuery] = Unflattened(Unscaled(first->inputs[0]));
-    inputs[fused::kKey] = Unflattened(Unscaled(first->inputs[1]), &keys_are_rows);
+    // The kernel applies a scale below 1 before the product. Where the file enlarges the scores,
+    // the scale could not stand in for its operands' factors: the product would be the larger.
+    const bool takes_factors = scale_ <= 1;
+    const ValueId query = takes_factors ? Unscaled(first->inputs[0]) : first->inputs[0];
+    const ValueId key = takes_factors ? Unscaled(first->inputs[1]) : first->inputs[1];
+    inputs[fused::kQuery] = Unflattened(query);
+    inputs[fused::kKey] = Unflattened(key, &keys_are_rows);
     inputs[fused::kValue] = Unflattened(product_.inputs[1]);
     inputs[fused::kKeysAreRows] = graph_.AddBool(keys_are_rows);
     inputs[fused::kInBfloat16] = graph_.AddBool(graph_.allows_bfloat16);
@@ -88,15 +93,19 @@ class Matcher {
     return shape && shape->sizes.size() > 2 ? std::nullopt : OneNumber(graph_, id);
   }
 
-  // What the call multiplies its first input by, if that is an ordinary positive number.
+  // What the call multiplies its first input by, if the scale can take that in and stay an ordinary
+  // positive number.
   std::optional<double> Factor(const Node& node) const {
     const bool divides = node.Calls("aten::div.out") || node.Calls("aten::div.Scalar_out");
     if (!divides && !node.Calls("aten::mul.out") && !node.Calls("aten::mul.Scalar_out")) return {};
     const double number = Number(node.inputs[1]).value_or(0);
-    if (!(number > 1e-6 && number < 1e6) || !HasDType(graph_, node.inputs[0], PTERUN_FLOAT32)) {
+    const double factor = divides ? 1 / number : number;
+    const auto is_ordinary = [](double x) { return x > 1e-6 && x < 1e6; };
+    if (!is_ordinary(factor) || !is_ordinary(scale_ * factor) ||
+        !HasDType(graph_, node.inputs[0], PTERUN_FLOAT32)) {
       return {};
     }
-    return divides ? 1 / number : number;
+    return factor;
   }
 
   // Gives the softmax's input.

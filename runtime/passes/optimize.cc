@@ -19,9 +19,9 @@ struct Pass {
 constexpr Pass kPipeline[] = {
     {"remove_dead_code", RemoveDeadCode},  {"remove_copies", RemoveCopies},
     {"merge_constants", MergeConstants},   {"fold_constants", FoldConstants},
-    {"update_in_place", UpdateInPlace},    {"fold_batch_norm", FoldBatchNorm},
-    {"fuse_attention", FuseAttention},     {"remove_dead_code", RemoveDeadCode},
-    {"pack_weights", PackWeights},         {"absorb_padding", AbsorbPadding},
+    {"update_in_place", UpdateInPlace},    {"fuse_attention", FuseAttention},
+    {"remove_dead_code", RemoveDeadCode},  {"pack_weights", PackWeights},
+    {"fold_batch_norm", FoldBatchNorm},    {"absorb_padding", AbsorbPadding},
     {"allow_winograd", AllowWinograd},     {"fuse_epilogues", FuseEpilogues},
     {"fold_constants", FoldConstants},     {"remove_dead_code", RemoveDeadCode},
     {"fuse_elementwise", FuseElementwise}, {"fuse_epilogues", FuseActivations},

@@ -54,6 +54,7 @@ class Packer {
                   FixedSizes(in[conv::kWeight]), fused::kConvolution, in[conv::kInput],
                   in[conv::kBias])) {
         node.inputs.push_back(false_);  // kAllowsWinograd
+        node.inputs.push_back(none_);   // kFactors
         node.inputs.insert(node.inputs.end(), in.begin() + conv::kStride, in.end());
       }
     } else if (node.Calls("aten::bmm.out")) {

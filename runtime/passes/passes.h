@@ -1,5 +1,8 @@
 // Rewrites of a graph. None is needed for a right answer, and each keeps the graph runnable.
 //
+// A pass changes rounding and nothing else. No value may reach an output that does not read it, and
+// nothing may overflow or underflow that does not in the file's own order of operations.
+//
 // A pass may trust declared shapes to choose a rewrite, never for safety: the operators that it
 // calls check their inputs like any other.
 #pragma once
@@ -25,9 +28,6 @@ void MergeConstants(Graph& graph);
 // Evaluates calls on constants, freeing each constant after its last use.
 void FoldConstants(Graph& graph);
 
-// Moves a batch norm into the weights of the convolution before it.
-void FoldBatchNorm(Graph& graph);
-
 // Makes one call of the two products, the mask and the softmax of an attention layer.
 void FuseAttention(Graph& graph);
 
@@ -35,11 +35,13 @@ void FuseAttention(Graph& graph);
 // FoldConstants then evaluates, and a product on packed weights.
 void PackWeights(Graph& graph);
 
+// Moves a batch norm into the packed convolution before it.
+void FoldBatchNorm(Graph& graph);
+
 // Lets a packed convolution do the padding that comes before it, which may be uneven.
 void AbsorbPadding(Graph& graph);
 
-// Lets packed convolutions use Winograd's method where it is faster. It rounds differently, and
-// spreads a NaN or an infinity over a tile of 4 x 4 pixels.
+// Lets packed convolutions use Winograd's method where it is faster. It rounds differently.
 void AllowWinograd(Graph& graph);
 
 // Moves the view, bias, residual addition and clamp after a packed product into it.

@@ -59,8 +59,8 @@ inline std::optional<double> ItemFromEnd(const Graph& graph, ValueId list, size_
   return back < items.size() ? graph.ConstantNumber(items[items.size() - 1 - back]) : std::nullopt;
 }
 
-inline ValueId AddFloatTensor(Graph& graph, std::optional<DeclaredShape> shape = std::nullopt) {
-  return graph.AddTensor(Value::Role::kComputed, {PTERUN_FLOAT32, shape});
+inline ValueId AddFloatTensor(Graph& graph) {
+  return graph.AddTensor(Value::Role::kComputed, {PTERUN_FLOAT32, std::nullopt});
 }
 
 // A call that messages attribute to the same instruction as `origin`.

@@ -8,8 +8,9 @@
 
 namespace pterun::fused {
 
-// (weight, bias?, scale?, shift?, mean, variance, epsilon) -> (weight, bias)
-inline constexpr char kScaleByBatchNorm[] = "pterun::scale_by_batch_norm";
+// (bias?, scale?, shift?, mean, variance, epsilon) -> the (factors, bias) that do to a product what
+// this bias and then this batch norm do
+inline constexpr char kBatchNormAsFactors[] = "pterun::batch_norm_as_factors";
 
 // Products on packed weights sum in float32. A packed tensor is declared float32, but what it holds
 // is the kernels' own affair.
@@ -34,6 +35,8 @@ enum Input { kInput, kPacked, kWeightSizes, kBias, kResidual, kMin, kMax, kActiv
 inline constexpr int kAllowsBfloat16 = kShared;
 enum ConvolutionInput {
   kAllowsWinograd = kAllowsBfloat16 + 1,
+  // None, or what each channel of the product is multiplied by before the bias. Not if transposed.
+  kFactors,
   // In the order that ATen's convolution has them. Unless it is transposed, the padding may also be
   // an amount before each axis and then one after each.
   kStride,
