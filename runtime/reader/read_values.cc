@@ -9,6 +9,21 @@ constexpr int64_t kSharedArena = 2;
 constexpr int64_t kNamedArena = -1;
 constexpr int64_t kConstantArena = -2;
 
+// That option gives every method that arena as its last, with one size. A plan of the user's own may
+// have anything there.
+bool HasSharedArena(const Program& program) {
+  std::optional<int64_t> common_size;
+  for (const MethodInfo& method : program.methods()) {
+    const pte::ExecutionPlan& plan = program.Plan(method.get().name);
+    const auto* const sizes = plan.non_const_buffer_sizes();
+    if (Count(sizes) <= 1) continue;  // It gives a constant.
+    if (Count(sizes) != kSharedArena + 1) return false;
+    if (common_size && common_size != sizes->Get(kSharedArena)) return false;
+    common_size = sizes->Get(kSharedArena);
+  }
+  return program.methods().size() > 1;
+}
+
 // Whether two tensors with the same bytes have the same elements in row-major order.
 bool ListElementsAlike(const DeclaredShape& a, const DeclaredShape& b) {
   return (a.IsRowMajor() && b.IsRowMajor()) || (a.sizes == b.sizes && a.order == b.order);
@@ -98,9 +113,8 @@ class ValueReader {
     if (const pte::AllocationDetails* place = stored.allocation_info()) {
       const uint64_t offset =
           uint64_t{place->memory_offset_high()} << 32 | place->memory_offset_low();
-      const bool is_shared = place->memory_id() == kSharedArena;
       builder_.SetPlace(id, {place->memory_id(), offset},
-                        {elements, std::string(is_shared ? name : "")});
+                        {elements, place->memory_id() == kSharedArena ? SharedAs(name, offset) : ""});
     } else if (!name.empty() && !IsExternal(stored)) {
       // A buffer that the exporter left for the runtime to allocate.
       builder_.SetPlace(id, {kNamedArena, named_.try_emplace(name, named_.size()).first->second},
@@ -113,6 +127,11 @@ class ValueReader {
   // The exporter lists a method's constants, then its inputs, and then all else. So a constant that
   // comes later is a view, which has the bytes of its source. If that is not row-major, they are in
   // the wrong order for the view, which is left for the builder to derive.
+  // Buffers have names only if the exporter was asked for them.
+  std::string SharedAs(std::string_view name, uint64_t offset) const {
+    return name.empty() && has_shared_arena_ ? "at byte " + std::to_string(offset) : std::string(name);
+  }
+
   void ReadConstant(ValueId id, const std::shared_ptr<Storage>& elements) {
     TensorValue& tensor = *graph_.values[id].tensor;
     if (uintptr_t(elements->bytes().data()) % ElementSize(tensor.dtype) != 0)
@@ -149,6 +168,7 @@ class ValueReader {
   const pte::ExecutionPlan& plan_;
   GraphBuilder& builder_;
   Graph& graph_;
+  const bool has_shared_arena_ = HasSharedArena(program_);
   // Or -1 if there is none.
   const ValueId first_input_ = Count(plan_.inputs()) > 0 ? plan_.inputs()->Get(0) : -1;
   std::map<std::pair<const Storage*, DType>, Source> sources_;

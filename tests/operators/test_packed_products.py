@@ -1,7 +1,6 @@
 """The kernels that only passes and backends call, at sizes that reach each of their branches."""
 
 import math
-import os
 import random
 
 import emulated
@@ -13,7 +12,7 @@ from tracer import operators_called, trace
 
 import pterun
 
-ISA = os.environ["AARCH64_ISA"] if emulated.IS_WANTED else pterun.get_isa()
+ISA = emulated.isa()
 ROOMY = torch.empty(1 << 20)  # Declares a result whose size only the kernels know.
 
 

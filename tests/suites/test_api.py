@@ -169,8 +169,9 @@ def test_reset_gives_buffers_their_first_contents(name):
         programs.assert_program_matches(name, program)
 
 
-def test_methods_share_the_buffers_that_were_exported_as_shared():
-    program, ones = programs.load("shared_state"), np.ones(3, np.float32)
+@pytest.mark.parametrize("file", ["shared_state", "unnamed_shared_state"])
+def test_methods_share_the_buffers_that_were_exported_as_shared(file):
+    program, ones = programs.load(file), np.ones(3, np.float32)
     names = ["read", "forward", "add_ten", "read", "forward"]
     assert [program.load_method(name)(ones)[0][0] for name in names] == [0, 1, 11, 11, 12]
 
