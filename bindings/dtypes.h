@@ -11,7 +11,8 @@ constexpr char NumpyKind(DType dtype) {
   switch (dtype) {
     case PTERUN_BFLOAT16: return 0;
     case PTERUN_BOOL: return 'b';
-    case PTERUN_COMPLEX64: return 'c';
+    case PTERUN_COMPLEX64:
+    case PTERUN_COMPLEX128: return 'c';
     case PTERUN_UINT8:
     case PTERUN_UINT16: return 'u';
     default: return IsFloating(dtype) ? 'f' : 'i';

@@ -29,7 +29,7 @@ inline pterun::Tensor ReadNpy(const std::string& path) {
       {"|b1", PTERUN_BOOL},    {"|u1", PTERUN_UINT8},     {"|i1", PTERUN_INT8},
       {"<u2", PTERUN_UINT16},  {"<i2", PTERUN_INT16},     {"<i4", PTERUN_INT32},
       {"<i8", PTERUN_INT64},   {"<f2", PTERUN_FLOAT16},   {"<f4", PTERUN_FLOAT32},
-      {"<f8", PTERUN_FLOAT64}, {"<c8", PTERUN_COMPLEX64},
+      {"<f8", PTERUN_FLOAT64}, {"<c8", PTERUN_COMPLEX64}, {"<c16", PTERUN_COMPLEX128},
   };
   const auto dtype = dtypes.find(field("'descr': '", '\''));
   if (dtype == dtypes.end()) throw refuse("has the dtype " + field("'descr': '", '\''));

@@ -38,6 +38,8 @@ int PrintElement(pterun_dtype dtype, const char* at) {
     case PTERUN_FLOAT32: return std::printf(" %.9g", Read<float>(at));
     case PTERUN_FLOAT64: return std::printf(" %.17g", Read<double>(at));
     case PTERUN_COMPLEX64: return std::printf(" %.9g%+.9gj", Read<float>(at), Read<float>(at + 4));
+    case PTERUN_COMPLEX128:
+      return std::printf(" %.17g%+.17gj", Read<double>(at), Read<double>(at + 8));
     case PTERUN_INT8: return std::printf(" %d", Read<int8_t>(at));
     case PTERUN_INT16: return std::printf(" %d", Read<int16_t>(at));
     case PTERUN_UINT16: return std::printf(" %d", Read<uint16_t>(at));

@@ -59,12 +59,14 @@ To Cast(From value) {
   } else if constexpr (std::same_as<To, From>) {
     return value;
   } else if constexpr (std::same_as<To, Bool>) {
-    if constexpr (std::same_as<From, Complex>) return Bool(value != Complex());
+    if constexpr (ComplexNumber<From>) return Bool(value != From());
     return Bool(Cast<double>(value) != 0);
-  } else if constexpr (std::same_as<From, Complex>) {
+  } else if constexpr (ComplexNumber<From> && ComplexNumber<To>) {
+    return To(value);
+  } else if constexpr (ComplexNumber<From>) {
     return Cast<To>(value.real());
-  } else if constexpr (std::same_as<To, Complex>) {
-    return Cast<float>(value);
+  } else if constexpr (ComplexNumber<To>) {
+    return Cast<typename To::value_type>(value);
   } else if constexpr (kIsHalf<From>) {
     return Cast<To>(Widen(value));
   } else if constexpr (kIsHalf<To>) {
@@ -103,18 +105,20 @@ Converter WithType(DType dtype, const Visit& visit) {
     case PTERUN_BFLOAT16: return visit(BFloat16{});
     case PTERUN_FLOAT32: return visit(float{});
     case PTERUN_FLOAT64: return visit(double{});
-    case PTERUN_COMPLEX64: return visit(Complex{});
+    case PTERUN_COMPLEX64: return visit(Complex64{});
+    case PTERUN_COMPLEX128: return visit(Complex128{});
     case PTERUN_BOOL: return visit(Bool{});
     default: Unsupported(DTypeName(dtype));
   }
 }
 
 int Category(DType dtype) {
-  return dtype == PTERUN_COMPLEX64 ? 3 : IsFloating(dtype) ? 2 : dtype != PTERUN_BOOL;
+  return IsComplex(dtype) ? 3 : IsFloating(dtype) ? 2 : dtype != PTERUN_BOOL;
 }
 
 DType Promote(DType a, DType b) {
   if (a == b) return a;
+  if (IsComplex(a) || IsComplex(b)) return ComplexDType(Promote(PartDType(a), PartDType(b)));
   if (Category(a) != Category(b)) return Category(a) > Category(b) ? a : b;
   if (ElementSize(a) != ElementSize(b)) return ElementSize(a) > ElementSize(b) ? a : b;
   return IsFloating(a) ? PTERUN_FLOAT32 : PTERUN_INT16;  // The two halves, or the two bytes.
@@ -151,7 +155,8 @@ DType ResultType(std::span<const Argument> operands) {
   }
   std::optional<DType> result;
   for (const std::optional<DType>& group : by_priority) {
-    if (group && (!result || Category(*group) > Category(*result))) result = group;
+    if (!group || (result && Category(*group) <= Category(*result))) continue;
+    result = result && IsFloating(*result) ? ComplexDType(*result) : *group;
   }
   return result.value_or(PTERUN_FLOAT32);
 }

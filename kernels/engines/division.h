@@ -11,13 +11,13 @@ namespace pterun {
 // would recover infinities and zeros from its NaNs.
 template <typename T>
 T Quotient(T a, T b) {
-  if constexpr (std::same_as<T, Complex>) {
+  if constexpr (ComplexNumber<T>) {
     if (b == T(0)) return {a.real() / 0.0f, a.imag() / 0.0f};
     if (!(std::abs(b.real()) >= std::abs(b.imag()))) {
       a = {a.imag(), -a.real()};
       b = {b.imag(), -b.real()};
     }
-    const float ratio = b.imag() / b.real(), scale = 1 / (b.real() + b.imag() * ratio);
+    const auto ratio = b.imag() / b.real(), scale = 1 / (b.real() + b.imag() * ratio);
     return {(a.real() + a.imag() * ratio) * scale, (a.imag() - a.real() * ratio) * scale};
   } else {
     return a / b;

@@ -11,7 +11,7 @@ using Typing = ElementwiseKernel::Typing;
 constexpr int64_t kChunk = 512;
 
 struct alignas(64) ChunkBuffer {
-  std::byte bytes[kChunk * sizeof(double)];
+  std::byte bytes[kChunk * sizeof(Complex128)];
 };
 
 // The dtype that PyTorch casts the inputs to.
@@ -22,11 +22,12 @@ DType CommonType(DType output, std::span<const Argument> inputs, Typing typing) 
 
 RowFunction ChooseRow(const RowFunctions& rows, DType common) {
   const DType working = WorkingType(common);
-  const RowFunction row = working == PTERUN_FLOAT32   ? rows.float32
-                          : working == PTERUN_FLOAT64 ? rows.float64
-                          : working == PTERUN_INT64   ? rows.int64
-                          : working == PTERUN_BOOL    ? rows.boolean
-                                                      : rows.complex64;
+  const RowFunction row = working == PTERUN_FLOAT32     ? rows.float32
+                          : working == PTERUN_FLOAT64   ? rows.float64
+                          : working == PTERUN_INT64     ? rows.int64
+                          : working == PTERUN_BOOL      ? rows.boolean
+                          : working == PTERUN_COMPLEX64 ? rows.complex64
+                                                        : rows.complex128;
   if (!row) Fail("is not defined for ", DTypeName(common));
   return row;
 }

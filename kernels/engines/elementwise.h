@@ -1,7 +1,7 @@
 // The loop under every element-wise operator: broadcasting, any strides, any dtypes, on the pool.
 //
 // An operator supplies row functions, which see dense runs of one working type (float, double,
-// Complex, int64_t or BoolByte). Whatever is not already in that form passes through a small
+// complex, int64_t or BoolByte). Whatever is not already in that form passes through a small
 // buffer.
 #pragma once
 
@@ -40,6 +40,7 @@ struct RowFunctions {
   RowFunction int64 = nullptr;
   RowFunction boolean = nullptr;
   RowFunction complex64 = nullptr;
+  RowFunction complex128 = nullptr;
 };
 
 struct ElementwiseKernel {
@@ -109,7 +110,8 @@ constexpr RowFunctions MapRows() {
     if constexpr (kTypes & kFloats) rows.float64 = MapRow<kFunction, double, kIndex...>;
     if constexpr (kTypes & kIntegers) rows.int64 = MapRow<kFunction, int64_t, kIndex...>;
     if constexpr (kTypes & kBools) rows.boolean = MapRow<kFunction, BoolByte, kIndex...>;
-    if constexpr (kTypes & kComplex) rows.complex64 = MapRow<kFunction, Complex, kIndex...>;
+    if constexpr (kTypes & kComplex) rows.complex64 = MapRow<kFunction, Complex64, kIndex...>;
+    if constexpr (kTypes & kComplex) rows.complex128 = MapRow<kFunction, Complex128, kIndex...>;
     return rows;
   }(std::make_index_sequence<kInputs>());
 }

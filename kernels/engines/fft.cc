@@ -106,7 +106,7 @@ Number* Fft::RunPasses(Number* data, Number* spare) const {
   return data;
 }
 
-const Number* Fft::Run(Number* buffer) const {
+Number* Fft::Run(Number* buffer) const {
   if (!chirp_) return RunPasses(buffer, buffer + size_);
   for (int64_t k = 0; k < length_; ++k) buffer[k] = Times(buffer[k], chirp_[k]);
   std::fill(buffer + length_, buffer + size_, Number());

@@ -16,7 +16,7 @@ class Fft {
 
   int64_t buffer_size() const { return 2 * size_; }
   // Transforms the first `length` numbers of the buffer, and returns where in it the result is.
-  const Number* Run(Number* buffer) const;
+  Number* Run(Number* buffer) const;
 
  private:
   // Transforms `size_` numbers, and returns whichever of the two arrays then holds them.

@@ -15,7 +15,7 @@ using Typing = ElementwiseKernel::Typing;
 
 // std::complex tries to recover infinities, which PyTorch does not, and which stops vectorization.
 constexpr auto kMultiply = []<typename T>(T a, T b) {
-  if constexpr (std::same_as<T, Complex>) {
+  if constexpr (ComplexNumber<T>) {
     return T(a.real() * b.real() - a.imag() * b.imag(), a.real() * b.imag() + a.imag() * b.real());
   } else {
     return T(Canonical(a) * Canonical(b));
@@ -69,9 +69,8 @@ int64_t IntegerPower(int64_t base, int64_t exponent) {
 using Pow = Binary<kAllTypes, []<typename T>(T base, T exponent) {
   if constexpr (std::integral<T>) {
     return IntegerPower(Canonical(base), Canonical(exponent));
-  } else if constexpr (std::same_as<T, Complex>) {
-    using Wide = std::complex<double>;
-    return T(std::pow(Wide(base), Wide(exponent)));
+  } else if constexpr (ComplexNumber<T>) {
+    return T(std::pow(Complex128(base), Complex128(exponent)));
   } else {
     return std::pow(base, exponent);
   }

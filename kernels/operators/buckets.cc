@@ -30,7 +30,7 @@ void Bucketize(Workspace& space) {
   const bool is_right = call[3].boolean();
   RequireRank(boundaries, 1, "the boundaries");
   const DType common = ResultType(std::array{call[0], call[1]});
-  if (common == PTERUN_COMPLEX64) Fail("is not defined for complex64");
+  if (IsComplex(common)) Fail("is not defined for ", DTypeName(common));
   const DType working = common == PTERUN_BOOL ? PTERUN_INT64 : WorkingType(common);
   // Both are rounded to their common dtype first, which can make unequal numbers equal.
   const Tensor elements = space.Read(space.Read(input, common), working);

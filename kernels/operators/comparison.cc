@@ -53,7 +53,7 @@ struct Choose : Elementwise<3> {
       : Elementwise{call,
                     {call[kCondition], call[kIfTrue], call[kIfFalse]},
                     {{SelectRow<float>, SelectRow<double>, SelectRow<int64_t>, SelectRow<BoolByte>,
-                      SelectRow<Complex>},
+                      SelectRow<Complex64>, SelectRow<Complex128>},
                      Typing::kSelection}} {}
 };
 

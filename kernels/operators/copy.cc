@@ -122,10 +122,10 @@ struct ViewAsReal {
   const Tensor& input = call[0].tensor();
 
   void Infer() const {
-    if (input.dtype != PTERUN_COMPLEX64) Fail("is not defined for ", DTypeName(input.dtype));
+    if (!IsComplex(input.dtype)) Fail("is not defined for ", DTypeName(input.dtype));
     Dims sizes = Sizes(input);
     sizes.push_back(2);
-    call.SetOutput(PTERUN_FLOAT32, sizes);
+    call.SetOutput(PartDType(input.dtype), sizes);
   }
   void Run() const {
     ConvertTensor(DenseTensor(call.output().data, input.dtype, Sizes(input)), input);
@@ -135,13 +135,16 @@ struct ViewAsReal {
 // Upstream's wheel lacks it, but its exporter writes it for rotary embeddings.
 struct ViewAsComplex {
   Call call;
-  const Tensor& input = call[0].float32_tensor();
+  const Tensor& input = call[0].tensor();
 
   void Infer() const {
+    if (input.dtype != PTERUN_FLOAT32 && input.dtype != PTERUN_FLOAT64) {
+      Fail("is not defined for ", DTypeName(input.dtype));
+    }
     if (input.rank == 0 || input.sizes[input.rank - 1] != 2) {
       Fail("shape ", Sizes(input), " does not end in a real and an imaginary part");
     }
-    call.SetOutput(PTERUN_COMPLEX64, Sizes(input).first(input.rank - 1));
+    call.SetOutput(ComplexDType(input.dtype), Sizes(input).first(input.rank - 1));
   }
   void Run() const {
     ConvertTensor(DenseTensor(call.output().data, input.dtype, Sizes(input)), input);

@@ -1,4 +1,4 @@
-// Fourier transforms between float32 and complex64, over any axes.
+// Fourier transforms between real and complex numbers, over any axes.
 
 #include <bit>
 #include <cmath>
@@ -14,12 +14,14 @@ namespace {
 // The arguments that the operators share: (input, axes, normalization, ...).
 class Transform {
  public:
-  Transform(Workspace& space, DType dtype, bool is_inverse)
+  Transform(Workspace& space, bool is_inverse)
       : input(space.call[0].tensor()),
         axes(space.call[1].dims()),
         space_(space),
         normalization_(space.call[2].integer()),
         is_inverse_(is_inverse) {
+    const DType complex = ComplexDType(input.dtype);
+    const DType dtype = is_inverse ? complex : PartDType(complex);
     if (input.dtype != dtype)
       Fail("needs ", DTypeName(dtype), ", but got ", DTypeName(input.dtype));
     if (normalization_ < 0 || normalization_ > 2) {
@@ -56,7 +58,7 @@ class Transform {
     if (space_.is_planning()) return;
 
     const double scale = std::pow(double(length), -0.5 * double(normalization_));
-    const bool is_symmetric = to.dtype == PTERUN_FLOAT32;
+    const bool is_symmetric = !IsComplex(to.dtype);
     ParallelFor(tasks, [&](int64_t task) {
       Fft::Number* const buffer = buffers + task * fft.buffer_size();
       const auto transform = [&](const StridedLoop::Offsets& at, int64_t run) {
@@ -77,10 +79,8 @@ class Transform {
   void Load(Fft::Number* line, const Tensor& from, int64_t first, int64_t step, int64_t length,
             bool is_symmetric) const {
     const int64_t stored = is_symmetric ? length / 2 + 1 : length;
-    for (int64_t k = 0; k < stored; ++k) {
-      line[k] = from.dtype == PTERUN_FLOAT32 ? Fft::Number(Data<float>(from)[first + k * step])
-                                             : Oriented(Data<Complex>(from)[first + k * step]);
-    }
+    FindConverter(PTERUN_COMPLEX128, from.dtype)(line, 1, ElementAt(from, first), step, stored);
+    for (int64_t k = 0; k < stored; ++k) line[k] = Oriented(line[k]);
     if (is_symmetric) {
       // A real signal has no such parts, so whatever the spectrum holds there is not read.
       line[0].imag(0);
@@ -89,15 +89,10 @@ class Transform {
     for (int64_t k = stored; k < length; ++k) line[k] = std::conj(line[length - k]);
   }
 
-  void Store(const Tensor& to, int64_t first, int64_t axis, const Fft::Number* line,
-             double scale) const {
-    for (int64_t k = 0, at = first; k < to.sizes[axis]; ++k, at += to.strides[axis]) {
-      if (to.dtype == PTERUN_FLOAT32) {
-        Data<float>(to)[at] = float(line[k].real() * scale);
-      } else {
-        Data<Complex>(to)[at] = Complex(Oriented(line[k]) * scale);
-      }
-    }
+  void Store(const Tensor& to, int64_t first, int64_t axis, Fft::Number* line, double scale) const {
+    for (int64_t k = 0; k < to.sizes[axis]; ++k) line[k] = Oriented(line[k]) * scale;
+    FindConverter(to.dtype, PTERUN_COMPLEX128)(ElementAt(to, first), to.strides[axis], line, 1,
+                                               to.sizes[axis]);
   }
 
   Workspace& space_;
@@ -107,11 +102,12 @@ class Transform {
 
 // (..., whether to give only the first half of the spectrum)
 void RealToComplex(Workspace& space) {
-  const Transform transform(space, PTERUN_FLOAT32, false);
+  const Transform transform(space, /*is_inverse=*/false);
   const int64_t last = transform.last_axis(), length = transform.input.sizes[last];
   Dims sizes = Sizes(transform.input);
   if (space.call[3].boolean()) sizes[last] = length / 2 + 1;
-  const Tensor output = space.Write(PTERUN_COMPLEX64, PTERUN_COMPLEX64, sizes);
+  const DType dtype = ComplexDType(transform.input.dtype);
+  const Tensor output = space.Write(dtype, dtype, sizes);
   transform.Along(last, length, output, transform.input);
   for (const int64_t axis : transform.other_axes()) {
     transform.Along(axis, sizes[axis], output, output);
@@ -120,7 +116,7 @@ void RealToComplex(Workspace& space) {
 
 // (..., the length of the last axis in the result)
 void ComplexToReal(Workspace& space) {
-  const Transform transform(space, PTERUN_COMPLEX64, true);
+  const Transform transform(space, /*is_inverse=*/true);
   const int64_t last = transform.last_axis(), length = space.call[3].integer();
   Tensor spectrum = transform.input;
   if (length < 1 || length / 2 >= spectrum.sizes[last]) {
@@ -129,14 +125,15 @@ void ComplexToReal(Workspace& space) {
   spectrum.sizes[last] = length / 2 + 1;
   Dims sizes = Sizes(spectrum);
   if (!transform.other_axes().empty()) {
-    const Tensor partial = space.Temporary(PTERUN_COMPLEX64, sizes);
+    const Tensor partial = space.Temporary(spectrum.dtype, sizes);
     for (const int64_t axis : transform.other_axes()) {
       transform.Along(axis, sizes[axis], partial, spectrum);
       spectrum = partial;
     }
   }
   sizes[last] = length;
-  transform.Along(last, length, space.Write(PTERUN_FLOAT32, PTERUN_FLOAT32, sizes), spectrum);
+  const DType dtype = PartDType(spectrum.dtype);
+  transform.Along(last, length, space.Write(dtype, dtype, sizes), spectrum);
 }
 
 constexpr pterun_operator kOperators[] = {

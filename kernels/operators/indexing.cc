@@ -46,7 +46,8 @@ Adder FindAdder(DType dtype) {
     case PTERUN_BFLOAT16: return Add<__bf16, float>;
     case PTERUN_FLOAT32: return Add<float>;
     case PTERUN_FLOAT64: return Add<double>;
-    case PTERUN_COMPLEX64: return Add<Complex>;
+    case PTERUN_COMPLEX64: return Add<Complex64>;
+    case PTERUN_COMPLEX128: return Add<Complex128>;
     default: Unsupported(DTypeName(dtype));
   }
 }
@@ -251,7 +252,7 @@ struct OneElement {
     return DenseTensor(bytes, dtype, {});
   }
 
-  alignas(8) std::byte bytes[8];
+  alignas(Complex128) std::byte bytes[sizeof(Complex128)];
 };
 
 // (input, axis, index, a tensor or a number)

@@ -11,7 +11,8 @@ namespace {
 
 template <typename Visit>
 void WithNumberType(DType working, const Visit& visit) {
-  working == PTERUN_COMPLEX64 ? visit(Complex{}) : WithRealType(working, visit);
+  if (IsComplex(working)) return WithComplexType(working, visit);
+  WithRealType(working, visit);
 }
 
 template <typename T>
@@ -19,13 +20,14 @@ T Times(T a, T b) {
   return a * b;
 }
 // The standard operator calls the library to recover infinities, which BLAS does not do.
-Complex Times(Complex a, Complex b) {
+template <ComplexNumber T>
+T Times(T a, T b) {
   return {a.real() * b.real() - a.imag() * b.imag(), a.real() * b.imag() + a.imag() * b.real()};
 }
 
 DType ProductWorkingType(const Tensor& left, const Tensor& right) {
   RequireSameDType(left, right);
-  return left.dtype == PTERUN_COMPLEX64 ? left.dtype : RealWorkingType(left);
+  return IsComplex(left.dtype) ? left.dtype : RealWorkingType(left);
 }
 
 // [K] or [M, K] as [1, M, K].
@@ -114,7 +116,8 @@ void MultiplyBatches(Workspace& space, const Tensor& c, const Tensor& a, const T
   switch (c.dtype) {
     case PTERUN_FLOAT64: return MultiplyPlain<double>(c, a, dense);
     case PTERUN_INT64: return MultiplyPlain<int64_t>(c, a, dense);
-    default: return MultiplyPlain<Complex>(c, a, dense);
+    case PTERUN_COMPLEX64: return MultiplyPlain<Complex64>(c, a, dense);
+    default: return MultiplyPlain<Complex128>(c, a, dense);
   }
 }
 

@@ -53,7 +53,7 @@ void Fill(const Tensor& output, const Draw& draw) {
 struct Random {
   Call call;
   const Tensor& output = call.output();
-  const bool is_complex = output.dtype == PTERUN_COMPLEX64;
+  const bool is_complex = IsComplex(output.dtype);
 
   void Infer() const {
     call.SetOutput(call[0].dims());
@@ -63,7 +63,8 @@ struct Random {
 
   // The output, with a complex element as two floats.
   Tensor Reals() const {
-    return is_complex ? DenseTensor(output.data, PTERUN_FLOAT32, Dims{2 * Numel(output)}) : output;
+    return is_complex ? DenseTensor(output.data, PartDType(output.dtype), Dims{2 * Numel(output)})
+                      : output;
   }
 };
 

@@ -13,12 +13,12 @@ namespace {
 
 // What elements of a working type accumulate in.
 template <typename T>
-using Wide = std::conditional_t<std::same_as<T, Complex>, std::complex<double>, T>;
+using Wide = std::conditional_t<ComplexNumber<T>, Complex128, T>;
 
 // Calls visit(T()) for the type that sums into this dtype take their elements in.
 template <typename Visit>
 void WithSumType(DType dtype, const Visit& visit) {
-  if (dtype == PTERUN_COMPLEX64) return visit(Complex());
+  if (IsComplex(dtype)) return WithComplexType(dtype, visit);
   IsFloating(dtype) ? visit(double()) : visit(int64_t());
 }
 
@@ -181,7 +181,7 @@ void Sum(const Reduction& reduction, const Tensor& output) {
 }
 
 void Mean(const Reduction& reduction, const Tensor& output) {
-  if (output.dtype == PTERUN_COMPLEX64) return reduction.Run({&output}, SumFold<Complex>{true});
+  if (IsComplex(output.dtype)) return reduction.Run({&output}, SumFold<Complex128>{true});
   if (!reduction.SumSideBySide(output, true)) reduction.Run({&output}, SumFold<double>{true});
 }
 
@@ -203,9 +203,10 @@ struct Variance {
   }
   void Run() const {
     const Reduction::Outputs outputs{&call.output(), kGivesMean ? &call.output(1) : nullptr};
-    call[0].tensor().dtype == PTERUN_COMPLEX64
-        ? reduction.Run(outputs, VarianceFold<Complex>{correction})
-        : reduction.Run(outputs, VarianceFold<double>{correction});
+    if (IsComplex(call[0].tensor().dtype)) {
+      return reduction.Run(outputs, VarianceFold<Complex128>{correction});
+    }
+    reduction.Run(outputs, VarianceFold<double>{correction});
   }
 };
 
@@ -218,7 +219,7 @@ struct Extreme {
   const Reduction reduction = kReduction(call);
 
   void Infer() const {
-    if (input.dtype == PTERUN_COMPLEX64) Fail("is not defined for complex64");
+    if (IsComplex(input.dtype)) Fail("is not defined for ", DTypeName(input.dtype));
     if (reduction.count() == 0) Fail("an empty axis of shape ", Sizes(input), " has no extreme");
     call.SetOutput(reduction.OutputSizes());
     if (kGives == kBoth) call.SetOutput(reduction.OutputSizes(), {}, 1);

@@ -59,7 +59,7 @@ struct Item {
   void Run() const {
     const Tensor& tensor = call[0].tensor();
     if (Numel(tensor) != 1) Fail("a tensor of shape ", Sizes(tensor), " is not one number");
-    if (tensor.dtype == PTERUN_COMPLEX64) Unsupported("a complex number outside a tensor");
+    if (IsComplex(tensor.dtype)) Unsupported("a complex number outside a tensor");
     if (IsFloating(tensor.dtype)) return call.Return(Number(ElementAs<double>(tensor)));
     const int64_t integer = ElementAs<int64_t>(tensor);
     call.Return(tensor.dtype == PTERUN_BOOL ? Number(integer != 0) : Number(integer));

@@ -39,7 +39,7 @@ class TopK {
         sorted_(call[4].boolean()) {
     if (k_ < 0 || k_ > size_)
       Fail("cannot take ", k_, " elements along axis ", axis_, " of shape ", Sizes(input_));
-    if (input_.dtype == PTERUN_COMPLEX64) Fail("is not defined for complex64");
+    if (IsComplex(input_.dtype)) Fail("is not defined for ", DTypeName(input_.dtype));
     if (call[0].tensor().rank == 0) k_ = 1;
   }
 

@@ -149,7 +149,7 @@ using Rounding = Unary<kReals, []<typename T>(T x) {
 // The standard library lacks these three for complex numbers. The first two keep their precision
 // near zero.
 constexpr auto kExpm1 = []<typename T>(T x) {
-  if constexpr (std::same_as<T, Complex>) {
+  if constexpr (ComplexNumber<T>) {
     const double re = x.real(), im = x.imag(), half_sine = std::sin(im / 2);
     return T(std::expm1(re) * std::cos(im) - 2 * half_sine * half_sine,
              std::exp(re) * std::sin(im));
@@ -158,24 +158,24 @@ constexpr auto kExpm1 = []<typename T>(T x) {
   }
 };
 constexpr auto kLog1p = []<typename T>(T x) {
-  if constexpr (std::same_as<T, Complex>) {
+  if constexpr (ComplexNumber<T>) {
     const double re = x.real(), im = x.imag();
-    if (!(std::abs(x) < 0.5f)) return std::log(x + 1.0f);
+    if (!(std::abs(x) < 0.5f)) return std::log(x + typename T::value_type(1));
     return T(std::log1p(re * (2 + re) + im * im) / 2, std::atan2(im, 1 + re));
   } else {
     return std::log1p(x);
   }
 };
 constexpr auto kLog2 = []<typename T>(T x) {
-  if constexpr (std::same_as<T, Complex>) {
-    return std::log(x) / std::numbers::ln2_v<float>;
+  if constexpr (ComplexNumber<T>) {
+    return std::log(x) / std::numbers::ln2_v<typename T::value_type>;
   } else {
     return std::log2(x);
   }
 };
 
 constexpr auto kConjugate = []<typename T>(T x) {
-  if constexpr (std::same_as<T, Complex>) return std::conj(x);
+  if constexpr (ComplexNumber<T>) return std::conj(x);
   return x;
 };
 
@@ -191,7 +191,7 @@ constexpr auto kAbs = []<typename T>(T x) {
 template <auto kTest>
 using Classify = Unary<kAllTypes,
                        []<typename T>(T x) {
-                         if constexpr (std::same_as<T, Complex>) {
+                         if constexpr (ComplexNumber<T>) {
                            return kTest(x.real()) || kTest(x.imag());
                          } else {
                            return kTest(x);

@@ -77,7 +77,8 @@ void CopyAnyLayout(const Tensor& to, const Tensor& from, Planes planes = {}) {
     case 1: return CopyElements<uint8_t>(to, from, planes);
     case 2: return CopyElements<uint16_t>(to, from, planes);
     case 4: return CopyElements<uint32_t>(to, from, planes);
-    default: return CopyElements<uint64_t>(to, from, planes);
+    case 8: return CopyElements<uint64_t>(to, from, planes);
+    default: return CopyElements<std::array<uint64_t, 2>>(to, from, planes);
   }
 }
 

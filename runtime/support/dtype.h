@@ -15,7 +15,7 @@ struct DTypeInfo {
   int size;
 };
 
-inline constexpr std::array<DTypeInfo, 12> kDTypes = {{
+inline constexpr std::array<DTypeInfo, 13> kDTypes = {{
     {PTERUN_FLOAT32, "float32", 4},
     {PTERUN_INT64, "int64", 8},
     {PTERUN_BOOL, "bool", 1},
@@ -27,6 +27,7 @@ inline constexpr std::array<DTypeInfo, 12> kDTypes = {{
     {PTERUN_BFLOAT16, "bfloat16", 2},
     {PTERUN_FLOAT64, "float64", 8},
     {PTERUN_COMPLEX64, "complex64", 8},
+    {PTERUN_COMPLEX128, "complex128", 16},
     {PTERUN_UINT16, "uint16", 2},
 }};
 
@@ -39,10 +40,10 @@ constexpr const DTypeInfo* FindDType(DType dtype) {
 
 // PyTorch's other dtypes, which a file may hold and pterun only names.
 inline constexpr std::pair<DType, const char*> kOtherDTypes[] = {
-    {8, "complex32"},    {10, "complex128"},    {12, "qint8"},           {13, "quint8"},
-    {14, "qint32"},      {16, "quint4x2"},      {17, "quint2x4"},        {22, "bits16"},
-    {23, "float8_e5m2"}, {24, "float8_e4m3fn"}, {25, "float8_e5m2fnuz"}, {26, "float8_e4m3fnuz"},
-    {28, "uint32"},      {29, "uint64"},
+    {8, "complex32"},      {12, "qint8"},           {13, "quint8"},          {14, "qint32"},
+    {16, "quint4x2"},      {17, "quint2x4"},        {22, "bits16"},          {23, "float8_e5m2"},
+    {24, "float8_e4m3fn"}, {25, "float8_e5m2fnuz"}, {26, "float8_e4m3fnuz"}, {28, "uint32"},
+    {29, "uint64"},
 };
 
 inline std::string DTypeName(DType dtype) {
@@ -62,6 +63,20 @@ inline int64_t ElementSize(DType dtype) {
 constexpr bool IsFloating(DType dtype) {
   return dtype == PTERUN_FLOAT32 || dtype == PTERUN_FLOAT64 || dtype == PTERUN_FLOAT16 ||
          dtype == PTERUN_BFLOAT16;
+}
+
+constexpr bool IsComplex(DType dtype) {
+  return dtype == PTERUN_COMPLEX64 || dtype == PTERUN_COMPLEX128;
+}
+
+// That of a complex number's two parts. Any other dtype stays.
+constexpr DType PartDType(DType dtype) {
+  return dtype == PTERUN_COMPLEX64 ? PTERUN_FLOAT32 : IsComplex(dtype) ? PTERUN_FLOAT64 : dtype;
+}
+
+// The complex dtype with the precision of this one.
+constexpr DType ComplexDType(DType dtype) {
+  return PartDType(dtype) == PTERUN_FLOAT64 ? PTERUN_COMPLEX128 : PTERUN_COMPLEX64;
 }
 
 }  // namespace pterun

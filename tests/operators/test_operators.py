@@ -17,6 +17,7 @@ import pterun
 COUNTS = json.loads(Path(__file__).with_name("counts.json").read_text())
 TOLERANCES = {
     torch.float64: 1e-9,
+    torch.complex128: 1e-9,
     torch.float32: 2e-5,
     torch.complex64: 2e-5,
     torch.float16: 2e-3,

@@ -7,7 +7,7 @@ import torch
 SCALAR_TYPES = {
     torch.uint8: 0, torch.int8: 1, torch.int16: 2, torch.int32: 3, torch.int64: 4,
     torch.float16: 5, torch.float32: 6, torch.float64: 7, torch.complex64: 9, torch.bool: 11,
-    torch.bfloat16: 15, torch.uint16: 27,
+    torch.complex128: 10, torch.bfloat16: 15, torch.uint16: 27,
 }  # fmt: skip
 _MEMORY_FORMATS = [torch.contiguous_format, torch.preserve_format, torch.channels_last]
 _MEMORY_FORMATS += [torch.channels_last_3d]

@@ -43,17 +43,18 @@ inline std::string dtype_name(pterun_dtype dtype) {
 template <typename T>
 constexpr pterun_dtype dtype_of() {
   constexpr bool kSigned = std::is_integral_v<T> && std::is_signed_v<T>;
-  constexpr pterun_dtype kDType = std::is_same_v<T, float>                 ? PTERUN_FLOAT32
-                                  : std::is_same_v<T, double>              ? PTERUN_FLOAT64
-                                  : std::is_same_v<T, std::complex<float>> ? PTERUN_COMPLEX64
-                                  : std::is_same_v<T, bool>                ? PTERUN_BOOL
-                                  : std::is_same_v<T, uint8_t>             ? PTERUN_UINT8
-                                  : std::is_same_v<T, uint16_t>            ? PTERUN_UINT16
-                                  : kSigned && sizeof(T) == 1              ? PTERUN_INT8
-                                  : kSigned && sizeof(T) == 2              ? PTERUN_INT16
-                                  : kSigned && sizeof(T) == 4              ? PTERUN_INT32
-                                  : kSigned && sizeof(T) == 8              ? PTERUN_INT64
-                                                                           : -1;
+  constexpr pterun_dtype kDType = std::is_same_v<T, float>                  ? PTERUN_FLOAT32
+                                  : std::is_same_v<T, double>               ? PTERUN_FLOAT64
+                                  : std::is_same_v<T, std::complex<float>>  ? PTERUN_COMPLEX64
+                                  : std::is_same_v<T, std::complex<double>> ? PTERUN_COMPLEX128
+                                  : std::is_same_v<T, bool>                 ? PTERUN_BOOL
+                                  : std::is_same_v<T, uint8_t>              ? PTERUN_UINT8
+                                  : std::is_same_v<T, uint16_t>             ? PTERUN_UINT16
+                                  : kSigned && sizeof(T) == 1               ? PTERUN_INT8
+                                  : kSigned && sizeof(T) == 2               ? PTERUN_INT16
+                                  : kSigned && sizeof(T) == 4               ? PTERUN_INT32
+                                  : kSigned && sizeof(T) == 8               ? PTERUN_INT64
+                                                                            : -1;
   static_assert(kDType >= 0, "no dtype has this element type");
   return kDType;
 }

@@ -30,7 +30,7 @@ def _terms(shape, dtype):
 
 
 def _forward(random, dtype):
-    if dtype in (torch.bool, torch.complex64):  # Eager takes these only in an empty batch.
+    if dtype == torch.bool or dtype.is_complex:  # Eager takes these only in an empty batch.
         return
     for axes in (1, 2, 3):
         for transposed in (False, True):

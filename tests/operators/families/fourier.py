@@ -11,12 +11,12 @@ def _transforms(random):
 
 
 def _real_to_complex(random, dtype):
-    for shape, axes in _transforms(random) if dtype == torch.float32 else []:
+    for shape, axes in _transforms(random) if dtype in (torch.float32, torch.float64) else []:
         yield tensor(shape, dtype, -1, 1), axes, random.randrange(3), random.random() < 0.7
 
 
 def _complex_to_real(random, dtype):
-    for shape, axes in _transforms(random) if dtype == torch.complex64 else []:
+    for shape, axes in _transforms(random) if dtype.is_complex else []:
         half = [size // 2 + 1 if axis == axes[-1] else size for axis, size in enumerate(shape)]
         yield tensor(half, dtype, -1, 1), axes, random.randrange(3), shape[axes[-1]]
 
