@@ -22,9 +22,9 @@ def _gcc_repository(ctx):
 
     # These linker scripts name libraries by absolute path. Through a sandbox's symlinks, ld does
     # not see that they lie in the sysroot, and would link the host's glibc. "=" says so outright.
-    for name in ["libc.so", "libm.so"]:
+    for name in ["libc.so", "libm.a", "libm.so"]:
         script = ctx.path("%s/sysroot/usr/lib64/%s" % (triple, name))
-        if script.exists and script.realpath.basename == name:
+        if script.exists and script.realpath.basename == name and not ctx.read(script, watch = "no").startswith("!<arch>"):
             _edit(ctx, script, " /usr/lib", " =/usr/lib")
             _edit(ctx, script, " /lib", " =/lib")
 
