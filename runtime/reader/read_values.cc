@@ -9,8 +9,8 @@ constexpr int64_t kSharedArena = 2;
 constexpr int64_t kNamedArena = -1;
 constexpr int64_t kConstantArena = -2;
 
-// That option gives every method that arena as its last, with one size. A plan of the user's own may
-// have anything there.
+// That option gives every method that arena as its last, with one size. A plan of the user's own
+// may have anything there.
 bool HasSharedArena(const Program& program) {
   std::optional<int64_t> common_size;
   for (const MethodInfo& method : program.methods()) {
@@ -113,8 +113,9 @@ class ValueReader {
     if (const pte::AllocationDetails* place = stored.allocation_info()) {
       const uint64_t offset =
           uint64_t{place->memory_offset_high()} << 32 | place->memory_offset_low();
-      builder_.SetPlace(id, {place->memory_id(), offset},
-                        {elements, place->memory_id() == kSharedArena ? SharedAs(name, offset) : ""});
+      builder_.SetPlace(
+          id, {place->memory_id(), offset},
+          {elements, place->memory_id() == kSharedArena ? SharedAs(name, offset) : ""});
     } else if (!name.empty() && !IsExternal(stored)) {
       // A buffer that the exporter left for the runtime to allocate.
       builder_.SetPlace(id, {kNamedArena, named_.try_emplace(name, named_.size()).first->second},
@@ -129,7 +130,8 @@ class ValueReader {
   // the wrong order for the view, which is left for the builder to derive.
   // Buffers have names only if the exporter was asked for them.
   std::string SharedAs(std::string_view name, uint64_t offset) const {
-    return name.empty() && has_shared_arena_ ? "at byte " + std::to_string(offset) : std::string(name);
+    return name.empty() && has_shared_arena_ ? "at byte " + std::to_string(offset)
+                                             : std::string(name);
   }
 
   void ReadConstant(ValueId id, const std::shared_ptr<Storage>& elements) {

@@ -89,7 +89,10 @@ def test_bfloat16_without_torch(monkeypatch):
     ("tensor", "message"),
     [
         (torch.zeros(2, 4).double(), "has dtype float64, but must be float32"),
-        (torch.zeros(2, 4).to(torch.float8_e5m2), "has dtype torch.float8_e5m2, but must be float32"),
+        (
+            torch.zeros(2, 4).to(torch.float8_e5m2),
+            "has dtype torch.float8_e5m2, but must be float32",
+        ),
         (torch.zeros(2, 4, device="meta"), "cannot be read"),
         (torch.zeros(2, 4).to_sparse(), "cannot be read"),
         (torch.zeros([1] * 17), "has 17 axes, but must have 2"),
