@@ -57,7 +57,7 @@ class Outputs {
       pterun_output_free(&owned);
     });
     value = {};
-    return py::array(py::dtype(std::string{kind, char('0' + size)}),
+    return py::array(py::dtype(kind + std::to_string(size)),
                      {tensor.sizes, tensor.sizes + tensor.rank}, std::move(strides), tensor.data,
                      owner);
   }
