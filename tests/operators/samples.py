@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves
+from torch.utils._pytree import tree_leaves, tree_map_only
 from writer import SCALAR_TYPES
 
 FULL = bool(os.environ.get("PTERUN_FULL_SWEEP"))
@@ -41,6 +41,8 @@ class Samples:
     row_major: bool = False
     # Calls that must fail: (arguments, a result for the file to declare, a part of the message).
     refused: tuple = ()
+    # tensor -> what takes its place in the calls that OpInfos make.
+    adapt: Callable = lambda tensor: tensor
 
 
 @dataclass(frozen=True)
@@ -153,7 +155,7 @@ def recorded(operator, samples, random):
                 with _Recorder(operator) as recorder:
                     for sample in chosen:
                         info.op(sample.input, *sample.args, **sample.kwargs)
-            yield from recorder.calls
+            yield from tree_map_only(torch.Tensor, samples.adapt, recorder.calls)
 
 
 def made(samples, random):

@@ -23,10 +23,13 @@ def _convolution(random, dtype, axes, transposed, wide=False):
     )
 
 
+def _in_eighths(terms):
+    """Sums of their products are exact in float32 in any order, however much cancels."""
+    return (terms * 8).round() / 8 if terms.is_floating_point() else terms
+
+
 def _terms(shape, dtype):
-    """Eighths, whose sums of products are exact in float32 in any order."""
-    terms = tensor(shape, dtype, -2, 2)
-    return (terms * 8).round() / 8 if dtype.is_floating_point else terms
+    return _in_eighths(tensor(shape, dtype, -2, 2))
 
 
 def _forward(random, dtype):
@@ -86,7 +89,9 @@ _REFUSED = (
 _OPINFOS = tuple(f"conv{kind}{axes}d" for kind in ("", "_transpose") for axes in (1, 2, 3))
 
 SAMPLES = {
-    "aten::convolution.out": Samples(_OPINFOS, _forward, large=True, refused=_REFUSED),
+    "aten::convolution.out": Samples(
+        _OPINFOS, _forward, large=True, refused=_REFUSED, adapt=_in_eighths
+    ),
     "aten::convolution_backward.out": Samples(
         made=_backward, reference=_wanted_gradients, large=True
     ),
