@@ -25,6 +25,7 @@ load(
     "WHEELMATRIX_DEPENDENCIES",
     "WHEELMATRIX_IMPORT_DEPENDENCIES",
     "WHEEL_TOOLS",
+    "XXHASH",
 )
 
 def _build_file(name):
@@ -37,7 +38,7 @@ def _tools(_module_ctx):
     cpython_repositories(name = "cpython")
     cuda_repositories(name = "cuda")
 
-    for name, spec in {"dlpack": DLPACK, "doctest": DOCTEST, "highway": HIGHWAY, "libfuzzer": LIBFUZZER}.items():
+    for name, spec in {"dlpack": DLPACK, "doctest": DOCTEST, "highway": HIGHWAY, "libfuzzer": LIBFUZZER, "xxhash": XXHASH}.items():
         conda_repository(name = name, build_file = _build_file(name), specs = [spec], dependencies = False)
     for name, spec in {"flatbuffers": FLATBUFFERS, "qemu_aarch64": QEMU_AARCH64, "uv": UV}.items():
         conda_repository(name = name, build_file = _build_file(name), specs = [spec])

@@ -64,6 +64,7 @@ FLATBUFFERS = "flatbuffers=25.12.19"
 HIGHWAY = "libhwy=1.4.0"
 LIBFUZZER = "compiler-rt_linux-64=17.0.6"
 QEMU_AARCH64 = "qemu-execve-aarch64=10.2.2"
+XXHASH = "xxhash=0.8.3"
 
 # The tests build the C++ examples with these.
 CPP_TOOLS = ["cmake=3.31", "ninja=1.13", "pkg-config=0.29.2"]

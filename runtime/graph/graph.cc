@@ -2,11 +2,6 @@
 
 namespace pterun {
 
-std::string Node::Describe() const {
-  const char* what = kind == Kind::kCall ? op->name : kind == Kind::kMove ? "move" : "jump";
-  return Text(what, " (instruction ", instruction, ")");
-}
-
 ValueId Graph::Add(Value value) {
   values.push_back(std::move(value));
   return ValueId(values.size() - 1);

@@ -20,6 +20,7 @@ _LICENSES = {
     "@flatbuffers//:license": "licenses/LICENSE.flatbuffers",
     "@highway//:license": "licenses/LICENSE.highway",
     "@pybind11//:license": "licenses/LICENSE.pybind11",
+    "@xxhash//:license": "licenses/LICENSE.xxhash",
 }
 
 def define_wheel(wheel, _siblings, **kwargs):

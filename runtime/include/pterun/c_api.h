@@ -1,4 +1,5 @@
-/* Loads and runs ExecuTorch programs. Defined by libpterun.
+/* Loads and runs ExecuTorch programs. Defined by libpterun. pterun/session.h has the options of a
+ * load, and sessions.
  *
  * A function that can fail returns NULL, or an error that the caller must free. Strings are UTF-8.
  * Every function may be called from any thread.
@@ -23,7 +24,9 @@ enum {
   PTERUN_ERROR_UNSUPPORTED = 3, /* The program is valid, but needs something that is not here. */
   PTERUN_ERROR_INPUT = 4,       /* The caller's arguments do not fit. */
   PTERUN_ERROR_EXECUTION = 5,   /* An operator refused the values that reached it. */
-  PTERUN_ERROR_LIMIT = 6        /* A limit was passed, or memory ran out. */
+  PTERUN_ERROR_LIMIT = 6,       /* A limit was passed, or memory ran out. */
+  PTERUN_ERROR_STATE = 7,       /* Mutable buffers are in use or half updated. */
+  PTERUN_ERROR_CANCELLED = 8    /* The call was told to stop. */
 };
 
 /* Copies the message. Never returns NULL. */
@@ -197,7 +200,9 @@ PTERUN_API const pterun_signature* pterun_program_method_signature(const pterun_
 
 typedef struct pterun_method pterun_method;
 
-/* Optimizes a method and packs its weights. The result no longer needs the program or its files. */
+/* Optimizes a method and packs its weights, unless the program has done so already. The result no
+ * longer needs the program or its files. It is of the program's default session, except that each
+ * result has its own copy of the mutable buffers that the file does not share between methods. */
 PTERUN_API pterun_error* pterun_method_load(const pterun_program* program, const char* name,
                                             pterun_method** method);
 
@@ -218,8 +223,9 @@ PTERUN_API void pterun_method_free(pterun_method* method);
 PTERUN_API const pterun_signature* pterun_method_signature(const pterun_method* method);
 
 /* Takes the inputs in the file's order, and never writes to them. On success each output is the
- * caller's, to pass to pterun_output_free. Calls to a method with mutable buffers take turns;
- * others run at once. */
+ * caller's, to pass to pterun_output_free. Calls may overlap, unless they use one mutable buffer:
+ * that is PTERUN_ERROR_STATE. So is any call on buffers that a failed call had begun to change,
+ * until they are reset. */
 PTERUN_API pterun_error* pterun_method_execute(pterun_method* method, const pterun_value* inputs,
                                                size_t input_count, pterun_value* outputs,
                                                size_t output_count);
@@ -243,7 +249,8 @@ typedef struct pterun_buffer_info {
 PTERUN_API const pterun_buffer_info* pterun_method_buffer_info(const pterun_method* method,
                                                                size_t index);
 
-/* Gives its mutable buffers, such as a KV cache, their first contents again. */
+/* Gives its mutable buffers, such as a KV cache, their first contents again. If a call is using
+ * them, that happens when it ends. */
 PTERUN_API void pterun_method_reset(pterun_method* method);
 
 /* One operator's turn in a call, after optimization. */
@@ -269,7 +276,7 @@ PTERUN_API const char* pterun_backend_name(size_t index);
 /* Loads a plugin (see pterun/plugin.h) for the life of the process. */
 PTERUN_API pterun_error* pterun_load_library(const char* path);
 
-/* ---- Limits, for the whole process ---- */
+/* ---- Limits, for every program that was not loaded with its own ---- */
 
 typedef int32_t pterun_limit;
 enum {

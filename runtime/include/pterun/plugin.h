@@ -45,7 +45,8 @@ PTERUN_API void pterun_plugin_start(pterun_error* (*start)(void));
 
 /* ---- Operators ---- */
 
-/* One use of an operator. Input tensors may have any strides that are not negative. */
+/* One use of an operator. Input tensors may have any strides that are not negative. Only the
+ * runtime makes one, so it may gain fields at its end. */
 typedef struct pterun_call {
   const pterun_value* const* inputs;
   size_t input_count;
@@ -53,6 +54,8 @@ typedef struct pterun_call {
   size_t output_count;
   void* scratch; /* In `run`: the bytes that `infer` reserved, aligned to 64. */
   void* user_data;
+  void* stream;            /* In a device's kernel: where to put the work. See pterun/device.h. */
+  uint64_t unused_outputs; /* Bit i: nothing reads output i. */
 } pterun_call;
 
 enum {
@@ -102,6 +105,10 @@ PTERUN_API pterun_error* pterun_call_reserve_scratch(pterun_call* call, size_t b
 
 /* An output that nothing reads needs a shape, but may be left unfilled. */
 PTERUN_API bool pterun_call_output_is_used(const pterun_call* call, size_t output);
+
+/* For `run`, in an operator that is IMPURE. Takes `count` positions of the session's stream of
+ * random numbers and returns the first, for a counter-based generator to turn into numbers. */
+PTERUN_API uint64_t pterun_call_take_random(pterun_call* call, uint64_t count);
 
 /* ---- Backends ---- */
 
