@@ -1,10 +1,14 @@
-#include "runtime/threadpool/thread_pool.h"
-
+// The pool's C interface. Nothing here takes a lock or has a guarded initializer, so a fork may
+// come at any moment.
 #include <algorithm>
-#include <chrono>
-#include <thread>
+#include <atomic>
+#include <utility>
 
+#include "pterun/threadpool.h"
+#include "runtime/threadpool/callers.h"
 #include "runtime/threadpool/default_size.h"
+#include "runtime/threadpool/recorder.h"
+#include "runtime/threadpool/workers.h"
 
 #ifndef _WIN32
 #include <pthread.h>
@@ -13,133 +17,125 @@
 namespace pterun {
 namespace {
 
-constexpr uint64_t kOneJob = uint64_t{1} << 32;
-constexpr uint64_t kOpen = uint64_t{1} << 31;
-constexpr uint64_t kMembers = kOpen - 1;
+// Both are 0 until first needed, since a program may set its affinity after it loads the library.
+constinit std::atomic<int> process_threads{0};
+constinit std::atomic<int> usable_cores{0};
 
-// Covers the gap between two operators, and between two calls from a Python loop.
-constexpr std::chrono::microseconds kSpinTime{500};
-constexpr int kSpinsPerCheck = 128;
-
-void Pause() {
-#ifdef __x86_64__
-  __builtin_ia32_pause();
-#else
-  asm volatile("yield");
-#endif
+int GetOrInitialize(std::atomic<int>& value, int (*compute)()) {
+  int seen = value.load(std::memory_order_relaxed);
+  if (seen != 0) return seen;
+  const int computed = compute();
+  return value.compare_exchange_strong(seen, computed) ? computed : seen;
 }
+
+int ProcessThreads() { return GetOrInitialize(process_threads, DefaultThreadCount); }
+
+int Threads() { return task_context.own_threads > 0 ? task_context.own_threads : ProcessThreads(); }
+
+// Callers that follow the process-wide setting share that many threads. Those with counts of their
+// own share the whole machine.
+int Capacity() {
+  if (task_context.own_threads == 0) return ProcessThreads();
+  return std::max(
+      {task_context.own_threads, ProcessThreads(), GetOrInitialize(usable_cores, UsableCores)});
+}
+
+struct Caller {
+  int depth = 0;            // Of pterun_begin_work().
+  int counted_threads = 0;  // As given to callers::Add(), or 0.
+  int first_worker = 0;     // Of its last job.
+  Recorder recorder;
+};
+constinit thread_local Caller caller;
+
+void BeginWork() {
+  // A task's thread is already accounted for.
+  if (caller.depth++ > 0 || task_context.is_in_task()) return;
+  caller.counted_threads = Threads();
+  callers::Add(caller.counted_threads);
+}
+
+void EndWork() {
+  if (caller.depth == 0 || --caller.depth > 0 || caller.counted_threads == 0) return;
+  callers::Remove(std::exchange(caller.counted_threads, 0));
+}
+
+Allowance CurrentAllowance() {
+  const int threads = Threads();
+  if (task_context.is_in_task()) {
+    Allowance allowance = task_context.allowance;
+    allowance.threads = std::min(allowance.threads, threads);
+    return allowance;
+  }
+  if (threads == 1 || caller.recorder.is_on()) return {threads, 0, 0, threads};
+  Allowance allowance = callers::Allow(threads, Capacity(), caller.counted_threads > 0);
+  // Callers that overlap each return to their own workers, and so settle on different ones.
+  if (callers::Count() > 1) allowance.first_worker = caller.first_worker;
+  return allowance;
+}
+
+void RunAlone(const Tasks& tasks, size_t count, const Allowance& allowance) {
+  const Allowance outer = std::exchange(task_context.allowance, allowance);
+  for (size_t index = 0; index < count; ++index) tasks.Run(index, 0);
+  task_context.allowance = outer;
+}
+
+void RunJob(const Tasks& tasks, size_t count, int slots) {
+  if (count == 0) return;
+  BeginWork();
+  const Allowance allowance = CurrentAllowance();
+  const int width =
+      static_cast<int>(std::min<size_t>(count, std::clamp(slots, 1, allowance.threads)));
+  if (caller.recorder.is_on()) {
+    caller.recorder.Run(tasks, count, width, allowance);
+  } else if (width == 1) {
+    RunAlone(tasks, count, allowance);
+  } else {
+    caller.first_worker = workers::Run(tasks, count, width, allowance);
+  }
+  EndWork();
+}
+
+#ifndef _WIN32
+void ResetInChild() {
+  workers::Forget();
+  callers::Clear();
+  if (caller.counted_threads > 0) callers::Add(caller.counted_threads);
+}
+
+[[gnu::constructor]] void WatchForForks() { pthread_atfork(nullptr, nullptr, ResetInChild); }
+#endif
 
 }  // namespace
-
-[[gnu::noinline]] ThreadPool& ThreadPool::Get() {
-  static ThreadPool* pool = [] {
-#ifndef _WIN32
-    pthread_atfork(nullptr, nullptr, [] { pool = new ThreadPool(pool->threads()); });
-#endif
-    return new ThreadPool(DefaultThreadCount());
-  }();
-  return *pool;
-}
-
-void ThreadPool::SetThreads(int count) {
-  const std::lock_guard lock(mutex_);
-  threads_.store(count);
-  resized_.notify_all();
-}
-
-void ThreadPool::Run(size_t count, Task task, void* context) {
-  const int wanted = static_cast<int>(std::min<size_t>(threads(), count));
-  // Nested calls come from every thread at once, so they only read the flag.
-  if (wanted <= 1 || busy_.load(std::memory_order_relaxed) ||
-      busy_.exchange(true, std::memory_order_acquire)) {
-    for (size_t index = 0; index < count; ++index) task(context, index);
-    return;
-  }
-  task_ = task;
-  context_ = context;
-  shares_in_use_ = StartWorkers(wanted);
-  for (int share = 0; share < shares_in_use_; ++share) {
-    shares_[share].next.store(count * share / shares_in_use_, std::memory_order_relaxed);
-    shares_[share].end = count * (share + 1) / shares_in_use_;
-  }
-  state_.fetch_add(kOneJob + kOpen);
-  if (sleepers_.load() > 0) {
-    const std::lock_guard lock(mutex_);
-    job_posted_.notify_all();
-  }
-  Drain(0);
-  state_.fetch_and(~kOpen);
-  for (int spins = 1; state_.load(std::memory_order_acquire) & kMembers; ++spins) {
-    spins % kSpinsPerCheck == 0 ? std::this_thread::yield() : Pause();
-  }
-  busy_.store(false, std::memory_order_release);
-}
-
-// Returns how many threads there are to use, which is fewer if the system refuses one.
-int ThreadPool::StartWorkers(int threads) {
-  try {
-    for (; started_ < threads; ++started_) std::thread(&ThreadPool::Serve, this, started_).detach();
-  } catch (const std::exception&) {
-    return started_;
-  }
-  return threads;
-}
-
-void ThreadPool::Serve(int worker) {
-  for (uint64_t job = 0;;) {
-    uint64_t state = AwaitJobAfter(job, worker);
-    while ((state & kOpen) && !state_.compare_exchange_weak(state, state + 1)) {
-    }
-    job = state / kOneJob;
-    if (!(state & kOpen)) continue;
-    if (worker < shares_in_use_) Drain(worker);
-    state_.fetch_sub(1, std::memory_order_release);
-  }
-}
-
-uint64_t ThreadPool::AwaitJobAfter(uint64_t job, int worker) {
-  if (worker >= threads()) {
-    std::unique_lock lock(mutex_);
-    resized_.wait(lock, [&] { return worker < threads(); });
-  }
-  uint64_t state;
-  const auto posted = [&] { return (state = state_.load()) / kOneJob != job; };
-  const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
-  do {
-    for (int spins = 0; spins < kSpinsPerCheck; ++spins, Pause()) {
-      if (posted()) return state;
-    }
-    // With more threads than CPUs, the thread that has work may be waiting for this one's CPU.
-    std::this_thread::yield();
-  } while (std::chrono::steady_clock::now() < deadline);
-
-  std::unique_lock lock(mutex_);
-  ++sleepers_;
-  job_posted_.wait(lock, posted);
-  --sleepers_;
-  return state;
-}
-
-void ThreadPool::Drain(int first_share) {
-  for (int visited = 0; visited < shares_in_use_; ++visited) {
-    Share& share = shares_[(first_share + visited) % shares_in_use_];
-    while (share.next.load(std::memory_order_relaxed) < share.end) {
-      const size_t index = share.next.fetch_add(1, std::memory_order_relaxed);
-      if (index < share.end) task_(context_, index);
-    }
-  }
-}
-
 }  // namespace pterun
 
-int pterun_get_num_threads(void) { return pterun::ThreadPool::Get().threads(); }
+int pterun_get_num_threads(void) { return pterun::Threads(); }
 
 bool pterun_set_num_threads(int count) {
   if (count < 1 || count > PTERUN_MAX_THREADS) return false;
-  pterun::ThreadPool::Get().SetThreads(count);
+  pterun::process_threads.store(count);
   return true;
 }
 
+int pterun_use_threads(int count) {
+  return std::exchange(pterun::task_context.own_threads, std::clamp(count, 0, PTERUN_MAX_THREADS));
+}
+
+void pterun_begin_work(void) { pterun::BeginWork(); }
+
+void pterun_end_work(void) { pterun::EndWork(); }
+
+int pterun_get_available_threads(void) { return pterun::CurrentAllowance().threads; }
+
 void pterun_parallel_for(size_t count, void (*task)(void*, size_t), void* context) {
-  pterun::ThreadPool::Get().Run(count, task, context);
+  pterun::RunJob({task, nullptr, context}, count, PTERUN_MAX_THREADS);
+}
+
+void pterun_parallel_for_slots(size_t count, int slots, void (*task)(void*, size_t, int),
+                               void* context) {
+  pterun::RunJob({nullptr, task, context}, count, slots);
+}
+
+size_t pterun_record_jobs(pterun_job_record* records, size_t capacity) {
+  return std::exchange(pterun::caller.recorder, pterun::Recorder(records, capacity)).jobs();
 }
