@@ -10,6 +10,10 @@
 #include "runtime/registry/libraries.h"
 #include "runtime/registry/registry.h"
 
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
+
 struct pterun_program : pterun::Program {
   using Program::Program;
   mutable pterun::StateStore states;
@@ -25,6 +29,21 @@ struct pterun_method : pterun::Method {
 };
 
 using pterun::Guard;
+
+// Copies whatever constants the graph still borrows.
+static void OwnConstants(pterun::Graph& graph) {
+  [[maybe_unused]] size_t bytes = 0;
+  for (const pterun::Value& value : graph.values) {
+    if (!value.tensor || !value.tensor->storage) continue;
+    value.tensor->storage->Own();
+    bytes += value.tensor->storage->bytes().size();
+  }
+#ifdef __GLIBC__
+  // The weights that folding has freed lie between those that it keeps, where glibc leaves them
+  // resident.
+  if (bytes >= 8 << 20) malloc_trim(0);
+#endif
+}
 
 const char* pterun_dtype_name(pterun_dtype dtype) {
   return pterun::FindDType(dtype) ? pterun::FindDType(dtype)->name : nullptr;
@@ -76,8 +95,8 @@ pterun_error* pterun_method_load_at_precision(const pterun_program* program, con
     const auto& signature = program->methods()[program->IndexOf(name)].signature();
     pterun::BufferInfos buffers(program->Plan(name), graph);
     graph.input_names = signature->input_names();
-    graph.allows_bfloat16 = precision == PTERUN_PRECISION_BF16;
-    pterun::Optimize(graph);
+    pterun::Optimize(graph, {.precision = precision});
+    OwnConstants(graph);
     program->states.Allocate(graph);
     *method = new pterun_method(std::move(graph), signature, std::move(buffers));
   };

@@ -70,7 +70,6 @@ struct Graph {
   };
 
   std::string name;
-  bool allows_bfloat16 = false;  // For the factors of float32 products.
   std::vector<Value> values;
   std::vector<Node> nodes;
   std::vector<ValueId> inputs;

@@ -18,7 +18,7 @@ class Matcher {
   Matcher(Graph& graph, const Usage& usage, Node& product)
       : graph_(graph), usage_(usage), product_(product) {}
 
-  void Fuse(const pterun_operator* attention) {
+  void Fuse(const pterun_operator* attention, bool in_bfloat16) {
     const DeclaredShape* weights = ShapeOf(graph_, product_.inputs[0]);
     if (!weights || weights->sizes.size() != 3) return;
     matrix_ = DimSpan(weights->sizes).last(2);
@@ -37,7 +37,7 @@ class Matcher {
     inputs[fused::kKey] = Unflattened(key, &keys_are_rows);
     inputs[fused::kValue] = Unflattened(product_.inputs[1]);
     inputs[fused::kKeysAreRows] = graph_.AddBool(keys_are_rows);
-    inputs[fused::kInBfloat16] = graph_.AddBool(graph_.allows_bfloat16);
+    inputs[fused::kInBfloat16] = graph_.AddBool(in_bfloat16);
     inputs[fused::kScoreShape] = shape_ ? *shape_ : graph_.AddNone();
     inputs[fused::kMask] = mask_ ? *mask_ : graph_.AddNone();
     inputs[fused::kScale] = graph_.AddDouble(scale_);
@@ -214,13 +214,13 @@ class Matcher {
 
 }  // namespace
 
-void FuseAttention(Graph& graph) {
+void FuseAttention(Graph& graph, const Target& target) {
   const pterun_operator* attention = OperatorRegistry().Find(fused::kAttention);
   if (!attention) return;
   const Usage usage(graph);
   for (Node& node : graph.nodes) {
     if (node.Calls("aten::bmm.out") && PackableOutput(graph, node) == PTERUN_FLOAT32) {
-      Matcher(graph, usage, node).Fuse(attention);
+      Matcher(graph, usage, node).Fuse(attention, target.precision == PTERUN_PRECISION_BF16);
     }
   }
 }

@@ -3,29 +3,41 @@
 
 #include "runtime/passes/passes.h"
 
-#ifdef __GLIBC__
-#include <malloc.h>
-#endif
-
 namespace pterun {
 namespace {
 
 struct Pass {
   std::string_view name;
-  void (*run)(Graph&);
+  void (*run)(Graph&, const Target&);
+  bool is_for_cpu = false;
 };
+
+template <void (*kRun)(Graph&)>
+void Plain(Graph& graph, const Target&) {
+  kRun(graph);
+}
+
+void Fold(Graph& graph, const Target& target) { target.fold_constants(graph); }
 
 // The first folding shows the later passes what is constant; the second does what they set up.
 constexpr Pass kPipeline[] = {
-    {"remove_dead_code", RemoveDeadCode},  {"remove_copies", RemoveCopies},
-    {"merge_constants", MergeConstants},   {"fold_constants", FoldConstants},
-    {"update_in_place", UpdateInPlace},    {"fuse_attention", FuseAttention},
-    {"remove_dead_code", RemoveDeadCode},  {"pack_weights", PackWeights},
-    {"fold_batch_norm", FoldBatchNorm},    {"absorb_padding", AbsorbPadding},
-    {"allow_winograd", AllowWinograd},     {"fuse_epilogues", FuseEpilogues},
-    {"fold_constants", FoldConstants},     {"remove_dead_code", RemoveDeadCode},
-    {"fuse_elementwise", FuseElementwise}, {"fuse_epilogues", FuseActivations},
-    {"fuse_separable", FuseSeparable},
+    {"remove_dead_code", Plain<RemoveDeadCode>},
+    {"remove_copies", Plain<RemoveCopies>},
+    {"merge_constants", Plain<MergeConstants>},
+    {"fold_constants", Fold},
+    {"update_in_place", Plain<UpdateInPlace>},
+    {"fuse_attention", FuseAttention},
+    {"remove_dead_code", Plain<RemoveDeadCode>},
+    {"pack_weights", PackWeights, true},
+    {"fold_batch_norm", Plain<FoldBatchNorm>, true},
+    {"absorb_padding", Plain<AbsorbPadding>, true},
+    {"allow_winograd", Plain<AllowWinograd>, true},
+    {"fuse_epilogues", Plain<FuseEpilogues>, true},
+    {"fold_constants", Fold},
+    {"remove_dead_code", Plain<RemoveDeadCode>},
+    {"fuse_elementwise", Plain<FuseElementwise>, true},
+    {"fuse_epilogues", Plain<FuseActivations>, true},
+    {"fuse_separable", Plain<FuseSeparable>, true},
 };
 
 std::set<std::string_view> DisabledPasses() {
@@ -44,33 +56,17 @@ std::set<std::string_view> DisabledPasses() {
   return disabled;
 }
 
-constexpr size_t kManyBytes = 8 << 20;
-
-// The weights that folding has freed lie between those that it keeps, where glibc leaves them
-// resident.
-void ReturnFreedMemory() {
-#ifdef __GLIBC__
-  malloc_trim(0);
-#endif
-}
-
 }  // namespace
 
-void Optimize(Graph& graph, const std::function<void(const Graph&)>& after_each_pass) {
+void Optimize(Graph& graph, const Target& target,
+              const std::function<void(const Graph&)>& after_each_pass) {
   const std::set<std::string_view> disabled = DisabledPasses();
   for (const Pass& pass : kPipeline) {
-    if (disabled.contains(pass.name)) continue;
-    pass.run(graph);
+    if (disabled.contains(pass.name) || (pass.is_for_cpu && target.device != "cpu")) continue;
+    pass.run(graph, target);
     std::erase_if(graph.nodes, [](const Node& node) { return node.kind == Node::Kind::kRemoved; });
     if (after_each_pass) after_each_pass(graph);
   }
-  size_t bytes = 0;
-  for (const Value& value : graph.values) {
-    if (!value.tensor || !value.tensor->storage) continue;
-    value.tensor->storage->Own();
-    bytes += value.tensor->storage->bytes().size();
-  }
-  if (bytes >= kManyBytes) ReturnFreedMemory();
 }
 
 }  // namespace pterun

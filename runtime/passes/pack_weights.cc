@@ -12,8 +12,9 @@ namespace conv = aten_convolution;
 
 class Packer {
  public:
-  explicit Packer(Graph& graph)
+  Packer(Graph& graph, bool allows_bfloat16)
       : graph_(graph),
+        allows_bfloat16_(allows_bfloat16),
         usage_(graph),
         is_fixed_(graph.values.size()),
         none_(graph.AddNone()),
@@ -120,7 +121,7 @@ class Packer {
         !std::ranges::all_of(pack_inputs, [&](ValueId id) { return IsFixed(id); })) {
       return false;
     }
-    const ValueId in_bfloat16 = graph_.allows_bfloat16 || dtype == PTERUN_BFLOAT16 ? true_ : false_;
+    const ValueId in_bfloat16 = allows_bfloat16_ || dtype == PTERUN_BFLOAT16 ? true_ : false_;
     pack_inputs.push_back(in_bfloat16);
     const auto [packed, is_new] = packed_.try_emplace(Identify(pack_inputs));
     if (is_new) {
@@ -160,6 +161,7 @@ class Packer {
   }
 
   Graph& graph_;
+  const bool allows_bfloat16_;
   const Usage usage_;
   std::vector<bool> is_fixed_;
   const ValueId none_;
@@ -172,6 +174,8 @@ class Packer {
 
 }  // namespace
 
-void PackWeights(Graph& graph) { Packer(graph).PackAll(); }
+void PackWeights(Graph& graph, const Target& target) {
+  Packer(graph, target.precision == PTERUN_PRECISION_BF16).PackAll();
+}
 
 }  // namespace pterun

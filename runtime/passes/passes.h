@@ -11,9 +11,20 @@
 
 namespace pterun {
 
-// Runs the passes that PTERUN_DISABLE_PASSES does not name, then copies whatever constants the
-// graph still borrows.
-void Optimize(Graph& graph, const std::function<void(const Graph&)>& after_each_pass = {});
+// Evaluates calls on constants, freeing each constant after its last use.
+void FoldConstants(Graph& graph);
+
+// What a graph is optimized for.
+struct Target {
+  std::string device = "cpu";
+  pterun_precision precision = PTERUN_PRECISION_F32;
+  std::function<void(Graph&)> fold_constants = FoldConstants;
+};
+
+// Runs the common passes and then the device's, but for those that PTERUN_DISABLE_PASSES names.
+// The graph may still borrow constants afterwards.
+void Optimize(Graph& graph, const Target& target = {},
+              const std::function<void(const Graph&)>& after_each_pass = {});
 
 // Drops calls whose results nobody reads, and the constants that only they read.
 void RemoveDeadCode(Graph& graph);
@@ -25,15 +36,12 @@ void RemoveCopies(Graph& graph);
 // or pack it, and must still hold one copy.
 void MergeConstants(Graph& graph);
 
-// Evaluates calls on constants, freeing each constant after its last use.
-void FoldConstants(Graph& graph);
-
 // Makes one call of the two products, the mask and the softmax of an attention layer.
-void FuseAttention(Graph& graph);
+void FuseAttention(Graph& graph, const Target& target);
 
 // Splits convolutions and matrix products by constant weights into a packing step, which
 // FoldConstants then evaluates, and a product on packed weights.
-void PackWeights(Graph& graph);
+void PackWeights(Graph& graph, const Target& target);
 
 // Moves a batch norm into the packed convolution before it.
 void FoldBatchNorm(Graph& graph);

@@ -51,7 +51,7 @@ void Collect(const Program& program, std::set<std::string>& names) {
     StandInForCustomOperators(program.Plan(info.name));
     Graph graph = ReadMethod(program, info.name);
     collect(graph);
-    Optimize(graph, collect);
+    Optimize(graph, {}, collect);
   }
 }
 
