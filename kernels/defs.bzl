@@ -1,7 +1,7 @@
 """operators_library(): a library of CPU operators that registers itself."""
 
 load("@bazel_skylib//rules:write_file.bzl", "write_file")
-load("//runtime:libraries.bzl", "pterun_cc_library", "pterun_shared_library")
+load("//runtime:libraries.bzl", "PRECOMPILED_COPTS", "pterun_cc_library", "pterun_shared_library")
 load(":selection.bzl", "operator_selection")
 
 # One for each file in operators/.
@@ -42,9 +42,7 @@ FAMILIES = [
     "view",
 ]
 
-# Signed integers wrap, as PyTorch's do. No kernel reads errno or the floating-point flags, and
-# leaving them out lets the compiler vectorize square roots and selections.
-KERNEL_COPTS = ["-fwrapv", "-fno-math-errno", "-fno-trapping-math", "-fvect-cost-model=dynamic"]
+KERNEL_COPTS = PRECOMPILED_COPTS["kernels"]
 
 def _registration(families, shared):
     lines = ['#include "kernels/core/operator.h"', "namespace pterun {"]

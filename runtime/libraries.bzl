@@ -9,9 +9,38 @@ ABI_VERSION = "0"
 _WINDOWS = Label("@platforms//os:windows")
 _EXPORTS = Label(":exports.lds")
 
-def pterun_cc_library(name, local_defines = [], **kwargs):
-    """A cc_library that never makes a shared object of its own."""
-    cc_library(name = name, linkstatic = True, local_defines = local_defines + ["PTERUN_BUILDING"], **kwargs)
+# The flags for which //runtime/precompiled has the standard headers.
+PRECOMPILED_COPTS = {
+    "default": [],
+    # Signed integers wrap, as PyTorch's do. No kernel reads errno or the floating-point flags, and
+    # leaving them out lets the compiler vectorize square roots and selections.
+    "kernels": ["-fwrapv", "-fno-math-errno", "-fno-trapping-math", "-fvect-cost-model=dynamic"],
+}
+
+def pterun_cc_library(name, srcs = [], copts = [], local_defines = [], precompiled = True, **kwargs):
+    """A cc_library that never makes a shared object of its own.
+
+    Args:
+      name: the target's name.
+      srcs: C++ sources and private headers.
+      copts: with one of PRECOMPILED_COPTS, the sources start from precompiled standard headers.
+      local_defines: as for cc_library.
+      precompiled: False for sources that get flags of their own from --per_file_copt.
+      **kwargs: for cc_library.
+    """
+    inputs = []
+    for variant, flags in PRECOMPILED_COPTS.items():
+        if srcs and precompiled and copts == flags:
+            inputs = [Label("//runtime/precompiled:" + variant + suffix) for suffix in (".h", ".h.gch")]
+    cc_library(
+        name = name,
+        srcs = srcs,
+        additional_compiler_inputs = inputs,
+        copts = copts + (["-include", "$(location %s)" % inputs[0], "-Werror=invalid-pch"] if inputs else []),
+        linkstatic = True,
+        local_defines = local_defines + ["PTERUN_BUILDING"],
+        **kwargs
+    )
 
 def if_shared(shared, static = []):
     """Selects on --//runtime:shared."""

@@ -34,7 +34,7 @@ def _sanitizer(name, checks, libraries):
 
     # Optimizing instrumented code is slow, and removes faulty accesses before they can be seen.
     # GCC's warnings misfire on it.
-    flags = ["-fsanitize=" + checks, "-fno-sanitize-recover=all", "-O0", "-g1", "-w"]
+    flags = ["-fsanitize=" + checks, "-fno-sanitize-recover=all", "-O0", "-g1", "-Wno-all", "-Wno-extra", "-Wno-error"]
     return feature(name = name, flag_sets = [
         flag_set(actions = _COMPILE + _LINK, flag_groups = [flag_group(flags = flags)]),
         flag_set(actions = [ACTION_NAMES.cpp_link_executable], flag_groups = [flag_group(flags = ["-static-lib" + library for library in libraries])]),
