@@ -37,6 +37,37 @@ def test_search_paths(verify, tmp_path, kind, path, verdict, problem):
     assert problem in verify(draft, **{verdict: ["search-path"]} if verdict else {})["text"]
 
 
+@pytest.mark.parametrize(
+    ("source", "flags", "verdict"),
+    [
+        ("#include <cmath>\ndouble f(double x) { return cos(x); }", [], "untidy"),
+        ('extern "C" void inflate(); void f() { inflate(); }', ["libz.so.1"], "faults"),
+        ('extern "C" void dlopen(); void f() { dlopen(); }', [], "faults"),
+    ],
+)
+def test_a_relative_search_path_for_its_own_folder(verify, tmp_path, source, flags, verdict):
+    library(tmp_path, "libz.so.1")
+    flags = "-Wl,-rpath,lib,--no-as-needed", *flags, "-Wl,--as-needed"
+    files = {"prefix/lib/libdemo.so": library(tmp_path, "libdemo.so", source, *flags)}
+    verify(Draft.new(files, X86), **{verdict: ["search-path"]})
+
+
+def test_libraries_in_the_environments_lib_folder(verify, tmp_path):
+    lib = "demo-1.0.data/data/lib"
+    files = {f"{lib}/libhelper.so": library(tmp_path, "libhelper.so")}
+    files[f"{lib}/libuser.so"] = library(tmp_path, "libuser.so", CALLER, "libhelper.so")
+    draft = Draft.new(files, X86)
+    assert "a program that searches its folder" in verify(draft, untidy=["needed"])["text"]
+
+    loaded = {"demo/__init__.py": b"ctypes.CDLL(f'{sys.prefix}/lib/libuser.so')"}
+    verify(Draft.new(files | loaded, X86), faults=["needed"])
+    linked = "int twice(); int f() { return twice(); }", "libuser.so"
+    imported = module(tmp_path, "_c", *linked, "-Wl,-rpath,$ORIGIN/../../..")
+    verify(Draft.new(files | {"demo/_c.so": imported}, X86), faults=["needed"])
+    files[f"{lib}/more/libhelper.so"] = files.pop(f"{lib}/libhelper.so")
+    verify(Draft.new(files, X86), faults=["needed"])
+
+
 @pytest.mark.parametrize("path", ["/opt/build/lib", "$ORIGIN/../_solib_k8/_U"])
 def test_a_search_path_of_the_build_that_was_the_only_way(verify, tmp_path, path):
     helper = library(tmp_path, "libhelper.so")

@@ -1,6 +1,7 @@
 """Symbols that nothing defines. Where it can, this machine's loader confirms the verdict."""
 
 import ctypes
+import subprocess
 import sys
 
 import pytest
@@ -17,6 +18,7 @@ from making import (
     library,
     loader_error,
     module,
+    program,
 )
 
 from wheelmatrix.verify.symbol_table import exports
@@ -100,6 +102,29 @@ def test_symbols_of_the_program_that_loads_a_plugin(verify, tmp_path):
     draft = holding(tmp_path, calling("vpi_get"))
     verify(draft, "--allow-symbol=vpi_*")
     verify(draft, "--allow-symbol=vhpi_*", faults=["undefined"])
+
+
+def test_a_plugin_for_a_program_that_the_package_starts(verify, tmp_path):
+    def starting(*symbols, code=b""):
+        draft = holding(tmp_path, calling(*symbols))
+        draft.files["demo/__init__.py"] = b"import subprocess\n" + code
+        return draft
+
+    draft = starting("host_get")
+    assert "the program that loads it must" in verify(draft, untidy=["undefined"])["text"]
+    host = """#include <dlfcn.h>
+        extern "C" void host_get() {}
+        int main() { return !dlopen("./libdemo.so", RTLD_NOW); }"""
+    program(tmp_path, "host", "-rdynamic", "-ldl", source=host)
+    subprocess.run(["./host"], cwd=tmp_path, check=True)
+
+    draft.files["demo/_c.so"] = module(tmp_path, "_c", "", "-Wl,--no-as-needed,-ldemo", BESIDE)
+    verify(draft, faults=["undefined"])
+    draft.files["demo/_c.so"] = module(tmp_path, "_c", calling("host_get"))
+    verify(draft, faults=["undefined"], untidy=["undefined"])
+    verify(starting("host_get", code=b"ctypes.CDLL(path)"), faults=["undefined"])
+    verify(starting("host_get", "_Z6helperv"), faults=["undefined"])
+    verify(starting("inflate"), faults=["undefined"])
 
 
 @pytest.mark.parametrize("platform", TAGS)

@@ -8,6 +8,9 @@ linux: ld-linux* ld64.so.* ld-musl-* libc.musl-*
 glibc: libanl.so.1 libc.so.6 libdl.so.2 libm.so.6 libmvec.so.1 libpthread.so.0 libresolv.so.2
   librt.so.1 libutil.so.1
 
+# Every CPython on glibc has loaded these, so the loader searches no folder for them.
+with_python: ld-linux* ld64.so.* libc.so.6 libm.so.6
+
 windows: api-ms-win-*.dll ext-ms-*.dll python3*.dll ucrtbase.dll msvcrt.dll vcruntime140.dll
   vcruntime140_1.dll vcruntime140_threads.dll msvcp140.dll msvcp140_[12].dll
   msvcp140_atomic_wait.dll msvcp140_codecvt_ids.dll vcomp140.dll concrt140.dll

@@ -51,6 +51,11 @@ def symbols_from(library: str) -> re.Pattern[str] | None:
     return re.compile("|".join(map(translate, patterns))) if patterns else None
 
 
+def is_from_known_library(symbol: str) -> bool:
+    symbols = _read("library_symbols.yml").values()
+    return any(fnmatchcase(symbol, pattern) for patterns in symbols for pattern in patterns)
+
+
 def is_stranger(library: str, binary: Binary) -> bool:
     """Whether a Linux library that is not shipped may define any symbol at all."""
     is_libc = is_in_group("linux", library, binary) or is_in_group("glibc", library, binary)

@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 
 from packaging.utils import canonicalize_name
 
-from wheelmatrix.verify.binary import Binary
+from wheelmatrix.verify.binary import Binary, installed_path
 from wheelmatrix.verify.contents import Contents
 from wheelmatrix.verify.libraries import group, is_in_group, matches, needs_from
 from wheelmatrix.verify.loading import Load
@@ -16,6 +16,7 @@ from wheelmatrix.verify.report import Report
 
 # What these folders hold is known, and listed.
 _KNOWN_FOLDERS = {"torch", "nvidia"}
+_SHARED_FOLDER = "../../../lib/"
 
 
 def check_needs(
@@ -120,6 +121,28 @@ def _check_unreached(
             or ("dlopen" in load.root.imports and not binary.is_extension)
             for load in finders
         )
+        if _is_for_other_programs(binary, name, library, loads, wheel):
+            message = f"needs {name}, which is found only by a program that searches its folder"
+            report.remark("needed", message, binary.path)
+            continue
         outcome = "unless it is loaded already" if may_come_first else "and nothing loads it first"
         message = f"needs {name}, but the loader does not look for {library.path}, {outcome}"
         report.fault_if(not may_come_first, "needed", message, binary.path)
+
+
+def _is_for_other_programs(
+    binary: Binary, name: str, library: Binary, loads: Sequence[Load], wheel: Contents
+) -> bool:
+    """Whether both lie in the environment's own lib folder, where the package does not use them.
+
+    What finds the one there, as through LD_LIBRARY_PATH, finds the other.
+    """
+    paths = installed_path(binary.path), installed_path(library.path)
+    roots = [load.root for load in loads if (binary, name) in load.unreached]
+    return paths == (_SHARED_FOLDER + binary.name, _SHARED_FOLDER + name) and all(
+        root.is_library
+        and not root.is_extension
+        and installed_path(root.path) == _SHARED_FOLDER + root.name
+        and not wheel.python_code.may_load(root.name)
+        for root in roots
+    )

@@ -16,6 +16,7 @@ _LOADS = re.compile(
 )
 _WORD = re.compile(rb"[a-z]+")
 _LISTS = re.compile(rb"\b(r?glob|iglob|listdir|iterdir|scandir|walk)\(")
+_STARTS_PROGRAMS = re.compile(rb"\b(subprocess|os\.(system|exec\w+|spawn\w+))\b")
 _WIDENS_THE_SEARCH = {
     "linux": re.compile(rb"LD_LIBRARY_PATH|LD_PRELOAD"),
     "windows": re.compile(rb"add_dll_directory|(Add|Set)DllDirectory|[\"']PATH[\"']"),
@@ -54,6 +55,10 @@ class PythonCode:
     @property
     def loads_by_path(self) -> bool:
         return bool(self._loaders)
+
+    @cached_property
+    def starts_programs(self) -> bool:
+        return any(map(_STARTS_PROGRAMS.search, self._files.values()))
 
     @cached_property
     def shares_symbols(self) -> bool:

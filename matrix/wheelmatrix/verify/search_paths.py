@@ -3,7 +3,9 @@
 import posixpath
 import re
 
+from wheelmatrix.verify.binary import Binary
 from wheelmatrix.verify.contents import Contents
+from wheelmatrix.verify.libraries import is_in_group
 from wheelmatrix.verify.loading import ORIGIN, folder_of
 from wheelmatrix.verify.report import Report
 
@@ -30,4 +32,13 @@ def check_search_paths(wheel: Contents, report: Report) -> None:
             message = f"its search path {entry!r} {problem}"
             # Such a path is meant to find something, and takes it from wherever the user stands.
             # An empty one is a stray colon, which many a wheel that works has from its build.
-            report.fault_if(is_relative and entry, "search-path", message, binary.path)
+            is_hazard = is_relative and entry and not _is_idle(entry, binary)
+            report.fault_if(is_hazard, "search-path", message, binary.path)
+
+
+def _is_idle(entry: str, binary: Binary) -> bool:
+    """Whether it only stands for the library's own folder, and Python would never search it."""
+    is_own_folder = f"/{binary.path}".endswith("/" + posixpath.normpath(f"{entry}/{binary.name}"))
+    has_all_it_needs = all(is_in_group("with_python", name, binary) for name in binary.needed)
+    opens_more = not binary.imports.isdisjoint(["dlopen", "dlmopen"])
+    return is_own_folder and binary.is_library and has_all_it_needs and not opens_more

@@ -5,7 +5,12 @@ from dataclasses import dataclass, replace
 
 from wheelmatrix.verify.binary import Binary
 from wheelmatrix.verify.contents import Contents
-from wheelmatrix.verify.libraries import is_in_group, is_stranger, symbols_from
+from wheelmatrix.verify.libraries import (
+    is_from_known_library,
+    is_in_group,
+    is_stranger,
+    symbols_from,
+)
 from wheelmatrix.verify.loading import Load
 from wheelmatrix.verify.platform_tags import Target
 from wheelmatrix.verify.python_api import is_from_python
@@ -124,7 +129,10 @@ def report_undefined(wanted: Wanted, wheel: Contents, report: Report) -> None:
     ]
     if missing := symbols.difference(*(host.provides for host in hosts)):
         message = f"needs {some_of(missing)}, which nothing that it links defines"
-        report.fault("undefined", message, binary.path)
+        if _is_for_another_program(binary, missing, wheel):
+            report.remark("undefined", f"{message}; the program that loads it must", binary.path)
+        else:
+            report.fault("undefined", message, binary.path)
     else:
         message = f"takes {some_of(symbols)} from {hosts[0].path}, which it does not link"
         report.remark("undefined", message, binary.path)
@@ -135,3 +143,15 @@ def _may_host(host: Binary, guest: Binary, wheel: Contents) -> bool:
     code = wheel.python_code
     is_plugin = not guest.is_extension and not code.may_load(guest.name)
     return code.shares_symbols or (is_plugin and (not host.is_library or "dlopen" in host.imports))
+
+
+def _is_for_another_program(library: Binary, missing: set[str], wheel: Contents) -> bool:
+    """Whether it looks like a plugin for a program that the package starts, such as a simulator."""
+    code = wheel.python_code
+    is_linked = any(library.names.intersection(other.needed) for other in wheel.binaries)
+    if library.is_extension or not library.is_library or is_linked:
+        return False
+    # A host offers C functions. A name that starts with _ is C++'s or the compiler's.
+    if any(name.startswith("_") for name in missing) or all(map(is_from_known_library, missing)):
+        return False
+    return code.starts_programs and not code.loads_by_path
