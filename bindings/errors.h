@@ -29,14 +29,28 @@ inline void RaiseIfError(pterun_error* error) {
   Raise(pterun_error_get_code(error), ToStr(pterun_error_get_message(error)));
 }
 
-// Calls a function of the C API without the GIL.
-template <typename Function, typename... Arguments>
-void CallReleased(Function function, Arguments... arguments) {
-  PyThreadState* const thread = PyEval_SaveThread();
-  pterun_error* const error = function(arguments...);
+inline void RestoreThread(PyThreadState* thread) {
   call_without_thread_exit(
       [](void* state) { PyEval_RestoreThread(static_cast<PyThreadState*>(state)); }, thread);
-  RaiseIfError(error);
+}
+
+// Calls a function of the C API without the GIL, and returns its error.
+template <typename Function, typename... Arguments>
+pterun_error* TryReleased(Function function, Arguments... arguments) {
+  PyThreadState* const thread = PyEval_SaveThread();
+  pterun_error* error = nullptr;
+  if constexpr (std::is_void_v<decltype(function(arguments...))>) {
+    function(arguments...);
+  } else {
+    error = function(arguments...);
+  }
+  RestoreThread(thread);
+  return error;
+}
+
+template <typename Function, typename... Arguments>
+void CallReleased(Function function, Arguments... arguments) {
+  RaiseIfError(TryReleased(function, arguments...));
 }
 
 }  // namespace pterun::python

@@ -1,9 +1,11 @@
 // pterun._native: the C API, for the Python package. It is the only file compiled per Python.
 
 #include "bindings/inputs.h"
+#include "bindings/interrupts.h"
 #include "bindings/outputs.h"
 #include "pterun/backend_xnnpack.h"
 #include "pterun/kernels.h"
+#include "pterun/session.h"
 #include "pterun/threadpool.h"
 
 namespace pterun::python {
@@ -66,25 +68,51 @@ py::dict Describe(const pterun_use* uses, size_t count) {
   return result;
 }
 
-class Program {
+// An object of the C API that can be closed. A call that is using it keeps it until it ends.
+template <typename Object>
+class Closable {
  public:
-  Program(const py::tuple& pte, const py::tuple& data) : sources_(py::make_tuple(pte, data)) {
+  std::shared_ptr<Object> Get() const {
+    if (!object_) Raise(PTERUN_ERROR_STATE, "the program or the session has been closed");
+    return object_;
+  }
+  void Close() { object_.reset(); }
+
+ protected:
+  std::shared_ptr<Object> object_;
+};
+
+class Program : public Closable<pterun_program> {
+ public:
+  Program(const py::tuple& pte, const py::tuple& data, const py::tuple& settings) {
     const pterun_source pte_source = ToSource(pte);
     std::vector<pterun_source> data_sources;
     for (const py::handle source : data) data_sources.push_back(ToSource(source.cast<py::tuple>()));
-    CallReleased(pterun_program_load, &pte_source, data_sources.data(), data_sources.size(),
-                 &program_);
+    const auto text = [&](int i) {
+      return settings[i].is_none() ? nullptr : PyBytes_AsString(py::bytes(settings[i]).ptr());
+    };
+    const auto number = [&](int i) { return settings[i].cast<int64_t>(); };
+    const pterun_load_options options{.struct_size = sizeof(options),
+                                      .device = text(0),
+                                      .cache = text(1),
+                                      .threads = int32_t(number(2)),
+                                      .precision = pterun_precision(number(3)),
+                                      .memory_limit = number(4),
+                                      .loop_turns_limit = number(5),
+                                      .values_limit = number(6)};
+    pterun_program* program;
+    CallReleased(pterun_program_load_with_options, &pte_source, data_sources.data(),
+                 data_sources.size(), &options, &program);
+    // The program reads from these bytes.
+    object_.reset(program, [pte, data](pterun_program* done) { pterun_program_free(done); });
   }
-  Program(const Program&) = delete;
-  ~Program() { pterun_program_free(program_); }
-
-  const pterun_program* get() const { return program_; }
 
   py::list Methods() const {
+    const std::shared_ptr<pterun_program> program = Get();
     py::list methods;
-    for (size_t i = 0; const pterun_method_info* info = pterun_program_method_info(program_, i);
-         ++i) {
-      const pterun_signature& signature = *pterun_program_method_signature(program_, i);
+    for (size_t i = 0;
+         const pterun_method_info* info = pterun_program_method_info(program.get(), i); ++i) {
+      const pterun_signature& signature = *pterun_program_method_signature(program.get(), i);
       methods.append(py::make_tuple(
           ToStr(info->name), Describe(info->inputs, info->input_count, signature.input_names),
           Describe(info->outputs, info->output_count, signature.output_names),
@@ -96,15 +124,41 @@ class Program {
     }
     return methods;
   }
-
- private:
-  py::object sources_;  // The program reads from these bytes.
-  pterun_program* program_ = nullptr;
 };
 
-class Method {
+class Session : public Closable<pterun_session> {
  public:
-  Method(const Program& program, size_t index, pterun_precision precision) {
+  // The program's default one.
+  explicit Session(const Program& program) {
+    const std::shared_ptr<pterun_program> owner = program.Get();
+    object_ = {owner, pterun_program_default_session(owner.get())};
+  }
+  Session(const Program& program, const py::object& seed) {
+    Make(pterun_session_new, program.Get().get(), seed);
+  }
+  Session(const Session& original, const py::object& seed) {
+    Make(pterun_session_copy, original.Get().get(), seed);
+  }
+
+  void Reset() const { CallReleased(pterun_session_reset, Get().get()); }
+  void Cancel() const {
+    if (object_) pterun_session_cancel(object_.get());
+  }
+
+ private:
+  template <typename Function, typename Source>
+  void Make(Function function, const Source* source, const py::object& seed) {
+    const uint64_t number = seed.is_none() ? 0 : seed.cast<uint64_t>();
+    pterun_session* session;
+    CallReleased(function, source, seed.is_none() ? nullptr : &number, &session);
+    object_.reset(session, pterun_session_free);
+  }
+};
+
+class Method : public Closable<pterun_method> {
+ public:
+  Method(const Program& owner, const Session& session, size_t index) {
+    const std::shared_ptr<pterun_program> program = owner.Get();
     const pterun_method_info* info = pterun_program_method_info(program.get(), index);
     if (!info) throw py::index_error();
     const pterun_signature& signature = *pterun_program_method_signature(program.get(), index);
@@ -112,25 +166,27 @@ class Method {
     output_labels_ = Labels(info->name, "output", signature.output_names, info->output_count);
     declared_.assign(info->inputs, info->inputs + info->input_count);
     output_count_ = info->output_count;
-    CallReleased(pterun_method_load_at_precision, program.get(), info->name, precision, &method_);
+    pterun_method* method;
+    CallReleased(pterun_session_load_method, session.Get().get(), info->name, &method);
+    object_.reset(method, pterun_method_free);
   }
-  Method(const Method&) = delete;
-  ~Method() { pterun_method_free(method_); }
 
-  py::list Execute(const py::tuple& objects) const { return Run(objects, nullptr, nullptr); }
+  py::list Execute(const py::tuple& objects) const {
+    CallContext context;
+    return Run(objects, nullptr, context);
+  }
 
   py::list Profile(const py::tuple& objects) const {
-    using Events = std::vector<std::pair<pterun_event, Dims>>;
-    const auto observe = [](void* events, const pterun_event* event) {
+    const auto observe = [](void* context, const pterun_event* event) {
       pterun_error_free(Guard([&] {
-        static_cast<Events*>(events)->emplace_back(
+        CallContext::Of(context).events.emplace_back(
             *event, event->output ? Sizes(*event->output) : DimSpan());
       }));
     };
-    Events events;
-    Run(objects, observe, &events);
+    CallContext context;
+    Run(objects, observe, context);
     py::list result;
-    for (const auto& [event, shape] : events) {
+    for (const auto& [event, shape] : context.events) {
       result.append(py::make_tuple(ToStr(event.name), event.instruction, event.start,
                                    event.duration, ToTuple(shape.data(), shape.size())));
     }
@@ -138,20 +194,28 @@ class Method {
   }
 
   py::list Buffers() const {
+    const std::shared_ptr<pterun_method> method = Get();
     py::list buffers;
-    while (const pterun_buffer_info* info = pterun_method_buffer_info(method_, buffers.size())) {
+    while (const pterun_buffer_info* info =
+               pterun_method_buffer_info(method.get(), buffers.size())) {
       buffers.append(py::make_tuple(Describe(*info->value, info->name), info->has_first_contents));
     }
     return buffers;
   }
 
-  void Reset() const {
-    CallReleased([&]() -> pterun_error* { return pterun_method_reset(method_), nullptr; });
-  }
+  void Reset() const { CallReleased(pterun_method_reset, Get().get()); }
 
  private:
+  struct CallContext : InterruptPoller {
+    static CallContext& Of(void* context) {
+      return static_cast<CallContext&>(*static_cast<InterruptPoller*>(context));
+    }
+    std::vector<std::pair<pterun_event, Dims>> events;
+  };
+
   py::list Run(const py::tuple& objects, void (*observe)(void*, const pterun_event*),
-               void* context) const {
+               InterruptPoller& poller) const {
+    const std::shared_ptr<pterun_method> method = Get();
     std::vector<Input> inputs;
     inputs.reserve(objects.size());  // The values point into it.
     std::vector<pterun_value> values(objects.size());
@@ -160,8 +224,15 @@ class Method {
       values[i] = inputs.emplace_back(objects[i], declared_[i], input_labels_[i]).value();
     }
     Outputs outputs(output_count_);
-    CallReleased(pterun_method_profile, method_, values.data(), values.size(), outputs.data(),
-                 output_count_, observe, context);
+    const pterun_execute_options options{sizeof(options), &poller, observe, poller.should_stop()};
+    pterun_error* const error =
+        TryReleased(pterun_method_execute_with_options, method.get(), values.data(), values.size(),
+                    outputs.data(), output_count_, &options);
+    if (poller.is_interrupted()) {
+      pterun_error_free(error);
+      throw py::error_already_set();
+    }
+    RaiseIfError(error);
     const bool as_torch = std::ranges::any_of(inputs, &Input::is_torch);
     py::list results;
     for (size_t i = 0; i < output_count_; ++i) {
@@ -173,7 +244,6 @@ class Method {
   std::vector<py::str> input_labels_, output_labels_;
   std::vector<pterun_value_info> declared_;
   size_t output_count_;
-  pterun_method* method_ = nullptr;
 };
 
 template <const char* (*kNameAt)(size_t)>
@@ -187,16 +257,26 @@ py::list Names() {
 
 PYBIND11_MODULE(_native, module) {
   py::class_<Program>(module, "Program", py::module_local())
-      .def(py::init<const py::tuple&, const py::tuple&>())
+      .def(py::init<const py::tuple&, const py::tuple&, const py::tuple&>())
+      .def("close", &Program::Close)
       .def("methods", &Program::Methods)
       .def("weight_bytes",
-           [](const Program& self) { return pterun_program_weight_bytes(self.get()); });
+           [](const Program& self) { return pterun_program_weight_bytes(self.Get().get()); });
+  py::class_<Session>(module, "Session", py::module_local())
+      .def(py::init<const Program&>())
+      .def(py::init<const Program&, const py::object&>())
+      .def(py::init<const Session&, const py::object&>())
+      .def("close", &Session::Close)
+      .def("reset", &Session::Reset)
+      .def("cancel", &Session::Cancel);
   py::class_<Method>(module, "Method", py::module_local())
-      .def(py::init<const Program&, size_t, pterun_precision>())
+      .def(py::init<const Program&, const Session&, size_t>())
+      .def("close", &Method::Close)
       .def("execute", &Method::Execute)
       .def("profile", &Method::Profile)
       .def("buffers", &Method::Buffers)
       .def("reset", &Method::Reset);
+  module.def("set_main_thread", [](unsigned long id) { InterruptPoller::main_thread = id; });
   module.def("register_kernels", [] { RaiseIfError(pterun_register_kernels()); });
   module.def("register_backend_xnnpack", [] { RaiseIfError(pterun_register_backend_xnnpack()); });
   module.def("operator_names", Names<pterun_operator_name>);

@@ -12,12 +12,16 @@ def get_num_threads() -> int:
 
 
 def set_num_threads(count: int) -> None:
-    """Resize the process's one thread pool. Results do not depend on its size."""
+    """Set it for every program that was loaded without `threads`. Results do not depend on it."""
+    _native.set_num_threads(checked_thread_count(count))
+
+
+def checked_thread_count(count: int) -> int:
     if not isinstance(count, numbers.Integral) or not 1 <= count <= _native.MAX_THREADS:
         raise InputError(
             f"the thread count is {count!r}, but must be an int from 1 to {_native.MAX_THREADS}"
         )
-    _native.set_num_threads(int(count))
+    return int(count)
 
 
 def get_isa() -> str:

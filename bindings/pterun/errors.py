@@ -35,6 +35,14 @@ class LimitError(Error):
     """A limit was passed, or memory ran out."""
 
 
+class StateError(Error):
+    """Mutable buffers are in use or half updated, or the program or the session is closed."""
+
+
+class CancelledError(Error):
+    """`cancel()` stopped the call."""
+
+
 # The codes of pterun/c_api.h.
 BY_CODE: dict[int, type[Error]] = {
     1: FileError,
@@ -43,4 +51,6 @@ BY_CODE: dict[int, type[Error]] = {
     4: InputError,
     5: ExecutionError,
     6: LimitError,
+    7: StateError,
+    8: CancelledError,
 }

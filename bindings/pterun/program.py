@@ -1,179 +1,117 @@
-"""Loading a program and running its methods."""
+"""Loading a program."""
 
 from __future__ import annotations
 
-import io
 import os
-import threading
-from collections.abc import Sequence
-from typing import IO, TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias, get_args
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
 
 from pterun import _native
-from pterun.errors import FileError, InputError, NotFoundError, UnsupportedError
-from pterun.metadata import BufferInfo, MethodMeta, TensorInfo
+from pterun._sources import File, Origin, encode_path, read_source
+from pterun.cpu import checked_thread_count
+from pterun.errors import InputError, StateError, UnsupportedError
+from pterun.limits import checked_limits
+from pterun.metadata import MethodMeta
+from pterun.session import LoadedFile, Session, checked_seed
 
 if TYPE_CHECKING:
-    from pterun._native import Source
+    from pterun._native import Settings, Source
 
-File: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview | IO[bytes]
 Precision: TypeAlias = Literal["f32", "bf16"]
 PRECISIONS = get_args(Precision)  # In the order of pterun_precision.
 
 
-class Event(NamedTuple):
-    """One operator's turn in a call, after optimization. Times are from the start of the call."""
+class Program(Session):
+    """A verified .pte file and its weights. Make one with `pterun.load`.
 
-    operator: str
-    instruction: int
-    start_ns: int
-    duration_ns: int
-    output_shape: tuple[int, ...]
+    It is also its own default session. It pickles as its files and options, without that session.
+    """
 
-
-class Method:
-    """One entry point of a program, optimized and ready to run. Threads may share it."""
-
-    def __init__(self, native: _native.Method, metadata: MethodMeta) -> None:
-        self._native = native
-        self.metadata = metadata
-
-    @property
-    def buffers(self) -> list[BufferInfo]:
-        """Its mutable buffers."""
-        return [
-            BufferInfo(value[8] or None, TensorInfo(value), has_first_contents)
-            for value, has_first_contents in self._native.buffers()
-        ]
-
-    def execute(self, inputs: Sequence[Any]) -> list[Any]:
-        """Run on a flat list of arrays, tensors and numbers, in the file's order."""
-        return self._native.execute(_as_tuple(inputs))
-
-    def profile(self, inputs: Sequence[Any]) -> list[Event]:
-        """Run like `execute`, and return where the time went in place of the outputs."""
-        return [Event(*event) for event in self._native.profile(_as_tuple(inputs))]
-
-    def reset(self) -> None:
-        """Give its mutable buffers, such as a KV cache, their first contents again."""
-        self._native.reset()
-
-    def __call__(self, /, *args: Any, **kwargs: Any) -> list[Any]:
-        """Run on arguments like those that it was exported with, and return a flat list."""
-        if kwargs or not self.metadata._is_flat:
-            args = tuple(self.metadata.flatten(*args, **kwargs))
-        return self._native.execute(args)
-
-    def structured(self, /, *args: Any, **kwargs: Any) -> Any:
-        """Call it, and nest the outputs as the exported module did."""
-        self.metadata._result_tree()  # Fails before the call can change a buffer.
-        return self.metadata.unflatten(self(*args, **kwargs))
-
-    def __repr__(self) -> str:
-        return f"<pterun.Method {self.metadata}>"
-
-
-class Program:
-    """A verified .pte file. Make one with `pterun.load`. Threads may share it."""
-
-    def __init__(self, native: _native.Program, precision: Precision) -> None:
-        self._native = native
-        self._precision = PRECISIONS.index(precision)
-        self._metadata = [MethodMeta(method) for method in native.methods()]
-        self._loaded: dict[str, Method] = {}
-        self._loading = threading.Lock()
+    def __init__(self, sources: Sequence[Source], settings: Settings) -> None:
+        self._origins = [Origin.of(source) for source in sources]
+        self._settings = settings
+        native = _native.Program(sources[0], tuple(sources[1:]), settings)
+        super().__init__(LoadedFile(native), _native.Session(native))
+        self._weight_bytes = native.weight_bytes()
 
     @property
     def method_names(self) -> set[str]:
-        return {metadata.name() for metadata in self._metadata}
+        return {metadata.name() for metadata in self._file.methods}
 
     @property
     def weight_bytes(self) -> int:
         """The size of the constants and delegates in the .pte and the given .ptd files."""
-        return self._native.weight_bytes()
+        return self._weight_bytes
 
     def metadata(self, method_name: str) -> MethodMeta:
         """Describe a method without loading it."""
-        return self._metadata[self._index(method_name)]
+        return self._file.methods[self._file.index(method_name)]
 
-    def load_method(self, name: str) -> Method:
-        """Optimize the method on the first call, and return that same one from then on."""
-        if method := self._loaded.get(name):
-            return method
-        index = self._index(name)
-        with self._loading:
-            if name not in self._loaded:
-                self._loaded[name] = Method(
-                    _native.Method(self._native, index, self._precision), self._metadata[index]
-                )
-        return self._loaded[name]
+    def session(self, *, seed: int | None = None) -> Session:
+        """A new session, which shares the weights. With a seed, its random numbers repeat."""
+        return Session(self._file, _native.Session(self._file.native, checked_seed(seed)))
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> list[Any]:
-        """Run the method "forward"."""
-        return self.load_method("forward")(*args, **kwargs)
+    def close(self) -> None:
+        """Free its files, weights and sessions, once the calls that are running have ended."""
+        self._origins = []
+        self._file.handles.close()
 
-    def structured(self, /, *args: Any, **kwargs: Any) -> Any:
-        """Run the method "forward", and nest its outputs as the exported module did."""
-        return self.load_method("forward").structured(*args, **kwargs)
-
-    def reset(self) -> None:
-        """Reset the mutable buffers of every method."""
-        for method in list(self._loaded.values()):
-            method.reset()
-
-    def _index(self, name: str) -> int:
-        names = [metadata.name() for metadata in self._metadata]
-        if name not in names:
-            raise NotFoundError(f"there is no method {name!r}; the program has {sorted(names)}")
-        return names.index(name)
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        if not self._origins:
+            raise StateError("the program has been closed")
+        return _load_again, (self._origins, self._settings)
 
     def __repr__(self) -> str:
-        return f"<pterun.Program {'; '.join(map(repr, self._metadata))}>"
+        return f"<pterun.Program {'; '.join(map(repr, self._file.methods))}>"
 
 
 def load(
-    program: File, *, data: File | Sequence[File] | None = None, precision: Precision = "f32"
+    program: File,
+    *,
+    data: File | Sequence[File] | None = None,
+    precision: Precision = "f32",
+    device: str = "cpu",
+    threads: int | None = None,
+    limits: Mapping[str, int] | None = None,
+    cache: str | os.PathLike[str] | None = None,
 ) -> Program:
     """Open and verify a .pte, given as a path, bytes or a binary file.
 
     `data` is the .ptd, or a list of them, for a program that keeps its weights outside itself.
     `precision="bf16"` lets float32 products round their factors to bfloat16, on a CPU where that
-    is faster.
+    is faster. `device` names one that a plugin has registered. `threads` and `limits` take the
+    place of the process's settings. `cache` is a folder that keeps the packed weights, for other
+    processes to share and later starts to reuse.
     """
     if precision not in PRECISIONS:
         raise UnsupportedError(f"precision is {precision!r}, but must be 'f32' or 'bf16'")
-    files = () if data is None else _as_tuple(data)
-    sources = tuple(_source(file, "data") for file in files)
-    return Program(_native.Program(_source(program, "program"), sources), precision)
+    if not isinstance(device, str) or not device.isprintable():
+        raise InputError(f"the device is {device!r}, but must be a name, such as 'cpu'")
+    settings = (
+        device.encode(),
+        None if cache is None else _cache_folder(cache),
+        0 if threads is None else checked_thread_count(threads),
+        PRECISIONS.index(precision),
+        *checked_limits({} if limits is None else limits),
+    )
+    files = () if data is None else data if isinstance(data, (list, tuple)) else (data,)
+    sources = [read_source(program, "program"), *(read_source(file, "data") for file in files)]
+    return Program(sources, settings)
 
 
 def load_library(path: str | os.PathLike[str]) -> None:
-    """Add a plugin's operators and backends to the process, for Python and C++ alike."""
-    _native.load_library(_encode(path))
+    """Add a plugin's operators, backends and devices to the process, for Python and C++ alike."""
+    _native.load_library(encode_path(path))
 
 
-def _as_tuple(items: object) -> tuple[Any, ...]:
-    """A lone array is one input; iterating over it would make an input of each row."""
-    return tuple(items) if isinstance(items, (list, tuple)) else (items,)
+def _cache_folder(cache: object) -> bytes:
+    if not isinstance(cache, (str, os.PathLike)) or not os.fspath(cache):
+        raise InputError(f"the cache is {cache!r}, but must be the path of a folder")
+    return encode_path(os.path.abspath(os.path.expanduser(cache)))
 
 
-def _encode(path: str | os.PathLike[str]) -> bytes:
-    if b"\0" in (encoded := os.fsencode(path)):
-        raise FileError(f"cannot read {os.fspath(path)[:80]!r}: a path cannot hold a null byte")
-    return encoded
-
-
-def _source(file: object, noun: str) -> Source:
-    if isinstance(file, (str, os.PathLike)):
-        return _encode(file), b""
-    if isinstance(file, io.TextIOBase):
-        raise InputError(f"the {noun} is a file in text mode; open it with 'rb'")
-    if read := getattr(file, "read", None):
-        try:
-            file = read()
-        except (OSError, ValueError) as error:
-            raise FileError(f"cannot read the {noun}: {error}") from error
-    if isinstance(file, (bytes, bytearray, memoryview)):
-        return None, bytes(file)
-    raise InputError(
-        f"the {noun} is of type {type(file).__name__}, but must be a path, bytes or a binary file"
-    )
+def _load_again(origins: Sequence[Origin], settings: Settings) -> Program:
+    program = Program([origin.source for origin in origins], settings)
+    for origin in origins:
+        origin.check_unchanged()
+    return program

@@ -6,8 +6,9 @@ import enum
 import functools
 
 from pterun import _native
+from pterun._sources import File
 from pterun.errors import UnsupportedError
-from pterun.program import File, Program, load
+from pterun.program import Program, load
 
 
 class Verification(enum.Enum):

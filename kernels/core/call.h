@@ -79,6 +79,7 @@ class Call {
   // Does nothing if the input is none.
   void RequireLayout(size_t input, DimSpan order = {}) const;
   void ReserveScratch(int64_t bytes) const { Check(pterun_call_reserve_scratch(call_, bytes)); }
+  uint64_t TakeRandom(uint64_t count) const { return pterun_call_take_random(call_, count); }
 
   template <typename T>
   T* scratch() const {

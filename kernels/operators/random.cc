@@ -1,9 +1,8 @@
-// Random tensors. The process has one stream of numbers, seeded by the system, from which each call
-// takes a stretch. They are not PyTorch's numbers, and not fit for cryptography.
+// Random tensors. Each call takes a range of its session's stream of numbers.
+// They are not PyTorch's numbers, and not fit for cryptography.
 
 #include <cmath>
 #include <numbers>
-#include <random>
 
 #include "kernels/core/operator.h"
 #include "kernels/engines/elementwise.h"
@@ -13,15 +12,9 @@ namespace pterun {
 namespace {
 
 // SplitMix64, which reaches any position directly, so that threads can share the work.
-class Stretch {
+class RandomRange {
  public:
-  explicit Stretch(int64_t length) {
-    static std::atomic<uint64_t> next = [] {
-      std::random_device device;
-      return uint64_t{device()} << 32 | device();
-    }();
-    start_ = next.fetch_add(length);
-  }
+  RandomRange(const Call& call, int64_t length) : start_(call.TakeRandom(length)) {}
 
   // A multiple of 2^-bits in [0, 1).
   double Uniform(int64_t position, int bits = 53) const {
@@ -76,8 +69,8 @@ struct Uniform : Random {
                      : reals.dtype == PTERUN_FLOAT16 ? 11
                      : reals.dtype == PTERUN_FLOAT32 ? 24
                                                      : 53;
-    const Stretch stretch(Numel(reals));
-    Fill(reals, [&](int64_t i) { return stretch.Uniform(i, bits); });
+    const RandomRange range(call, Numel(reals));
+    Fill(reals, [&](int64_t i) { return range.Uniform(i, bits); });
   }
 };
 
@@ -86,10 +79,10 @@ struct Normal : Random {
   void Run() const {
     const Tensor reals = Reals();
     const double variance = is_complex ? 0.5 : 1;
-    const Stretch stretch(2 * Numel(reals));
+    const RandomRange range(call, 2 * Numel(reals));
     Fill(reals, [&](int64_t i) {
-      return std::sqrt(-2 * variance * std::log(1 - stretch.Uniform(2 * i))) *
-             std::cos(2 * std::numbers::pi * stretch.Uniform(2 * i + 1));
+      return std::sqrt(-2 * variance * std::log(1 - range.Uniform(2 * i))) *
+             std::cos(2 * std::numbers::pi * range.Uniform(2 * i + 1));
     });
   }
 };
@@ -110,8 +103,8 @@ struct Dropout {
 
   void Run() const {
     Tensor mask = call.output(1);
-    const Stretch stretch(Numel(mask));
-    Fill(mask, [&](int64_t i) { return stretch.Uniform(i) < kept; });
+    const RandomRange range(call, Numel(mask));
+    Fill(mask, [&](int64_t i) { return range.Uniform(i) < kept; });
     if (!trains || Numel(mask) == 0) return ConvertTensor(call.output(), input);
 
     constexpr auto kScale = []<typename T>(T x, T keep, const Parameters& scale) {

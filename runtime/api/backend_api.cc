@@ -1,5 +1,5 @@
 #include "pterun/plugin.h"
-#include "runtime/executor/copy.h"
+#include "runtime/device/host_copy.h"
 #include "runtime/reader/graph_builder.h"
 #include "runtime/registry/registry.h"
 #include "runtime/support/value.h"

@@ -4,71 +4,94 @@
 #include <span>
 #include <vector>
 
+#include "pterun/session.h"
+#include "runtime/executor/arena.h"
+#include "runtime/executor/plan.h"
 #include "runtime/executor/signature.h"
-#include "runtime/executor/step.h"
 #include "runtime/executor/stopwatch.h"
 
 namespace pterun {
 
-// A graph's plan and the memory to run it in, for one call at a time.
-//
-// Shapes and layouts that cannot vary are inferred here, once. The other steps infer theirs on each
-// call, in memory planned for their declared bounds.
+// What a call gets from its session.
+class Caller {
+ public:
+  // Where one of Graph::states lies.
+  virtual std::byte* StateAddress(int state) const = 0;
+  // Called before the first step that changes a state.
+  virtual void WillChangeState() = 0;
+  virtual RandomStream& random() const = 0;
+
+  // The call is cancelled once this number has changed.
+  const std::atomic<uint64_t>& cancellations;
+  const uint64_t cancellations_at_start = cancellations;
+  const pterun_execute_options& options;
+
+ protected:
+  Caller(const std::atomic<uint64_t>& cancellations, const pterun_execute_options& options)
+      : cancellations(cancellations), options(options) {}
+  ~Caller() = default;
+};
+
+// The shapes, working memory and stream to run a plan in, for one call at a time. Nothing of a
+// session stays in it, so any session may borrow it.
 class Executor {
  public:
-  // The graph must outlive it.
-  explicit Executor(const Graph& graph);
+  // The plan must outlive it. Throws if a shape that cannot vary is wrong or too large.
+  explicit Executor(const Plan& plan);
+  Executor(const Executor&) = delete;
 
   // After a failure the outputs own nothing and the executor can be used again.
-  void Run(std::span<const pterun_value> inputs, std::span<pterun_value> outputs,
-           Observer observer);
+  void Run(std::span<const pterun_value> inputs, std::span<pterun_value> outputs, Caller& caller);
+
+  // As Arena's.
+  int64_t bytes() const;
+  void Review();
+  void Release();
 
  private:
-  struct Instruction {
-    std::unique_ptr<Step> step;  // Null for labels and jumps.
-    bool is_static = false;
-    int jump_target = -1;
-  };
-
   // Where a tensor that is not a view keeps its elements.
-  enum class Home {
-    kFixed,    // In the arena, a state or a constant: `address`.
-    kPrivate,  // In `buffer`, grown as needed: no bound is declared, or it is an input's copy.
-    kCaller,   // In `block`, new for each call, so that it can be returned without a copy.
-  };
   struct Slot {
-    Home home = Home::kFixed;
-    std::byte* address = nullptr;
-    Buffer buffer;
-    OutputBlock block;
+    int block = -1;           // In its side's arena. Without one it is computed into `output`.
+    OutputBlock output{};     // New for each call, so that it can be returned without a copy.
     ValueId shares = -1;      // The tensor whose memory it shares at present.
     uint64_t defined_in = 0;  // The call that last computed it.
+    uint64_t changed_at = 0;  // By clock_: when its shape or number last changed.
   };
+  struct BoundStep {
+    std::unique_ptr<Step> step;  // Null for labels and jumps.
+    uint64_t inferred_at = 0;    // By clock_. 0 if it must be inferred.
+  };
+  // Those of the host, and then those of the device.
+  enum ArenaIndex { kTensors, kScratch, kArenasPerSide };
+  Arena& ArenaOf(bool on_device, ArenaIndex index) {
+    return arenas_[on_device * kArenasPerSide + index];
+  }
 
   void CreateSteps();
-  void ResolveJumps();
-  void BindStates();
   void PlaceTensors();
-  bool SharesAtTimes(int node, size_t output) const;
+  void ReserveScratch();
 
   void BindInputs(std::span<const pterun_value> inputs);
-  void RunNodes(Stopwatch& stopwatch);
-  void RunStep(const Node& node, const Instruction& instruction);
+  void RunNodes(Caller& caller);
+  void Infer(size_t index);
+  void RunStep(size_t index, Caller& caller);
+  void NoteNumber(ValueId id, const pterun_value& before);
   void CheckDefined(ValueId id) const;
   bool IsTrue(ValueId condition);
   pterun_value TakeOutput(const Graph::Output& output);
+  void EndCall();
 
+  const Plan& plan_;
   const Graph& graph_;
-  const Usage usage_;
+  Stream stream_;
+  StepContext context_{&stream_};
+  std::vector<Arena> arenas_;
   Frame frame_;
-  std::vector<Instruction> instructions_;  // One per node.
-  std::vector<Slot> slots_;                // One per value.
-  std::vector<ValueId> counters_;          // Numbers to reset when a call starts.
-  std::vector<ValueId> for_caller_;        // Tensors whose home is kCaller.
-  Buffer arena_;
-  Buffer scratch_;
-  bool has_jumps_ = false;
+  std::vector<BoundStep> steps_;     // One per node.
+  std::vector<Slot> slots_;          // One per value.
+  std::vector<ValueId> for_caller_;  // Tensors that are computed into an OutputBlock.
   uint64_t call_ = 0;
+  uint64_t clock_ = 0;
 };
 
 }  // namespace pterun

@@ -2,7 +2,7 @@
 
 #include <cstring>
 
-#include "runtime/executor/copy.h"
+#include "runtime/device/host_copy.h"
 #include "runtime/support/value.h"
 
 namespace pterun {

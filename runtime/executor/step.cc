@@ -1,6 +1,6 @@
 #include "runtime/executor/step.h"
 
-#include "runtime/executor/copy.h"
+#include "runtime/device/host_copy.h"
 #include "runtime/graph/limits.h"
 
 namespace pterun {
@@ -15,7 +15,8 @@ pterun_error* InferMove(pterun_call* call) {
 
 pterun_error* RunMove(pterun_call* call) {
   if (call->inputs[0]->kind == PTERUN_KIND_TENSOR) {
-    return pterun_tensor_copy(call->outputs[0]->as.tensor, call->inputs[0]->as.tensor);
+    return Guard(
+        [&] { Step::Of(call).Copy(*call->outputs[0]->as.tensor, *call->inputs[0]->as.tensor); });
   }
   *call->outputs[0] = *call->inputs[0];
   return nullptr;
@@ -37,45 +38,58 @@ void CheckAgainstDeclaration(DimSpan sizes, const DeclaredShape& declared) {
 
 }  // namespace
 
-Step::Step(const Graph& graph, const Usage& usage, const Node& node, Frame& frame)
-    : pterun_call{}, op_(node.kind == Node::Kind::kMove ? kMove : *node.op) {
+bool ShapeReadsData(const Graph& graph, const Node& node) {
+  if (node.kind != Node::Kind::kCall) return false;
+  if (node.op->flags & PTERUN_OPERATOR_SHAPE_READS_DATA) return true;
+  const auto is_mask = [&](ValueId id) {
+    const TensorValue* tensor = graph.tensor(id);
+    return tensor && (tensor->dtype == PTERUN_BOOL || tensor->dtype == PTERUN_UINT8);
+  };
+  const auto lists_a_mask = [&](ValueId id) {
+    return std::ranges::any_of(graph.values[id].items, is_mask);
+  };
+  return (node.op->flags & PTERUN_OPERATOR_SHAPE_READS_MASKS) &&
+         std::ranges::any_of(node.inputs, lists_a_mask);
+}
+
+Step::Step(const Graph& graph, const Usage& usage, const Node& node, Frame& frame,
+           const Assignment& assignment, const StepContext* context)
+    : pterun_call{},
+      op_(node.kind == Node::Kind::kMove ? kMove : *node.op),
+      assignment_(assignment),
+      context_(context) {
   for (const ValueId id : node.inputs) inputs_.push_back(&frame[id]);
   const bool can_lend = (op_.flags & PTERUN_OPERATOR_MAY_VIEW) && !node.inputs.empty() &&
                         graph.tensor(node.inputs[0]) &&
                         (node.reads_settled_input || usage.IsStable(node.inputs[0]));
   for (const ValueId id : node.outputs) {
+    if (outputs_.size() < 64 && usage.reads(id) == 0 && usage.IsStable(id)) {
+      unused_outputs |= uint64_t{1} << outputs_.size();
+    }
     outputs_.push_back(&frame[id]);
     const TensorValue* tensor = graph.tensor(id);
     results_.push_back({.declared = tensor && tensor->shape ? &*tensor->shape : nullptr,
-                        .is_used = usage.reads(id) > 0 || !usage.IsStable(id),
                         .may_share = can_lend && tensor && usage.IsStable(id)});
   }
   inputs = inputs_.data();
   input_count = inputs_.size();
   outputs = outputs_.data();
   output_count = outputs_.size();
-  user_data = op_.user_data;
+  if (context) stream = context->stream->handle();
 }
 
-bool Step::ShapeReadsData() const {
-  const auto is_mask = [](const pterun_value* item) {
-    return item->kind == PTERUN_KIND_TENSOR &&
-           (item->as.tensor->dtype == PTERUN_BOOL || item->as.tensor->dtype == PTERUN_UINT8);
-  };
-  const auto lists_a_mask = [&](const pterun_value* input) {
-    return input->kind == PTERUN_KIND_LIST &&
-           std::ranges::any_of(std::span(input->as.list.items, input->as.list.count), is_mask);
-  };
-  return (op_.flags & PTERUN_OPERATOR_SHAPE_READS_DATA) ||
-         ((op_.flags & PTERUN_OPERATOR_SHAPE_READS_MASKS) &&
-          std::ranges::any_of(inputs_, lists_a_mask));
+void Step::Copy(const Tensor& to, const Tensor& from) const {
+  if (assignment_.on_device) return context_->stream->Copy(to, from);
+  CopyTensor(to, from);
 }
 
 void Step::Infer() {
   Unstage();
   reserved_bytes_ = 0;
   for (Result& result : results_) result.is_described = false;
-  if (op_.infer) Check(op_.infer(this));
+  const pterun_kernel& kernel = assignment_.kernel;
+  user_data = kernel.infer ? kernel.user_data : op_.user_data;
+  if (const auto infer = kernel.infer ? kernel.infer : op_.infer) Check(infer(this));
 
   needs_kernel_ = results_.empty();
   for (size_t i = 0; i < results_.size(); ++i) {
@@ -97,7 +111,7 @@ void Step::Infer() {
 void Step::Run(std::byte* scratch_memory) {
   for (Staged& staged : staged_) {
     staged.tensor.data = scratch_memory + staged.scratch_offset;
-    CopyTensor(staged.tensor, *staged.original->as.tensor);
+    Copy(staged.tensor, *staged.original->as.tensor);
   }
   for (size_t i = 0; i < results_.size(); ++i) {
     const Result& result = results_[i];
@@ -105,13 +119,15 @@ void Step::Run(std::byte* scratch_memory) {
     Tensor& output = *outputs_[i]->as.tensor;
     void* first = ElementAt(*inputs_[0]->as.tensor, result.view_offset);
     if (result.needs_memory) {
-      CopyTensor(output, StridedTensor(first, output.dtype, Sizes(output), result.view_strides));
+      Copy(output, StridedTensor(first, output.dtype, Sizes(output), result.view_strides));
     } else {
       output.data = first;
     }
   }
   scratch = scratch_memory + staging_bytes_;
-  if (needs_kernel_ && op_.run) Check(op_.run(this));
+  const pterun_kernel& kernel = assignment_.kernel;
+  user_data = kernel.run ? kernel.user_data : op_.user_data;
+  if (const auto run = kernel.run ? kernel.run : op_.run; run && needs_kernel_) Check(run(this));
 }
 
 void Step::Unstage() {

@@ -2,19 +2,38 @@
 
 #include <vector>
 
+#include "runtime/device/stream.h"
 #include "runtime/executor/frame.h"
+#include "runtime/executor/random_stream.h"
 #include "runtime/graph/usage.h"
 
 namespace pterun {
 
+// Whether the node's shape rule needs its inputs' elements, and so must wait for a call.
+bool ShapeReadsData(const Graph& graph, const Node& node);
+
+// Where a node runs.
+struct Assignment {
+  bool on_device = false;  // Its inputs and its scratch are in a device's own memory.
+  pterun_kernel kernel{};  // A device's. If it has no `run`, the operator's own is used.
+};
+
+// What an executor lends to its steps.
+struct StepContext {
+  Stream* stream = nullptr;
+  RandomStream* random = nullptr;  // Of the session that is calling.
+};
+
 // A call or a move, bound to a frame: the runtime's side of the operator contract in plugin.h.
 class Step : public pterun_call {
  public:
-  Step(const Graph& graph, const Usage& usage, const Node& node, Frame& frame);
+  // A step with no context can run only a pure call, on the host.
+  Step(const Graph& graph, const Usage& usage, const Node& node, Frame& frame,
+       const Assignment& assignment = {}, const StepContext* context = nullptr);
   Step(const Step&) = delete;
 
-  // Whether Infer() needs its inputs' elements, and so must wait for a call.
-  bool ShapeReadsData() const;
+  static Step& Of(pterun_call* call) { return *static_cast<Step*>(call); }
+  const StepContext* context() const { return context_; }
 
   // Runs the shape rule, and holds its answers to what the file declared.
   void Infer();
@@ -44,12 +63,13 @@ class Step : public pterun_call {
   void SetView(size_t output, DimSpan sizes, DimSpan strides, int64_t offset);
   void RequireLayout(size_t input, const int64_t* order);
   void ReserveScratch(size_t bytes);
-  bool IsUsed(size_t output) const { return output < results_.size() && results_[output].is_used; }
+
+  // Between tensors that are where its inputs are.
+  void Copy(const Tensor& to, const Tensor& from) const;
 
  private:
   struct Result {
     const DeclaredShape* declared;
-    bool is_used;
     bool may_share;
     bool is_described = false;
     bool needs_memory = false;
@@ -70,6 +90,8 @@ class Step : public pterun_call {
   void Unstage();
 
   const pterun_operator& op_;
+  const Assignment assignment_;
+  const StepContext* const context_;
   std::vector<const pterun_value*> inputs_;
   std::vector<pterun_value*> outputs_;
   std::vector<Result> results_;

@@ -2,32 +2,35 @@
 
 #include <chrono>
 
+#include "pterun/session.h"
+#include "runtime/device/stream.h"
 #include "runtime/graph/graph.h"
 
 namespace pterun {
 
-struct Observer {
-  void (*observe)(void* context, const pterun_event* event) = nullptr;
-  void* context = nullptr;
-};
-
-// Reports the steps of one call to an observer. Without one it reads no clock.
+// Reports the steps of one call to its observer. Without one it reads no clock.
 class Stopwatch {
  public:
-  explicit Stopwatch(Observer observer) : observer_(observer) {
-    if (observer_.observe) origin_ = Now();
+  Stopwatch(const pterun_execute_options& options, Stream& stream)
+      : options_(options), stream_(stream) {
+    if (options_.observe) origin_ = Now();
   }
 
   template <typename Run>
-  void Time(const Node& node, const pterun_call& call, const Run& run) {
-    if (!observer_.observe) return run();
+  void Time(const Graph& graph, const Node& node, const pterun_call& call, const Run& run) {
+    if (!options_.observe) return run();
     const int64_t start = Now();
     run();
+    stream_.Wait();
     const int64_t end = Now();
-    const bool has_tensor = call.output_count > 0 && call.outputs[0]->kind == PTERUN_KIND_TENSOR;
+    std::optional<Tensor> output;
+    if (!node.outputs.empty() && graph.tensor(node.outputs[0])) {
+      output = *call.outputs[0]->as.tensor;
+      if (graph.tensor(node.outputs[0])->on_device) output->data = nullptr;
+    }
     const pterun_event event{node.op ? node.op->name : "move", node.instruction, start - origin_,
-                             end - start, has_tensor ? call.outputs[0]->as.tensor : nullptr};
-    observer_.observe(observer_.context, &event);
+                             end - start, output ? &*output : nullptr};
+    options_.observe(options_.context, &event);
     origin_ += Now() - end;
   }
 
@@ -36,7 +39,8 @@ class Stopwatch {
     return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
   }
 
-  const Observer observer_;
+  const pterun_execute_options& options_;
+  Stream& stream_;
   int64_t origin_ = 0;
 };
 

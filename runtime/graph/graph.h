@@ -6,7 +6,6 @@
 #pragma once
 
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <vector>
@@ -38,6 +37,9 @@ struct TensorValue {
 
   // Which of Graph::states it lies in. Several values may be views of one.
   int state = -1;
+
+  // Whether it lies in a device's own memory. Only placement sets it.
+  bool on_device = false;
 };
 
 struct Value {
@@ -53,14 +55,13 @@ struct Value {
   pterun_kind kind() const { return literal.kind; }
 };
 
-// A mutable buffer. It starts as `initial`, or as zeros.
+// A mutable buffer: a slot that each session fills with memory of its own. It starts as `initial`,
+// or as zeros.
 struct State {
   int64_t bytes = 0;
   std::shared_ptr<Storage> initial{};
   // Not empty if the program's other methods have it too, under this name.
   std::string shared_as{};
-  // Set by StateStore.
-  std::shared_ptr<StateMemory> memory{};
 };
 
 struct Graph {
@@ -76,8 +77,6 @@ struct Graph {
   std::vector<std::string> input_names;  // For messages. Empty, or one for each input.
   std::vector<Output> outputs;
   std::vector<State> states;
-  // Set by StateStore if there are any. Held during a call by every method that can reach them.
-  std::shared_ptr<std::mutex> state_lock;
 
   // These invalidate references to values, but not to a TensorValue.
   ValueId Add(Value value);

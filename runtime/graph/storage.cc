@@ -1,30 +1,52 @@
 #include "runtime/graph/storage.h"
 
 #include <algorithm>
+#include <atomic>
 #include <new>
 #include <utility>
 
 #include "runtime/graph/limits.h"
 #include "runtime/support/error.h"
 
-namespace pterun {
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
 
-Buffer::Buffer(int64_t size) : size_(size) {
+namespace pterun {
+namespace {
+
+constinit std::atomic<int64_t> freed_bytes = 0;  // Since the heap was last trimmed.
+
+}  // namespace
+
+Buffer::Buffer(int64_t size, const Allocator* allocator) : data_(nullptr, {allocator, size}) {
   CheckLimit(PTERUN_LIMIT_MEMORY, size, "needs");
-  void* data = operator new(size, std::align_val_t{kAlignment}, std::nothrow);
+  void* const data = allocator ? allocator->Allocate(size)
+                               : operator new(size, std::align_val_t{kAlignment}, std::nothrow);
   if (!data) Throw(PTERUN_ERROR_LIMIT, "needs ", size, " bytes, but is ", kOutOfMemory);
   data_.reset(static_cast<std::byte*>(data));
 }
 
-void Buffer::Reserve(int64_t size) {
-  if (data_ && size <= size_) return;
-  data_.reset();
-  *this = Buffer(size);
-}
-
 void Buffer::Free(void* data) { operator delete(data, std::align_val_t{kAlignment}); }
 
+void Buffer::Deleter::operator()(std::byte* data) const {
+  if (allocator) return allocator->Free(data);
+  Free(data);
+  freed_bytes.fetch_add(size, std::memory_order_relaxed);
+}
+
+void ReturnFreedMemoryIfMuch() {
+  if (freed_bytes < 1 << 20) return;
+  freed_bytes = 0;
+#ifdef __GLIBC__
+  malloc_trim(0);
+#endif
+}
+
 Storage::Storage(Buffer buffer) : owned_(std::move(buffer)), bytes_(owned_.data(), owned_.size()) {}
+
+Storage::Storage(ByteSpan bytes, std::shared_ptr<const void> owner)
+    : owner_(std::move(owner)), bytes_(bytes) {}
 
 Storage::Storage(ByteSpan borrowed, std::function<void(ByteSpan)> on_unused)
     : bytes_(borrowed), on_unused_(std::move(on_unused)) {}
@@ -45,23 +67,6 @@ void Storage::Own() {
   }
   on_unused_ = nullptr;
   bytes_ = {owned_.data(), bytes_.size()};
-}
-
-StateMemory::StateMemory(int64_t size, std::shared_ptr<Storage> initial) : Buffer(size) {
-  // A cache is often stored as zeros, which need no second copy.
-  if (initial && std::ranges::count(initial->bytes(), std::byte{}) < size) {
-    initial_ = std::move(initial);
-    initial_->Own();
-  }
-  Reset();
-}
-
-void StateMemory::Reset() {
-  if (initial_) {
-    std::ranges::copy(initial_->bytes(), data());
-  } else {
-    std::fill_n(data(), size(), std::byte{});
-  }
 }
 
 }  // namespace pterun

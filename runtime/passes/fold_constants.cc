@@ -1,15 +1,18 @@
+#include "runtime/passes/fold_constants.h"
+
 #include "runtime/executor/step.h"
 #include "runtime/graph/limits.h"
 #include "runtime/passes/passes.h"
 #include "runtime/passes/read_counts.h"
+#include "runtime/weights/weight_loader.h"
 
 namespace pterun {
 namespace {
 
 class Folder {
  public:
-  explicit Folder(Graph& graph)
-      : graph_(graph), usage_(graph), counts_(graph, usage_), frame_(graph) {}
+  Folder(Graph& graph, WeightLoader* weights)
+      : graph_(graph), weights_(weights), usage_(graph), counts_(graph, usage_), frame_(graph) {}
 
   void FoldAll() {
     for (Node& node : graph_.nodes) {
@@ -32,18 +35,59 @@ class Folder {
            std::ranges::all_of(node.outputs, [&](ValueId id) { return usage_.IsStable(id); });
   }
 
+  using Storages = std::vector<std::shared_ptr<Storage>>;  // One for each output.
+
   void Fold(const Node& node) {
     Step step(graph_, usage_, node, frame_);
     step.Infer();
-    std::vector<std::shared_ptr<Storage>> storages(node.outputs.size());
+    int64_t bytes = 0;
+    for (size_t i = 0; i < node.outputs.size(); ++i) {
+      if (step.NeedsMemory(i)) bytes += Bytes(frame_.tensor(node.outputs[i]));
+    }
+    std::optional<Digest> call;
+    if (weights_ && bytes > 0) call = weights_->DigestOfCall(graph_, node, step);
+    const bool is_worth_caching = WeightLoader::IsWorthCaching(bytes);
+
+    Storages storages(node.outputs.size());
+    if (!call || !FindResults(node, step, *call, is_worth_caching, storages)) {
+      Compute(node, step, storages);
+      for (size_t i = 0; call && i < storages.size(); ++i) {
+        if (!step.NeedsMemory(i)) continue;
+        storages[i]->digest = weights_->DigestOfOutput(*call, i);
+        storages[i]->is_worth_caching = is_worth_caching;
+      }
+    }
+    for (size_t i = 0; i < storages.size(); ++i) {
+      MakeConstant(node.outputs[i], std::move(storages[i]));
+    }
+  }
+
+  // Returns whether it found all that are read.
+  bool FindResults(const Node& node, const Step& step, const Digest& call, bool is_worth_caching,
+                   Storages& storages) {
+    for (size_t i = 0; i < storages.size(); ++i) {
+      if (!step.NeedsMemory(i)) return false;
+      Tensor& tensor = frame_.tensor(node.outputs[i]);
+      storages[i] =
+          usage_.reads(node.outputs[i]) == 0
+              ? std::make_shared<Storage>(Buffer(0))
+              : weights_->Find(weights_->DigestOfOutput(call, i), Bytes(tensor), is_worth_caching);
+      if (!storages[i]) return false;
+      tensor.data = const_cast<std::byte*>(storages[i]->bytes().data());
+    }
+    return true;
+  }
+
+  void Compute(const Node& node, Step& step, Storages& storages) {
     for (size_t i = 0; i < storages.size(); ++i) {
       if (step.SharesInput(i)) storages[i] = graph_.tensor(node.inputs[0])->storage;
       if (step.NeedsMemory(i)) storages[i] = Allocate(frame_.tensor(node.outputs[i]));
     }
-    scratch_.Reserve(step.scratch_bytes());
+    if (step.scratch_bytes() > scratch_.size()) {
+      scratch_ = {};
+      scratch_ = Buffer(step.scratch_bytes());
+    }
     step.Run(scratch_.data());
-    for (size_t i = 0; i < storages.size(); ++i)
-      MakeConstant(node.outputs[i], std::move(storages[i]));
   }
 
   std::shared_ptr<Storage> Allocate(Tensor& tensor) {
@@ -72,15 +116,19 @@ class Folder {
   }
 
   Graph& graph_;
+  WeightLoader* const weights_;
   const Usage usage_;
   ReadCounts counts_;
   Frame frame_;
-  Buffer scratch_;
-  const std::shared_ptr<int64_t> held_ = std::make_shared<int64_t>();  // By folded constants.
+  Buffer scratch_{0};
+  // By folded constants, which other threads may be the last to use.
+  const std::shared_ptr<std::atomic<int64_t>> held_ = std::make_shared<std::atomic<int64_t>>();
 };
 
 }  // namespace
 
-void FoldConstants(Graph& graph) { Folder(graph).FoldAll(); }
+void FoldConstants(Graph& graph) { Folder(graph, nullptr).FoldAll(); }
+
+void FoldConstantsOnce(Graph& graph, WeightLoader& weights) { Folder(graph, &weights).FoldAll(); }
 
 }  // namespace pterun

@@ -9,8 +9,6 @@
 
 namespace pterun {
 
-using ByteSpan = std::span<const std::byte>;
-
 // The bytes of a .pte or .ptd, aligned to at least 16: a mapped file or the caller's memory.
 class Source {
  public:

@@ -2,10 +2,10 @@
 
 #include <cstdio>
 #include <filesystem>
-#include <map>
 #include <mutex>
 #include <utility>
 
+#include "runtime/process/fork.h"
 #include "runtime/support/error.h"
 
 #ifdef _WIN32
@@ -21,6 +21,15 @@ namespace fs = std::filesystem;
 
 // Set while this thread is in LoadPlugin(), for the library's constructors to report to.
 thread_local std::string* load_failure = nullptr;
+
+// A library's constructors run once, so a second load must repeat the first one's error.
+struct Failure {
+  void* library;
+  std::string message;
+  const Failure* next;
+};
+constinit const Failure* failures = nullptr;
+constinit SlowMutex loading;
 
 void* Open(const std::string& path) {
   const fs::path file(std::u8string(path.begin(), path.end()));
@@ -65,10 +74,9 @@ std::string LibraryOf(const void* code) {
 }
 
 void LoadPlugin(const std::string& path) {
-  // A library's constructors run once, so a second load must repeat the first one's error.
-  static auto* const failures = new std::map<void*, std::string>;
-  static std::recursive_mutex mutex;
-  const std::lock_guard lock(mutex);
+  // A plugin may load another from its constructor.
+  std::unique_lock lock(loading, std::defer_lock);
+  if (!load_failure) lock.lock();
 
   std::string failure;
   struct Listener {
@@ -76,8 +84,10 @@ void LoadPlugin(const std::string& path) {
     ~Listener() { load_failure = outer; }
   } listener{std::exchange(load_failure, &failure)};
   void* const handle = Open(path);
-  const std::string& known = failures->try_emplace(handle, failure).first->second;
-  if (!known.empty()) Throw(PTERUN_ERROR_INPUT, known);
+  if (!failure.empty()) failures = new Failure{handle, failure, failures};
+  for (const Failure* known = failures; known; known = known->next) {
+    if (known->library == handle) Throw(PTERUN_ERROR_INPUT, known->message);
+  }
 }
 
 void ReportPluginFailure(const char* message) {

@@ -92,7 +92,7 @@ def main():
             "LD_PRELOAD": ":".join(str(library.resolve()) for library in args.preload),
             # Python never frees everything. The C++ tests and the fuzzer look for leaks.
             "ASAN_OPTIONS": "detect_leaks=0:allocator_may_return_null=1",
-            "TSAN_OPTIONS": "halt_on_error=1:ignore_noninstrumented_modules=1",
+            "TSAN_OPTIONS": "halt_on_error=1:ignore_noninstrumented_modules=1:die_after_fork=0",
             "UBSAN_OPTIONS": "print_stacktrace=1",
         }
         arguments.append("--capture=sys")  # Or a report would be lost with the process.

@@ -17,9 +17,9 @@ def path(name):
     return FOLDER / f"{name}.pte"
 
 
-def load(name):
+def load(name, **options):
     data = FOLDER / f"{name}.ptd"
-    return pterun.load(path(name), data=data if data.exists() else None)
+    return pterun.load(path(name), data=data if data.exists() else None, **options)
 
 
 def stored(name):

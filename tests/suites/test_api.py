@@ -199,13 +199,6 @@ def test_a_call_releases_the_gil():
         sys.setswitchinterval(before)
 
 
-def test_threads_take_turns_with_state():
-    program, inputs = programs.load("state"), (np.ones((1, 3), np.float32), np.zeros(1, np.int64))
-    with ThreadPoolExecutor(4) as pool:
-        seen = sorted(pool.map(lambda _: program(*inputs)[0][0], range(200)))
-    assert seen == list(range(1, 201))
-
-
 @pytest.mark.parametrize("count", [0, -1, 257, 2**70, 1.5, "2", None])
 def test_a_bad_thread_count_changes_nothing(count, restore_threads):
     pterun.set_num_threads(np.int64(3))

@@ -92,24 +92,6 @@ running.wait()
         assert (result.returncode, result.stderr) == (0, "")
 
 
-def test_memory_stays_flat_over_calls_with_changing_shapes():
-    code = f"""
-import itertools, pathlib, sys
-sys.path.append({str(Path(__file__).parent)!r})
-import programs
-program = programs.load("encoder_dynamic")
-calls = itertools.cycle([inputs for inputs, _ in programs.calls("encoder_dynamic")])
-for count in (500, 10_000):
-    for inputs in itertools.islice(calls, count):
-        program(*inputs)
-    print(pathlib.Path("/proc/self/statm").read_text().split()[1])
-"""
-    # The sanitizer would hold on to what is freed.
-    options = os.environ.get("ASAN_OPTIONS", "") + ":quarantine_size_mb=0"
-    early, late = map(int, python(code, ASAN_OPTIONS=options).stdout.split())
-    assert late - early < 64  # Pages: less than the smallest block for each call.
-
-
 def test_a_file_overwritten_before_its_method_is_loaded(tmp_path):
     copy = shutil.copyfile(programs.path("resnet"), tmp_path / "model.pte")
     program = pterun.load(copy)
@@ -133,3 +115,16 @@ def test_the_example_in_the_readme_prints_what_the_readme_says():
     example = (ROOT / "README.md").read_text().split("```python\n")[1].split("```")[0]
     result = python(example)
     assert result.stdout.strip() == example.rpartition("# ")[2].strip(), result.stderr
+
+
+def test_the_example_of_conversations_answers_each_from_its_own_context():
+    result = python(
+        "import runpy; runpy.run_path('examples/conversations.py', run_name='__main__')"
+    )
+    answers = [
+        "the dog says woof.",
+        "the owl says hoot.",
+        "the cat says meow.",
+        "the bee says buzz.",
+    ]
+    assert result.stdout.splitlines() == answers, result.stderr

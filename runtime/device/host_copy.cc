@@ -1,4 +1,4 @@
-#include "runtime/executor/copy.h"
+#include "runtime/device/host_copy.h"
 
 #include <cstring>
 

@@ -1,0 +1,303 @@
+#include "runtime/executor/executor.h"
+
+#include <climits>
+#include <cstring>
+#include <utility>
+
+#include "runtime/device/host_copy.h"
+#include "runtime/graph/limits.h"
+#include "runtime/support/value.h"
+
+namespace pterun {
+
+using Inference = Plan::Inference;
+
+Executor::Executor(const Plan& plan)
+    : plan_(plan),
+      graph_(plan.graph()),
+      stream_(plan.device()),
+      frame_(graph_),
+      steps_(graph_.nodes.size()),
+      slots_(graph_.values.size()) {
+  const auto add_side = [&](Stream* stream) {
+    arenas_.emplace_back(stream, Arena::Contents::kKept);
+    arenas_.emplace_back(stream, Arena::Contents::kLost);
+  };
+  add_side(nullptr);
+  if (plan.device().has_own_memory()) add_side(&stream_);
+  CreateSteps();
+  PlaceTensors();
+  ReserveScratch();
+  for (Arena& arena : arenas_) arena.Plan();
+}
+
+void Executor::CreateSteps() {
+  for (size_t index = 0; index < graph_.nodes.size(); ++index) {
+    const Node& node = graph_.nodes[index];
+    if (node.kind != Node::Kind::kCall && node.kind != Node::Kind::kMove) continue;
+    const Plan::Instruction& instruction = plan_.instruction(index);
+    std::unique_ptr<Step>& step = steps_[index].step;
+    step = std::make_unique<Step>(graph_, plan_.usage(), node, frame_, instruction.assignment,
+                                  &context_);
+    if (instruction.inference != Inference::kOnce) continue;
+    WithContext([&] { return node.Describe(); }, [&] { step->Infer(); });
+  }
+}
+
+void Executor::PlaceTensors() {
+  const std::vector<NodeRange> loops = plan_.EnclosingLoops();
+  std::vector<NodeRange> lifetimes = plan_.Lifetimes();
+  const auto add_block = [&](ValueId id, int64_t bytes) {
+    // A later iteration may read what an earlier one wrote, so a loop keeps all that it uses.
+    auto [first, last] = lifetimes[id];
+    if (loops[first].first >= 0) first = loops[first].first;
+    last = std::max(last, loops[last].last);
+    slots_[id].block = ArenaOf(graph_.tensor(id)->on_device, kTensors).AddBlock(first, last, bytes);
+  };
+  std::vector<bool> is_returned(graph_.values.size()), is_placed(graph_.values.size());
+  for (const Graph::Output& output : graph_.outputs) is_returned[output.value] = true;
+
+  // Backwards, so that a view has passed its needs on to its source before the source is placed.
+  for (int index = int(graph_.nodes.size()) - 1; index >= 0; --index) {
+    const Node& node = graph_.nodes[index];
+    const bool is_static = plan_.instruction(index).inference == Inference::kOnce;
+    for (size_t output = 0; output < node.outputs.size(); ++output) {
+      const ValueId id = node.outputs[output];
+      if (!graph_.tensor(id) || is_placed[id]) continue;
+      is_placed[id] = true;
+      const Step& step = *steps_[index].step;
+      if (is_static ? step.SharesInput(output) : step.MayShareInput(output)) {
+        const ValueId source = node.inputs[0];
+        lifetimes[source].last = std::max(lifetimes[source].last, lifetimes[id].last);
+        is_returned[source] = is_returned[source] || is_returned[id];
+        if (is_static) continue;
+      }
+      if (is_returned[id] && plan_.usage().IsStable(id) && loops[index].first < 0) {
+        for_caller_.push_back(id);
+      } else {
+        add_block(id, is_static ? Bytes(frame_.tensor(id)) : 0);
+      }
+    }
+  }
+  for (const ValueId id : graph_.inputs) {
+    if (graph_.tensor(id) && !is_placed[id]) add_block(id, 0);
+  }
+}
+
+void Executor::ReserveScratch() {
+  int64_t bytes[2] = {};
+  for (size_t index = 0; index < steps_.size(); ++index) {
+    if (!steps_[index].step) continue;
+    int64_t& most = bytes[plan_.instruction(index).assignment.on_device];
+    most = std::max(most, steps_[index].step->scratch_bytes());
+  }
+  const int end = int(steps_.size());
+  ArenaOf(false, kScratch).AddBlock(0, end, bytes[0]);
+  if (plan_.device().has_own_memory()) ArenaOf(true, kScratch).AddBlock(0, end, bytes[1]);
+}
+
+int64_t Executor::bytes() const {
+  int64_t bytes = 0;
+  for (const Arena& arena : arenas_) bytes += arena.bytes();
+  return bytes;
+}
+
+void Executor::Review() {
+  for (Arena& arena : arenas_) arena.Review();
+}
+
+void Executor::Release() {
+  for (Arena& arena : arenas_) arena.Release();
+}
+
+void Executor::Run(std::span<const pterun_value> inputs, std::span<pterun_value> outputs,
+                   Caller& caller) {
+  CheckInputCount(graph_, inputs.size());
+  if (outputs.size() != graph_.outputs.size()) {
+    Throw(PTERUN_ERROR_INPUT, "has ", graph_.outputs.size(), " outputs, but got room for ",
+          outputs.size());
+  }
+  std::ranges::fill(outputs, pterun_value{});
+  try {
+    ++call_;
+    context_.random = &caller.random();
+    for (Arena& arena : arenas_) arena.BeginCall();
+    for (const ValueId id : plan_.state_values()) {
+      frame_.tensor(id).data = caller.StateAddress(graph_.tensor(id)->state);
+    }
+    BindInputs(inputs);
+    RunNodes(caller);
+    stream_.Wait();
+    for (size_t i = 0; i < outputs.size(); ++i) outputs[i] = TakeOutput(graph_.outputs[i]);
+  } catch (...) {
+    stream_.WaitIgnoringErrors();
+    std::ranges::for_each(outputs, FreeOutput);
+    for (BoundStep& step : steps_) step.inferred_at = 0;
+    EndCall();
+    throw;
+  }
+  EndCall();
+}
+
+void Executor::EndCall() {
+  for (const ValueId id : for_caller_) slots_[id].output = {};
+  for (Arena& arena : arenas_) arena.Reach(INT_MAX);
+}
+
+void Executor::BindInputs(std::span<const pterun_value> inputs) {
+  for (const ValueId id : plan_.counters()) frame_[id] = graph_.values[id].literal;
+  for (size_t index = 0; index < inputs.size(); ++index) {
+    const ValueId id = graph_.inputs[index];
+    const Value& declared = graph_.values[id];
+    const pterun_value input = CheckInput(graph_, index, inputs[index]);
+    if (!declared.tensor) {
+      if (declared.role == Value::Role::kInput) NoteNumber(id, std::exchange(frame_[id], input));
+      continue;
+    }
+    // The plan assumes the declared layout. Any other costs a copy, as does being written to.
+    const Tensor& given = *input.as.tensor;
+    const Dims& order = declared.tensor->shape->order;
+    Tensor& bound = frame_.tensor(id);
+    if (!SameShape(bound, given)) slots_[id].changed_at = ++clock_;
+    bound = DenseTensor(given.data, given.dtype, Sizes(given), order);
+    if (!IsDense(given, order) || !plan_.usage().IsStable(id)) {
+      bound.data = ArenaOf(false, kTensors).Take(slots_[id].block, Bytes(given));
+      CopyTensor(bound, given);
+    }
+  }
+}
+
+void Executor::NoteNumber(ValueId id, const pterun_value& before) {
+  const pterun_value& now = frame_[id];
+  const bool is_same = now.kind == PTERUN_KIND_BOOL
+                           ? now.as.boolean == before.as.boolean
+                           : std::memcmp(&now.as, &before.as, sizeof(int64_t)) == 0;
+  if (now.kind != before.kind || !IsNumber(now.kind) || !is_same) slots_[id].changed_at = ++clock_;
+}
+
+void Executor::RunNodes(Caller& caller) {
+  const pterun_execute_options& options = caller.options;
+  Stopwatch stopwatch(options, stream_);
+  int64_t turns = 0;
+  size_t index = 0;
+  const auto where = [&] { return graph_.nodes[index].Describe(); };
+  const auto check_cancelled = [&] {
+    if (caller.cancellations.load(std::memory_order_relaxed) != caller.cancellations_at_start ||
+        (options.should_stop && options.should_stop(options.context))) {
+      Throw(PTERUN_ERROR_CANCELLED, "the call was cancelled");
+    }
+  };
+  WithContext(where, [&] {
+    for (; index < steps_.size(); ++index) {
+      const Node& node = graph_.nodes[index];
+      const Step* step = steps_[index].step.get();
+      const int jump_target = plan_.instruction(index).jump_target;
+      // Views take no time, and are half of a transformer's steps.
+      if (!step || !step->IsOnlyViews()) check_cancelled();
+      if (plan_.has_jumps()) graph_.ForEachRead(node, [&](ValueId id) { CheckDefined(id); });
+      if (step) {
+        stopwatch.Time(graph_, node, *step, [&] { RunStep(index, caller); });
+      } else if (jump_target >= 0 && !IsTrue(node.inputs[0])) {
+        if (size_t(jump_target) < index) {
+          CheckLimit(PTERUN_LIMIT_LOOP_TURNS, ++turns, "its loops need at least");
+        }
+        index = jump_target;
+      }
+    }
+  });
+}
+
+void Executor::Infer(size_t index) {
+  const Plan::Instruction& instruction = plan_.instruction(index);
+  BoundStep& bound = steps_[index];
+  const auto has_changed = [&](ValueId id) { return slots_[id].changed_at > bound.inferred_at; };
+  if (instruction.inference == Inference::kOnChange && bound.inferred_at > 0 &&
+      std::ranges::none_of(instruction.varying_reads, has_changed)) {
+    return;
+  }
+  bound.step->Infer();
+  bound.inferred_at = ++clock_;
+  for (const ValueId id : graph_.nodes[index].outputs) {
+    if (graph_.tensor(id)) slots_[id].changed_at = clock_;
+  }
+}
+
+void Executor::RunStep(size_t index, Caller& caller) {
+  const Node& node = graph_.nodes[index];
+  const Plan::Instruction& instruction = plan_.instruction(index);
+  Step& step = *steps_[index].step;
+  if (instruction.inference != Inference::kOnce) Infer(index);
+  if (step.IsOnlyViews()) {
+    for (const ValueId id : node.outputs) {
+      slots_[id].defined_in = call_;
+      slots_[id].shares = node.inputs[0];
+    }
+    return step.ShareInput();
+  }
+
+  for (Arena& arena : arenas_) arena.Reach(int(index));
+  for (size_t output = 0; output < node.outputs.size(); ++output) {
+    const ValueId id = node.outputs[output];
+    Slot& slot = slots_[id];
+    slot.defined_in = call_;
+    slot.shares = step.SharesInput(output) ? node.inputs[0] : -1;
+    if (!step.NeedsMemory(output)) continue;
+    Tensor& tensor = frame_.tensor(id);
+    if (slot.block >= 0) {
+      tensor.data = ArenaOf(graph_.tensor(id)->on_device, kTensors).Take(slot.block, Bytes(tensor));
+    } else {
+      slot.output = OutputBlock(Bytes(tensor));
+      tensor.data = slot.output.data();
+    }
+  }
+  std::byte* const scratch =
+      ArenaOf(instruction.assignment.on_device, kScratch).Take(0, step.scratch_bytes());
+  if (instruction.writes_state) caller.WillChangeState();
+
+  if (node.outputs.size() == 1 && !graph_.tensor(node.outputs[0])) {
+    const pterun_value before = frame_[node.outputs[0]];
+    step.Run(scratch);
+    return NoteNumber(node.outputs[0], before);
+  }
+  step.Run(scratch);
+  for (size_t output = 0; output < node.outputs.size(); ++output) {
+    if (step.outputs[output]->kind == PTERUN_KIND_TENSOR) continue;
+    slots_[node.outputs[output]].changed_at = ++clock_;
+  }
+}
+
+// The reader ensures that a definition comes before each read, but a jump could skip it.
+void Executor::CheckDefined(ValueId id) const {
+  const Value& value = graph_.values[id];
+  if (value.tensor && value.role == Value::Role::kComputed && slots_[id].defined_in != call_) {
+    Throw(PTERUN_ERROR_EXECUTION, "reads a tensor whose definition was jumped over");
+  }
+}
+
+bool Executor::IsTrue(ValueId condition) {
+  const pterun_value& value = frame_[condition];
+  if (value.kind == PTERUN_KIND_BOOL) return value.as.boolean;
+  if (value.kind != PTERUN_KIND_TENSOR || value.as.tensor->dtype != PTERUN_BOOL ||
+      Numel(*value.as.tensor) != 1) {
+    Throw(PTERUN_ERROR_EXECUTION, "the condition must be a bool or a tensor of one bool");
+  }
+  return *Data<uint8_t>(*value.as.tensor) != 0;
+}
+
+pterun_value Executor::TakeOutput(const Graph::Output& output) {
+  CheckDefined(output.value);
+  const pterun_value& value = frame_[output.value];
+  if (value.kind == PTERUN_KIND_TENSOR) {
+    ValueId owner = output.value;
+    while (slots_[owner].shares >= 0) owner = slots_[owner].shares;
+    OutputBlock& block = slots_[owner].output;
+    const Tensor& tensor = *value.as.tensor;
+    if (block && block.data() == tensor.data && block.bytes() == Bytes(tensor) &&
+        IsDense(tensor, output.order)) {
+      return block.Release(DenseTensor(tensor.data, tensor.dtype, Sizes(tensor), output.order));
+    }
+  }
+  return CopyForCaller(value, output.order);
+}
+
+}  // namespace pterun

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <vector>
+
+#include "runtime/executor/step.h"
+
+namespace pterun {
+
+// Gives each call to the device if that has a kernel for it, and otherwise to the CPU. If the
+// device has its own memory, marks the tensors that lie there, and inserts a transfer wherever a
+// node needs one that lies on the other side. Returns an assignment for each node.
+//
+// A method's inputs and outputs are on the host, and its mutable buffers on the device.
+std::vector<Assignment> Place(Graph& graph, const Device& device);
+
+}  // namespace pterun
