@@ -46,9 +46,11 @@ def _tools(_module_ctx):
 
     for name, specs in {"executorch": EXECUTORCH, "pybind11": [PYBIND11]}.items():
         pypi_repository(name = name, build_file = _build_file(name), specs = specs)
-    for name, specs in {"bochs": BOCHS, "pytest": PYTEST, "torch_testing": TORCH_TESTING, "wheel_tools": WHEEL_TOOLS, "wheelmatrix_dependencies": WHEELMATRIX_DEPENDENCIES, "wheelmatrix_import_dependencies": WHEELMATRIX_IMPORT_DEPENDENCIES}.items():
+    for name, specs in {"bochs": BOCHS, "wheelmatrix_dependencies": WHEELMATRIX_DEPENDENCIES, "wheelmatrix_import_dependencies": WHEELMATRIX_IMPORT_DEPENDENCIES}.items():
         pypi_repository(name = name, build_file = _build_file("python_packages"), specs = specs)
-    pypi_repository(name = "torch_and_scipy", build_file = _build_file("python_packages"), specs = TORCH_AND_SCIPY, dependencies = True)
+    for name, specs in {"pytest": PYTEST, "torch_testing": TORCH_TESTING, "wheel_tools": WHEEL_TOOLS}.items():
+        pypi_repository(name = name, build_file = _build_file("python_packages"), specs = specs, bytecode = True)
+    pypi_repository(name = "torch_and_scipy", build_file = _build_file("python_packages"), specs = TORCH_AND_SCIPY, bytecode = True, dependencies = True)
 
     cpu_repository(name = "host_cpu")
     gpu_repository(name = "host_gpu")

@@ -1,7 +1,9 @@
 """Repository rules for conda-forge and PyPI. tools/bootstrap does the downloading."""
 
-load("//platforms:targets.bzl", "HOST", "TARGETS")
+load("//platforms:targets.bzl", "HOST", "TARGETS", "python_tag")
 load("//tools:versions.bzl", "HOST_PYTHON")
+
+_HOST_INTERPRETER = Label("@%s_%s//:bin/python%s" % (python_tag(HOST_PYTHON), HOST, HOST_PYTHON))
 
 def fetch(ctx, kind, **request):
     """Fills the repository's folder.
@@ -58,14 +60,21 @@ def _compatible_tags(tag):
     return older + ["manylinux2014_" + machine]
 
 def _pypi_repository(ctx):
+    # Before the download, which would be repeated if Bazel restarted this to fetch the interpreter.
+    python = ctx.path(_HOST_INTERPRETER) if ctx.attr.bytecode else None
     tags = _compatible_tags(TARGETS[ctx.attr.target].wheel_tag)
     fetch(ctx, "pypi", specs = ctx.attr.specs, python = ctx.attr.python, tags = tags, unpack = ctx.attr.unpack, dependencies = ctx.attr.dependencies)
+    if python:
+        # These files hold no time and no absolute path. The status is not checked, since packages ship
+        # templates and code for other Pythons, and what has no bytecode is compiled on import.
+        ctx.execute([python, "-I", "-B", "-m", "compileall", "-qq", "--invalidation-mode=unchecked-hash", "-x", "/tests/", "."])
     _write_build_file(ctx)
 
 pypi_repository = repository_rule(
     doc = "Wheels from PyPI, for one Python and platform.",
     implementation = _pypi_repository,
     attrs = _COMMON_ATTRS | {
+        "bytecode": attr.bool(doc = "Compiles it for the host's Python. Tests cannot cache bytecode themselves."),
         "dependencies": attr.bool(default = False),
         "python": attr.string(default = HOST_PYTHON),
         "target": attr.string(default = HOST),

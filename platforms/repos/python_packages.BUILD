@@ -2,15 +2,10 @@ load("@rules_python//python:defs.bzl", "py_library")
 
 py_library(
     name = "packages",
-    data = glob(
-        [
-            "*/**",
-            "*.py",
-        ],
-        exclude = [
-            "**/__pycache__/**",
-        ],
-    ),
+    data = glob([
+        "*/**",
+        "*.py",
+    ]),
     imports = ["."],
     visibility = ["//visibility:public"],
 )
