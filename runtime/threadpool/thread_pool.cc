@@ -70,7 +70,7 @@ Allowance CurrentAllowance() {
   if (threads == 1 || caller.recorder.is_on()) return {threads, 0, 0, threads};
   Allowance allowance = callers::Allow(threads, Capacity(), caller.counted_threads > 0);
   // Callers that overlap each return to their own workers, and so settle on different ones.
-  if (callers::Count() > 1) allowance.first_worker = caller.first_worker;
+  if (allowance.workers < allowance.capacity - 1) allowance.first_worker = caller.first_worker;
   return allowance;
 }
 

@@ -1,7 +1,5 @@
 #include "runtime/threadpool/workers.h"
 
-#include <semaphore.h>
-
 #include <algorithm>
 #include <atomic>
 #include <cstdint>
@@ -10,6 +8,7 @@
 #include "pterun/threadpool.h"
 #include "runtime/threadpool/callers.h"
 #include "runtime/threadpool/clock.h"
+#include "runtime/threadpool/doorbell.h"
 
 namespace pterun {
 
@@ -49,7 +48,7 @@ constexpr uintptr_t kInvited = 4, kAccepted = 8;
 // Two cache lines, since CPUs fetch them in pairs.
 struct alignas(128) Worker {
   std::atomic<uintptr_t> mailbox{kNotStarted};
-  sem_t wake_up{};  // Posted by the thread that replaces kSleeping.
+  Doorbell doorbell;  // Rung by the thread that replaces kSleeping.
 };
 constinit Worker all_workers[PTERUN_MAX_THREADS - 1];
 
@@ -65,11 +64,11 @@ void Serve(int index, int capacity);
 
 bool StartThread(int index, int capacity) {
   Worker& worker = all_workers[index];
-  if (sem_init(&worker.wake_up, 0, 0) != 0) return false;
+  if (!worker.doorbell.Open()) return false;
   try {
     std::thread(Serve, index, capacity).detach();
   } catch (const std::exception&) {
-    sem_destroy(&worker.wake_up);
+    worker.doorbell.Close();
     return false;
   }
   return true;
@@ -119,7 +118,7 @@ class Team {
       while (seen <= kSleeping && !worker.mailbox.compare_exchange_weak(seen, address + kInvited)) {
       }
       if (seen > kSleeping) continue;
-      if (seen == kSleeping) sem_post(&worker.wake_up);
+      if (seen == kSleeping) worker.doorbell.Ring();
       if (seen == kNotStarted && !StartThread(index, allowance.capacity)) {
         worker.mailbox.store(kNotStarted);
         return false;
@@ -203,10 +202,7 @@ void Serve(int index, int capacity) {
       continue;
     }
     uintptr_t idle = kSpinning;
-    if (!worker.mailbox.compare_exchange_strong(idle, kSleeping)) continue;
-    // It fails when a signal interrupts it.
-    while (sem_wait(&worker.wake_up) != 0) {
-    }
+    if (worker.mailbox.compare_exchange_strong(idle, kSleeping)) worker.doorbell.Wait();
   }
 }
 
