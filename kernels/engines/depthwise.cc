@@ -10,10 +10,11 @@ constexpr Epilogue kNoEpilogue;
 void Run(const simd::DepthwiseRun<float>& run) { simd::Active().depthwise(run); }
 void Run(const simd::DepthwiseRun<int8_t>& run) { simd::Active().depthwise_int8(run); }
 
-// Cuts a line of output into runs of pixels that have the same taps inside the image. Each plane of
-// taps adds to the sums so far, and the last finishes them.
+// Cuts a part of a line of output into runs of pixels that have the same taps inside the image.
+// Each plane of taps adds to the sums so far, and the last finishes them.
 template <typename Element>
-void RunLine(const Depthwise& job, int64_t line, const float* packed, const Epilogue& epilogue) {
+void RunLine(const Depthwise& job, int64_t line, int64_t begin_x, int64_t end_x,
+             const float* packed, const Epilogue& epilogue) {
   const auto& [z, y, x] = job.window;
   const int64_t channels = job.channels;
   const int64_t output_y = line % y.output, output_z = line / y.output % z.output;
@@ -22,11 +23,11 @@ void RunLine(const Depthwise& job, int64_t line, const float* packed, const Epil
       line / y.output / z.output * z.input + z.Start(output_z) + planes.first * z.dilation;
   const int64_t top = front * y.input + y.Start(output_y) + rows.first * y.dilation;
   const int64_t last_plane = std::max<int64_t>(planes.count - 1, 0);
-  for (int64_t first = 0, end; first < x.output; first = end) {
+  for (int64_t first = begin_x, end; first < end_x; first = end) {
     const auto columns = x.Inside(first);
     // Those that have all their taps are one run, up to the last that does.
-    end = 1 + (columns.count < x.taps ? first : x.LastInside());
-    while (end < x.output && x.Inside(end) == columns) ++end;
+    end = std::min(1 + (columns.count < x.taps ? first : x.LastInside()), end_x);
+    while (end < end_x && x.Inside(end) == columns) ++end;
     const bool has_taps = planes.count > 0 && rows.count > 0 && columns.count > 0;
     const int64_t at = (line * x.output + first) * channels;
     Element* const output = static_cast<Element*>(job.output) + at;
@@ -57,8 +58,8 @@ void RunLine(const Depthwise& job, int64_t line, const float* packed, const Epil
     }
   }
   if constexpr (std::same_as<Element, float>) {
-    epilogue.Activate(static_cast<float*>(job.output) + line * x.output * channels,
-                      x.output * channels);
+    epilogue.Activate(static_cast<float*>(job.output) + (line * x.output + begin_x) * channels,
+                      (end_x - begin_x) * channels);
   }
 }
 
@@ -67,8 +68,19 @@ void RunLine(const Depthwise& job, int64_t line, const float* packed, const Epil
 void RunDepthwise(const Depthwise& job, const float* weights, const Epilogue& epilogue) {
   const auto run = job.dtype == PTERUN_INT8 ? RunLine<int8_t> : RunLine<float>;
   const int64_t lines = job.images * job.window.z.output * job.window.y.output;
-  ParallelRanges(lines, job.window.x.output * job.channels, [&](int64_t begin, int64_t end) {
-    for (int64_t line = begin; line < end; ++line) run(job, line, weights, epilogue);
+  const int64_t width = job.window.x.output;
+  if (lines * width == 0) return;
+  // The pool's unit of cost is about what a 3 x 3 window takes for one element.
+  const int64_t pixel_cost = job.channels * CeilDiv(job.window.taps(), 9);
+  // Lines are cut only if they are too few to give each thread two tasks.
+  const int64_t threads = pterun_get_available_threads();
+  const int64_t parts = threads == 1 ? 1 : std::min(CeilDiv(2 * threads, lines), width);
+  ParallelRanges(lines * parts, width * pixel_cost / parts, [&](int64_t begin, int64_t end) {
+    for (int64_t line = begin / parts; line * parts < end; ++line) {
+      const int64_t first = std::max<int64_t>(begin - line * parts, 0);
+      const int64_t last = std::min(end - line * parts, parts);
+      run(job, line, width * first / parts, width * last / parts, weights, epilogue);
+    }
   });
 }
 

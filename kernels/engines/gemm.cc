@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "kernels/engines/pixel_cursor.h"
+#include "kernels/engines/row_product.h"
 #include "runtime/support/parallel.h"
 
 namespace pterun {
@@ -16,11 +17,10 @@ using simd::kMaxTileRows;
 constexpr int64_t kPartSteps = 1024;
 constexpr int64_t kPartTaps = 64;
 constexpr int64_t kBandRows = 96;
+constexpr int64_t kShortestBand = 4;
 // Enough work to pay for handing a task out, and enough tasks to even out the threads' loads.
 constexpr int64_t kMinTaskProducts = 1 << 17;
 constexpr int64_t kTasksPerThread = 4;
-constexpr int64_t kMinRowTaskProducts = 1 << 16;
-constexpr int64_t kCachedWeights = 1 << 19;
 
 // A band with several parts has room here for its sums.
 constexpr int64_t kBandFloats = kBandRows * kMaxPanelWidth;
@@ -180,46 +180,18 @@ class Task {
 
 int64_t CountBands(const Gemm& gemm) {
   const PackedLayout& layout = gemm.layout;
-  const int64_t products_per_row = layout.rows() * layout.PanelAt(0, 0).width;
-  const int64_t fewest_rows =
-      std::max<int64_t>(kMinTaskProducts / products_per_row, 2 * kMaxTileRows);
+  const int64_t width = layout.PanelAt(0, 0).width;
+  const int64_t rows_worth_a_task = kMinTaskProducts / (layout.rows() * width);
+  const int64_t fewest_rows = std::max<int64_t>(rows_worth_a_task, 2 * kMaxTileRows);
   const int64_t for_cache = CeilDiv(gemm.rows, std::max(kBandRows, fewest_rows));
-  const int64_t for_threads =
-      CeilDiv(kTasksPerThread * pterun_get_num_threads(), layout.batches * layout.panels());
-  return std::max(for_cache, std::min(for_threads, gemm.rows / fewest_rows));
-}
-
-// One row by weights that the caches may hold, as in each step of a recurrent layer. It takes only
-// microseconds, so each thread gets one task, and the same panels every time.
-void MultiplyRow(const Gemm& gemm) {
-  const simd::Kernels& kernels = simd::Active();
-  const PackedLayout& layout = gemm.layout;
-  const Epilogue& epilogue = gemm.epilogue;
-  const int64_t panels = layout.panels();
-  const int64_t parts = std::min<int64_t>(
-      {layout.words() / kMinRowTaskProducts + 1, panels, pterun_get_num_threads()});
-  ParallelFor(parts, [&](int64_t part) {
-    const Word* const row = static_cast<const Word*>(gemm.a);
-    simd::GemmTile tile{};
-    tile.a = &row;
-    tile.taps = 1;
-    tile.depth = layout.steps;
-    tile.is_first = tile.is_last = true;
-    tile.min = epilogue.min;
-    tile.max = epilogue.max;
-    for (int64_t index = panels * part / parts; index < panels * (part + 1) / parts; ++index) {
-      const PackedLayout::Panel panel = layout.PanelAt(0, index);
-      tile.b = reinterpret_cast<const Word*>(gemm.b) + panel.offset;
-      tile.prefetch = reinterpret_cast<const char*>(row);
-      tile.c = gemm.c + panel.first_column;
-      tile.columns = panel.columns;
-      tile.factors = epilogue.factors ? epilogue.factors + panel.first_column : nullptr;
-      tile.bias = epilogue.bias ? epilogue.bias + panel.first_column : nullptr;
-      tile.residual = epilogue.residual ? epilogue.residual + panel.first_column : nullptr;
-      kernels.For(layout.operands).multiply[panel.width / kernels.lanes - 1][0](tile);
-      epilogue.Activate(tile.c, tile.columns);
-    }
-  });
+  const int64_t threads = pterun_get_available_threads();
+  const int64_t panels = layout.batches * layout.panels();
+  const int64_t for_balance =
+      std::min(CeilDiv(kTasksPerThread * threads, panels), gemm.rows / fewest_rows);
+  // Shorter bands make less use of each weight that they load, but beat leaving threads idle.
+  const int64_t for_idle_threads =
+      std::min(threads / panels, gemm.rows / std::max(rows_worth_a_task, kShortestBand));
+  return std::max({for_cache, for_balance, for_idle_threads});
 }
 
 // A product over nothing is its epilogue alone.
@@ -243,9 +215,8 @@ void MultiplyNothing(const Gemm& gemm) {
   const PackedLayout& layout = gemm.layout;
   if (gemm.rows == 0 || layout.columns == 0 || layout.batches == 0) return;
   if (layout.rows() == 0) return MultiplyNothing(gemm);
-  if (gemm.rows * layout.batches == 1 && !gemm.window && !gemm.quantized &&
-      layout.steps <= kPartSteps && layout.words() <= kCachedWeights) {
-    return MultiplyRow(gemm);
+  if (gemm.rows * layout.batches == 1 && !gemm.window && !gemm.quantized) {
+    return MultiplyRow({layout, gemm.b, gemm.a, gemm.c, gemm.epilogue});
   }
 
   Word zero_points[kPartSteps];

@@ -39,7 +39,8 @@ struct Gemm {
   const Quantized* quantized = nullptr;
 };
 
-// The result does not depend on the number of threads.
+// The result does not depend on the number of threads. One row without a window may round
+// differently from the same row among others.
 void Multiply(const Gemm& gemm);
 
 // The shape of [..., K] times a matrix of this layout, if they fit.

@@ -13,6 +13,8 @@ namespace {
 constexpr size_t kMaxLayers = 3;
 // For all that lies between the layers of one band: a part of the L2 cache.
 constexpr int64_t kBandBytes = 192 << 10;
+// The most that is expected to stay in that cache from one layer to the next.
+constexpr int64_t kCachedBytes = 512 << 10;
 // Neighbouring tasks both compute the rows that they share, which must be few of their rows.
 constexpr int64_t kFewestTaskRows = 7;
 
@@ -63,10 +65,8 @@ class Pipeline {
   }
 
   void Run() const {
-    const int64_t threads = pterun_get_num_threads(), rows = images_ * height_;
-    if (last_ == 0 || MostTasks() < threads) return RunInTurn();
-    // With rows to spare, two tasks for each thread let one make up for another that is slow.
-    const int64_t tasks = threads > 1 && MostTasks() >= 4 * threads ? 2 * threads : threads;
+    const int64_t tasks = CountTasks(), rows = images_ * height_;
+    if (tasks == 0) return RunInTurn();
     memory_->ForEach(tasks, [&](int64_t task, float* memory, int) {
       const Rows all{rows * task / tasks, rows * (task + 1) / tasks};
       for (int64_t image = all.begin / height_; image * height_ < all.end; ++image) {
@@ -84,6 +84,20 @@ class Pipeline {
     return layers_[layer]->geometry.window.x.output * layers_[layer]->output_pixel_bytes();
   }
   int64_t MostTasks() const { return images_ * height_ / kFewestTaskRows; }
+
+  // Returns 0 if the layers had better run one after another, each on all the threads.
+  int64_t CountTasks() const {
+    const int64_t threads = pterun_get_available_threads(), most = MostTasks();
+    if (last_ == 0 || most == 0) return 0;
+    // With rows to spare, two tasks for each thread let one make up for another that is slow.
+    if (most >= threads) return threads > 1 && most >= 4 * threads ? 2 * threads : threads;
+    // With this many threads, each one's part of the whole results often fits its cache anyway.
+    int64_t bytes = 0;
+    for (size_t i = 0; i < last_; ++i) bytes += images_ * Axis(i).output * RowBytes(i);
+    if (bytes / threads <= kCachedBytes) return 0;
+    // The pool gives each task a team of threads for its layers.
+    return threads / CeilDiv(threads, most);
+  }
 
   // Sets the offsets for a band of so many rows, and gives the bytes in all.
   int64_t PlaceBuffers(int64_t rows) {
@@ -196,10 +210,13 @@ void Layer::Run(const void* input, const Window& window, int64_t images, void* o
   }
   std::optional<Quantized> quantized = quantized_;
   if (quantized) quantized->rounded = static_cast<int8_t*>(output);
-  // A pointwise layer on some rows of an image is a plain product on those rows.
+  // A pointwise layer on some rows of an image is a plain product on those rows. A band of one
+  // pixel keeps its window, so that its rounding does not depend on where the bands were cut.
+  const bool is_lone_pixel =
+      images * window.output_pixels() == 1 && Product(geometry.output_sizes) > layout.columns;
   const WindowAxis& y = window.y;
-  const bool is_plain = window.x.IsIdentity() && y.taps == 1 && y.stride == 1 && y.padding <= 0 &&
-                        y.Start(y.output) <= y.input;
+  const bool is_plain = !is_lone_pixel && window.x.IsIdentity() && y.taps == 1 && y.stride == 1 &&
+                        y.padding <= 0 && y.Start(y.output) <= y.input;
   const int64_t skipped = is_plain ? y.Start(0) * window.x.input * layout.steps : 0;
   Multiply({.layout = layout,
             .b = packed,

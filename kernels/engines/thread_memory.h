@@ -1,7 +1,5 @@
 #pragma once
 
-#include <bit>
-
 #include "kernels/engines/workspace.h"
 #include "runtime/support/parallel.h"
 
@@ -12,10 +10,10 @@ namespace pterun {
 inline int64_t SpreadOverCache(int64_t floats) { return (CeilDiv(floats, 16) | 1) * 16; }
 
 // Scratch memory for each thread. It is reserved before their number is known, so it comes as many
-// slots, of which a thread borrows the first that is free. Few are ever touched.
+// slots, of which only as many are touched as threads take part.
 class ThreadMemory {
  public:
-  static constexpr int64_t kMaxSlots = 64;
+  static constexpr int64_t kMaxSlots = PTERUN_MAX_THREADS;
 
   // `tasks` is the most that will be run.
   ThreadMemory(Workspace& space, int64_t tasks, int64_t floats)
@@ -23,21 +21,14 @@ class ThreadMemory {
         slots_(std::min(tasks, std::clamp(kUsualLimit / floats_, kFewestSlots, kMaxSlots))),
         memory_(space.Take<float>(slots_ * floats_)) {}
 
+  int64_t slots() const { return slots_; }
+  float* At(int64_t slot) const { return memory_ + slot * floats_; }
+
   // Calls run(task, memory, slot) on the pool.
   template <typename Run>
   void ForEach(int64_t tasks, const Run& run) const {
-    std::atomic<uint64_t> taken = 0;
-    const int64_t parts = std::min(tasks, slots_);
-    ParallelFor(parts, [&](int64_t part) {
-      uint64_t seen = taken, bit;
-      do bit = ~seen & (seen + 1);
-      while (!taken.compare_exchange_weak(seen, seen | bit));
-      const int slot = std::countr_zero(bit);
-      for (int64_t task = tasks * part / parts; task < tasks * (part + 1) / parts; ++task) {
-        run(task, memory_ + slot * floats_, slot);
-      }
-      taken &= ~bit;
-    });
+    ParallelForSlots(tasks, int(slots_),
+                     [&](int64_t task, int slot) { run(task, At(slot), slot); });
   }
 
  private:

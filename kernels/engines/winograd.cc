@@ -11,10 +11,13 @@ using simd::kMaxPanelWidth;
 constexpr int64_t kTaps = 9;
 constexpr int64_t kSide = 4;     // Of a tile of output pixels.
 constexpr int64_t kPoints = 36;  // Of a transformed tile.
+constexpr int kPointRows = 6;
 // The tiles that share one transform of a panel of weights, and how much of it is done at once.
 constexpr int64_t kBandTiles = 54;
 constexpr int64_t kFewestBandTiles = 12;
 constexpr int64_t kDepthAtOnce = 128;
+// The most threads that share out rows of points, each with room for transformed weights.
+constexpr int64_t kMostRowTasks = 96;
 // Images are transformed about this many floats at a time.
 constexpr int64_t kRoundFloats = 1 << 20;
 
@@ -38,8 +41,9 @@ class Winograd {
         sum_stride_(SpreadOverCache(std::min(tiles_, kBandTiles) * kMaxPanelWidth)),
         zeros_(space.Take<float>(layout_.depth)),
         points_(space.Take<float>(kPoints * point_stride_)),
-        memory_(space, layout_.panels() * CeilDiv(round_tiles_, kFewestBandTiles),
-                kPoints * sum_stride_ + 6 * weight_stride_) {}
+        sums_(space, MostBlocks(), kPoints * sum_stride_),
+        weights_(space, std::max(MostBlocks(), std::min(MostBlocks() * kPointRows, kMostRowTasks)),
+                 6 * weight_stride_) {}
 
   void Run() const {
     std::fill_n(zeros_, layout_.depth, 0.0f);
@@ -49,24 +53,72 @@ class Winograd {
       ParallelRanges(count, kPoints * layout_.depth, [&](int64_t begin, int64_t end) {
         for (int64_t i = begin; i < end; ++i) TransformInput(first + i, points_ + i * tile_stride_);
       });
+      const int64_t threads = pterun_get_available_threads();
+      const int64_t fewest_bands = CeilDiv(count, kBandTiles);
+      const int64_t most_bands = CeilDiv(count, kFewestBandTiles);
       // Each band transforms the weights anew, so there are only as many as the threads need.
-      const int64_t threads = pterun_get_num_threads();
-      const int64_t tasks = RoundUp(CeilDiv(count, kBandTiles) * panels, threads);
-      const int64_t bands =
-          std::clamp(tasks / panels, CeilDiv(count, kBandTiles), CeilDiv(count, kFewestBandTiles));
-      memory_.ForEach(bands * panels, [&](int64_t task, float* sums, int) {
-        const int64_t band = task / panels, begin = count * band / bands;
-        const int64_t rows = count * (band + 1) / bands - begin;
-        const PackedLayout::Panel panel = layout_.PanelAt(0, task % panels);
-        Multiply(sums, points_ + begin * tile_stride_, rows, panel);
-        for (int64_t i = 0; i < rows; ++i) {
-          TransformOutput(first + begin + i, sums + i * panel.width, panel);
-        }
-      });
+      // Rows of points make more tasks without that cost, but need a second job.
+      const int64_t row_bands =
+          std::clamp(threads / (kPointRows * panels), fewest_bands, most_bands);
+      const bool has_few_blocks = std::min(2 * fewest_bands, most_bands) * panels < threads;
+      if (has_few_blocks && row_bands * panels <= sums_.slots()) {
+        RunByPointRows({first, count, row_bands});
+      } else {
+        const int64_t tasks = RoundUp(fewest_bands * panels, threads);
+        RunByBlocks({first, count, std::clamp(tasks / panels, fewest_bands, most_bands)});
+      }
     }
   }
 
  private:
+  // The tiles whose inputs are transformed, cut into bands.
+  struct Round {
+    int64_t first_tile, tiles, bands;
+  };
+  // One band by one panel.
+  struct Block {
+    int64_t first_tile, tiles;
+    const float* points;
+    PackedLayout::Panel panel;
+  };
+
+  int64_t MostBlocks() const { return layout_.panels() * CeilDiv(round_tiles_, kFewestBandTiles); }
+
+  Block BlockAt(const Round& round, int64_t index) const {
+    const int64_t band = index / layout_.panels(), begin = round.tiles * band / round.bands;
+    return {round.first_tile + begin, round.tiles * (band + 1) / round.bands - begin,
+            points_ + begin * tile_stride_, layout_.PanelAt(0, index % layout_.panels())};
+  }
+
+  void RunByBlocks(const Round& round) const {
+    const int slots = int(std::min(sums_.slots(), weights_.slots()));
+    ParallelForSlots(round.bands * layout_.panels(), slots, [&](int64_t index, int slot) {
+      const Block block = BlockAt(round, index);
+      float* const sums = sums_.At(slot);
+      Multiply(block, 0, kPointRows, sums, weights_.At(slot));
+      for (int64_t i = 0; i < block.tiles; ++i) TransformOutput(block, i, sums);
+    });
+  }
+
+  // Here each block has a slot for its sums, which several threads fill.
+  void RunByPointRows(const Round& round) const {
+    const int64_t blocks = round.bands * layout_.panels();
+    weights_.ForEach(blocks * kPointRows, [&](int64_t task, float* weights, int) {
+      const int64_t index = task / kPointRows;
+      const int row = int(task % kPointRows);
+      Multiply(BlockAt(round, index), row, row + 1, sums_.At(index), weights);
+    });
+    const int64_t most_tiles = CeilDiv(round.tiles, round.bands);
+    const int64_t tile_cost = kPoints * layout_.PanelAt(0, 0).width;
+    ParallelRanges(blocks * most_tiles, tile_cost, [&](int64_t begin, int64_t end) {
+      for (int64_t at = begin; at < end; ++at) {
+        const int64_t index = at / most_tiles, i = at % most_tiles;
+        const Block block = BlockAt(round, index);
+        if (i < block.tiles) TransformOutput(block, i, sums_.At(index));
+      }
+    });
+  }
+
   struct Corner {
     int64_t image, y, x;
   };
@@ -91,28 +143,27 @@ class Winograd {
     simd::Active().winograd.input(points, point_stride_, pixels, layout_.depth);
   }
 
-  void Multiply(float* sums, const float* points, int64_t rows,
-                const PackedLayout::Panel& panel) const {
-    float* const weights = sums + kPoints * sum_stride_;
+  // For the rows of points from `first_row` to `end_row`.
+  void Multiply(const Block& block, int first_row, int end_row, float* sums, float* weights) const {
+    const PackedLayout::Panel& panel = block.panel;
     const int64_t depth = layout_.depth, tap_stride = depth * panel.width;
     for (int64_t k = 0; k < depth; k += kDepthAtOnce) {
-      const PackedLayout block(1, 1, std::min(kDepthAtOnce, depth - k), panel.width);
+      const PackedLayout part(1, 1, std::min(kDepthAtOnce, depth - k), panel.width);
       const float* const taps = packed_ + panel.offset + k * panel.width;
       // The 36 products share the fetching of the nine taps that come next.
-      const int64_t quarter = block.words() / 4;
-      const float* const next =
-          taps + block.words() + (k + block.depth < depth ? 0 : 8 * tap_stride);
-      for (int point = 0; point < kPoints; ++point) {
+      const int64_t quarter = part.words() / 4;
+      const float* const next = taps + part.words() + (k + part.depth < depth ? 0 : 8 * tap_stride);
+      for (int point = 6 * first_row; point < 6 * end_row; ++point) {
         if (point % 6 == 0) {
           simd::Active().winograd.weights(weights, weight_stride_, point / 6, taps, tap_stride,
-                                          block.words());
+                                          part.words());
         }
         MultiplyBlock(
-            {.layout = block,
+            {.layout = part,
              .b = weights + point % 6 * weight_stride_,
-             .a = points + point * point_stride_ + k,
+             .a = block.points + point * point_stride_ + k,
              .a_stride = tile_stride_,
-             .rows = rows,
+             .rows = block.tiles,
              .c = sums + point * sum_stride_,
              .c_stride = panel.width,
              .accumulates = k > 0,
@@ -121,9 +172,12 @@ class Winograd {
     }
   }
 
-  void TransformOutput(int64_t tile, const float* sums, const PackedLayout::Panel& panel) const {
+  // For the block's tile number `index`.
+  void TransformOutput(const Block& block, int64_t index, const float* block_sums) const {
+    const PackedLayout::Panel& panel = block.panel;
+    const float* const sums = block_sums + index * panel.width;
     const int64_t height = job_.window.y.output, width = job_.window.x.output;
-    const Corner corner = CornerOf(tile);
+    const Corner corner = CornerOf(block.first_tile + index);
     const auto [image, y, x] = corner;
     const int64_t at = ((image * height + y) * width + x) * layout_.columns + panel.first_column;
     const simd::Winograd::Output output{
@@ -188,10 +242,12 @@ class Winograd {
   const int64_t round_tiles_;
   const int64_t point_stride_;
   const int64_t sum_stride_;
-  const int64_t weight_stride_ = SpreadOverCache(kDepthAtOnce * kMaxPanelWidth);
+  const int64_t weight_stride_ =
+      SpreadOverCache(std::min(kDepthAtOnce, layout_.depth) * kMaxPanelWidth);
   float* const zeros_;
   float* const points_;  // [point, tile, channel]
-  const ThreadMemory memory_;
+  const ThreadMemory sums_;
+  const ThreadMemory weights_;
 };
 
 }  // namespace
