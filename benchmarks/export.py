@@ -1,6 +1,8 @@
-"""Writes a model's files for each engine. NAME.npz, with eager PyTorch's answer, comes last."""
+"""Writes a model's files: one for each engine, and NAME.npz with eager PyTorch's answer."""
 
 import copy
+import tempfile
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -53,15 +55,16 @@ def _write_case(stem: Path, inputs: tuple[Any, ...], answer: Any) -> None:
     np.savez(f"{stem}.npz", out0=answer.numpy(), **arrays)
 
 
-def _export_model(model: models.Model, stem: Path) -> None:
+def _export_model(model: models.Model, stem: Path, suffixes: Collection[str]) -> None:
     inputs = tuple(map(torch.from_numpy, model.arguments.values()))
     module = _FirstOutput(model.make(), list(model.arguments)).eval()
     if model.int8:
         module = _to_int8(module, inputs, model.int8 == "dynamic")
-    else:
-        _write_pte(torch.export.export(module, inputs), stem, "portable")
+    for kind in ("portable", "xnnpack"):
+        if f".{kind}.pte" in suffixes:
+            _write_pte(torch.export.export(module, inputs), stem, kind)
+    if ".onnx" in suffixes:
         torch.onnx.export(module, inputs, f"{stem}.onnx", external_data=False, verbose=False)
-    _write_pte(torch.export.export(module, inputs), stem, "xnnpack")
     _write_case(stem, inputs, module(*inputs))
 
 
@@ -89,10 +92,16 @@ def _export_decoder(decoder: models.Decoder, stem: Path) -> None:
     _write_case(stem, inputs, answer)
 
 
-def export(stem: Path) -> None:
+def export(stem: Path, suffixes: Collection[str]) -> None:
+    """Random weights are seeded, so files that are exported at different times agree."""
     torch.manual_seed(0)
     torch.set_grad_enabled(False)
-    if stem.name in models.DECODERS:
-        _export_decoder(models.DECODERS[stem.name], stem)
-    else:
-        _export_model(models.MODELS[stem.name], stem)
+    # An export that is interrupted leaves no partial file under a final name.
+    with tempfile.TemporaryDirectory(dir=stem.parent) as folder:
+        draft = Path(folder) / stem.name
+        if stem.name in models.DECODERS:
+            _export_decoder(models.DECODERS[stem.name], draft)
+        else:
+            _export_model(models.MODELS[stem.name], draft, suffixes)
+        for path in list(Path(folder).iterdir()):
+            path.replace(stem.parent / path.name)

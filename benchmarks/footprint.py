@@ -27,7 +27,7 @@ def _mebibytes(field: str) -> float:
 def _first_result(engine: Engine, stem: Path, started: float) -> Start:
     inputs, _ = read_case(stem)
     before, resident = time.monotonic(), _mebibytes("VmRSS")
-    call = engine.load(engine, f"{stem}{engine.suffix}")
+    [call] = engine.load(engine, f"{stem}{engine.suffix}")
     call(inputs)
     now = time.monotonic()
     return Start(now - started, _mebibytes("VmHWM"), now - before, _mebibytes("VmRSS") - resident)

@@ -142,3 +142,6 @@ class Decoder:
 
 
 DECODERS = {"smollm2_f32": Decoder(is_int4=False), "smollm2_int4": Decoder(is_int4=True)}
+
+# The models that stand for real ones.
+REALISTIC = [*HEADLINE, *OTHERS, *INT8, *DECODERS]
