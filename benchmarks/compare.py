@@ -23,7 +23,9 @@ def main() -> None:
     parser.add_argument("--tables", nargs="+", choices=TABLES, default=TABLES)
     names = [*models.MODELS, *models.DECODERS]
     parser.add_argument("--models", nargs="+", choices=names, default=[], metavar="MODEL")
-    parser.add_argument("--threads", type=int, default=len(physical_cores()), help="the most to use")
+    parser.add_argument(
+        "--threads", type=int, default=len(physical_cores()), help="the most to use"
+    )
     parser.add_argument("--rounds", type=int, default=Schedule.rounds, help="turns for each engine")
     parser.add_argument("--chart", type=Path, metavar="FILE.png", help="of the headline table")
     options = parser.parse_args()

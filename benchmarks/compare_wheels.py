@@ -45,7 +45,9 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("old", type=_wheel)
     parser.add_argument("new", type=_wheel)
-    parser.add_argument("--models", nargs="+", choices=models.REALISTIC, default=[], metavar="MODEL")
+    parser.add_argument(
+        "--models", nargs="+", choices=models.REALISTIC, default=[], metavar="MODEL"
+    )
     parser.add_argument("--threads", type=int, default=len(physical_cores()))
     parser.add_argument("--rounds", type=int, default=12, help="turns for each process")
     parser.add_argument(

@@ -49,7 +49,9 @@ def latency(bench: Bench) -> Rows:
     yield ["Model", "Cores", *_RIVALS, "Against the best peer"]
     for cores in _core_counts(bench):
         timed = {name: _on_cores(engine, cores) for name, engine in _RIVALS.items()}
-        yield from _sweep(bench, cores, timed, lambda r: r.milliseconds, lambda r: 1 / r.milliseconds)
+        yield from _sweep(
+            bench, cores, timed, lambda r: r.milliseconds, lambda r: 1 / r.milliseconds
+        )
 
 
 def throughput(bench: Bench) -> Rows:
@@ -67,7 +69,12 @@ def callers(bench: Bench) -> Rows:
     for name in bench.chosen(models.HEADLINE):
         together, apart = bench.time_checked(name, timed).values()
         ratio = timing.relative_speed([together], [apart])
-        yield [name, three_digits(together.per_second), three_digits(apart.per_second), f"{ratio:.2f}x"]
+        yield [
+            name,
+            three_digits(together.per_second),
+            three_digits(apart.per_second),
+            f"{ratio:.2f}x",
+        ]
 
 
 def _record(bench: Bench, model: str, *threads: int) -> list[list[jobs.Operator]]:

@@ -25,84 +25,97 @@ int64_t CountChunks(const PackedLayout& layout) {
       std::min(CeilDiv(panel_weights, kMinTaskWeights), kMaxPieces / layout.panels()), 1);
 }
 
-// Calls run(piece) on the pool.
+// Calls run(begin, end) on the pool, for ranges that cover the pieces.
 template <typename Run>
-void ForEachPiece(const PackedLayout& layout, int64_t pieces, const Run& run) {
-  int64_t tasks = pieces;
-  if (layout.words() < kMinJobWeights) {
-    tasks = 1;
-  } else if (IsCached(layout)) {
-    // It takes only microseconds, so each thread gets one task, and the same weights every time.
-    tasks = std::min<int64_t>(
-        {pieces, layout.words() / kMinTaskWeights, pterun_get_available_threads()});
-  }
-  ParallelFor(tasks, [&](int64_t task) {
-    for (int64_t piece = pieces * task / tasks; piece < pieces * (task + 1) / tasks; ++piece) {
-      run(piece);
-    }
-  });
+void ForRangesOfPieces(const PackedLayout& layout, int64_t pieces, const Run& run) {
+  if (layout.words() < kMinJobWeights) return run(0, pieces);
+  if (!IsCached(layout)) return ParallelFor(pieces, [&](int64_t piece) { run(piece, piece + 1); });
+  // It takes only microseconds, so each thread gets one task, and the same weights every time.
+  const int64_t tasks =
+      std::min<int64_t>({pieces, layout.words() / kMinTaskWeights, pterun_get_available_threads()});
+  ParallelFor(tasks,
+              [&](int64_t task) { run(pieces * task / tasks, pieces * (task + 1) / tasks); });
 }
 
-// Multiplies over the steps from `begin` to `end`. `tile` says where the sums go, and with
-// `is_last` how they are finished.
-void MultiplySteps(const RowProduct& product, const PackedLayout::Panel& panel, int64_t begin,
-                   int64_t end, simd::GemmTile& tile) {
-  const simd::Kernels& kernels = simd::Active();
-  const auto multiply =
-      kernels.For(product.layout.operands).multiply[panel.width / kernels.lanes - 1][0];
-  const bool finishes = tile.is_last;
-  const Word* row;
-  tile.a = &row;
-  tile.taps = 1;
-  for (int64_t step = begin; step < end; step += kMaxTileSteps) {
-    row = static_cast<const Word*>(product.a) + step;
-    tile.depth = std::min(kMaxTileSteps, end - step);
-    tile.b = reinterpret_cast<const Word*>(product.b) + panel.offset + step * panel.width;
-    tile.is_first = step == begin;
-    tile.is_last = finishes && step + tile.depth == end;
-    if (IsCached(product.layout)) {
-      tile.prefetch = reinterpret_cast<const char*>(row);
-    } else {
-      tile.prefetch = reinterpret_cast<const char*>(tile.b + tile.depth * panel.width);
-      tile.prefetch_step = panel.width * sizeof(Word);
-    }
-    multiply(tile);
+// Set up once for all the pieces of a task, since a piece may take less than a microsecond.
+class RowTile {
+ public:
+  explicit RowTile(const RowProduct& product)
+      : product_(product), kernels_(simd::Active()), is_cached_(IsCached(product.layout)) {
+    tile_.a = &row_;
+    tile_.taps = 1;
+    tile_.prefetch = static_cast<const char*>(product.a);
+    tile_.min = product.epilogue.min;
+    tile_.max = product.epilogue.max;
   }
-  tile.a = nullptr;
-}
+
+  // Writes the panel's columns of the result.
+  void MultiplyPanel(const PackedLayout::Panel& panel) {
+    const Epilogue& epilogue = product_.epilogue;
+    tile_.c = product_.c + panel.first_column;
+    tile_.columns = panel.columns;
+    tile_.factors = epilogue.factors ? epilogue.factors + panel.first_column : nullptr;
+    tile_.bias = epilogue.bias ? epilogue.bias + panel.first_column : nullptr;
+    tile_.residual = epilogue.residual ? epilogue.residual + panel.first_column : nullptr;
+    Multiply(panel, 0, product_.layout.steps, /*finishes=*/true);
+    epilogue.Activate(tile_.c, tile_.columns);
+  }
+
+  // Writes the plain sums over the steps from `begin` to `end`, for the panel's whole width.
+  void MultiplyChunk(const PackedLayout::Panel& panel, int64_t begin, int64_t end, float* sums) {
+    tile_.c = sums;
+    tile_.columns = panel.width;
+    Multiply(panel, begin, end, /*finishes=*/false);
+  }
+
+ private:
+  [[gnu::always_inline]] void Multiply(const PackedLayout::Panel& panel, int64_t begin, int64_t end,
+                                       bool finishes) {
+    const auto multiply =
+        kernels_.For(product_.layout.operands).multiply[panel.width / kernels_.lanes - 1][0];
+    for (int64_t step = begin; step < end; step += kMaxTileSteps) {
+      row_ = static_cast<const Word*>(product_.a) + step;
+      tile_.depth = std::min(kMaxTileSteps, end - step);
+      tile_.b = reinterpret_cast<const Word*>(product_.b) + panel.offset + step * panel.width;
+      tile_.is_first = step == begin;
+      tile_.is_last = finishes && step + tile_.depth == end;
+      if (!is_cached_) {
+        tile_.prefetch = reinterpret_cast<const char*>(tile_.b + tile_.depth * panel.width);
+        tile_.prefetch_step = panel.width * sizeof(Word);
+      }
+      multiply(tile_);
+    }
+  }
+
+  const RowProduct& product_;
+  const simd::Kernels& kernels_;
+  const bool is_cached_;
+  const Word* row_ = nullptr;
+  simd::GemmTile tile_{};
+};
 
 void MultiplyWholePanels(const RowProduct& product) {
   const PackedLayout& layout = product.layout;
-  const Epilogue& epilogue = product.epilogue;
-  ForEachPiece(layout, layout.panels(), [&](int64_t index) {
-    const PackedLayout::Panel panel = layout.PanelAt(0, index);
-    simd::GemmTile tile{};
-    tile.c = product.c + panel.first_column;
-    tile.columns = panel.columns;
-    tile.is_last = true;
-    tile.factors = epilogue.factors ? epilogue.factors + panel.first_column : nullptr;
-    tile.bias = epilogue.bias ? epilogue.bias + panel.first_column : nullptr;
-    tile.residual = epilogue.residual ? epilogue.residual + panel.first_column : nullptr;
-    tile.min = epilogue.min;
-    tile.max = epilogue.max;
-    MultiplySteps(product, panel, 0, layout.steps, tile);
-    epilogue.Activate(tile.c, tile.columns);
+  ForRangesOfPieces(layout, layout.panels(), [&](int64_t begin, int64_t end) {
+    RowTile tile(product);
+    for (int64_t index = begin; index < end; ++index) tile.MultiplyPanel(layout.PanelAt(0, index));
   });
 }
 
-void MultiplyInChunks(const RowProduct& product, int64_t chunks) {
+// Not inlined, so that products of whole panels do without its large stack frame.
+[[gnu::noinline]] void MultiplyInChunks(const RowProduct& product, int64_t chunks) {
   const PackedLayout& layout = product.layout;
   const int64_t stride = layout.padded_columns(), columns = layout.columns;
   alignas(64) float sums[kMaxPieces * simd::kMaxPanelWidth];  // [chunk, column]
   // Neighbouring pieces have neighbouring weights.
-  ForEachPiece(layout, layout.panels() * chunks, [&](int64_t piece) {
-    const PackedLayout::Panel panel = layout.PanelAt(0, piece / chunks);
-    const int64_t chunk = piece % chunks;
-    simd::GemmTile tile{};
-    tile.c = sums + chunk * stride + panel.first_column;
-    tile.columns = panel.width;
-    MultiplySteps(product, panel, layout.steps * chunk / chunks,
-                  layout.steps * (chunk + 1) / chunks, tile);
+  ForRangesOfPieces(layout, layout.panels() * chunks, [&](int64_t begin, int64_t end) {
+    RowTile tile(product);
+    for (int64_t piece = begin; piece < end; ++piece) {
+      const PackedLayout::Panel panel = layout.PanelAt(0, piece / chunks);
+      const int64_t chunk = piece % chunks;
+      tile.MultiplyChunk(panel, layout.steps * chunk / chunks, layout.steps * (chunk + 1) / chunks,
+                         sums + chunk * stride + panel.first_column);
+    }
   });
 
   const Epilogue& epilogue = product.epilogue;
