@@ -45,13 +45,14 @@ FAMILIES = [
 KERNEL_COPTS = PRECOMPILED_COPTS["kernels"]
 
 def _registration(families, shared):
-    lines = ['#include "kernels/core/operator.h"', "namespace pterun {"]
+    lines = ['#include "kernels/core/operator.h"', '#include "kernels/passes/passes.h"', "namespace pterun {"]
     lines += ["OperatorFamily %s_operators();" % family for family in families]
     lines += [
         "static pterun_error* Register() {",
-        "  return RegisterFamilies({%s});" % ", ".join(["%s_operators()" % family for family in families]),
+        "  if (pterun_error* error = RegisterFamilies({%s})) return error;" % ", ".join(["%s_operators()" % family for family in families]),
+        "  return Guard(cpu::RegisterPasses);",
         "}",
-        "[[maybe_unused]] static const bool kAtLoad = (pterun_plugin_start(Register), true);",
+        "PTERUN_AT_LOAD(Register)",
         "}",
     ]
     if shared:
@@ -64,7 +65,7 @@ def _registration(families, shared):
     return lines + [""]
 
 def operators_library(name, families = FAMILIES, models = None, shared = False, **kwargs):
-    """A static cc_library that registers operators in whatever links it.
+    """A static cc_library that registers operators, and the CPU's passes, in whatever links it.
 
     Args:
       name: the library's name.
@@ -94,7 +95,7 @@ def operators_library(name, families = FAMILIES, models = None, shared = False, 
         name = name,
         srcs = [name + "_registration"] + sources,
         copts = KERNEL_COPTS,
-        implementation_deps = [Label("//kernels/core")] + parts,
+        implementation_deps = [Label("//kernels/core"), Label("//kernels/passes")] + parts,
         deps = [Label("//runtime")] + ([Label(":headers")] if shared else []),
         alwayslink = True,
         **kwargs

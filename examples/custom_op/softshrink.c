@@ -1,6 +1,6 @@
 /* example::softshrink(Tensor x, float threshold) -> Tensor moves each element towards zero. */
 
-#include <pterun/plugin.h>
+#include <pterun/operator.h>
 #include <pterun/threadpool.h>
 
 enum { kElementsPerTask = 16384 };
@@ -43,6 +43,7 @@ static pterun_error* run(pterun_call* call) {
 }
 
 PTERUN_PLUGIN(softshrink) {
-  const pterun_operator declaration = {"example::softshrink.out", 2, 0, 0, infer, run, NULL};
-  return pterun_register_operator(&declaration);
+  const pterun_operator_definition definition = {
+      sizeof(definition), "example::softshrink.out", "x threshold", 0, infer, run, NULL};
+  return pterun_define_operator(&definition);
 }

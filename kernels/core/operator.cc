@@ -14,8 +14,8 @@ pterun_error* RegisterFamilies(std::initializer_list<OperatorFamily> families) {
     cpu.variant = simd::Active().name;
     Check(pterun_register_device(&cpu));
     for (const OperatorFamily family : families) {
-      for (const pterun_operator& op : family) {
-        if (op.name) Check(pterun_register_operator(&op));
+      for (const Definition& op : family) {
+        if (op.name) Check(pterun_define_operator(&op));
       }
     }
   });

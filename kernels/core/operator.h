@@ -1,16 +1,31 @@
-// How operators are declared. A family is one source file, NAME.cc, that ends in a table:
+// How operators are declared.
 //
-//   constexpr pterun_operator kOperators[] = {Declare<Softmax>("aten::_softmax.out", 3), ...};
+// An operator is one function that serves as both shape rule and kernel, so the two cannot disagree
+// about scratch memory. It checks its arguments, asks the workspace for everything that it needs,
+// and returns there if the workspace is only planning:
+//
+//   void Negate(Workspace& space) {
+//     const Tensor& input = space.call[0].tensor();
+//     const Tensor from = space.Read(input, PTERUN_FLOAT64);
+//     const Tensor to = space.Write(input.dtype, PTERUN_FLOAT64, Sizes(input));
+//     if (space.is_planning()) return;
+//     ...
+//   }
+//
+// With static shapes it plans once for all runs, so work that only planning needs belongs under
+// is_planning(). A family is one source file, NAME.cc, that ends in a table:
+//
+//   constexpr Definition kOperators[] = {Declare<Negate>("aten::neg.out"), ...};
 //   OperatorFamily NAME_operators() { return kOperators; }
 //
-// An operator is a class that reads its arguments from a Call in its constructor, and has a shape
-// rule, Infer(), a kernel, Run(), or both. A new instance is made for each of the two, so it holds
-// no state, and Run() sees inputs in the layouts that Infer() required.
+// The name must be in runtime/support/operators.h or packed_operators.h, which give its arguments
+// and its traits.
 #pragma once
 
 #include <span>
 
-#include "kernels/core/call.h"
+#include "kernels/core/packed_operators.h"
+#include "kernels/core/workspace.h"
 
 #ifdef PTERUN_SELECTION
 #include PTERUN_SELECTION
@@ -18,7 +33,15 @@
 
 namespace pterun {
 
-using OperatorFamily = std::span<const pterun_operator>;
+using Definition = pterun_operator_definition;
+using OperatorFamily = std::span<const Definition>;
+
+// When an operator's function is called.
+enum class Phases {
+  kPlanAndRun,
+  kPlanOnly,  // Its outputs are always views.
+  kRunOnly,   // It has no tensor to describe, and takes no scratch memory.
+};
 
 // Whether this build holds the operator. Static, since it differs between libraries.
 static constexpr bool IsSelected([[maybe_unused]] std::string_view name) {
@@ -31,17 +54,12 @@ static constexpr bool IsSelected([[maybe_unused]] std::string_view name) {
 }
 
 // An operator that is not selected becomes an empty entry, and so leaves no code behind.
-template <typename Op>
-static constexpr pterun_operator Declare(const char* name, uint32_t input_count, uint32_t flags = 0,
-                                         uint64_t mutated_inputs = 0) {
-  if (!IsSelected(name)) return {};
-  pterun_operator op{name, input_count, flags, mutated_inputs, nullptr, nullptr, nullptr};
-  if constexpr (requires(Op instance) { instance.Infer(); }) {
-    op.infer = [](pterun_call* call) { return Guard([&] { Op{Call(call)}.Infer(); }); };
-  }
-  if constexpr (requires(Op instance) { instance.Run(); }) {
-    op.run = [](pterun_call* call) { return Guard([&] { Op{Call(call)}.Run(); }); };
-  }
+template <Workspace::Operator kOperator>
+static consteval Definition Declare(CpuOperatorName schema, Phases phases = Phases::kPlanAndRun) {
+  if (!IsSelected(schema.name)) return {};
+  Definition op{sizeof(op), schema.name, schema.arguments, schema.flags, nullptr, nullptr, nullptr};
+  if (phases != Phases::kRunOnly) op.infer = Workspace::PlanWith<kOperator>;
+  if (phases != Phases::kPlanOnly) op.run = Workspace::RunWith<kOperator>;
   return op;
 }
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "kernels/core/call.h"
-#include "runtime/support/chain.h"
+#include "kernels/simd/chain.h"
 
 namespace pterun {
 

@@ -183,8 +183,11 @@ Geometry::Geometry(const Call& call, const Tensor& input, const Dims& weight_siz
             .padding = PerAxis(padding, i, amounts),
             .dilation = PerAxis(call[first + kDilation], i, axes),
             .output = input.sizes[2 + i]};
-    filter.is_transposed ? axis.ResolveTransposed(PerAxis(call[first + kOutputPadding], i, axes))
-                         : axis.Resolve(PerAxis(padding, amounts - axes + i, amounts), false);
+    if (filter.is_transposed) {
+      axis.ResolveTransposed(PerAxis(call[first + kOutputPadding], i, axes));
+    } else {
+      axis.Resolve(PerAxis(padding, amounts - axes + i, amounts), false);
+    }
     output_sizes[2 + i] = filter.is_transposed ? axis.input : axis.output;
   }
 }
@@ -199,8 +202,8 @@ void Convolver::Run(Workspace& space, const Tensor& weight, const void* bias) co
   if (space.is_planning() || Numel(output) == 0) return;
   StartFromBias(output, bias);
   if (Numel(input) == 0) return;
-  input.dtype == PTERUN_INT64 ? RunPlain(*this, Data<int64_t>(weights))
-                              : RunPlain(*this, Data<double>(weights));
+  if (input.dtype == PTERUN_INT64) return RunPlain(*this, Data<int64_t>(weights));
+  RunPlain(*this, Data<double>(weights));
 }
 
 void Convolver::RunPacked(Workspace& space, const float* packed, const Epilogue& epilogue) const {

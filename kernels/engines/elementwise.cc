@@ -81,8 +81,10 @@ Reader MakeReader(const Tensor& tensor, bool is_condition, DType common, Typing 
 Parameter::Parameter(const Argument& number)
     : real(number.number()), integer(ElementAs<int64_t>(number.as_tensor())) {}
 
-void InferElementwise(const Call& call, std::span<const Argument> inputs,
-                      const ElementwiseKernel& kernel) {
+void Elementwise(Workspace& space, std::span<const Argument> inputs,
+                 const ElementwiseKernel& kernel) {
+  const Call& call = space.call;
+  if (!space.is_planning()) return RunElementwise(call.output(), inputs, kernel);
   ChooseRow(kernel.rows, CommonType(call.output().dtype, inputs, kernel.typing));
   Dims sizes;
   for (const Argument& input : inputs) sizes = BroadcastShapes(sizes, Sizes(input.as_tensor()));

@@ -7,7 +7,7 @@
 
 #include <array>
 
-#include "kernels/core/convert.h"
+#include "kernels/core/workspace.h"
 
 namespace pterun {
 
@@ -59,21 +59,11 @@ struct ElementwiseKernel {
 };
 
 // The inputs are tensors or numbers. The output gets the layout of the first full-sized one.
-void InferElementwise(const Call& call, std::span<const Argument> inputs,
-                      const ElementwiseKernel& kernel);
+void Elementwise(Workspace& space, std::span<const Argument> inputs,
+                 const ElementwiseKernel& kernel);
+// The same, into a dense tensor that has been planned.
 void RunElementwise(const Tensor& output, std::span<const Argument> inputs,
                     const ElementwiseKernel& kernel);
-
-// Base of an element-wise operator.
-template <size_t kInputs>
-struct Elementwise {
-  Call call;
-  std::array<Argument, kInputs> inputs;
-  ElementwiseKernel kernel;
-
-  void Infer() const { InferElementwise(call, inputs, kernel); }
-  void Run() const { RunElementwise(call.output(), inputs, kernel); }
-};
 
 // ---- Making row functions from a function of one element ----
 
@@ -119,12 +109,12 @@ constexpr RowFunctions MapRows() {
 // An operator of two operands, each a tensor or a number, and perhaps one parameter after them.
 template <WorkingTypes kTypes, auto kFunction,
           ElementwiseKernel::Typing kTyping = ElementwiseKernel::Typing::kAsOutput>
-struct Binary : Elementwise<2> {
-  explicit Binary(Call call)
-      : Elementwise{call, {call[0], call[1]}, {MapRows<2, kTypes, kFunction>(), kTyping}} {
-    if (call.input_count() > 2) kernel.parameters[0] = Parameter(call[2]);
-  }
-};
+void Binary(Workspace& space) {
+  const Call& call = space.call;
+  ElementwiseKernel kernel{MapRows<2, kTypes, kFunction>(), kTyping};
+  if (call.input_count() > 2) kernel.parameters[0] = Parameter(call[2]);
+  Elementwise(space, std::array{call[0], call[1]}, kernel);
+}
 
 // Makes every true byte 1.
 template <typename T>

@@ -2,8 +2,8 @@
 
 #include <utility>
 
+#include "kernels/core/packed_operators.h"
 #include "kernels/core/shapes.h"
-#include "runtime/support/fused_operators.h"
 #include "runtime/support/parallel.h"
 
 namespace pterun {

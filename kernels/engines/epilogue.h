@@ -2,8 +2,8 @@
 
 #include <cmath>
 
+#include "kernels/core/workspace.h"
 #include "kernels/engines/chain.h"
-#include "kernels/engines/workspace.h"
 #include "kernels/simd/kernels.h"
 
 namespace pterun {

@@ -2,7 +2,7 @@
 
 #include <complex>
 
-#include "kernels/engines/workspace.h"
+#include "kernels/core/workspace.h"
 
 namespace pterun {
 

@@ -3,7 +3,7 @@
 
 #include <array>
 
-#include "kernels/engines/workspace.h"
+#include "kernels/core/workspace.h"
 #include "runtime/support/parallel.h"
 
 namespace pterun {

@@ -2,10 +2,10 @@
 
 #include <cstring>
 
+#include "kernels/core/packed_operators.h"
 #include "kernels/core/shapes.h"
 #include "kernels/engines/depthwise.h"
 #include "kernels/engines/thread_memory.h"
-#include "runtime/support/quantized_operators.h"
 
 namespace pterun {
 namespace {

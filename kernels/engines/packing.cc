@@ -46,6 +46,12 @@ void GatherRowsAsBfloat16(float* to, const float* from, int64_t rows, const Pane
 
 }  // namespace
 
+// Also checks that [batches, taps, depth, columns] is a shape that a tensor may have.
+static int64_t CountSteps(const Dims& sizes, Operands operands) {
+  CheckedProduct(sizes);
+  return CeilDiv(sizes[2], WeightsPerWord(operands));
+}
+
 PackedLayout::PackedLayout(int64_t batches, int64_t taps, int64_t depth, int64_t columns,
                            Operands operands)
     : batches(batches),
@@ -53,8 +59,7 @@ PackedLayout::PackedLayout(int64_t batches, int64_t taps, int64_t depth, int64_t
       depth(depth),
       columns(columns),
       operands(operands),
-      steps((CheckedProduct(Dims{batches, taps, depth, columns}),
-             CeilDiv(depth, WeightsPerWord(operands)))) {
+      steps(CountSteps(Dims{batches, taps, depth, columns}, operands)) {
   const simd::Kernels& kernels = simd::Active();
   padded_columns_ = RoundUp(columns, kernels.lanes);
   // Even panels: six vectors go as 3 + 3, since a narrow tile makes poor use of the registers.

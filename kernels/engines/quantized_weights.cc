@@ -1,7 +1,10 @@
 #include "kernels/engines/quantized_weights.h"
 
+#include <cstring>
+
+#include "kernels/core/packed_operators.h"
 #include "kernels/core/shapes.h"
-#include "runtime/support/quantized_operators.h"
+#include "runtime/support/parallel.h"
 
 namespace pterun {
 namespace {
@@ -10,6 +13,85 @@ Operands OperandsFor(int64_t bits, bool has_int8_input) {
   if (has_int8_input) return bits == 8 ? Operands::kInt8 : Operands::kInt8ByInt4;
   return bits == 8 ? Operands::kFloat32ByInt8 : Operands::kFloat32ByInt4;
 }
+
+class Packer {
+ public:
+  // The weight is row-major, and there is a scale for each of its rows and blocks.
+  Packer(const QuantizedLayout& layout, const QuantizedLayout::Packed& to, const Tensor& weight,
+         const Tensor& scales)
+      : words_(layout.words), blocks_(layout.blocks), to_(to), weight_(weight), scales_(scales) {}
+
+  void PackPanel(const PackedLayout::Panel& panel) const {
+    const int64_t tap_bytes = weight_.sizes[weight_.rank - 1], blocks = blocks_;
+    const int64_t block_steps = words_.steps / blocks, scale_size = ElementSize(scales_.dtype);
+    uint32_t* const words = Data<uint32_t>(to_.words) + panel.offset;
+    std::byte* const scales = ElementAt(to_.scales, panel.first_column * blocks);
+    float* const totals = Data<float>(to_.totals) + panel.first_column;
+    if (panel.columns < panel.width) {
+      std::fill_n(words, words_.rows() * panel.width, 0);
+      std::memset(scales, 0, blocks * panel.width * scale_size);
+      std::fill_n(totals, panel.width, 0.0f);
+    }
+    const Converter widen = FindConverter(PTERUN_FLOAT64, scales_.dtype);
+    for (int64_t i = 0, column = panel.first_column; i < panel.columns; ++i, ++column) {
+      double total = 0;
+      for (int64_t block = 0; block < blocks; ++block) {
+        int64_t sum = 0;
+        for (int64_t tap = 0; tap < words_.taps; ++tap) {
+          const uint8_t* from = Data<uint8_t>(weight_) + (column * words_.taps + tap) * tap_bytes;
+          for (int64_t k = block * block_steps; k < (block + 1) * block_steps; ++k) {
+            const uint32_t word = WordAt(from, k);
+            words[(tap * words_.steps + k) * panel.width + i] = word;
+            sum += SumOf(word);
+          }
+        }
+        const std::byte* const scale =
+            ElementAt(scales_, column * scales_.strides[0] + block * scales_.strides[1]);
+        std::memcpy(scales + (block * panel.width + i) * scale_size, scale, scale_size);
+        double wide;
+        widen(&wide, 1, scale, 1, 1);
+        total += wide * double(sum);
+      }
+      totals[i] = float(total);
+    }
+  }
+
+ private:
+  bool is_int4() const { return weight_.dtype == PTERUN_UINT8; }
+
+  // Step k of a tap, with zeros past its depth.
+  uint32_t WordAt(const uint8_t* tap, int64_t k) const {
+    const int64_t bytes = weight_.sizes[weight_.rank - 1] - 4 * k;
+    uint32_t word = 0;
+    if (bytes >= 4) {
+      std::memcpy(&word, tap + 4 * k, 4);
+    } else {
+      std::memcpy(&word, tap + 4 * k, bytes);
+    }
+    if (!is_int4()) return word;
+    word ^= 0x88888888;
+    if (const int64_t count = words_.depth - 8 * k; count < 8) word &= (1u << 4 * count) - 1;
+    const auto spread = [](uint32_t nibbles) {
+      nibbles = (nibbles | nibbles << 8) & 0x00ff00ff;
+      return (nibbles | nibbles << 4) & 0x0f0f0f0f;
+    };
+    return spread(word & 0xffff) | spread(word >> 16) << 4;
+  }
+
+  int SumOf(uint32_t word) const {
+    const auto of_bytes = [](uint32_t bytes) {
+      return int8_t(bytes) + int8_t(bytes >> 8) + int8_t(bytes >> 16) + int8_t(bytes >> 24);
+    };
+    if (!is_int4()) return of_bytes(word);
+    return (of_bytes(word & 0xf0f0f0f0) + of_bytes(word << 4 & 0xf0f0f0f0)) / 16;
+  }
+
+  const PackedLayout& words_;
+  const int64_t blocks_;
+  const QuantizedLayout::Packed& to_;
+  const Tensor& weight_;
+  const Tensor& scales_;
+};
 
 }  // namespace
 
@@ -23,6 +105,44 @@ QuantizedLayout::QuantizedLayout(int64_t columns, int64_t taps, int64_t depth, i
   }
 }
 
+QuantizedLayout QuantizedLayout::OfWeight(const Tensor& weight, const Tensor& scales, int64_t depth,
+                                          bool has_int8_input) {
+  if (weight.dtype != PTERUN_INT8 && weight.dtype != PTERUN_UINT8) {
+    Fail("the weight is ", DTypeName(weight.dtype), ", but must be int8 or uint8");
+  }
+  const int bits = weight.dtype == PTERUN_INT8 ? 8 : 4;
+  if (weight.rank < 2 || bits == 4) RequireRank(weight, 2, "the weight");
+  RequireRank(scales, 2, "the scales");
+  const int64_t taps = Product(Sizes(weight).subspan(1, weight.rank - 2));
+  const QuantizedLayout layout(weight.sizes[0], taps, depth, scales.sizes[1], bits, has_int8_input);
+  Dims sizes = Sizes(weight);
+  sizes[weight.rank - 1] = CeilDiv(depth, 8 / bits);
+  RequireShape(weight, sizes, "the weight");
+  return layout;
+}
+
+void QuantizedLayout::Pack(Workspace& space, const Packed& to, const Tensor& weight,
+                           const Tensor& scales) const {
+  const Tensor rows = space.Read(weight, weight.dtype);
+  const Tensor all_scales = Broadcast(scales, Dims{words.columns, blocks});
+  if (space.is_planning()) return;
+  const Packer packer(*this, to, rows, all_scales);
+  const int64_t cost = words.rows() * simd::kMaxPanelWidth;
+  ParallelRanges(words.panels(), cost, [&](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) packer.PackPanel(words.PanelAt(0, i));
+  });
+}
+
+std::pair<const float*, Quantized> QuantizedLayout::PackForOneCall(Workspace& space,
+                                                                   const Tensor& weight,
+                                                                   const Tensor& scales) const {
+  const Packed packed{space.Temporary(PTERUN_FLOAT32, Dims{words.words()}),
+                      space.Temporary(scales.dtype, Dims{scale_count()}),
+                      space.Temporary(PTERUN_FLOAT32, Dims{words.padded_columns()})};
+  Pack(space, packed, weight, scales);
+  return {Data<float>(packed.words), WithScales(packed.scales, packed.totals)};
+}
+
 QuantizedLayout QuantizedLayout::OfMatrix(const Call& call, bool has_int8_input) {
   const Argument sizes = call[fused::kWeightSizes];
   return {sizes[0].integer(), 1, sizes[1].integer(), sizes[2].integer(), sizes[3].integer(),
@@ -34,10 +154,15 @@ Quantized QuantizedLayout::Read(Workspace& space, size_t first) const {
   const Tensor& totals = space.call[first + quantized::kTotals].float32_tensor();
   RequireShape(scales, {scale_count()}, "the packed scales");
   RequireShape(totals, {words.padded_columns()}, "the totals");
-  return {.scales = {.blocks = space.Read(scales, scales.dtype).data,
+  const Tensor dense_scales = space.Read(scales, scales.dtype);
+  return WithScales(dense_scales, space.Read(totals, PTERUN_FLOAT32));
+}
+
+Quantized QuantizedLayout::WithScales(const Tensor& scales, const Tensor& totals) const {
+  return {.scales = {.blocks = scales.data,
                      .is_bfloat16 = scales.dtype == PTERUN_BFLOAT16,
                      .block_depth = words.steps / blocks,
-                     .totals = Data<float>(space.Read(totals, PTERUN_FLOAT32))},
+                     .totals = Data<float>(totals)},
           .blocks = blocks};
 }
 
@@ -57,7 +182,11 @@ Epilogue ReadInt8Epilogue(Workspace& space, int64_t columns, size_t first) {
 }
 
 float ReadZeroPoint(const Call& call, size_t first) {
-  const int64_t zero_point = call[first + quantized::kZeroPoint].integer();
+  return ReadZeroPoint(call[first + quantized::kZeroPoint]);
+}
+
+float ReadZeroPoint(const Argument& argument) {
+  const int64_t zero_point = argument.integer();
   if (zero_point < INT8_MIN || zero_point > INT8_MAX) Fail("the zero point is ", zero_point);
   return float(zero_point);
 }

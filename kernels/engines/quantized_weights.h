@@ -10,6 +10,9 @@ struct QuantizedLayout {
   QuantizedLayout(int64_t columns, int64_t taps, int64_t depth, int64_t blocks, int64_t bits,
                   bool has_int8_input);
 
+  // Of a weight and its scales before they are packed. Checks them.
+  static QuantizedLayout OfWeight(const Tensor& weight, const Tensor& scales, int64_t depth,
+                                  bool has_int8_input);
   // From the weight's sizes that a linear layer's call gives.
   static QuantizedLayout OfMatrix(const Call& call, bool has_int8_input);
 
@@ -19,13 +22,29 @@ struct QuantizedLayout {
   Quantized Read(Workspace& space, size_t first = 0) const;
   Quantized ReadForInt8(Workspace& space, size_t first = 0) const;
 
+  // The three results of quantized::kPack.
+  struct Packed {
+    Tensor words;
+    Tensor scales;
+    Tensor totals;
+  };
+  // Only takes its scratch memory while the workspace is planning.
+  void Pack(Workspace& space, const Packed& to, const Tensor& weight, const Tensor& scales) const;
+  // Packs into scratch memory, for one call. Gives the words, and what Read() would.
+  std::pair<const float*, Quantized> PackForOneCall(Workspace& space, const Tensor& weight,
+                                                    const Tensor& scales) const;
+
   const PackedLayout words;
   const int64_t blocks;
+
+ private:
+  Quantized WithScales(const Tensor& scales, const Tensor& totals) const;
 };
 
 // Of a layer from int8 to int8. Both lie within int8.
 Epilogue ReadInt8Epilogue(Workspace& space, int64_t columns, size_t first = 0);
 float ReadZeroPoint(const Call& call, size_t first);
+float ReadZeroPoint(const Argument& argument);
 
 // Checks that they are float32 or bfloat16.
 const Tensor& RequireScales(const Argument& argument);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernels/engines/workspace.h"
+#include "kernels/core/workspace.h"
 #include "runtime/support/parallel.h"
 
 namespace pterun {

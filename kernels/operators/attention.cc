@@ -7,6 +7,7 @@
 
 #include "kernels/core/operator.h"
 #include "kernels/core/shapes.h"
+#include "kernels/core/two_steps.h"
 
 namespace pterun {
 namespace {
@@ -212,13 +213,12 @@ struct CachingAttention {
   }
 };
 
-constexpr pterun_operator kOperators[] = {
-    Declare<QuantizedAttention>("llama::custom_quantized_sdpa.out", 15),
-    Declare<PlainAttention>("llama::custom_sdpa.out", 8),
-    Declare<CachingAttention>("llama::sdpa_with_kv_cache.out", 11, 0, /*mutated_inputs=*/0b11000),
-    Declare<UpdateCache>("llama::update_cache.out", 3, 0, /*mutated_inputs=*/0b10),
-    Declare<UpdateCacheAtIndices>("llama::update_cache_with_indices.out", 4, 0,
-                                  /*mutated_inputs=*/0b10),
+constexpr Definition kOperators[] = {
+    Declare<InTwoSteps<QuantizedAttention>>("llama::custom_quantized_sdpa.out"),
+    Declare<InTwoSteps<PlainAttention>>("llama::custom_sdpa.out"),
+    Declare<InTwoSteps<CachingAttention>>("llama::sdpa_with_kv_cache.out"),
+    Declare<InTwoSteps<UpdateCache>>("llama::update_cache.out"),
+    Declare<InTwoSteps<UpdateCacheAtIndices>>("llama::update_cache_with_indices.out"),
 };
 
 }  // namespace

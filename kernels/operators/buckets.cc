@@ -2,7 +2,6 @@
 
 #include "kernels/core/operator.h"
 #include "kernels/core/shapes.h"
-#include "kernels/engines/workspace.h"
 #include "runtime/support/parallel.h"
 
 namespace pterun {
@@ -49,9 +48,9 @@ void Bucketize(Workspace& space) {
   });
 }
 
-constexpr pterun_operator kOperators[] = {
-    Declare<InWorkspace<Bucketize>>("aten::bucketize.Scalar_out", 4),
-    Declare<InWorkspace<Bucketize>>("aten::bucketize.Tensor_out", 4),
+constexpr Definition kOperators[] = {
+    Declare<Bucketize>("aten::bucketize.Scalar_out"),
+    Declare<Bucketize>("aten::bucketize.Tensor_out"),
 };
 
 }  // namespace

@@ -6,7 +6,6 @@
 #include "kernels/core/operator.h"
 #include "kernels/core/shapes.h"
 #include "kernels/engines/winograd.h"
-#include "runtime/support/fused_operators.h"
 #include "runtime/support/parallel.h"
 
 namespace pterun {
@@ -129,8 +128,9 @@ void ConvolutionBackward(Workspace& space) {
         .Run(space, weight, nullptr);
   }
   if (wanted[1].boolean()) {
-    filter.is_transposed ? WeightGradient(space, geometry, gradient, input)
-                         : WeightGradient(space, geometry, input, gradient);
+    const Tensor& under = filter.is_transposed ? gradient : input;
+    const Tensor& given = filter.is_transposed ? input : gradient;
+    WeightGradient(space, geometry, under, given);
   }
   if (wanted[2].boolean()) BiasGradient(space, gradient, filter.outputs());
   for (size_t i = 0; space.is_planning() && i < 3; ++i) {
@@ -138,11 +138,11 @@ void ConvolutionBackward(Workspace& space) {
   }
 }
 
-constexpr pterun_operator kOperators[] = {
-    Declare<InWorkspace<Convolution>>("aten::convolution.out", 9),
-    Declare<InWorkspace<ConvolutionBackward>>("aten::convolution_backward.out", 11),
-    Declare<InWorkspace<FusedConvolution>>(fused::kConvolution, fused::kConvolutionInputs),
-    Declare<InWorkspace<PackConvolution>>(fused::kPackConvolution, 4),
+constexpr Definition kOperators[] = {
+    Declare<Convolution>("aten::convolution.out"),
+    Declare<ConvolutionBackward>("aten::convolution_backward.out"),
+    Declare<FusedConvolution>(fused::kConvolution),
+    Declare<PackConvolution>(fused::kPackConvolution),
 };
 
 }  // namespace

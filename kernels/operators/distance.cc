@@ -4,7 +4,6 @@
 
 #include "kernels/core/operator.h"
 #include "kernels/core/shapes.h"
-#include "kernels/engines/workspace.h"
 #include "runtime/support/strided_loop.h"
 
 namespace pterun {
@@ -89,9 +88,9 @@ void PairDistances(Workspace& space) {
   });
 }
 
-constexpr pterun_operator kOperators[] = {
-    Declare<InWorkspace<CrossDistances>>("aten::_cdist_forward.out", 4),
-    Declare<InWorkspace<PairDistances>>("aten::_pdist_forward.out", 2),
+constexpr Definition kOperators[] = {
+    Declare<CrossDistances>("aten::_cdist_forward.out"),
+    Declare<PairDistances>("aten::_pdist_forward.out"),
 };
 
 }  // namespace

@@ -7,6 +7,7 @@
 
 #include "kernels/core/operator.h"
 #include "kernels/core/shapes.h"
+#include "kernels/core/two_steps.h"
 #include "kernels/engines/block_product.h"
 
 namespace pterun {
@@ -264,8 +265,8 @@ class MixtureOfExperts {
   const PackedExperts down_{call_[kDown].tensor(), width_, hidden_, group_size_, bits_};
 };
 
-constexpr pterun_operator kOperators[] = {
-    Declare<MixtureOfExperts>("llama::quantized_moe_ffn.out", 13),
+constexpr Definition kOperators[] = {
+    Declare<InTwoSteps<MixtureOfExperts>>("llama::quantized_moe_ffn.out"),
 };
 
 }  // namespace

@@ -136,9 +136,9 @@ void ComplexToReal(Workspace& space) {
   transform.Along(last, length, space.Write(dtype, dtype, sizes), spectrum);
 }
 
-constexpr pterun_operator kOperators[] = {
-    Declare<InWorkspace<ComplexToReal>>("aten::_fft_c2r.out", 4),
-    Declare<InWorkspace<RealToComplex>>("aten::_fft_r2c.out", 4),
+constexpr Definition kOperators[] = {
+    Declare<ComplexToReal>("aten::_fft_c2r.out"),
+    Declare<RealToComplex>("aten::_fft_r2c.out"),
 };
 
 }  // namespace

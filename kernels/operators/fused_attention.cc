@@ -8,7 +8,6 @@
 #include "kernels/core/shapes.h"
 #include "kernels/engines/block_product.h"
 #include "kernels/engines/thread_memory.h"
-#include "runtime/support/fused_operators.h"
 
 namespace pterun {
 namespace {
@@ -324,8 +323,8 @@ void Attend(Workspace& space) {
   if (!space.is_planning()) attention.Run();
 }
 
-constexpr pterun_operator kOperators[] = {
-    Declare<InWorkspace<Attend>>(fused::kAttention, fused::kAttentionInputs),
+constexpr Definition kOperators[] = {
+    Declare<Attend>(fused::kAttention),
 };
 
 }  // namespace

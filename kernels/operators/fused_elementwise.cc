@@ -67,69 +67,77 @@ class Reader {
   std::optional<StridedLoop> loop_;
 };
 
-class Elementwise {
- public:
-  explicit Elementwise(Call call) : call_(call) {}
+using Inputs = std::span<const Tensor* const>;
 
-  // The output gets the layout of the first full-sized input.
-  void Infer() const {
-    RequireChainDType(call_.output());
-    Dims sizes, order;
-    for (int i = 0; i < count_; ++i) {
-      RequireChainDType(Input(i));
-      sizes = BroadcastShapes(sizes, Sizes(Input(i)));
-    }
-    for (int i = count_ - 1; i >= 0; --i) {
-      if (Dims(Sizes(Input(i))) == sizes) order = MemoryOrder(Input(i));
-    }
-    call_.SetOutput(sizes, order);
+// The output gets the layout of the first full-sized input.
+void PlanOutput(const Call& call, Inputs inputs) {
+  RequireChainDType(call.output());
+  Dims sizes, order;
+  for (const Tensor* input : inputs) {
+    RequireChainDType(*input);
+    sizes = BroadcastShapes(sizes, Sizes(*input));
   }
+  for (const Tensor* input : std::views::reverse(inputs)) {
+    if (Dims(Sizes(*input)) == sizes) order = MemoryOrder(*input);
+  }
+  call.SetOutput(sizes, order);
+}
 
-  void Run() const {
-    const Tensor& output = call_.output();
-    Reader readers[kMaxInputs];
-    bool is_direct = true;
-    for (int i = 0; i < count_; ++i) is_direct &= readers[i].Open(Input(i), output);
+void RunChain(Workspace& space, Inputs tensors, std::span<const chain::Step> steps) {
+  if (space.is_planning()) return PlanOutput(space.call, tensors);
+  const Tensor& output = space.call.output();
+  const int count = int(tensors.size());
+  Reader readers[kMaxInputs];
+  bool is_direct = true;
+  for (int i = 0; i < count; ++i) is_direct &= readers[i].Open(*tensors[i], output);
 
-    const std::span steps = chain_.steps();
-    constexpr int64_t kLine = 64;  // Elements, so that threads share no cache line.
-    const int64_t total = Numel(output);
-    ParallelRanges(CeilDiv(total, kLine), kLine, [&](int64_t first_line, int64_t end_line) {
-      alignas(64) std::byte buffers[kMaxInputs][kChunk * sizeof(float)];
-      simd::ChainRun::Operand inputs[kMaxInputs];
-      const int64_t end = std::min(end_line * kLine, total);
-      for (int64_t at = first_line * kLine, stop; at < end; at = stop) {
-        stop = is_direct ? end : std::min(at + kChunk, end);
-        for (int i = 0; i < count_; ++i) {
-          inputs[i] = {readers[i].Read(at, stop, buffers[i]), Input(i).dtype};
-        }
-        simd::Active().chain({steps.data(),
-                              int(steps.size()),
-                              inputs,
-                              count_,
-                              {ElementAt(output, at), output.dtype},
-                              stop - at});
+  constexpr int64_t kLine = 64;  // Elements, so that threads share no cache line.
+  const int64_t total = Numel(output);
+  ParallelRanges(CeilDiv(total, kLine), kLine, [&](int64_t first_line, int64_t end_line) {
+    alignas(64) std::byte buffers[kMaxInputs][kChunk * sizeof(float)];
+    simd::ChainRun::Operand inputs[kMaxInputs];
+    const int64_t end = std::min(end_line * kLine, total);
+    for (int64_t at = first_line * kLine, stop; at < end; at = stop) {
+      stop = is_direct ? end : std::min(at + kChunk, end);
+      for (int i = 0; i < count; ++i) {
+        inputs[i] = {readers[i].Read(at, stop, buffers[i]), tensors[i]->dtype};
       }
-    });
-  }
+      simd::Active().chain({steps.data(),
+                            int(steps.size()),
+                            inputs,
+                            count,
+                            {ElementAt(output, at), output.dtype},
+                            stop - at});
+    }
+  });
+}
 
- private:
-  static int CountInputs(const Argument& list) {
-    if (list.count() < 1 || list.count() > kMaxInputs)
-      Fail("cannot take ", list.count(), " inputs");
-    return int(list.count());
-  }
+void Elementwise(Workspace& space) {
+  const Argument list = space.call[0];
+  const size_t count = list.count();
+  if (count < 1 || count > kMaxInputs) Fail("cannot take ", count, " inputs");
+  const Tensor* inputs[kMaxInputs];
+  for (size_t i = 0; i < count; ++i)
+    inputs[i] = &Argument(list.value().as.list.items[i], 0).tensor();
+  RunChain(space, {inputs, count}, Chain(space.call[1], int(count)).steps());
+}
 
-  const Tensor& Input(int index) const {
-    return Argument(call_[0].value().as.list.items[index], 0).tensor();
+// (self, other, ratio, factor, shift, min?, max?)
+void RequantizingAdd(Workspace& space) {
+  const Call& call = space.call;
+  const std::array inputs{&call[0].tensor(), &call[1].tensor()};
+  for (const Tensor* tensor : {inputs[0], inputs[1], &call.output()}) {
+    if (tensor->dtype != PTERUN_INT8) Fail("is not defined for ", DTypeName(tensor->dtype));
   }
+  RunChain(space, inputs,
+           chain::RequantizingAdd(call[2].number(), call[3].number(), call[4].number(),
+                                  call[5].number_or(INT8_MIN), call[6].number_or(INT8_MAX)));
+}
 
-  const Call call_;
-  const int count_ = CountInputs(call_[0]);
-  const Chain chain_{call_[1], count_};
+constexpr Definition kOperators[] = {
+    Declare<Elementwise>(fused::kElementwise),
+    Declare<RequantizingAdd>("pterun::requantizing_add"),
 };
-
-constexpr pterun_operator kOperators[] = {Declare<Elementwise>(chain::kElementwise, 2)};
 
 }  // namespace
 

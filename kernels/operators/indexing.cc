@@ -92,7 +92,7 @@ class Selection {
 
   const Tensor& source() const { return source_; }
   const Dims& sizes() const { return sizes_; }
-  int64_t scratch_bytes() const { return CheckedProduct(index_sizes_) * sizeof(int64_t); }
+  int64_t offset_count() const { return CheckedProduct(index_sizes_); }
 
   void ClearOffsets(int64_t* scratch) {
     offsets_ = scratch;
@@ -175,7 +175,8 @@ class Selection {
         move(at[1] + i * step[1], at[2] + i * step[2] + offsets_[at[3] + i * step[3]], 1);
       }
     };
-    in_parallel ? loop.WalkInParallel(row) : loop.Walk(0, loop.count(), row);
+    if (in_parallel) return loop.WalkInParallel(row);
+    loop.Walk(0, loop.count(), row);
   }
 
   const Tensor source_;
@@ -187,62 +188,46 @@ class Selection {
   int64_t* offsets_ = nullptr;
 };
 
-// Base of the operators with one index tensor.
-class TakeAlongAxis {
- public:
-  void Infer() const {
-    call_.SetOutput(source_.dtype, is_scalar_ ? Dims() : selection_.sizes());
-    call_.ReserveScratch(selection_.scratch_bytes());
+// For the operators with one index tensor, which picks positions on `axis`.
+void Take(Workspace& space, Selection& selection, const Tensor& index, int axis, bool is_scalar) {
+  const DType dtype = selection.source().dtype;
+  int64_t* const offsets = space.Take<int64_t>(selection.offset_count());
+  if (space.is_planning())
+    return space.call.SetOutput(dtype, is_scalar ? Dims() : selection.sizes());
+  selection.ClearOffsets(offsets);
+  selection.AddOffsets(index, axis);
+  selection.Gather(DenseTensor(space.call.output().data, dtype, selection.sizes()));
+}
+
+void Embedding(Workspace& space) {
+  const Tensor &table = space.call[0].tensor(), &index = IndexTensor(space.call[1]);
+  RequireRank(table, 2, "the table");
+  Selection selection(table, /*wraps=*/false);
+  selection.PlaceIndexAxes(Sizes(index));
+  selection.Keep(1);
+  Take(space, selection, index, 0, /*is_scalar=*/false);
+}
+
+void IndexSelect(Workspace& space) {
+  const Tensor &input = space.call[0].tensor(), &index = IndexTensor(space.call[2]);
+  const int axis = WrapAxis(space.call[1].integer(), input.rank);
+  if (index.rank > 1 || (input.rank == 0 && Numel(index) != 1)) {
+    Fail("cannot select from shape ", Sizes(input), " by shape ", Sizes(index));
   }
+  Selection selection(AtLeastOneAxis(input), /*wraps=*/false);
+  for (int before = 0; before < axis; ++before) selection.Keep(before);
+  selection.PlaceIndexAxes(Dims{Numel(index)});
+  for (int after = axis + 1; after < input.rank; ++after) selection.Keep(after);
+  Take(space, selection, index, axis, /*is_scalar=*/input.rank == 0);
+}
 
-  void Run() {
-    selection_.ClearOffsets(call_.scratch<int64_t>());
-    selection_.AddOffsets(index_, axis_);
-    selection_.Gather(DenseTensor(call_.output().data, source_.dtype, selection_.sizes()));
-  }
-
- protected:
-  TakeAlongAxis(Call call, int64_t axis, const Tensor& index)
-      : call_(call),
-        source_(AtLeastOneAxis(call[0].tensor())),
-        axis_(WrapAxis(axis, source_.rank)),
-        index_(index),
-        selection_(source_, /*wraps=*/false) {}
-
-  Call call_;
-  const Tensor source_;
-  const int axis_;
-  const Tensor& index_;
-  Selection selection_;
-  bool is_scalar_ = false;
-};
-
-struct Embedding : TakeAlongAxis {
-  explicit Embedding(Call call) : TakeAlongAxis(call, 0, IndexTensor(call[1])) {
-    RequireRank(call[0].tensor(), 2, "the table");
-    selection_.PlaceIndexAxes(Sizes(index_));
-    selection_.Keep(1);
-  }
-};
-
-struct IndexSelect : TakeAlongAxis {
-  explicit IndexSelect(Call call) : TakeAlongAxis(call, call[1].integer(), IndexTensor(call[2])) {
-    is_scalar_ = call[0].tensor().rank == 0;
-    if (index_.rank > 1 || (is_scalar_ && Numel(index_) != 1)) {
-      Fail("cannot select from shape ", Sizes(call[0].tensor()), " by shape ", Sizes(index_));
-    }
-    for (int axis = 0; axis < source_.rank; ++axis) {
-      axis == axis_ ? selection_.PlaceIndexAxes(Dims{Numel(index_)}) : selection_.Keep(axis);
-    }
-  }
-};
-
-struct Gather : TakeAlongAxis {
-  explicit Gather(Call call) : TakeAlongAxis(call, call[1].integer(), IndexTensor(call[2])) {
-    is_scalar_ = index_.rank == 0;
-    selection_.PlaceAlongAxis(AtLeastOneAxis(index_), axis_);
-  }
-};
+void Gather(Workspace& space) {
+  const Tensor &input = space.call[0].tensor(), &index = IndexTensor(space.call[2]);
+  const int axis = WrapAxis(space.call[1].integer(), input.rank);
+  Selection selection(AtLeastOneAxis(input), /*wraps=*/false);
+  selection.PlaceAlongAxis(AtLeastOneAxis(index), axis);
+  Take(space, selection, index, axis, /*is_scalar=*/index.rank == 0);
+}
 
 // Room for one element of any dtype.
 struct OneElement {
@@ -255,48 +240,42 @@ struct OneElement {
   alignas(Complex128) std::byte bytes[sizeof(Complex128)];
 };
 
+// The part of a tensor that the index covers, or a number.
+Tensor ScatteredValues(const Argument& given, const Tensor& index, DType dtype,
+                       OneElement& number) {
+  if (given.kind() != PTERUN_KIND_TENSOR) return number.Convert(given.as_tensor(), dtype);
+  const Tensor values = AtLeastOneAxis(given.tensor());
+  if (values.dtype != dtype)
+    Fail("cannot put ", DTypeName(values.dtype), " into ", DTypeName(dtype));
+  if (!std::ranges::equal(Sizes(index), Sizes(values), std::less_equal<>())) {
+    Fail("an index of shape ", Sizes(index), " does not fit a source of shape ", Sizes(values));
+  }
+  return StridedTensor(values.data, values.dtype, Sizes(index), Strides(values));
+}
+
 // (input, axis, index, a tensor or a number)
 template <bool kAccumulates>
-struct Scatter {
-  Call call;
+void Scatter(Workspace& space) {
+  const Call& call = space.call;
   const Tensor& input = call[0].tensor();
   const int axis = WrapAxis(call[1].integer(), input.rank);
   const Tensor index = AtLeastOneAxis(IndexTensor(call[2]));
   OneElement number{};
+  std::optional<Tensor> values;
+  if (Numel(index) > 0) values = ScatteredValues(call[3], index, input.dtype, number);
+  if (space.is_planning()) call.SetOutput(input.dtype, Sizes(input), MemoryOrder(input));
+  Selection selection(AtLeastOneAxis(call.output()), /*wraps=*/false);
+  selection.PlaceAlongAxis(index, axis);
+  int64_t* const offsets = space.Take<int64_t>(selection.offset_count());
+  if (space.is_planning()) return;
 
-  Selection Select(const Tensor& target) const {
-    Selection selection(AtLeastOneAxis(target), /*wraps=*/false);
-    selection.PlaceAlongAxis(index, axis);
-    return selection;
-  }
-
-  Tensor Values() {
-    if (call[3].kind() != PTERUN_KIND_TENSOR)
-      return number.Convert(call[3].as_tensor(), input.dtype);
-    const Tensor values = AtLeastOneAxis(call[3].tensor());
-    if (values.dtype != input.dtype)
-      Fail("cannot put ", DTypeName(values.dtype), " into ", DTypeName(input.dtype));
-    if (!std::ranges::equal(Sizes(index), Sizes(values), std::less_equal<>())) {
-      Fail("an index of shape ", Sizes(index), " does not fit a source of shape ", Sizes(values));
-    }
-    return StridedTensor(values.data, values.dtype, Sizes(index), Strides(values));
-  }
-
-  void Infer() {
-    if (Numel(index) > 0) Values();
-    call.SetOutput(input.dtype, Sizes(input), MemoryOrder(input));
-    call.ReserveScratch(Select(input).scratch_bytes());
-  }
-
-  void Run() {
-    ConvertTensor(call.output(), input);
-    if (Numel(index) == 0) return;
-    Selection selection = Select(call.output());
-    selection.ClearOffsets(call.scratch<int64_t>());
-    selection.AddOffsets(index, axis);
-    kAccumulates ? selection.ScatterAdd(Values()) : selection.Scatter(Values());
-  }
-};
+  ConvertTensor(call.output(), input);
+  if (!values) return;
+  selection.ClearOffsets(offsets);
+  selection.AddOffsets(index, axis);
+  if (kAccumulates) return selection.ScatterAdd(*values);
+  selection.Scatter(*values);
+}
 
 bool IsMask(const Tensor& index) {
   return index.dtype == PTERUN_BOOL || index.dtype == PTERUN_UINT8;
@@ -334,15 +313,16 @@ class AdvancedIndex : public Selection {
   }
 
   // For one that has not read its masks: enough, whatever they hold.
-  int64_t most_scratch_bytes() const {
-    return CheckedProduct(Dims{scratch_bytes(), masks_set_width_ ? largest_mask_ : 1});
+  int64_t most_offsets() const {
+    return CheckedProduct(Dims{offset_count(), masks_set_width_ ? largest_mask_ : 1});
   }
 
   void FindOffsets(int64_t* scratch) {
     ClearOffsets(scratch);
     ForEachIndex([&](const Argument& argument, int axis) {
       const Tensor& index = argument.tensor();
-      IsMask(index) ? AddMaskOffsets(index, axis, counts_[axis]) : AddOffsets(index, axis);
+      if (IsMask(index)) return AddMaskOffsets(index, axis, counts_[axis]);
+      AddOffsets(index, axis);
     });
   }
 
@@ -368,75 +348,64 @@ class AdvancedIndex : public Selection {
   bool masks_set_width_;
 };
 
-struct Index {
-  Call call;
-  AdvancedIndex selection{call[0].tensor(), call[1]};
+void Index(Workspace& space) {
+  const Call& call = space.call;
+  AdvancedIndex selection(call[0].tensor(), call[1]);
+  int64_t* const offsets = space.Take<int64_t>(selection.offset_count());
+  if (space.is_planning()) return call.SetOutput(call[0].tensor().dtype, selection.sizes());
+  // The caller's other threads could have changed a mask since the planning.
+  RequireShape(call.output(), selection.sizes(), "the output");
+  selection.FindOffsets(offsets);
+  selection.Gather(call.output());
+}
 
-  void Infer() const {
-    call.SetOutput(call[0].tensor().dtype, selection.sizes());
-    call.ReserveScratch(selection.scratch_bytes());
-  }
-  void Run() {
-    // The caller's other threads could have changed a mask since Infer().
-    RequireShape(call.output(), selection.sizes(), "the output");
-    selection.FindOffsets(call.scratch<int64_t>());
-    selection.Gather(call.output());
-  }
-};
+// The values may have extra leading axes of size 1.
+Tensor PutValues(const Tensor& values, DType dtype, const Dims& sizes, OneElement& number) {
+  if (Numel(values) == 1) return number.Convert(values, dtype);
+  if (values.dtype != dtype)
+    Fail("cannot put ", DTypeName(values.dtype), " into ", DTypeName(dtype));
+  Region trimmed(values);
+  while (trimmed.sizes.size() > sizes.size() && trimmed.sizes[0] == 1) trimmed.Select(0, 0);
+  return Broadcast(trimmed.In(values), sizes);
+}
 
 // Everything is checked before the first write, so a call that fails changes nothing.
-struct IndexPutInPlace {
-  Call call;
-  const Tensor& input = call[0].tensor();
+void Put(Workspace& space, const Tensor& target) {
+  const Call& call = space.call;
   const Tensor& values = call[2].tensor();
   const bool accumulates = call[3].boolean();
+  // The masks cannot be read while planning, so that takes room for whatever they hold.
+  AdvancedIndex selection(target, call[1], /*reads_masks=*/!space.is_planning());
+  int64_t* const offsets = space.Take<int64_t>(space.is_planning() ? selection.most_offsets()
+                                                                   : selection.offset_count());
+  if (space.is_planning()) return;
   OneElement number{};
+  const Tensor source = PutValues(values, target.dtype, selection.sizes(), number);
+  CheckedProduct(selection.sizes());
+  selection.FindOffsets(offsets);
+  if (accumulates) return selection.ScatterAdd(source);
+  selection.Scatter(source);
+}
 
-  // The values may have extra leading axes of size 1.
-  Tensor ValuesFor(const Dims& sizes) {
-    if (Numel(values) == 1) return number.Convert(values, input.dtype);
-    if (values.dtype != input.dtype)
-      Fail("cannot put ", DTypeName(values.dtype), " into ", DTypeName(input.dtype));
-    Region trimmed(values);
-    while (trimmed.sizes.size() > sizes.size() && trimmed.sizes[0] == 1) trimmed.Select(0, 0);
-    return Broadcast(trimmed.In(values), sizes);
-  }
+void IndexPutInPlace(Workspace& space) { Put(space, space.call[0].tensor()); }
 
-  void Put(const Tensor& target) {
-    AdvancedIndex selection(target, call[1]);
-    const Tensor source = ValuesFor(selection.sizes());
-    CheckedProduct(selection.sizes());
-    selection.FindOffsets(call.scratch<int64_t>());
-    accumulates ? selection.ScatterAdd(source) : selection.Scatter(source);
-  }
+void IndexPut(Workspace& space) {
+  const Tensor& input = space.call[0].tensor();
+  const Tensor output = space.Write(input.dtype, input.dtype, Sizes(input));
+  if (!space.is_planning()) ConvertTensor(output, input);
+  Put(space, output);
+}
 
-  void Infer() const {
-    call.ReserveScratch(AdvancedIndex(input, call[1], /*reads_masks=*/false).most_scratch_bytes());
-  }
-  void Run() { Put(input); }
-};
-
-struct IndexPut : IndexPutInPlace {
-  void Infer() const {
-    IndexPutInPlace::Infer();
-    call.SetOutput(input.dtype, Sizes(input));
-  }
-  void Run() {
-    ConvertTensor(call.output(), input);
-    Put(call.output());
-  }
-};
-
-constexpr pterun_operator kOperators[] = {
-    Declare<Embedding>("aten::embedding.out", 5),
-    Declare<Gather>("aten::gather.out", 4),
-    Declare<Index>("aten::index.Tensor_out", 2, PTERUN_OPERATOR_SHAPE_READS_MASKS),
-    Declare<IndexPut>("aten::index_put.out", 4),
-    Declare<IndexPutInPlace>("aten::index_put_", 4, 0, /*mutated_inputs=*/1),
-    Declare<IndexSelect>("aten::index_select.out", 3),
-    Declare<Scatter<false>>("aten::scatter.src_out", 4),
-    Declare<Scatter<false>>("aten::scatter.value_out", 4),
-    Declare<Scatter<true>>("aten::scatter_add.out", 4),
+constexpr Definition kOperators[] = {
+    Declare<Embedding>("aten::embedding.out"),
+    Declare<Gather>("aten::gather.out"),
+    Declare<Index>("aten::index.Tensor_out"),
+    Declare<IndexPut>("aten::index_put.out"),
+    Declare<IndexPutInPlace>("aten::index_put_"),
+    Declare<IndexSelect>("aten::index_select.out"),
+    Declare<Scatter<false>>("aten::scatter.src_out"),
+    Declare<Scatter<false>>("aten::scatter.value_out"),
+    Declare<Scatter<true>>("aten::scatter_add.out"),
 };
 
 }  // namespace

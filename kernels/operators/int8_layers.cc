@@ -1,8 +1,9 @@
 // Convolutions and linear layers from int8 to int8, with parameters that are fixed at export.
 
 #include "kernels/core/operator.h"
+#include "kernels/core/shapes.h"
+#include "kernels/engines/depthwise.h"
 #include "kernels/engines/layer.h"
-#include "runtime/support/quantized_operators.h"
 
 namespace pterun {
 namespace {
@@ -13,13 +14,8 @@ const Tensor& Input(const Call& call) {
   return input;
 }
 
-void Linear(Workspace& space) {
-  const Tensor& input = Input(space.call);
-  const QuantizedLayout layout = QuantizedLayout::OfMatrix(space.call, true);
-  const PackedLayout& words = layout.words;
-  const float* const packed = ReadPacked(space, words.words());
-  const Epilogue epilogue = ReadInt8Epilogue(space, words.columns);
-  Quantized quantized = layout.ReadForInt8(space);
+void MultiplyRows(Workspace& space, const Tensor& input, const PackedLayout& words,
+                  const float* packed, Quantized quantized, const Epilogue& epilogue) {
   quantized.rounded =
       Data<int8_t>(space.Write(PTERUN_INT8, PTERUN_INT8, ProductSizes(input, words)));
   const WordRows a = ReadPadded(space, input, Dims::Iota(input.rank), words);
@@ -35,6 +31,14 @@ void Linear(Workspace& space) {
             .quantized = &quantized});
 }
 
+void Linear(Workspace& space) {
+  const Tensor& input = Input(space.call);
+  const QuantizedLayout layout = QuantizedLayout::OfMatrix(space.call, true);
+  const float* const packed = ReadPacked(space, layout.words.words());
+  const Epilogue epilogue = ReadInt8Epilogue(space, layout.words.columns);
+  MultiplyRows(space, input, layout.words, packed, layout.ReadForInt8(space), epilogue);
+}
+
 void Convolution(Workspace& space) {
   const Tensor& input = Input(space.call);
   const Layer layer(space, 0, input);
@@ -43,10 +47,125 @@ void Convolution(Workspace& space) {
             space.Write(PTERUN_INT8, PTERUN_INT8, geometry.output_sizes, geometry.order));
 }
 
-constexpr pterun_operator kOperators[] = {
-    Declare<InWorkspace<Convolution>>(quantized::kInt8Convolution,
-                                      quantized::kInt8ConvolutionInputs),
-    Declare<InWorkspace<Linear>>(quantized::kInt8Linear, quantized::kInt8Inputs),
+// The rest are the device-neutral operators, which pack their weights on each call.
+
+constexpr CpuOperatorName kRequantizingLinear = "pterun::requantizing_linear";
+constexpr CpuOperatorName kRequantizingConvolution = "pterun::requantizing_convolution";
+
+// The two begin with the same arguments.
+enum Position {
+  kWeight = PositionOf(kRequantizingLinear, "weight"),
+  kScales = PositionOf(kRequantizingLinear, "scales"),
+  kBias = PositionOf(kRequantizingLinear, "bias"),
+  kMin = PositionOf(kRequantizingLinear, "min"),
+  kMax = PositionOf(kRequantizingLinear, "max"),
+  kFactor = PositionOf(kRequantizingLinear, "factor"),
+  kZeroPoint = PositionOf(kRequantizingLinear, "zero_point"),
+  kInFeatures = PositionOf(kRequantizingLinear, "in_features"),
+  kStride = PositionOf(kRequantizingConvolution, "stride"),
+};
+
+Epilogue ReadBiasAndBounds(Workspace& space, int64_t columns) {
+  const Call& call = space.call;
+  const auto read_bound = [&](size_t position, double if_none) {
+    return std::clamp<float>(float(call[position].number_or(if_none)), INT8_MIN, INT8_MAX);
+  };
+  const void* bias = space.ReadOptional(call[kBias], PTERUN_FLOAT32, {columns}, "the bias");
+  return {.bias = static_cast<const float*>(bias),
+          .min = read_bound(kMin, INT8_MIN),
+          .max = read_bound(kMax, INT8_MAX)};
+}
+
+std::pair<const float*, Quantized> PackWeight(Workspace& space, const QuantizedLayout& layout) {
+  const Call& call = space.call;
+  auto [packed, quantized] =
+      layout.PackForOneCall(space, call[kWeight].tensor(), call[kScales].tensor());
+  quantized.scales.factor = float(call[kFactor].number());
+  quantized.scales.zero_point = ReadZeroPoint(call[kZeroPoint]);
+  return {packed, quantized};
+}
+
+void RequantizingLinear(Workspace& space) {
+  const Call& call = space.call;
+  const Tensor &input = Input(call), &weight = call[kWeight].tensor();
+  RequireRank(weight, 2, "the weight");
+  const auto layout = QuantizedLayout::OfWeight(weight, RequireScales(call[kScales]),
+                                                call[kInFeatures].integer(), true);
+  const Epilogue epilogue = ReadBiasAndBounds(space, layout.words.columns);
+  const auto [packed, quantized] = PackWeight(space, layout);
+  MultiplyRows(space, input, layout.words, packed, quantized, epilogue);
+}
+
+void ConvolveDense(Workspace& space, const Geometry& geometry, const Tensor& output,
+                   const Epilogue& epilogue) {
+  const Call& call = space.call;
+  const Tensor& weight = call[kWeight].tensor();
+  const auto layout =
+      QuantizedLayout::OfWeight(weight, call[kScales].tensor(), weight.sizes[3], true);
+  auto [packed, quantized] = PackWeight(space, layout);
+  const WordRows images = ReadPadded(space, Input(call), geometry.order, layout.words);
+  if (space.is_planning() || Numel(output) == 0) return;
+  quantized.rounded = Data<int8_t>(output);
+  Multiply({.layout = layout.words,
+            .b = packed,
+            .rows = output.sizes[0] * geometry.window.output_pixels(),
+            .a = images.data,
+            .a_stride = images.stride,
+            .window = &geometry.window,
+            .c = nullptr,
+            .c_stride = layout.words.columns,
+            .epilogue = epilogue,
+            .quantized = &quantized});
+}
+
+void ConvolveDepthwise(Workspace& space, const Geometry& geometry, const Tensor& output,
+                       const Epilogue& epilogue) {
+  const Call& call = space.call;
+  const int64_t channels = geometry.filter.outputs(), taps = geometry.filter.taps();
+  const float factor = float(call[kFactor].number()), zero_point = ReadZeroPoint(call[kZeroPoint]);
+  const int8_t* stored = Data<int8_t>(space.Read(call[kWeight].tensor(), PTERUN_INT8));
+  const float* scales =
+      Data<float>(space.Read(Broadcast(call[kScales].tensor(), Dims{channels, 1}), PTERUN_FLOAT32));
+  float* const weights = space.Take<float>(taps * channels);
+  const Tensor images = space.Read(Input(call), PTERUN_INT8, geometry.order);
+  if (space.is_planning() || Numel(output) == 0) return;
+  for (int64_t channel = 0; channel < channels; ++channel) {
+    for (int64_t tap = 0; tap < taps; ++tap) {
+      weights[tap * channels + channel] = stored[channel * taps + tap] * scales[channel] * factor;
+    }
+  }
+  RunDepthwise({geometry.window, images.sizes[0], channels, PTERUN_INT8, images.data, output.data,
+                zero_point},
+               weights, epilogue);
+}
+
+void RequantizingConvolution(Workspace& space) {
+  const Call& call = space.call;
+  const Tensor &weight = call[kWeight].tensor(), &scales = RequireScales(call[kScales]);
+  RequireRank(weight, 4, "the weight");
+  RequireRank(scales, 2, "the scales");
+  if (weight.dtype != PTERUN_INT8)
+    Fail("the weight is ", DTypeName(weight.dtype), ", but must be int8");
+  if (scales.sizes[1] != 1) Unsupported("a convolution with scales of shape ", Sizes(scales));
+  const Dims sizes{weight.sizes[0], weight.sizes[3], weight.sizes[1], weight.sizes[2]};
+  const Geometry geometry(call, Input(call), sizes, kStride);
+  const Filter& filter = geometry.filter;
+  if (filter.is_transposed) Unsupported("a transposed convolution of int8");
+  if (Product(sizes) == 0 || (filter.groups > 1 && !filter.is_depthwise())) {
+    Unsupported("a weight of shape ", sizes, " in ", filter.groups, " groups");
+  }
+  const Tensor output =
+      space.Write(PTERUN_INT8, PTERUN_INT8, geometry.output_sizes, geometry.order);
+  const Epilogue epilogue = ReadBiasAndBounds(space, filter.outputs());
+  if (filter.is_depthwise()) return ConvolveDepthwise(space, geometry, output, epilogue);
+  ConvolveDense(space, geometry, output, epilogue);
+}
+
+constexpr Definition kOperators[] = {
+    Declare<Convolution>(quantized::kInt8Convolution),
+    Declare<Linear>(quantized::kInt8Linear),
+    Declare<RequantizingConvolution>(kRequantizingConvolution),
+    Declare<RequantizingLinear>(kRequantizingLinear),
 };
 
 }  // namespace

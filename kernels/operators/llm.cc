@@ -5,6 +5,7 @@
 
 #include "kernels/core/operator.h"
 #include "kernels/core/shapes.h"
+#include "kernels/core/two_steps.h"
 #include "kernels/engines/quantization.h"
 #include "runtime/support/parallel.h"
 
@@ -207,12 +208,12 @@ struct TileCrop {
   }
 };
 
-constexpr pterun_operator kOperators[] = {
-    Declare<GatedDeltaRule>("llama::channelwise_gated_delta_rule.out", 6),
-    Declare<Fallback>("llama::fallback.out", 1, PTERUN_OPERATOR_MAY_VIEW),
-    Declare<HadamardTransform>("llama::fast_hadamard_transform.out", 1),
-    Declare<GatedDeltaRule>("llama::gated_delta_rule.out", 6),
-    Declare<TileCrop>("preprocess::tile_crop.out", 2),
+constexpr Definition kOperators[] = {
+    Declare<InTwoSteps<GatedDeltaRule>>("llama::channelwise_gated_delta_rule.out"),
+    Declare<InTwoSteps<Fallback>>("llama::fallback.out", Phases::kPlanOnly),
+    Declare<InTwoSteps<HadamardTransform>>("llama::fast_hadamard_transform.out"),
+    Declare<InTwoSteps<GatedDeltaRule>>("llama::gated_delta_rule.out"),
+    Declare<InTwoSteps<TileCrop>>("preprocess::tile_crop.out"),
 };
 
 }  // namespace

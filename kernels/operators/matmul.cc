@@ -3,7 +3,6 @@
 #include "kernels/core/operator.h"
 #include "kernels/core/shapes.h"
 #include "kernels/engines/gemm.h"
-#include "runtime/support/fused_operators.h"
 #include "runtime/support/strided_loop.h"
 
 namespace pterun {
@@ -222,13 +221,10 @@ void FusedLinear(Workspace& space) {
   result.Finish();
 }
 
-constexpr pterun_operator kOperators[] = {
-    Declare<InWorkspace<AddProduct>>("aten::addmm.out", 5),
-    Declare<InWorkspace<MatrixProduct<3>>>("aten::bmm.out", 2),
-    Declare<InWorkspace<Linear>>("aten::linear.out", 3),
-    Declare<InWorkspace<MatrixProduct<2>>>("aten::mm.out", 2),
-    Declare<InWorkspace<FusedLinear>>(fused::kLinear, fused::kLinearInputs),
-    Declare<InWorkspace<PackMatrix>>(fused::kPackMatrix, 3),
+constexpr Definition kOperators[] = {
+    Declare<AddProduct>("aten::addmm.out"), Declare<MatrixProduct<3>>("aten::bmm.out"),
+    Declare<Linear>("aten::linear.out"),    Declare<MatrixProduct<2>>("aten::mm.out"),
+    Declare<FusedLinear>(fused::kLinear),   Declare<PackMatrix>(fused::kPackMatrix),
 };
 
 }  // namespace

@@ -7,7 +7,6 @@
 #include "kernels/engines/images.h"
 #include "kernels/engines/pivot.h"
 #include "kernels/simd/kernels.h"
-#include "runtime/support/fused_operators.h"
 #include "runtime/support/strided_loop.h"
 
 namespace pterun {
@@ -103,7 +102,7 @@ void LayerNorm(Workspace& space) {
   WithFloatType(working, [&]<typename T>(T) {
     const Statistics<T> statistics(space, working, rows);
     if (space.is_planning()) return;
-    ParallelRanges(Product(rows), length, [&](int64_t begin, int64_t end) {
+    ParallelRanges(Product(rows), 2 * length, [&](int64_t begin, int64_t end) {
       for (int64_t row = begin; row < end; ++row) {
         LayerNormRow(Data<T>(to) + row * length, Data<T>(from) + row * length, length,
                      static_cast<const T*>(scale), static_cast<const T*>(shift), epsilon,
@@ -228,7 +227,9 @@ class Normalizer {
           y[i] = (x[i] - centre[i * by]) * factor[i * by] + shift[i * by];
         }
       };
-      step == 0 ? apply(0) : step == 1 ? apply(1) : apply(step);
+      if (step == 0) return apply(0);
+      if (step == 1) return apply(1);
+      apply(step);
     });
   }
 
@@ -379,15 +380,15 @@ void BatchNormAsFactors(Workspace& space) {
   }
 }
 
-constexpr pterun_operator kOperators[] = {
-    Declare<InWorkspace<Softmax<true>>>("aten::_log_softmax.out", 3),
-    Declare<InWorkspace<UnrecordedBatchNorm>>("aten::_native_batch_norm_legit.no_stats_out", 6),
-    Declare<InWorkspace<BatchNorm>>("aten::_native_batch_norm_legit.out", 8, 0, 1 << 3 | 1 << 4),
-    Declare<InWorkspace<InferenceBatchNorm>>("aten::_native_batch_norm_legit_no_training.out", 7),
-    Declare<InWorkspace<Softmax<false>>>("aten::_softmax.out", 3),
-    Declare<InWorkspace<GroupNorm>>("aten::native_group_norm.out", 8),
-    Declare<InWorkspace<LayerNorm>>("aten::native_layer_norm.out", 5),
-    Declare<InWorkspace<BatchNormAsFactors>>(fused::kBatchNormAsFactors, 6),
+constexpr Definition kOperators[] = {
+    Declare<Softmax<true>>("aten::_log_softmax.out"),
+    Declare<UnrecordedBatchNorm>("aten::_native_batch_norm_legit.no_stats_out"),
+    Declare<BatchNorm>("aten::_native_batch_norm_legit.out"),
+    Declare<InferenceBatchNorm>("aten::_native_batch_norm_legit_no_training.out"),
+    Declare<Softmax<false>>("aten::_softmax.out"),
+    Declare<GroupNorm>("aten::native_group_norm.out"),
+    Declare<LayerNorm>("aten::native_layer_norm.out"),
+    Declare<BatchNormAsFactors>(fused::kBatchNormAsFactors),
 };
 
 }  // namespace

@@ -39,13 +39,13 @@ void Padding(Workspace& space) {
   Pad(space, kBorder, kAxes);
 }
 
-constexpr pterun_operator kOperators[] = {
-    Declare<InWorkspace<Padding<Border::kReflect, 1>>>("aten::reflection_pad1d.out", 2),
-    Declare<InWorkspace<Padding<Border::kReflect, 2>>>("aten::reflection_pad2d.out", 2),
-    Declare<InWorkspace<Padding<Border::kReflect, 3>>>("aten::reflection_pad3d.out", 2),
-    Declare<InWorkspace<Padding<Border::kReplicate, 1>>>("aten::replication_pad1d.out", 2),
-    Declare<InWorkspace<Padding<Border::kReplicate, 2>>>("aten::replication_pad2d.out", 2),
-    Declare<InWorkspace<Padding<Border::kReplicate, 3>>>("aten::replication_pad3d.out", 2),
+constexpr Definition kOperators[] = {
+    Declare<Padding<Border::kReflect, 1>>("aten::reflection_pad1d.out"),
+    Declare<Padding<Border::kReflect, 2>>("aten::reflection_pad2d.out"),
+    Declare<Padding<Border::kReflect, 3>>("aten::reflection_pad3d.out"),
+    Declare<Padding<Border::kReplicate, 1>>("aten::replication_pad1d.out"),
+    Declare<Padding<Border::kReplicate, 2>>("aten::replication_pad2d.out"),
+    Declare<Padding<Border::kReplicate, 3>>("aten::replication_pad3d.out"),
 };
 
 }  // namespace

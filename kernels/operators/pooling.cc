@@ -124,7 +124,8 @@ void MaxPool(Workspace& space) {
       });
     });
   };
-  working == PTERUN_INT8 ? pool(int8_t{}) : WithRealType(working, pool);
+  if (working == PTERUN_INT8) return pool(int8_t{});
+  WithRealType(working, pool);
 }
 
 // (output's gradient, input, window..., dilation, ceil mode, positions) -> input's gradient
@@ -204,11 +205,11 @@ void AdaptiveAveragePool(Workspace& space) {
   });
 }
 
-constexpr pterun_operator kOperators[] = {
-    Declare<InWorkspace<AdaptiveAveragePool>>("aten::_adaptive_avg_pool2d.out", 2),
-    Declare<InWorkspace<AveragePool>>("aten::avg_pool2d.out", 7),
-    Declare<InWorkspace<MaxPool>>("aten::max_pool2d_with_indices.out", 6),
-    Declare<InWorkspace<MaxPoolBackward>>("aten::max_pool2d_with_indices_backward.grad_input", 8),
+constexpr Definition kOperators[] = {
+    Declare<AdaptiveAveragePool>("aten::_adaptive_avg_pool2d.out"),
+    Declare<AveragePool>("aten::avg_pool2d.out"),
+    Declare<MaxPool>("aten::max_pool2d_with_indices.out"),
+    Declare<MaxPoolBackward>("aten::max_pool2d_with_indices_backward.grad_input"),
 };
 
 }  // namespace

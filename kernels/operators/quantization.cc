@@ -34,7 +34,7 @@ struct AffineCall {
     return sizes;
   }
 
-  void InferParameters() const {
+  void PlanOutput() const {
     const int64_t count = Product(ParameterSizes());
     for (const size_t index : {1, 2}) {
       if (index == 2 && call[index].is_none()) continue;
@@ -57,39 +57,35 @@ struct AffineCall {
 };
 
 template <Granularity kGranularity>
-struct Quantize : AffineCall<kGranularity> {
-  using Base = AffineCall<kGranularity>;
-  using Base::call, Base::input;
-
-  QuantizedRange Range() const {
-    return CheckedRange(call.output().dtype, call[Base::kMin].integer(),
-                        call[Base::kMin + 1].integer());
+void Quantize(Workspace& space) {
+  const Call& call = space.call;
+  const AffineCall<kGranularity> affine{call};
+  const auto read_range = [&] {
+    return CheckedRange(call.output().dtype, call[affine.kMin].integer(),
+                        call[affine.kMin + 1].integer());
+  };
+  if (!space.is_planning()) {
+    return QuantizeTensor(call.output(), affine.input, affine.Parameters(), read_range());
   }
-
-  void Infer() const {
-    RequireFloating(input, "the input");
-    RequireDType(call.output(), call[Base::kDType], "the output");
-    Range();
-    Base::InferParameters();
-  }
-  void Run() const { QuantizeTensor(call.output(), input, Base::Parameters(), Range()); }
-};
+  RequireFloating(affine.input, "the input");
+  RequireDType(call.output(), call[affine.kDType], "the output");
+  read_range();
+  affine.PlanOutput();
+}
 
 // The range is only a note of how the input was made. The last argument is the output's dtype.
 template <Granularity kGranularity>
-struct Dequantize : AffineCall<kGranularity> {
-  using Base = AffineCall<kGranularity>;
-  using Base::call, Base::input;
-
-  void Infer() const {
-    RequireInteger(input, "the input");
-    RequireDType(input, call[Base::kDType], "the input");
-    RequireFloating(call.output(), "the output");
-    RequireDType(call.output(), call[Base::kDType + 1], "the output");
-    Base::InferParameters();
-  }
-  void Run() const { DequantizeTensor(call.output(), input, Base::Parameters()); }
-};
+void Dequantize(Workspace& space) {
+  const Call& call = space.call;
+  const AffineCall<kGranularity> affine{call};
+  if (!space.is_planning())
+    return DequantizeTensor(call.output(), affine.input, affine.Parameters());
+  RequireInteger(affine.input, "the input");
+  RequireDType(affine.input, call[affine.kDType], "the input");
+  RequireFloating(call.output(), "the output");
+  RequireDType(call.output(), call[affine.kDType + 1], "the output");
+  affine.PlanOutput();
+}
 
 // The lowest and highest of some numbers and zero, which must have an exact quantized value.
 struct Interval {
@@ -170,7 +166,7 @@ void WriteChoice(const Call& call, int64_t index, const Choice& choice) {
                                                  1);
 }
 
-void InferChoice(const Call& call, const Dims& sizes) {
+void PlanChoice(const Call& call, const Dims& sizes) {
   RequireFloating(call[0].tensor(), "the input");
   RequireFloating(call.output(0), "the scale");
   call.SetOutput(sizes, {}, 0);
@@ -178,101 +174,85 @@ void InferChoice(const Call& call, const Dims& sizes) {
 }
 
 // (input, quant_min, quant_max, eps, dtype) -> (scale, zero_point)
-struct ChooseForTensor {
-  static constexpr int64_t kBlock = 1 << 15;
-
-  Call call;
+void ChooseForTensor(Workspace& space) {
+  constexpr int64_t kBlock = 1 << 15;
+  const Call& call = space.call;
   const Tensor& input = call[0].tensor();
   const QuantizedRange range = CheckedRange(PTERUN_INT32, call[1].integer(), call[2].integer());
+  if (range.min == range.max) Fail("the range holds only the value ", range.min);
   const int64_t blocks = CeilDiv(Numel(input), kBlock);
-
-  void Infer() const {
-    if (range.min == range.max) Fail("the range holds only the value ", range.min);
-    InferChoice(call, {1});
-    call.RequireLayout(0, MemoryOrder(input));
-    call.ReserveScratch(blocks * sizeof(Interval));
+  Interval* const parts = space.Take<Interval>(blocks);
+  if (space.is_planning()) {
+    PlanChoice(call, {1});
+    return call.RequireLayout(0, MemoryOrder(input));
   }
-
-  void Run() const {
-    Interval* parts = call.scratch<Interval>();
-    ParallelFor(blocks, [&](int64_t i) {
-      parts[i] = FindInterval(input, i * kBlock, std::min(kBlock, Numel(input) - i * kBlock));
-    });
-    Interval whole;
-    for (int64_t i = 0; i < blocks; ++i) whole.Add(parts[i]);
-    WriteChoice(call, 0, WithSmallestScale(whole, range, float(call[3].number())));
-  }
-};
+  ParallelFor(blocks, [&](int64_t i) {
+    parts[i] =
+        FindInterval(input, i * kBlock, std::min(int64_t{kBlock}, Numel(input) - i * kBlock));
+  });
+  Interval whole;
+  for (int64_t i = 0; i < blocks; ++i) whole.Add(parts[i]);
+  WriteChoice(call, 0, WithSmallestScale(whole, range, float(call[3].number())));
+}
 
 // (input, dtype) -> (scales, zero_points), always for the range of int8.
-struct ChooseForTokens {
-  Call call;
+void ChooseForTokens(Workspace& space) {
+  const Call& call = space.call;
   const Tensor input = AtLeastOneAxis(call[0].tensor());
-
-  void Infer() const {
+  if (space.is_planning()) {
     Dims sizes = Sizes(input);
     sizes[input.rank - 1] = 1;
-    InferChoice(call, sizes);
-    call.RequireLayout(0);
+    PlanChoice(call, sizes);
+    return call.RequireLayout(0);
   }
-
-  void Run() const {
-    const int64_t length = input.sizes[input.rank - 1];
-    ParallelRanges(Numel(call.output()), length, [&](int64_t begin, int64_t end) {
-      for (int64_t token = begin; token < end; ++token) {
-        const Interval interval = FindInterval(input, token * length, length);
-        WriteChoice(call, token, Stretched(interval, {-128, 127}));
-      }
-    });
-  }
-};
+  const int64_t length = input.sizes[input.rank - 1];
+  ParallelRanges(Numel(call.output()), length, [&](int64_t begin, int64_t end) {
+    for (int64_t token = begin; token < end; ++token) {
+      const Interval interval = FindInterval(input, token * length, length);
+      WriteChoice(call, token, Stretched(interval, {-128, 127}));
+    }
+  });
+}
 
 // (a, scale, zero_point, min, max, b, scale, zero_point, min, max, scale, zero_point, min, max)
-struct Add {
-  Call call;
-  const Tensor &a = call[0].tensor(), &b = call[5].tensor();
-  const QuantizedRange range =
-      CheckedRange(call.output().dtype, call[12].integer(), call[13].integer());
-
-  Quantization At(size_t first) const {
-    return {call[first].as_tensor(), call[first + 1].as_tensor()};
-  }
-
-  void Infer() const {
+void Add(Workspace& space) {
+  const Call& call = space.call;
+  const Tensor &a = call[0].tensor(), &b = call[5].tensor(), &output = call.output();
+  const QuantizedRange range = CheckedRange(output.dtype, call[12].integer(), call[13].integer());
+  float* const sums = space.Take<float>(Numel(a));
+  float* const addends = space.Take<float>(Numel(a));
+  if (space.is_planning()) {
     RequireInteger(a, "the first operand");
     RequireInteger(b, "the second operand");
     RequireShape(b, Sizes(a), "the second operand");
-    call.SetOutput(a.dtype, Sizes(a), MemoryOrder(a));
-    call.ReserveScratch(2 * Numel(a) * sizeof(float));
+    return call.SetOutput(a.dtype, Sizes(a), MemoryOrder(a));
   }
+  const auto floats = [&](float* data) {
+    return StridedTensor(data, PTERUN_FLOAT32, Sizes(output), Strides(output));
+  };
+  const auto parameters_at = [&](size_t first) {
+    return Quantization{call[first].as_tensor(), call[first + 1].as_tensor()};
+  };
+  DequantizeTensor(floats(sums), a, parameters_at(1));
+  DequantizeTensor(floats(addends), b, parameters_at(6));
+  ParallelRanges(Numel(a), 1, [&](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) sums[i] += addends[i];
+  });
+  QuantizeTensor(output, floats(sums), parameters_at(10), range);
+}
 
-  void Run() const {
-    const Tensor& output = call.output();
-    float *sums = call.scratch<float>(), *addends = sums + Numel(a);
-    const auto floats = [&](float* data) {
-      return StridedTensor(data, PTERUN_FLOAT32, Sizes(output), Strides(output));
-    };
-    DequantizeTensor(floats(sums), a, At(1));
-    DequantizeTensor(floats(addends), b, At(6));
-    ParallelRanges(Numel(a), 1, [&](int64_t begin, int64_t end) {
-      for (int64_t i = begin; i < end; ++i) sums[i] += addends[i];
-    });
-    QuantizeTensor(output, floats(sums), At(10), range);
-  }
-};
-
-constexpr pterun_operator kOperators[] = {
-    Declare<Add>("quantized_decomposed::add.out", 14),
-    Declare<ChooseForTensor>("quantized_decomposed::choose_qparams.Tensor_out", 5),
-    Declare<ChooseForTokens>("quantized_decomposed::choose_qparams_per_token_asymmetric.out", 2),
-    Declare<Dequantize<kPerChannel>>("quantized_decomposed::dequantize_per_channel.out", 8),
-    Declare<Dequantize<kPerTensor>>("quantized_decomposed::dequantize_per_tensor.Tensor_out", 7),
-    Declare<Dequantize<kPerTensor>>("quantized_decomposed::dequantize_per_tensor.out", 7),
-    Declare<Dequantize<kPerToken>>("quantized_decomposed::dequantize_per_token.out", 7),
-    Declare<Quantize<kPerChannel>>("quantized_decomposed::quantize_per_channel.out", 7),
-    Declare<Quantize<kPerTensor>>("quantized_decomposed::quantize_per_tensor.Tensor_out", 6),
-    Declare<Quantize<kPerTensor>>("quantized_decomposed::quantize_per_tensor.out", 6),
-    Declare<Quantize<kPerToken>>("quantized_decomposed::quantize_per_token.out", 6),
+constexpr Definition kOperators[] = {
+    Declare<Add>("quantized_decomposed::add.out"),
+    Declare<ChooseForTensor>("quantized_decomposed::choose_qparams.Tensor_out"),
+    Declare<ChooseForTokens>("quantized_decomposed::choose_qparams_per_token_asymmetric.out"),
+    Declare<Dequantize<kPerChannel>>("quantized_decomposed::dequantize_per_channel.out"),
+    Declare<Dequantize<kPerTensor>>("quantized_decomposed::dequantize_per_tensor.Tensor_out"),
+    Declare<Dequantize<kPerTensor>>("quantized_decomposed::dequantize_per_tensor.out"),
+    Declare<Dequantize<kPerToken>>("quantized_decomposed::dequantize_per_token.out"),
+    Declare<Quantize<kPerChannel>>("quantized_decomposed::quantize_per_channel.out"),
+    Declare<Quantize<kPerTensor>>("quantized_decomposed::quantize_per_tensor.Tensor_out"),
+    Declare<Quantize<kPerTensor>>("quantized_decomposed::quantize_per_tensor.out"),
+    Declare<Quantize<kPerToken>>("quantized_decomposed::quantize_per_token.out"),
 };
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include "kernels/core/operator.h"
 #include "kernels/core/shapes.h"
+#include "kernels/core/two_steps.h"
 #include "kernels/engines/block_product.h"
 #include "kernels/engines/quantization.h"
 
@@ -179,15 +180,15 @@ class MixedProduct {
   Tensor scales_;
 };
 
-constexpr pterun_operator kOperators[] = {
-    Declare<Embedding<2>>("quantized_decomposed::embedding_2bit.dtype_out", 7),
-    Declare<Embedding<2>>("quantized_decomposed::embedding_2bit.out", 6),
-    Declare<Embedding<4>>("quantized_decomposed::embedding_4bit.dtype_out", 7),
-    Declare<Embedding<4>>("quantized_decomposed::embedding_4bit.out", 6),
-    Declare<Embedding<8>>("quantized_decomposed::embedding_byte.dtype_out", 7),
-    Declare<Embedding<8>>("quantized_decomposed::embedding_byte.out", 6),
-    Declare<MixedProduct<true>>("quantized_decomposed::mixed_linear.out", 5),
-    Declare<MixedProduct<false>>("quantized_decomposed::mixed_mm.out", 4),
+constexpr Definition kOperators[] = {
+    Declare<InTwoSteps<Embedding<2>>>("quantized_decomposed::embedding_2bit.dtype_out"),
+    Declare<InTwoSteps<Embedding<2>>>("quantized_decomposed::embedding_2bit.out"),
+    Declare<InTwoSteps<Embedding<4>>>("quantized_decomposed::embedding_4bit.dtype_out"),
+    Declare<InTwoSteps<Embedding<4>>>("quantized_decomposed::embedding_4bit.out"),
+    Declare<InTwoSteps<Embedding<8>>>("quantized_decomposed::embedding_byte.dtype_out"),
+    Declare<InTwoSteps<Embedding<8>>>("quantized_decomposed::embedding_byte.out"),
+    Declare<InTwoSteps<MixedProduct<true>>>("quantized_decomposed::mixed_linear.out"),
+    Declare<InTwoSteps<MixedProduct<false>>>("quantized_decomposed::mixed_mm.out"),
 };
 
 }  // namespace

@@ -43,84 +43,78 @@ void Fill(const Tensor& output, const Draw& draw) {
   });
 }
 
-struct Random {
-  Call call;
+void PlanOutput(const Call& call) {
+  call.SetOutput(call[0].dims());
   const Tensor& output = call.output();
-  const bool is_complex = IsComplex(output.dtype);
-
-  void Infer() const {
-    call.SetOutput(call[0].dims());
-    if (!IsFloating(output.dtype) && !is_complex && Numel(output) > 0)
-      Fail("is not defined for ", DTypeName(output.dtype));
+  if (!IsFloating(output.dtype) && !IsComplex(output.dtype) && Numel(output) > 0) {
+    Fail("is not defined for ", DTypeName(output.dtype));
   }
+}
 
-  // The output, with a complex element as two floats.
-  Tensor Reals() const {
-    return is_complex ? DenseTensor(output.data, PartDType(output.dtype), Dims{2 * Numel(output)})
-                      : output;
-  }
-};
+// The output, with a complex element as two floats.
+Tensor Reals(const Tensor& output) {
+  if (!IsComplex(output.dtype)) return output;
+  return DenseTensor(output.data, PartDType(output.dtype), Dims{2 * Numel(output)});
+}
 
-struct Uniform : Random {
+void Uniform(Workspace& space) {
+  const Call& call = space.call;
+  if (space.is_planning()) return PlanOutput(call);
+  const Tensor reals = Reals(call.output());
   // With more bits than the dtype holds, a number could round up to 1.
-  void Run() const {
-    const Tensor reals = Reals();
-    const int bits = reals.dtype == PTERUN_BFLOAT16  ? 8
-                     : reals.dtype == PTERUN_FLOAT16 ? 11
-                     : reals.dtype == PTERUN_FLOAT32 ? 24
-                                                     : 53;
-    const RandomRange range(call, Numel(reals));
-    Fill(reals, [&](int64_t i) { return range.Uniform(i, bits); });
-  }
-};
+  const int bits = reals.dtype == PTERUN_BFLOAT16  ? 8
+                   : reals.dtype == PTERUN_FLOAT16 ? 11
+                   : reals.dtype == PTERUN_FLOAT32 ? 24
+                                                   : 53;
+  const RandomRange range(call, Numel(reals));
+  Fill(reals, [&](int64_t i) { return range.Uniform(i, bits); });
+}
 
-struct Normal : Random {
-  // Box and Muller's transform. The two parts of a complex number share a variance of 1.
-  void Run() const {
-    const Tensor reals = Reals();
-    const double variance = is_complex ? 0.5 : 1;
-    const RandomRange range(call, 2 * Numel(reals));
-    Fill(reals, [&](int64_t i) {
-      return std::sqrt(-2 * variance * std::log(1 - range.Uniform(2 * i))) *
-             std::cos(2 * std::numbers::pi * range.Uniform(2 * i + 1));
-    });
-  }
-};
+// Box and Muller's transform. The two parts of a complex number share a variance of 1.
+void Normal(Workspace& space) {
+  const Call& call = space.call;
+  if (space.is_planning()) return PlanOutput(call);
+  const Tensor reals = Reals(call.output());
+  const double variance = IsComplex(call.output().dtype) ? 0.5 : 1;
+  const RandomRange range(call, 2 * Numel(reals));
+  Fill(reals, [&](int64_t i) {
+    return std::sqrt(-2 * variance * std::log(1 - range.Uniform(2 * i))) *
+           std::cos(2 * std::numbers::pi * range.Uniform(2 * i + 1));
+  });
+}
 
 // (input, probability, train?) -> (output, mask of what is kept)
-struct Dropout {
-  Call call;
+void Dropout(Workspace& space) {
+  const Call& call = space.call;
   const Tensor& input = call[0].tensor();
   const bool trains = call[2].is_none() || call[2].boolean();
   const double kept = trains ? 1 - call[1].number() : 1;
 
-  void Infer() const {
+  if (space.is_planning()) {
     if (!(kept >= 0 && kept <= 1))
       Fail("the probability is ", call[1].number(), ", but must be from 0 to 1");
     call.SetOutput(input.dtype, Sizes(input), MemoryOrder(input));
-    call.SetOutput(Sizes(input), MemoryOrder(input), 1);
+    return call.SetOutput(Sizes(input), MemoryOrder(input), 1);
   }
 
-  void Run() const {
-    Tensor mask = call.output(1);
-    const RandomRange range(call, Numel(mask));
-    Fill(mask, [&](int64_t i) { return range.Uniform(i) < kept; });
-    if (!trains || Numel(mask) == 0) return ConvertTensor(call.output(), input);
+  Tensor mask = call.output(1);
+  const RandomRange range(call, Numel(mask));
+  Fill(mask, [&](int64_t i) { return range.Uniform(i) < kept; });
+  if (!trains || Numel(mask) == 0) return ConvertTensor(call.output(), input);
 
-    constexpr auto kScale = []<typename T>(T x, T keep, const Parameters& scale) {
-      return x * std::real(keep) * std::real(scale[0].as<T>());
-    };
-    ElementwiseKernel kernel{MapRows<2, kInexact, kScale>()};
-    kernel.parameters[0].real = kept == 0 ? 0 : 1 / kept;
-    const pterun_value mask_value{PTERUN_KIND_TENSOR, {.tensor = &mask}};
-    RunElementwise(call.output(), std::array{call[0], Argument(&mask_value, 0)}, kernel);
-  }
-};
+  constexpr auto kScale = []<typename T>(T x, T keep, const Parameters& scale) {
+    return x * std::real(keep) * std::real(scale[0].as<T>());
+  };
+  ElementwiseKernel kernel{MapRows<2, kInexact, kScale>()};
+  kernel.parameters[0].real = kept == 0 ? 0 : 1 / kept;
+  const pterun_value mask_value{PTERUN_KIND_TENSOR, {.tensor = &mask}};
+  RunElementwise(call.output(), std::array{call[0], Argument(&mask_value, 0)}, kernel);
+}
 
-constexpr pterun_operator kOperators[] = {
-    Declare<Dropout>("aten::native_dropout.out", 3, PTERUN_OPERATOR_IMPURE),
-    Declare<Uniform>("aten::rand.out", 1, PTERUN_OPERATOR_IMPURE),
-    Declare<Normal>("aten::randn.out", 1, PTERUN_OPERATOR_IMPURE),
+constexpr Definition kOperators[] = {
+    Declare<Dropout>("aten::native_dropout.out"),
+    Declare<Uniform>("aten::rand.out"),
+    Declare<Normal>("aten::randn.out"),
 };
 
 }  // namespace

@@ -19,7 +19,8 @@ using Wide = std::conditional_t<ComplexNumber<T>, Complex128, T>;
 template <typename Visit>
 void WithSumType(DType dtype, const Visit& visit) {
   if (IsComplex(dtype)) return WithComplexType(dtype, visit);
-  IsFloating(dtype) ? visit(double()) : visit(int64_t());
+  if (IsFloating(dtype)) return visit(double());
+  visit(int64_t());
 }
 
 // Four chains, since one would wait for each addition in turn.
@@ -124,8 +125,10 @@ struct ExtremeFold {
   int64_t seen = 0;
 
   void Offer(T x, int64_t position) {
-    if (position == 0 || Beats()(x, best) || (x != x && best == best))
-      best = x, best_position = position;
+    if (position == 0 || Beats()(x, best) || (x != x && best == best)) {
+      best = x;
+      best_position = position;
+    }
   }
   void Add(const T* elements, int64_t count) {
     for (int64_t i = 0; i < count; ++i) Offer(elements[i], seen + i);
@@ -162,13 +165,11 @@ Reduction AlongExactly(const Call& call) {
 
 // A dtype argument is ignored, since the output has that dtype.
 template <auto kReduction, auto kRun>
-struct Reduce {
-  Call call;
-  const Reduction reduction = kReduction(call);
-
-  void Infer() const { call.SetOutput(reduction.OutputSizes()); }
-  void Run() const { kRun(reduction, call.output()); }
-};
+void Reduce(Workspace& space) {
+  const Reduction reduction = kReduction(space.call);
+  if (space.is_planning()) return space.call.SetOutput(reduction.OutputSizes());
+  kRun(reduction, space.call.output());
+}
 
 void Any(const Reduction& reduction, const Tensor& output) {
   reduction.Run<TruthFold<false>>({&output});
@@ -192,112 +193,108 @@ void Multiply(const Reduction& reduction, const Tensor& output) {
 
 // (input, axes, correction?, keep). `unbiased`, a bool, is a correction of 0 or 1.
 template <bool kGivesMean>
-struct Variance {
-  Call call;
+void Variance(Workspace& space) {
+  const Call& call = space.call;
   const Reduction reduction = Along<3>(call);
   const double correction = call[2].number_or(1);
-
-  void Infer() const {
+  if (space.is_planning()) {
     call.SetOutput(reduction.OutputSizes());
     if (kGivesMean) call.SetOutput(reduction.OutputSizes(), {}, 1);
+    return;
   }
-  void Run() const {
-    const Reduction::Outputs outputs{&call.output(), kGivesMean ? &call.output(1) : nullptr};
-    if (IsComplex(call[0].tensor().dtype)) {
-      return reduction.Run(outputs, VarianceFold<Complex128>{correction});
-    }
-    reduction.Run(outputs, VarianceFold<double>{correction});
+  const Reduction::Outputs outputs{&call.output(), kGivesMean ? &call.output(1) : nullptr};
+  if (IsComplex(call[0].tensor().dtype)) {
+    return reduction.Run(outputs, VarianceFold<Complex128>{correction});
   }
-};
+  reduction.Run(outputs, VarianceFold<double>{correction});
+}
 
 enum Gives { kValues = 1, kPositions = 2, kBoth = 3 };
 
 template <auto kReduction, typename Beats, Gives kGives>
-struct Extreme {
-  Call call;
+void Extreme(Workspace& space) {
+  const Call& call = space.call;
   const Tensor& input = call[0].tensor();
   const Reduction reduction = kReduction(call);
-
-  void Infer() const {
+  if (space.is_planning()) {
     if (IsComplex(input.dtype)) Fail("is not defined for ", DTypeName(input.dtype));
     if (reduction.count() == 0) Fail("an empty axis of shape ", Sizes(input), " has no extreme");
     call.SetOutput(reduction.OutputSizes());
     if (kGives == kBoth) call.SetOutput(reduction.OutputSizes(), {}, 1);
+    return;
   }
-  void Run() const {
-    const Tensor* values = kGives & kValues ? &call.output() : nullptr;
-    const Tensor* positions = kGives & kPositions ? &call.output(kGives == kBoth) : nullptr;
-    const Reduction::Outputs outputs{values, positions, /*is_ordered=*/positions != nullptr};
-    IsFloating(input.dtype) ? reduction.Run<ExtremeFold<double, Beats>>(outputs)
-                            : reduction.Run<ExtremeFold<int64_t, Beats>>(outputs);
-  }
-};
+  const Tensor* values = kGives & kValues ? &call.output() : nullptr;
+  const Tensor* positions = kGives & kPositions ? &call.output(kGives == kBoth) : nullptr;
+  const Reduction::Outputs outputs{values, positions, /*is_ordered=*/positions != nullptr};
+  if (IsFloating(input.dtype)) return reduction.Run<ExtremeFold<double, Beats>>(outputs);
+  reduction.Run<ExtremeFold<int64_t, Beats>>(outputs);
+}
 
 template <auto kReduction, Gives kGives>
-using Max = Extreme<kReduction, std::greater<>, kGives>;
+constexpr auto Max = Extreme<kReduction, std::greater<>, kGives>;
 template <auto kReduction, Gives kGives>
-using Min = Extreme<kReduction, std::less<>, kGives>;
+constexpr auto Min = Extreme<kReduction, std::less<>, kGives>;
 
-struct CumulativeSum {
-  Call call;
+template <typename T>
+void Accumulate(const Tensor& output, const Tensor& input, int axis) {
+  constexpr int64_t kChunk = 256;
+  if (Numel(output) == 0) return;
+  const Converter load = FindConverter(kDTypeOf<T>, input.dtype);
+  const Converter store = FindConverter(output.dtype, kDTypeOf<T>);
+  const int64_t size = input.sizes[axis], from_step = input.strides[axis],
+                to_step = output.strides[axis];
+  const auto scan = [&](int64_t to, int64_t from) {
+    T chunk[kChunk];
+    Wide<T> sum = 0;
+    for (int64_t done = 0; done < size; done += kChunk) {
+      const int64_t count = std::min(kChunk, size - done);
+      load(chunk, 1, ElementAt(input, from + done * from_step), from_step, count);
+      for (int64_t i = 0; i < count; ++i) {
+        sum += Wide<T>(chunk[i]);
+        chunk[i] = T(sum);
+      }
+      store(ElementAt(output, to + done * to_step), to_step, chunk, 1, count);
+    }
+  };
+  const Tensor to_starts = Narrow(output, axis, 0, 1), from_starts = Narrow(input, axis, 0, 1);
+  const StridedLoop loop({&to_starts, &from_starts});
+  const auto scan_all = [&](const StridedLoop::Offsets& at, int64_t length) {
+    for (int64_t i = 0; i < length; ++i)
+      scan(at[0] + i * loop.steps()[0], at[1] + i * loop.steps()[1]);
+  };
+  loop.WalkInParallel(scan_all, size);
+}
+
+void CumulativeSum(Workspace& space) {
+  const Call& call = space.call;
   const Tensor input = AtLeastOneAxis(call[0].tensor());
   const int axis = WrapAxis(call[1].integer(), input.rank);
+  if (space.is_planning()) return call.SetOutput(Sizes(call[0].tensor()));
+  const Tensor output = AtLeastOneAxis(call.output());
+  WithSumType(output.dtype, [&]<typename T>(T) { Accumulate<T>(output, input, axis); });
+}
 
-  void Infer() const { call.SetOutput(Sizes(call[0].tensor())); }
-  void Run() const {
-    WithSumType(call.output().dtype, [&]<typename T>(T) { Accumulate<T>(); });
-  }
-
-  template <typename T>
-  void Accumulate() const {
-    constexpr int64_t kChunk = 256;
-    const Tensor output = AtLeastOneAxis(call.output());
-    if (Numel(output) == 0) return;
-    const Converter load = FindConverter(kDTypeOf<T>, input.dtype);
-    const Converter store = FindConverter(output.dtype, kDTypeOf<T>);
-    const int64_t size = input.sizes[axis], from_step = input.strides[axis],
-                  to_step = output.strides[axis];
-    const auto scan = [&](int64_t to, int64_t from) {
-      T chunk[kChunk];
-      Wide<T> sum = 0;
-      for (int64_t done = 0; done < size; done += kChunk) {
-        const int64_t count = std::min(kChunk, size - done);
-        load(chunk, 1, ElementAt(input, from + done * from_step), from_step, count);
-        for (int64_t i = 0; i < count; ++i) chunk[i] = T(sum += Wide<T>(chunk[i]));
-        store(ElementAt(output, to + done * to_step), to_step, chunk, 1, count);
-      }
-    };
-    const Tensor to_starts = Narrow(output, axis, 0, 1), from_starts = Narrow(input, axis, 0, 1);
-    const StridedLoop loop({&to_starts, &from_starts});
-    const auto scan_all = [&](const StridedLoop::Offsets& at, int64_t length) {
-      for (int64_t i = 0; i < length; ++i)
-        scan(at[0] + i * loop.steps()[0], at[1] + i * loop.steps()[1]);
-    };
-    loop.WalkInParallel(scan_all, size);
-  }
-};
-
-constexpr pterun_operator kOperators[] = {
-    Declare<Max<Along<>, kValues>>("aten::amax.out", 3),
-    Declare<Min<Along<>, kValues>>("aten::amin.out", 3),
-    Declare<Reduce<Whole, Any>>("aten::any.all_out", 1),
-    Declare<Reduce<AlongExactly, Any>>("aten::any.dims_out", 3),
-    Declare<Reduce<AlongExactly, Any>>("aten::any.out", 3),
-    Declare<Max<Along<>, kPositions>>("aten::argmax.out", 3),
-    Declare<Min<Along<>, kPositions>>("aten::argmin.out", 3),
-    Declare<CumulativeSum>("aten::cumsum.out", 3),
-    Declare<Max<Along<>, kBoth>>("aten::max.dim_max", 3),
-    Declare<Max<Whole, kValues>>("aten::max.unary_out", 1),
-    Declare<Reduce<Whole, Mean>>("aten::mean.dtype_out", 2),
-    Declare<Reduce<Along<>, Mean>>("aten::mean.out", 4),
-    Declare<Min<Along<>, kBoth>>("aten::min.dim_min", 3),
-    Declare<Min<Whole, kValues>>("aten::min.unary_out", 1),
-    Declare<Reduce<Along<>, Multiply>>("aten::prod.int_out", 4),
-    Declare<Reduce<Whole, Multiply>>("aten::prod.out", 2),
-    Declare<Reduce<Along<>, Sum>>("aten::sum.IntList_out", 4),
-    Declare<Variance<false>>("aten::var.correction_out", 4),
-    Declare<Variance<false>>("aten::var.out", 4),
-    Declare<Variance<true>>("aten::var_mean.correction_out", 4),
+constexpr Definition kOperators[] = {
+    Declare<Max<Along<>, kValues>>("aten::amax.out"),
+    Declare<Min<Along<>, kValues>>("aten::amin.out"),
+    Declare<Reduce<Whole, Any>>("aten::any.all_out"),
+    Declare<Reduce<AlongExactly, Any>>("aten::any.dims_out"),
+    Declare<Reduce<AlongExactly, Any>>("aten::any.out"),
+    Declare<Max<Along<>, kPositions>>("aten::argmax.out"),
+    Declare<Min<Along<>, kPositions>>("aten::argmin.out"),
+    Declare<CumulativeSum>("aten::cumsum.out"),
+    Declare<Max<Along<>, kBoth>>("aten::max.dim_max"),
+    Declare<Max<Whole, kValues>>("aten::max.unary_out"),
+    Declare<Reduce<Whole, Mean>>("aten::mean.dtype_out"),
+    Declare<Reduce<Along<>, Mean>>("aten::mean.out"),
+    Declare<Min<Along<>, kBoth>>("aten::min.dim_min"),
+    Declare<Min<Whole, kValues>>("aten::min.unary_out"),
+    Declare<Reduce<Along<>, Multiply>>("aten::prod.int_out"),
+    Declare<Reduce<Whole, Multiply>>("aten::prod.out"),
+    Declare<Reduce<Along<>, Sum>>("aten::sum.IntList_out"),
+    Declare<Variance<false>>("aten::var.correction_out"),
+    Declare<Variance<false>>("aten::var.out"),
+    Declare<Variance<true>>("aten::var_mean.correction_out"),
 };
 
 }  // namespace

@@ -380,13 +380,12 @@ void GridSample(Workspace& space) {
   });
 }
 
-constexpr pterun_operator kOperators[] = {
-    Declare<InWorkspace<AntialiasedResize<Filter::kCubic>>>("aten::_upsample_bicubic2d_aa.out", 5),
-    Declare<InWorkspace<AntialiasedResize<Filter::kTriangle>>>("aten::_upsample_bilinear2d_aa.out",
-                                                               5),
-    Declare<InWorkspace<GridSample>>("aten::grid_sampler_2d.out", 5),
-    Declare<InWorkspace<Bilinear>>("aten::upsample_bilinear2d.vec_out", 4),
-    Declare<InWorkspace<Nearest>>("aten::upsample_nearest2d.vec_out", 3),
+constexpr Definition kOperators[] = {
+    Declare<AntialiasedResize<Filter::kCubic>>("aten::_upsample_bicubic2d_aa.out"),
+    Declare<AntialiasedResize<Filter::kTriangle>>("aten::_upsample_bilinear2d_aa.out"),
+    Declare<GridSample>("aten::grid_sampler_2d.out"),
+    Declare<Bilinear>("aten::upsample_bilinear2d.vec_out"),
+    Declare<Nearest>("aten::upsample_nearest2d.vec_out"),
 };
 
 }  // namespace

@@ -4,7 +4,6 @@
 
 #include "kernels/core/operator.h"
 #include "kernels/core/shapes.h"
-#include "kernels/engines/workspace.h"
 #include "runtime/support/parallel.h"
 
 namespace pterun {
@@ -47,9 +46,9 @@ void RunningExtreme(Workspace& space) {
   });
 }
 
-constexpr pterun_operator kOperators[] = {
-    Declare<InWorkspace<RunningExtreme<std::greater_equal<>>>>("aten::cummax.out", 2),
-    Declare<InWorkspace<RunningExtreme<std::less_equal<>>>>("aten::cummin.out", 2),
+constexpr Definition kOperators[] = {
+    Declare<RunningExtreme<std::greater_equal<>>>("aten::cummax.out"),
+    Declare<RunningExtreme<std::less_equal<>>>("aten::cummin.out"),
 };
 
 }  // namespace

@@ -2,7 +2,6 @@
 
 #include "kernels/core/operator.h"
 #include "kernels/engines/layer.h"
-#include "runtime/support/quantized_operators.h"
 
 namespace pterun {
 namespace {
@@ -37,15 +36,9 @@ void Separable(Workspace& space) {
   }
 }
 
-template <DType kDType, size_t kLayerInputs>
-constexpr pterun_operator DeclareSeparable(const char* name) {
-  return Declare<InWorkspace<Separable<kDType, kLayerInputs>>>(
-      name, fused::kSeparableLayers * kLayerInputs);
-}
-
-constexpr pterun_operator kOperators[] = {
-    DeclareSeparable<PTERUN_INT8, quantized::kInt8ConvolutionInputs>(quantized::kInt8Separable),
-    DeclareSeparable<PTERUN_FLOAT32, fused::kConvolutionInputs>(fused::kSeparable),
+constexpr Definition kOperators[] = {
+    Declare<Separable<PTERUN_INT8, quantized::kInt8ConvolutionInputs>>(quantized::kInt8Separable),
+    Declare<Separable<PTERUN_FLOAT32, fused::kConvolutionInputs>>(fused::kSeparable),
 };
 
 }  // namespace

@@ -38,57 +38,41 @@ Exact Exactly(const Argument& number) {
   return IsIntegral(number) ? Exact(Integer(number)) : Exact(number.number());
 }
 
-struct Size {
-  Call call;
+void Size(Workspace& space) {
+  const Call& call = space.call;
+  const Tensor& tensor = call[0].tensor();
+  call.Return(Number(tensor.sizes[ExistingAxis(call[1].integer(), tensor.rank)]));
+}
 
-  void Run() const {
-    const Tensor& tensor = call[0].tensor();
-    call.Return(Number(tensor.sizes[ExistingAxis(call[1].integer(), tensor.rank)]));
-  }
-};
+void ElementCount(Workspace& space) { space.call.Return(Number(Numel(space.call[0].tensor()))); }
 
-struct ElementCount {
-  Call call;
-
-  void Run() const { call.Return(Number(Numel(call[0].tensor()))); }
-};
-
-struct Item {
-  Call call;
-
-  void Run() const {
-    const Tensor& tensor = call[0].tensor();
-    if (Numel(tensor) != 1) Fail("a tensor of shape ", Sizes(tensor), " is not one number");
-    if (IsComplex(tensor.dtype)) Unsupported("a complex number outside a tensor");
-    if (IsFloating(tensor.dtype)) return call.Return(Number(ElementAs<double>(tensor)));
-    const int64_t integer = ElementAs<int64_t>(tensor);
-    call.Return(tensor.dtype == PTERUN_BOOL ? Number(integer != 0) : Number(integer));
-  }
-};
+void Item(Workspace& space) {
+  const Call& call = space.call;
+  const Tensor& tensor = call[0].tensor();
+  if (Numel(tensor) != 1) Fail("a tensor of shape ", Sizes(tensor), " is not one number");
+  if (IsComplex(tensor.dtype)) Unsupported("a complex number outside a tensor");
+  if (IsFloating(tensor.dtype)) return call.Return(Number(ElementAs<double>(tensor)));
+  const int64_t integer = ElementAs<int64_t>(tensor);
+  call.Return(tensor.dtype == PTERUN_BOOL ? Number(integer != 0) : Number(integer));
+}
 
 // Two ints stay ints; anything else is computed in doubles.
 template <auto kFunction>
-struct Arithmetic {
-  Call call;
-
-  void Run() const {
-    const Argument a = call[0], b = call[1];
-    call.Return(IsIntegral(a) && IsIntegral(b)
-                    ? Number(kFunction(WideInt{Integer(a)}, WideInt{Integer(b)}))
-                    : Number(kFunction(a.number(), b.number())));
-  }
-};
+void Arithmetic(Workspace& space) {
+  const Call& call = space.call;
+  const Argument a = call[0], b = call[1];
+  call.Return(IsIntegral(a) && IsIntegral(b)
+                  ? Number(kFunction(WideInt{Integer(a)}, WideInt{Integer(b)}))
+                  : Number(kFunction(a.number(), b.number())));
+}
 
 // Python refuses a divisor of zero for floats too.
 template <auto kFunction>
-struct Division {
-  Call call;
-
-  void Run() const {
-    if (call[1].number() == 0) Fail("cannot divide ", call[0].number(), " by zero");
-    Arithmetic<kFunction>{call}.Run();
-  }
-};
+void Division(Workspace& space) {
+  const Call& call = space.call;
+  if (call[1].number() == 0) Fail("cannot divide ", call[0].number(), " by zero");
+  Arithmetic<kFunction>(space);
+}
 
 struct FloorDivide {
   WideInt operator()(WideInt a, WideInt b) const {
@@ -113,89 +97,72 @@ struct TrueDivide {
 };
 
 template <typename Operation>
-struct Comparison {
-  Call call;
+void Comparison(Workspace& space) {
+  space.call.Return(Number(Operation()(Exactly(space.call[0]), Exactly(space.call[1]))));
+}
 
-  void Run() const { call.Return(Number(Operation()(Exactly(call[0]), Exactly(call[1])))); }
-};
-
-struct Negate {
-  Call call;
-
-  void Run() const {
-    call.Return(IsIntegral(call[0]) ? Number(-WideInt{Integer(call[0])})
-                                    : Number(-call[0].number()));
-  }
-};
+void Negate(Workspace& space) {
+  const Call& call = space.call;
+  call.Return(IsIntegral(call[0]) ? Number(-WideInt{Integer(call[0])}) : Number(-call[0].number()));
+}
 
 template <auto kRound>
-struct ToInt {
-  Call call;
+void ToInt(Workspace& space) {
+  const Call& call = space.call;
+  if (IsIntegral(call[0])) return call.Return(Number(Integer(call[0])));
+  const double whole = kRound(call[0].number());
+  if (!(whole >= -0x1p63 && whole < 0x1p63)) Fail(whole, " does not fit in 64 bits");
+  call.Return(Number(int64_t(whole)));
+}
 
-  void Run() const {
-    if (IsIntegral(call[0])) return call.Return(Number(Integer(call[0])));
-    const double whole = kRound(call[0].number());
-    if (!(whole >= -0x1p63 && whole < 0x1p63)) Fail(whole, " does not fit in 64 bits");
-    call.Return(Number(int64_t(whole)));
-  }
-};
+constexpr auto Ceil = ToInt<[](double x) { return std::ceil(x); }>;
+constexpr auto Round = ToInt<[](double x) { return std::nearbyint(x); }>;
+constexpr auto Truncate = ToInt<[](double x) { return std::trunc(x); }>;
 
-using Ceil = ToInt<[](double x) { return std::ceil(x); }>;
-using Round = ToInt<[](double x) { return std::nearbyint(x); }>;
-using Truncate = ToInt<[](double x) { return std::trunc(x); }>;
+void ToFloat(Workspace& space) { space.call.Return(Number(space.call[0].number())); }
 
-struct ToFloat {
-  Call call;
+void Not(Workspace& space) { space.call.Return(Number(space.call[0].number() == 0)); }
 
-  void Run() const { call.Return(Number(call[0].number())); }
-};
+void IfThenElse(Workspace& space) {
+  const Call& call = space.call;
+  const Argument chosen = call[call[0].number() != 0 ? 1 : 2];
+  chosen.number();  // Refuses any other kind.
+  call.Return(chosen.value());
+}
 
-struct Not {
-  Call call;
+constexpr auto Max = Arithmetic<[](auto a, auto b) { return std::max(a, b); }>;
+constexpr auto Min = Arithmetic<[](auto a, auto b) { return std::min(a, b); }>;
 
-  void Run() const { call.Return(Number(call[0].number() == 0)); }
-};
+// No output is a tensor, so there is nothing to plan.
+constexpr Phases kRunOnly = Phases::kRunOnly;
 
-struct IfThenElse {
-  Call call;
-
-  void Run() const {
-    const Argument chosen = call[call[0].number() != 0 ? 1 : 2];
-    chosen.number();  // Refuses any other kind.
-    call.Return(chosen.value());
-  }
-};
-
-using Max = Arithmetic<[](auto a, auto b) { return std::max(a, b); }>;
-using Min = Arithmetic<[](auto a, auto b) { return std::min(a, b); }>;
-
-constexpr pterun_operator kOperators[] = {
-    Declare<Item>("aten::_local_scalar_dense", 1),
-    Declare<ElementCount>("aten::sym_numel", 1),
-    Declare<Size>("aten::sym_size.int", 2),
-    Declare<Arithmetic<std::plus<>{}>>("executorch_prim::add.Scalar", 2),
-    Declare<Ceil>("executorch_prim::ceil.Scalar", 1),
-    Declare<Comparison<std::equal_to<>>>("executorch_prim::eq.Scalar", 2),
-    Declare<Division<FloorDivide{}>>("executorch_prim::floordiv.Scalar", 2),
-    Declare<Division<FloorDivide{}>>("executorch_prim::floordiv.int", 2),
-    Declare<Comparison<std::greater_equal<>>>("executorch_prim::ge.Scalar", 2),
-    Declare<Comparison<std::greater<>>>("executorch_prim::gt.Scalar", 2),
-    Declare<Comparison<std::less_equal<>>>("executorch_prim::le.Scalar", 2),
-    Declare<Comparison<std::less<>>>("executorch_prim::lt.Scalar", 2),
-    Declare<Division<Modulo{}>>("executorch_prim::mod.Scalar", 2),
-    Declare<Division<Modulo{}>>("executorch_prim::mod.int", 2),
-    Declare<Arithmetic<std::multiplies<>{}>>("executorch_prim::mul.Scalar", 2),
-    Declare<Negate>("executorch_prim::neg.Scalar", 1),
-    Declare<Round>("executorch_prim::round.Scalar", 1),
-    Declare<Arithmetic<std::minus<>{}>>("executorch_prim::sub.Scalar", 2),
-    Declare<ToFloat>("executorch_prim::sym_float.Scalar", 1),
-    Declare<Truncate>("executorch_prim::sym_int.Scalar", 1),
-    Declare<IfThenElse>("executorch_prim::sym_ite.Scalar", 3),
-    Declare<Max>("executorch_prim::sym_max.Scalar", 2),
-    Declare<Min>("executorch_prim::sym_min.Scalar", 2),
-    Declare<Not>("executorch_prim::sym_not.Scalar", 1),
-    Declare<Division<TrueDivide{}>>("executorch_prim::truediv.Scalar", 2),
-    Declare<Truncate>("executorch_prim::trunc.Scalar", 1),
+constexpr Definition kOperators[] = {
+    Declare<Item>("aten::_local_scalar_dense", kRunOnly),
+    Declare<ElementCount>("aten::sym_numel", kRunOnly),
+    Declare<Size>("aten::sym_size.int", kRunOnly),
+    Declare<Arithmetic<std::plus<>{}>>("executorch_prim::add.Scalar", kRunOnly),
+    Declare<Ceil>("executorch_prim::ceil.Scalar", kRunOnly),
+    Declare<Comparison<std::equal_to<>>>("executorch_prim::eq.Scalar", kRunOnly),
+    Declare<Division<FloorDivide{}>>("executorch_prim::floordiv.Scalar", kRunOnly),
+    Declare<Division<FloorDivide{}>>("executorch_prim::floordiv.int", kRunOnly),
+    Declare<Comparison<std::greater_equal<>>>("executorch_prim::ge.Scalar", kRunOnly),
+    Declare<Comparison<std::greater<>>>("executorch_prim::gt.Scalar", kRunOnly),
+    Declare<Comparison<std::less_equal<>>>("executorch_prim::le.Scalar", kRunOnly),
+    Declare<Comparison<std::less<>>>("executorch_prim::lt.Scalar", kRunOnly),
+    Declare<Division<Modulo{}>>("executorch_prim::mod.Scalar", kRunOnly),
+    Declare<Division<Modulo{}>>("executorch_prim::mod.int", kRunOnly),
+    Declare<Arithmetic<std::multiplies<>{}>>("executorch_prim::mul.Scalar", kRunOnly),
+    Declare<Negate>("executorch_prim::neg.Scalar", kRunOnly),
+    Declare<Round>("executorch_prim::round.Scalar", kRunOnly),
+    Declare<Arithmetic<std::minus<>{}>>("executorch_prim::sub.Scalar", kRunOnly),
+    Declare<ToFloat>("executorch_prim::sym_float.Scalar", kRunOnly),
+    Declare<Truncate>("executorch_prim::sym_int.Scalar", kRunOnly),
+    Declare<IfThenElse>("executorch_prim::sym_ite.Scalar", kRunOnly),
+    Declare<Max>("executorch_prim::sym_max.Scalar", kRunOnly),
+    Declare<Min>("executorch_prim::sym_min.Scalar", kRunOnly),
+    Declare<Not>("executorch_prim::sym_not.Scalar", kRunOnly),
+    Declare<Division<TrueDivide{}>>("executorch_prim::truediv.Scalar", kRunOnly),
+    Declare<Truncate>("executorch_prim::trunc.Scalar", kRunOnly),
 };
 
 }  // namespace

@@ -26,12 +26,11 @@ struct Candidate {
   bool operator<(const Candidate& other) const { return key < other.key; }
 };
 
-// (input, k, axis, largest, sorted) -> (values, positions)
-class TopK {
+// Reads (input, k, axis, largest, sorted).
+class Ranker {
  public:
-  explicit TopK(Call call)
-      : call_(call),
-        input_(AtLeastOneAxis(call[0].tensor())),
+  explicit Ranker(const Call& call)
+      : input_(AtLeastOneAxis(call[0].tensor())),
         k_(call[1].integer()),
         axis_(WrapAxis(call[2].integer(), input_.rank)),
         size_(input_.sizes[axis_]),
@@ -43,30 +42,30 @@ class TopK {
     if (call[0].tensor().rank == 0) k_ = 1;
   }
 
-  void Infer() const {
-    Dims sizes = Sizes(call_[0].tensor());
+  Dims OutputSizes(const Tensor& input) const {
+    Dims sizes = Sizes(input);
     if (!sizes.empty()) sizes[axis_] = k_;
-    call_.SetOutput(input_.dtype, sizes);
-    call_.SetOutput(PTERUN_INT64, sizes, {}, 1);
-    call_.ReserveScratch(Tasks() * size_ * int64_t{sizeof(Candidate)});
+    return sizes;
   }
+  int64_t candidate_count() const { return Tasks() * size_; }
 
-  void Run() const {
-    // The two outputs have one layout.
-    const Tensor values = AtLeastOneAxis(call_.output(0));
-    int64_t* positions = Data<int64_t>(call_.output(1));
+  // The two outputs have one layout.
+  void Write(const Tensor& values, int64_t* positions, Candidate* all_candidates) const {
     Tensor to_starts = values, from_starts = input_;
     to_starts.sizes[axis_] = from_starts.sizes[axis_] = 1;
     const StridedLoop loop({&to_starts, &from_starts});
     const int64_t tasks = Tasks(), bytes = ElementSize(input_.dtype);
     if (tasks == 0) return;
     ParallelFor(tasks, [&](int64_t task) {
-      Candidate* candidates = call_.scratch<Candidate>() + task * size_;
+      Candidate* candidates = all_candidates + task * size_;
       const auto rank_rows = [&](const StridedLoop::Offsets& at, int64_t length) {
         for (int64_t row = 0; row < length; ++row) {
           const std::byte* from = ElementAt(input_, at[1] + row * loop.steps()[1]);
-          IsFloating(input_.dtype) ? Load<double>(candidates, from)
-                                   : Load<int64_t>(candidates, from);
+          if (IsFloating(input_.dtype)) {
+            Load<double>(candidates, from);
+          } else {
+            Load<int64_t>(candidates, from);
+          }
           Rank(candidates);
           for (int64_t i = 0; i < k_; ++i) {
             const int64_t to = at[0] + row * loop.steps()[0] + i * values.strides[axis_];
@@ -109,7 +108,6 @@ class TopK {
     if (sorted_) std::sort(first, first + k_ - 1);
   }
 
-  Call call_;
   Tensor input_;
   int64_t k_;
   int axis_;
@@ -118,7 +116,20 @@ class TopK {
   bool sorted_;
 };
 
-constexpr pterun_operator kOperators[] = {Declare<TopK>("aten::topk.values", 5)};
+void TopK(Workspace& space) {
+  const Call& call = space.call;
+  const Ranker ranker(call);
+  Candidate* const candidates = space.Take<Candidate>(ranker.candidate_count());
+  if (!space.is_planning()) {
+    return ranker.Write(AtLeastOneAxis(call.output(0)), Data<int64_t>(call.output(1)), candidates);
+  }
+  const Tensor& input = call[0].tensor();
+  const Dims sizes = ranker.OutputSizes(input);
+  call.SetOutput(input.dtype, sizes);
+  call.SetOutput(PTERUN_INT64, sizes, {}, 1);
+}
+
+constexpr Definition kOperators[] = {Declare<TopK>("aten::topk.values")};
 
 }  // namespace
 

@@ -15,13 +15,13 @@ namespace {
 using Typing = ElementwiseKernel::Typing;
 
 template <WorkingTypes kTypes, auto kFunction, Typing kTyping = Typing::kAsOutput>
-struct Unary : Elementwise<1> {
-  explicit Unary(Call call)
-      : Elementwise{call, {call[0]}, {MapRows<1, kTypes, kFunction>(), kTyping}} {
-    // The arguments after the tensor are the function's parameters.
-    for (size_t i = 1; i < call.input_count(); ++i) kernel.parameters[i - 1] = Parameter(call[i]);
-  }
-};
+void Unary(Workspace& space) {
+  const Call& call = space.call;
+  ElementwiseKernel kernel{MapRows<1, kTypes, kFunction>(), kTyping};
+  // The arguments after the tensor are the function's parameters.
+  for (size_t i = 1; i < call.input_count(); ++i) kernel.parameters[i - 1] = Parameter(call[i]);
+  Elementwise(space, std::array{call[0]}, kernel);
+}
 
 // float32 takes the SIMD kernel; the other types the C library's function.
 template <simd::Kernels::Map simd::Kernels::* kKernel, auto kFunction, WorkingTypes kOthers = 0>
@@ -37,10 +37,9 @@ constexpr RowFunctions VectorRows() {
 }
 
 template <simd::Kernels::Map simd::Kernels::* kKernel, auto kFunction, WorkingTypes kOthers = 0>
-struct Vectorized : Elementwise<1> {
-  explicit Vectorized(Call call)
-      : Elementwise{call, {call[0]}, {VectorRows<kKernel, kFunction, kOthers>()}} {}
-};
+void Vectorized(Workspace& space) {
+  Elementwise(space, std::array{space.call[0]}, {VectorRows<kKernel, kFunction, kOthers>()});
+}
 
 constexpr auto kSigmoid = []<typename T>(T x) { return Quotient(T(1), T(1) + std::exp(-x)); };
 constexpr auto kGelu = [](double x) { return 0.5 * x * (1 + std::erf(x / std::numbers::sqrt2)); };
@@ -48,15 +47,12 @@ constexpr auto kGeluTanh = [](double x) {
   return 0.5 * x * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x)));
 };
 
-struct Gelu : Elementwise<1> {
-  explicit Gelu(Call call) : Elementwise{call, {call[0]}, {Rows(call[1].string())}} {}
-
-  static RowFunctions Rows(std::string_view approximation) {
-    if (approximation == "none") return VectorRows<&simd::Kernels::gelu, kGelu>();
-    if (approximation == "tanh") return VectorRows<&simd::Kernels::gelu_tanh, kGeluTanh>();
-    Fail("the approximation is '", approximation, "', but must be 'none' or 'tanh'");
-  }
-};
+void Gelu(Workspace& space) {
+  const std::string_view approximation = space.call[1].string();
+  if (approximation == "none") return Vectorized<&simd::Kernels::gelu, kGelu>(space);
+  if (approximation == "tanh") return Vectorized<&simd::Kernels::gelu_tanh, kGeluTanh>(space);
+  Fail("the approximation is '", approximation, "', but must be 'none' or 'tanh'");
+}
 
 // NaN in the input or in a bound gives NaN.
 constexpr auto kClamp = []<typename T>(T x, const Parameters& bounds) {
@@ -65,20 +61,20 @@ constexpr auto kClamp = []<typename T>(T x, const Parameters& bounds) {
   return x > max || max != max ? max : x;
 };
 
-struct Clamp : Elementwise<1> {
-  explicit Clamp(Call call) : Elementwise{call, {call[0]}, {MapRows<1, kReals, kClamp>()}} {
-    kernel.parameters = {Bound(call[1], {-INFINITY, INT64_MIN}),
-                         Bound(call[2], {INFINITY, INT64_MAX})};
-  }
-
+void Clamp(Workspace& space) {
+  const Call& call = space.call;
   // PyTorch casts a bound to the result's dtype, so that -1 is 255 in uint8.
-  Parameter Bound(const Argument& number, Parameter fallback) const {
+  const auto read_bound = [&](const Argument& number, Parameter fallback) {
     if (number.is_none()) return fallback;
     Parameter bound(number);
     if (call.output().dtype == PTERUN_UINT8) bound.integer = uint8_t(bound.integer);
     return bound;
-  }
-};
+  };
+  Elementwise(space, std::array{call[0]},
+              {.rows = MapRows<1, kReals, kClamp>(),
+               .parameters = {read_bound(call[1], {-INFINITY, INT64_MIN}),
+                              read_bound(call[2], {INFINITY, INT64_MAX})}});
+}
 
 constexpr auto kLogit = []<typename T>(T x, const Parameters& p) {
   const T low = p[0].as<T>(), high = 1 - low;
@@ -86,47 +82,37 @@ constexpr auto kLogit = []<typename T>(T x, const Parameters& p) {
   return std::log(x / (1 - x));
 };
 
-struct Logit : Elementwise<1> {
-  explicit Logit(Call call) : Elementwise{call, {call[0]}, {MapRows<1, kFloats, kLogit>()}} {
-    kernel.parameters[0].real = call[1].number_or(-1);
-  }
-};
+void Logit(Workspace& space) {
+  ElementwiseKernel kernel{MapRows<1, kFloats, kLogit>()};
+  kernel.parameters[0].real = space.call[1].number_or(-1);
+  Elementwise(space, std::array{space.call[0]}, kernel);
+}
+
+void GateFloats(void* result, const void* const* inputs, int64_t count, const Parameters&) {
+  float* results = static_cast<float*>(result);
+  simd::Active().sigmoid(results, static_cast<const float*>(inputs[1]), count);
+  for (int64_t i = 0; i < count; ++i) results[i] *= static_cast<const float*>(inputs[0])[i];
+}
+
+constexpr auto kGate = [](double x, double gate) { return x * kSigmoid(gate); };
 
 // The first half of an axis times the sigmoid of the second.
-class Glu {
- public:
-  explicit Glu(Call call) : call_(call) {
-    const Tensor& input = call[0].tensor();
-    const int axis = ExistingAxis(call[1].integer(), input.rank);
-    if (input.sizes[axis] % 2 != 0) Fail("cannot halve axis ", axis, " of shape ", Sizes(input));
-    halves_[0] = halves_[1] = input;
-    halves_[0].sizes[axis] = halves_[1].sizes[axis] = input.sizes[axis] / 2;
-    gate_offset_ = halves_[0].sizes[axis] * input.strides[axis];
+void Glu(Workspace& space) {
+  const Tensor& input = space.call[0].tensor();
+  const int axis = ExistingAxis(space.call[1].integer(), input.rank);
+  if (input.sizes[axis] % 2 != 0) Fail("cannot halve axis ", axis, " of shape ", Sizes(input));
+  Tensor first = input;
+  first.sizes[axis] /= 2;
+  Tensor second = first;
+  if (!space.is_planning()) {
+    if (Numel(first) == 0) return;
+    second.data = ElementAt(first, first.sizes[axis] * input.strides[axis]);
   }
-
-  void Infer() const { InferElementwise(call_, inputs_, kKernel); }
-  void Run() {
-    if (Numel(halves_[1]) == 0) return;
-    halves_[1].data = ElementAt(halves_[0], gate_offset_);
-    RunElementwise(call_.output(), inputs_, kKernel);
-  }
-
- private:
-  static void FloatRow(void* result, const void* const* inputs, int64_t count, const Parameters&) {
-    float* results = static_cast<float*>(result);
-    simd::Active().sigmoid(results, static_cast<const float*>(inputs[1]), count);
-    for (int64_t i = 0; i < count; ++i) results[i] *= static_cast<const float*>(inputs[0])[i];
-  }
-  static constexpr auto kGate = [](double x, double gate) { return x * kSigmoid(gate); };
-  static constexpr ElementwiseKernel kKernel = {{FloatRow, MapRow<kGate, double, 0, 1>}};
-
-  Call call_;
-  Tensor halves_[2];
-  int64_t gate_offset_;
-  const pterun_value values_[2] = {{PTERUN_KIND_TENSOR, {.tensor = &halves_[0]}},
-                                   {PTERUN_KIND_TENSOR, {.tensor = &halves_[1]}}};
-  const Argument inputs_[2] = {{&values_[0], 0}, {&values_[1], 0}};
-};
+  const pterun_value halves[] = {{PTERUN_KIND_TENSOR, {.tensor = &first}},
+                                 {PTERUN_KIND_TENSOR, {.tensor = &second}}};
+  Elementwise(space, std::array{Argument(&halves[0], 0), Argument(&halves[1], 0)},
+              {{GateFloats, MapRow<kGate, double, 0, 1>}});
+}
 
 constexpr auto kLeakyRelu = []<typename T>(T x, const Parameters& slope) {
   return x > 0 ? x : x * slope[0].as<T>();
@@ -141,10 +127,12 @@ constexpr auto kBitwiseNot = []<typename T>(T x) { return T(std::same_as<T, Bool
 
 // Rounding leaves integers as they are.
 template <auto kRound>
-using Rounding = Unary<kReals, []<typename T>(T x) {
+constexpr auto kRoundFloats = []<typename T>(T x) {
   if constexpr (std::floating_point<T>) return kRound(x);
   return x;
-}>;
+};
+template <auto kRound>
+constexpr auto Rounding = Unary<kReals, kRoundFloats<kRound>>;
 
 // The standard library lacks these three for complex numbers. The first two keep their precision
 // near zero.
@@ -189,35 +177,36 @@ constexpr auto kAbs = []<typename T>(T x) {
 
 // A complex number passes if either of its parts does.
 template <auto kTest>
-using Classify = Unary<kAllTypes,
-                       []<typename T>(T x) {
-                         if constexpr (ComplexNumber<T>) {
-                           return kTest(x.real()) || kTest(x.imag());
-                         } else {
-                           return kTest(x);
-                         }
-                       },
-                       Typing::kComparison>;
+constexpr auto kTestParts = []<typename T>(T x) {
+  if constexpr (ComplexNumber<T>) {
+    return kTest(x.real()) || kTest(x.imag());
+  } else {
+    return kTest(x);
+  }
+};
+template <auto kTest>
+constexpr auto Classify = Unary<kAllTypes, kTestParts<kTest>, Typing::kComparison>;
 
 #define PTERUN_FROM_CMATH(function) [](auto x) { return std::function(x); }
 #define PTERUN_DECLARE_CMATH(function) \
-  Declare<Unary<kInexact, PTERUN_FROM_CMATH(function)>>("aten::" #function ".out", 1)
+  Declare<Unary<kInexact, PTERUN_FROM_CMATH(function)>>("aten::" #function ".out")
 
-using Exp = Vectorized<&simd::Kernels::exp, PTERUN_FROM_CMATH(exp), kComplex>;
-using Tanh = Vectorized<&simd::Kernels::tanh, PTERUN_FROM_CMATH(tanh), kComplex>;
-using Erf = Vectorized<&simd::Kernels::erf, PTERUN_FROM_CMATH(erf)>;
-using Sigmoid = Vectorized<&simd::Kernels::sigmoid, kSigmoid, kComplex>;
-using Abs = Unary<kReals | kComplex, kAbs, Typing::kAsInputs>;
-using Neg = Unary<kReals | kComplex, [](auto x) { return -x; }>;
-using Sign = Unary<kOrdered, []<typename T>(T x) { return T((T(0) < x) - (x < T(0))); }>;
-using Relu = Unary<kReals, []<typename T>(T x) { return x < 0 ? T(0) : x; }>;
-using Reciprocal = Unary<kInexact, []<typename T>(T x) { return Quotient(T(1), x); }>;
-using Rsqrt = Unary<kInexact, []<typename T>(T x) { return Quotient(T(1), std::sqrt(x)); }>;
-using IsNan = Classify<PTERUN_FROM_CMATH(isnan)>;
-using IsInf = Classify<PTERUN_FROM_CMATH(isinf)>;
-using LogicalNot = Unary<kBools, [](BoolByte x) { return !x; }, Typing::kLogical>;
+constexpr auto Exp = Vectorized<&simd::Kernels::exp, PTERUN_FROM_CMATH(exp), kComplex>;
+constexpr auto Tanh = Vectorized<&simd::Kernels::tanh, PTERUN_FROM_CMATH(tanh), kComplex>;
+constexpr auto Erf = Vectorized<&simd::Kernels::erf, PTERUN_FROM_CMATH(erf)>;
+constexpr auto Sigmoid = Vectorized<&simd::Kernels::sigmoid, kSigmoid, kComplex>;
+constexpr auto Abs = Unary<kReals | kComplex, kAbs, Typing::kAsInputs>;
+constexpr auto Neg = Unary<kReals | kComplex, [](auto x) { return -x; }>;
+constexpr auto Sign = Unary<kOrdered, []<typename T>(T x) { return T((T(0) < x) - (x < T(0))); }>;
+constexpr auto Relu = Unary<kReals, []<typename T>(T x) { return x < 0 ? T(0) : x; }>;
+constexpr auto Reciprocal = Unary<kInexact, []<typename T>(T x) { return Quotient(T(1), x); }>;
+constexpr auto Rsqrt =
+    Unary<kInexact, []<typename T>(T x) { return Quotient(T(1), std::sqrt(x)); }>;
+constexpr auto IsNan = Classify<PTERUN_FROM_CMATH(isnan)>;
+constexpr auto IsInf = Classify<PTERUN_FROM_CMATH(isinf)>;
+constexpr auto LogicalNot = Unary<kBools, [](BoolByte x) { return !x; }, Typing::kLogical>;
 
-constexpr pterun_operator kOperators[] = {
+constexpr Definition kOperators[] = {
     PTERUN_DECLARE_CMATH(acos),
     PTERUN_DECLARE_CMATH(acosh),
     PTERUN_DECLARE_CMATH(asin),
@@ -232,35 +221,35 @@ constexpr pterun_operator kOperators[] = {
     PTERUN_DECLARE_CMATH(sinh),
     PTERUN_DECLARE_CMATH(sqrt),
     PTERUN_DECLARE_CMATH(tan),
-    Declare<Unary<kAllTypes, kConjugate>>("aten::_conj_physical.out", 1),
-    Declare<Abs>("aten::abs.out", 1),
-    Declare<Unary<kIntegers | kBools, kBitwiseNot>>("aten::bitwise_not.out", 1),
-    Declare<Rounding<PTERUN_FROM_CMATH(ceil)>>("aten::ceil.out", 1),
-    Declare<Clamp>("aten::clamp.out", 3),
-    Declare<Unary<kFloats, kElu>>("aten::elu.out", 4),
-    Declare<Erf>("aten::erf.out", 1),
-    Declare<Exp>("aten::exp.out", 1),
-    Declare<Unary<kInexact, kExpm1>>("aten::expm1.out", 1),
-    Declare<Rounding<PTERUN_FROM_CMATH(floor)>>("aten::floor.out", 1),
-    Declare<Gelu>("aten::gelu.out", 2),
-    Declare<Glu>("aten::glu.out", 2),
-    Declare<Clamp>("aten::hardtanh.out", 3),
-    Declare<IsInf>("aten::isinf.out", 1),
-    Declare<IsNan>("aten::isnan.out", 1),
-    Declare<Unary<kFloats, kLeakyRelu>>("aten::leaky_relu.out", 2),
-    Declare<Unary<kInexact, kLog1p>>("aten::log1p.out", 1),
-    Declare<Unary<kInexact, kLog2>>("aten::log2.out", 1),
-    Declare<LogicalNot>("aten::logical_not.out", 1),
-    Declare<Logit>("aten::logit.out", 2),
-    Declare<Neg>("aten::neg.out", 1),
-    Declare<Reciprocal>("aten::reciprocal.out", 1),
-    Declare<Relu>("aten::relu.out", 1),
-    Declare<Rounding<PTERUN_FROM_CMATH(nearbyint)>>("aten::round.out", 1),
-    Declare<Rsqrt>("aten::rsqrt.out", 1),
-    Declare<Sigmoid>("aten::sigmoid.out", 1),
-    Declare<Sign>("aten::sign.out", 1),
-    Declare<Tanh>("aten::tanh.out", 1),
-    Declare<Rounding<PTERUN_FROM_CMATH(trunc)>>("aten::trunc.out", 1),
+    Declare<Unary<kAllTypes, kConjugate>>("aten::_conj_physical.out"),
+    Declare<Abs>("aten::abs.out"),
+    Declare<Unary<kIntegers | kBools, kBitwiseNot>>("aten::bitwise_not.out"),
+    Declare<Rounding<PTERUN_FROM_CMATH(ceil)>>("aten::ceil.out"),
+    Declare<Clamp>("aten::clamp.out"),
+    Declare<Unary<kFloats, kElu>>("aten::elu.out"),
+    Declare<Erf>("aten::erf.out"),
+    Declare<Exp>("aten::exp.out"),
+    Declare<Unary<kInexact, kExpm1>>("aten::expm1.out"),
+    Declare<Rounding<PTERUN_FROM_CMATH(floor)>>("aten::floor.out"),
+    Declare<Gelu>("aten::gelu.out"),
+    Declare<Glu>("aten::glu.out"),
+    Declare<Clamp>("aten::hardtanh.out"),
+    Declare<IsInf>("aten::isinf.out"),
+    Declare<IsNan>("aten::isnan.out"),
+    Declare<Unary<kFloats, kLeakyRelu>>("aten::leaky_relu.out"),
+    Declare<Unary<kInexact, kLog1p>>("aten::log1p.out"),
+    Declare<Unary<kInexact, kLog2>>("aten::log2.out"),
+    Declare<LogicalNot>("aten::logical_not.out"),
+    Declare<Logit>("aten::logit.out"),
+    Declare<Neg>("aten::neg.out"),
+    Declare<Reciprocal>("aten::reciprocal.out"),
+    Declare<Relu>("aten::relu.out"),
+    Declare<Rounding<PTERUN_FROM_CMATH(nearbyint)>>("aten::round.out"),
+    Declare<Rsqrt>("aten::rsqrt.out"),
+    Declare<Sigmoid>("aten::sigmoid.out"),
+    Declare<Sign>("aten::sign.out"),
+    Declare<Tanh>("aten::tanh.out"),
+    Declare<Rounding<PTERUN_FROM_CMATH(trunc)>>("aten::trunc.out"),
 };
 
 }  // namespace

@@ -1,9 +1,9 @@
 // The inner loops that are compiled once per instruction set.
 #pragma once
 
+#include "kernels/simd/chain.h"
 #include "kernels/simd/tiles.h"
 #include "pterun/c_api.h"
-#include "runtime/support/chain.h"
 
 namespace pterun::simd {
 

@@ -7,7 +7,12 @@
 namespace pterun {
 namespace {
 
-GraphBuilder& BuilderOf(pterun_graph* graph) { return *static_cast<GraphBuilder*>(graph); }
+GraphBuilder& BuilderOf(pterun_graph* graph) {
+  if (graph->user != pterun_graph::User::kBackend) {
+    Throw(PTERUN_ERROR_INPUT, "only a backend may read the program's data or append a call");
+  }
+  return *static_cast<GraphBuilder*>(graph);
+}
 
 TensorValue Declared(const pterun_declaration& declaration) {
   ElementSize(declaration.dtype);
@@ -74,7 +79,7 @@ pterun_error* pterun_register_backend(const pterun_backend* declaration) {
 pterun_error* pterun_graph_describe_tensor(pterun_graph* graph, pterun_value_id id,
                                            pterun_declaration* declaration, int64_t* dim_order) {
   return Guard([&] {
-    const pterun::TensorValue* tensor = BuilderOf(graph).At(id).tensor.get();
+    const pterun::TensorValue* tensor = graph->At(id).tensor.get();
     if (!tensor || !tensor->shape) pterun::Malformed("value ", id, " is not a declared tensor");
     const pterun::DeclaredShape& shape = *tensor->shape;
     *declaration = {tensor->dtype, shape.sizes.size(), shape.is_dynamic, {}};
@@ -103,14 +108,14 @@ pterun_error* pterun_graph_borrow_constant(pterun_graph* graph,
 
 pterun_error* pterun_graph_add_constant(pterun_graph* graph, const pterun_value* value,
                                         pterun_value_id* id) {
-  return Guard([&] { *id = pterun::AddConstant(BuilderOf(graph).graph(), *value); });
+  return Guard([&] { *id = pterun::AddConstant(graph->graph(), *value); });
 }
 
 pterun_error* pterun_graph_add_list(pterun_graph* graph, const pterun_value_id* items, size_t count,
                                     pterun_value_id* id) {
   return Guard([&] {
-    for (size_t i = 0; i < count; ++i) BuilderOf(graph).At(items[i]);
-    *id = BuilderOf(graph).graph().AddList({items, items + count});
+    for (size_t i = 0; i < count; ++i) graph->At(items[i]);
+    *id = graph->graph().AddList({items, items + count});
   });
 }
 
@@ -118,7 +123,7 @@ pterun_error* pterun_graph_add_tensor(pterun_graph* graph, pterun_dtype dtype,
                                       pterun_value_id* id) {
   return Guard([&] {
     pterun::ElementSize(dtype);
-    *id = BuilderOf(graph).graph().AddTensor(pterun::Value::Role::kComputed, {dtype, std::nullopt});
+    *id = graph->graph().AddTensor(pterun::Value::Role::kComputed, {dtype, std::nullopt});
   });
 }
 
@@ -126,8 +131,7 @@ pterun_error* pterun_graph_add_declared_tensor(pterun_graph* graph,
                                                const pterun_declaration* declaration,
                                                pterun_value_id* id) {
   return Guard([&] {
-    *id = BuilderOf(graph).graph().AddTensor(pterun::Value::Role::kComputed,
-                                             pterun::Declared(*declaration));
+    *id = graph->graph().AddTensor(pterun::Value::Role::kComputed, pterun::Declared(*declaration));
   });
 }
 
@@ -136,8 +140,7 @@ pterun_error* pterun_graph_add_number(pterun_graph* graph, pterun_kind kind, pte
     if (!pterun::IsNumber(kind)) {
       pterun::Throw(PTERUN_ERROR_INPUT, "a number cannot be ", pterun::KindName(kind));
     }
-    *id = BuilderOf(graph).graph().Add(
-        {.role = pterun::Value::Role::kComputed, .literal = {kind, {}}});
+    *id = graph->graph().Add({.role = pterun::Value::Role::kComputed, .literal = {kind, {}}});
   });
 }
 

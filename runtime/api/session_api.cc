@@ -1,7 +1,7 @@
 #include "pterun/device.h"
 #include "pterun/session.h"
 #include "runtime/api/handles.h"
-#include "runtime/api/sized_struct.h"
+#include "runtime/registry/sized_struct.h"
 
 namespace {
 

@@ -51,9 +51,7 @@ constexpr pterun_operator kDownload = {"download",           1, 0, 0, InferTrans
 constexpr pterun_operator kUploadBack = {"upload", 2, 0, 1, {}, RunWriteBack<kToDevice>, {}};
 constexpr pterun_operator kDownloadBack = {"download", 2, 0, 1, {}, RunWriteBack<kToHost>, {}};
 
-bool ReadsOnlyShapes(const Node& node) {
-  return node.kind == Node::Kind::kCall && (node.op->flags & 16);
-}
+bool ReadsOnlyShapes(const Node& node) { return node.Has(traits::kReadsOnlyShapes); }
 
 std::vector<Assignment> FindKernels(const Graph& graph, const Device& device) {
   std::vector<Assignment> assignments(graph.nodes.size());

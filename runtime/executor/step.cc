@@ -61,7 +61,7 @@ Step::Step(const Graph& graph, const Usage& usage, const Node& node, Frame& fram
   for (const ValueId id : node.inputs) inputs_.push_back(&frame[id]);
   const bool can_lend = (op_.flags & PTERUN_OPERATOR_MAY_VIEW) && !node.inputs.empty() &&
                         graph.tensor(node.inputs[0]) &&
-                        (node.reads_settled_input || usage.IsStable(node.inputs[0]));
+                        (node.input_is_final || usage.IsStable(node.inputs[0]));
   for (const ValueId id : node.outputs) {
     if (outputs_.size() < 64 && usage.reads(id) == 0 && usage.IsStable(id)) {
       unused_outputs |= uint64_t{1} << outputs_.size();

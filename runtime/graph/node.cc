@@ -1,11 +1,17 @@
 #include "runtime/graph/node.h"
 
-#include "runtime/support/error.h"
+#include "runtime/registry/entries.h"
 
 namespace pterun {
 
+const pterun_operator_definition& Node::definition() const {
+  return static_cast<const Operator*>(op)->definition;
+}
+
 std::string Node::Describe() const {
-  const char* what = kind == Kind::kCall ? op->name : kind == Kind::kMove ? "move" : "jump";
+  const char* what = "jump";
+  if (kind == Kind::kCall) what = op->name;
+  if (kind == Kind::kMove) what = "move";
   return Text(what, " (instruction ", instruction, ")");
 }
 

@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "pterun/plugin.h"
+#include "runtime/support/operators.h"
 
 namespace pterun {
 
@@ -26,9 +26,19 @@ struct Node {
   int label = -1;
   int instruction = -1;  // Where in the file it came from, for messages.
   // Input 0 is not stable, but nothing changes it from here on, so a view may share it.
-  bool reads_settled_input = false;
+  bool input_is_final = false;
 
-  bool Calls(std::string_view name) const { return kind == Kind::kCall && name == op->name; }
+  bool Calls(const OperatorName& name) const {
+    return kind == Kind::kCall && name.Is(op->name, inputs.size());
+  }
+  // Whether it calls an operator that has any of these traits.
+  bool Has(uint32_t traits) const { return kind == Kind::kCall && (op->flags & traits); }
+
+  // These are for a call of a registered operator, and throw if it has no such argument.
+  const pterun_operator_definition& definition() const;
+  ValueId input(std::string_view name) const { return inputs[PositionOf(definition(), name)]; }
+  ValueId& input(std::string_view name) { return inputs[PositionOf(definition(), name)]; }
+
   bool Mutates(size_t input) const { return op && input < 64 && (op->mutated_inputs >> input & 1); }
   // Whether running it can change anything but its outputs, or depends on more than its inputs.
   bool HasEffects() const {

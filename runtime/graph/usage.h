@@ -24,9 +24,13 @@ class Usage {
   // it and the definition. Otherwise -1.
   int SoleReader(ValueId id) const;
 
-  // The node that defines a stable value, if no jump or label lies between it and `node`. Otherwise
-  // -1.
+  // The node that defines a stable value, or -1.
+  int Definition(ValueId id) const { return IsStable(id) ? entries_[id].definition : -1; }
+  // The same, but -1 if a jump or a label lies between it and `node`.
   int DefinitionNear(ValueId id, int node) const;
+
+  // The node's basic block: how many jumps and labels precede it.
+  int block(int node) const { return blocks_[node]; }
 
  private:
   struct Entry {
@@ -37,7 +41,7 @@ class Usage {
   };
 
   std::vector<Entry> entries_;
-  std::vector<int> blocks_;  // By node: how many jumps and labels precede it.
+  std::vector<int> blocks_;  // By node.
 };
 
 }  // namespace pterun

@@ -6,24 +6,11 @@
 namespace pterun {
 namespace {
 
-// Layout is not a reason to keep one: every operator takes its inputs in any.
-constexpr std::string_view kCopies[] = {
-    "aten::_to_copy.out",
-    "aten::alias_copy.out",
-    "aten::clone.out",
-    "aten::detach_copy.out",
-    "aten::lift_fresh_copy.out",
-    "dim_order_ops::_clone_dim_order.out",
-    "dim_order_ops::_to_dim_order_copy.out",
-};
-
-// These are copies too when they keep the shape.
-constexpr std::string_view kReshapes[] = {"aten::expand_copy.out", "aten::view_copy.out",
-                                          "executorch_prim::et_view.default"};
-
+// Layout is not a reason to keep a copy: every operator takes its inputs in any.
 bool ReturnsInput(const Graph& graph, const Node& node) {
-  if (node.kind != Node::Kind::kCall || node.inputs.empty() || node.outputs.size() != 1)
-    return false;
+  const bool changes_shape = node.Has(traits::kReshape) || node.Calls("aten::expand_copy.out");
+  if (!node.Has(traits::kCopy) && !changes_shape) return false;
+  if (node.outputs.size() != 1 || node.HasEffects()) return false;
   const TensorValue* from = graph.tensor(node.inputs[0]);
   const TensorValue* to = graph.tensor(node.outputs[0]);
   if (!from || !to || !from->shape || !to->shape || from->dtype != to->dtype ||
@@ -31,8 +18,7 @@ bool ReturnsInput(const Graph& graph, const Node& node) {
     return false;
   }
   const bool is_static = !from->shape->is_dynamic && !to->shape->is_dynamic;
-  return std::ranges::count(kCopies, node.op->name) ||
-         (is_static && std::ranges::count(kReshapes, node.op->name));
+  return !changes_shape || is_static;
 }
 
 }  // namespace

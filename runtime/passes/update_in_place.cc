@@ -1,7 +1,8 @@
 #include <set>
 
+#include "runtime/graph/usage.h"
 #include "runtime/passes/passes.h"
-#include "runtime/passes/rewrite.h"
+#include "runtime/registry/registry.h"
 
 namespace pterun {
 
@@ -13,8 +14,8 @@ namespace pterun {
 //
 // which copies a whole KV cache twice for each token.
 void UpdateInPlace(Graph& graph) {
-  const pterun_operator* put = OperatorRegistry().Find("aten::index_put_");
-  const pterun_operator* alias = OperatorRegistry().Find("aten::alias_copy.out");
+  const pterun_operator* put = OperatorRegistry().Find(OperatorName("aten::index_put_").name);
+  const pterun_operator* alias = OperatorRegistry().Find(OperatorName("aten::alias_copy.out").name);
   if (!put || !alias || std::ranges::count(graph.nodes, Node::Kind::kJumpIfFalse, &Node::kind)) {
     return;
   }
@@ -35,11 +36,12 @@ void UpdateInPlace(Graph& graph) {
     if (nodes.size() < 2) continue;
     const Node& change = *nodes[nodes.size() - 2];
     Node& copy = *nodes.back();
-    if (!change.Calls("aten::index_put.out") || !copy.Calls("aten::copy_") ||
-        change.outputs != std::vector{copy.inputs[1]} || change.inputs[0] != copy.inputs[0] ||
-        std::ranges::count(nodes, &change) > 1 || !usage.IsStable(copy.inputs[1]) ||
-        !graph.tensor(copy.inputs[1]) ||
-        !HasDType(graph, copy.inputs[0], graph.tensor(copy.inputs[1])->dtype)) {
+    if (!change.Calls("aten::index_put.out") || !copy.Calls("aten::copy_")) continue;
+    const ValueId buffer = copy.input("self"), changed = copy.input("src");
+    if (change.outputs != std::vector{changed} || change.input("self") != buffer ||
+        std::ranges::count(nodes, &change) > 1 || !usage.IsStable(changed) ||
+        !graph.tensor(buffer) || !graph.tensor(changed) ||
+        graph.tensor(buffer)->dtype != graph.tensor(changed)->dtype) {
       continue;
     }
     changes.insert(&change);
@@ -52,9 +54,16 @@ void UpdateInPlace(Graph& graph) {
       nodes.push_back(std::move(node));
       continue;
     }
-    nodes.push_back(CallFor(node, put, node.inputs, {}));
-    nodes.push_back(CallFor(node, alias, {node.inputs[0]}, node.outputs));
-    nodes.back().reads_settled_input = true;
+    nodes.push_back({.kind = Node::Kind::kCall,
+                     .op = put,
+                     .inputs = node.inputs,
+                     .instruction = node.instruction});
+    nodes.push_back({.kind = Node::Kind::kCall,
+                     .op = alias,
+                     .inputs = {node.input("self")},
+                     .outputs = node.outputs,
+                     .instruction = node.instruction,
+                     .input_is_final = true});
   }
   graph.nodes = std::move(nodes);
 }

@@ -79,9 +79,4 @@ EagerLayouts PreservingCopy(DimSpan sizes, const EagerLayouts& source) {
   return copies.value_or(EagerLayouts::DenseInAnyOrder(sizes));
 }
 
-std::string_view BaseName(const Node& call) {
-  const std::string_view name = call.op->name;
-  return name.substr(0, name.find('.'));
-}
-
 }  // namespace pterun

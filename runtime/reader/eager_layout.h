@@ -54,7 +54,4 @@ int CountLongAxes(DimSpan sizes);
 // The layouts of a copy that keeps the order of its source's axes.
 EagerLayouts PreservingCopy(DimSpan sizes, const EagerLayouts& source);
 
-// The name without its overload, such as "aten::add".
-std::string_view BaseName(const Node& call);
-
 }  // namespace pterun

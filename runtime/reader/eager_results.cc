@@ -5,40 +5,12 @@
 namespace pterun {
 namespace {
 
-// Operators by what decides their results' layouts, with a space on both sides of each name.
+using enum EagerLayoutRule;
 
-constexpr std::string_view kElementwise =
-    " _conj_physical abs acos acosh add asin asinh atan atan2 atanh bitwise_and bitwise_left_shift"
-    " bitwise_not bitwise_or bitwise_right_shift bitwise_xor ceil clamp cos cosh"
-    " dequantize_per_tensor div elementwise elu eq erf exp expm1 floor floor_divide fmod ge gelu gt"
-    " hardtanh isinf isnan le leaky_relu log log10 log1p log2 logical_and logical_not logical_or"
-    " logical_xor logit lt maximum minimum mul ne neg pow quantize_per_tensor reciprocal relu"
-    " remainder round rsqrt rsub sigmoid sign sin sinh sqrt sub tan tanh trunc ";
-
-constexpr std::string_view kRowMajor =
-    " _log_softmax _softmax amax amin any argmax argmin bmm embedding gather index_select"
-    " int8_linear linear max mean min mm native_layer_norm prod quantized_linear repeat sum topk "
-    "var"
-    " var_mean ";
-
-// They start from a copy of input 0, with its strides.
-constexpr std::string_view kUpdates = " copy index_put select_scatter slice_scatter ";
-
-// The exporter also writes these for their in-place forms, which keep an operand's layout.
-constexpr std::string_view kRowMajorOrInPlace =
-    " addmm cumsum masked_fill masked_scatter scatter scatter_add tril ";
-
-// Channels-last if they take an operand to be so. That can turn on the stride of an axis of size 1,
-// and on which library eager calls.
-constexpr std::string_view kRowMajorOrChannelsLast =
-    " _adaptive_avg_pool2d _native_batch_norm_legit_no_training avg_pool2d cat constant_pad_nd"
-    " convolution et_copy_index int8_convolution max_pool2d_with_indices native_group_norm"
-    " reflection_pad1d reflection_pad2d replication_pad1d replication_pad2d upsample_bilinear2d"
-    " upsample_nearest2d ";
-
-// Copies and the like, with the position of the argument that names their layout.
-constexpr std::pair<std::string_view, size_t> kTakeMemoryFormat[] = {
-    {"aten::_to_copy.out", 2}, {"aten::clone.out", 1}, {"aten::full_like.out", 2}};
+EagerLayoutRule RuleOf(const Node& call) {
+  const Schema* schema = FindSchema(standard::kOperators, call.op->name);
+  return schema ? schema->eager_layout : kUnlisted;
+}
 
 Dims ChannelsLastOrder(int rank) {
   Dims order = Dims::Iota(rank);
@@ -94,8 +66,9 @@ class Result {
         sizes_(declared.sizes) {}
 
   EagerLayouts Find() const {
-    const std::string_view name = BaseName(call_);
-    if (name == "aten::view_as_real_copy" || name == "aten::view_as_complex_copy") {
+    const EagerLayoutRule rule = RuleOf(call_);
+    if (call_.Calls("aten::view_as_real_copy.out") ||
+        call_.Calls("aten::view_as_complex_copy.out")) {
       // These share their input's memory, in units of another size.
       const bool is_plain =
           operands_.size() == 1 && operands_[0].layouts.FillsMemory() &&
@@ -103,37 +76,37 @@ class Result {
       return is_plain ? Exactly({}) : EagerLayouts{};
     }
     // Eager copies all the memory under the view.
-    if (Is(kUpdates) && !(StartsLikeResult() && operands_[0].layouts.FillsMemory())) return {};
-    if (Is(kRowMajor)) return Exactly({});
+    if (rule == kLikeInput && !(StartsLikeResult() && operands_[0].layouts.FillsMemory()))
+      return {};
+    if (rule == kRowMajor) return Exactly({});
     if (AreOperandsAsTraced()) return Exactly(declared_.order);
 
-    if (Is(kUpdates) || name == "aten::fill" || name == "aten::lift_fresh_copy") return Preserved();
-    if (name == "dim_order_ops::_clone_dim_order" || name == "dim_order_ops::_to_dim_order_copy") {
+    if (rule == kLikeInput || call_.Calls("aten::fill.Scalar_out") ||
+        call_.Calls("aten::fill.Tensor_out") || call_.Calls("aten::lift_fresh_copy.out")) {
+      return Preserved();
+    }
+    if (call_.Calls("dim_order_ops::_clone_dim_order.out") ||
+        call_.Calls("dim_order_ops::_to_dim_order_copy.out")) {
       return InDimOrder();
     }
-    for (const auto& [taker, argument] : kTakeMemoryFormat) {
-      if (call_.Calls(taker)) return InMemoryFormat(call_.inputs[argument]);
+    if (call_.Calls("aten::_to_copy.out") || call_.Calls("aten::clone.out") ||
+        call_.Calls("aten::full_like.out")) {
+      return InMemoryFormat(call_.input("memory_format"));
     }
-    if (name == "aten::where") return OrLikeAnOperand(Elementwise());
-    if (call_.Calls("aten::pow.Scalar_out")) return OrLikeAnOperand(Exactly({}));
-    if (Is(kElementwise)) return Elementwise();
-    if (Is(kRowMajorOrInPlace)) return OrLikeAnOperand(Exactly({}));
-    if (Is(kRowMajorOrChannelsLast)) return RowMajorOrChannelsLast();
+    if (call_.Calls("aten::where.self_out")) return OrLikeAnOperand(Elementwise());
+    if (rule == kRowMajorOrInPlace || call_.Calls("aten::pow.Scalar_out")) {
+      return OrLikeAnOperand(Exactly({}));
+    }
+    // A plugin's operator lays out its results as it likes.
+    if (call_.Has(traits::kElementwise) && FindSchema(standard::kOperators, call_.op->name)) {
+      return Elementwise();
+    }
+    if (rule == kRowMajorOrChannelsLast) return RowMajorOrChannelsLast();
     return !is_translated_ && AreOperandsAsDeclared() ? EagerLayouts::Dense(sizes_, declared_.order)
                                                       : EagerLayouts::DenseInAnyOrder(sizes_);
   }
 
  private:
-  bool Is(std::string_view names) const {
-    const std::string_view name = BaseName(call_);
-    for (const std::string_view space :
-         {"aten::", "executorch_prim::", "pterun::", "quantized_decomposed::"}) {
-      if (name.starts_with(space))
-        return names.find(Text(" ", name.substr(space.size()), " ")) != names.npos;
-    }
-    return false;
-  }
-
   bool StartsLikeResult() const { return !operands_.empty() && operands_[0].shape.sizes == sizes_; }
 
   bool AreOperandsAsTraced() const {
@@ -165,7 +138,7 @@ class Result {
   // For a copy that keeps its input's layout, the exporter names the one that it declares for the
   // input. So x.T.clone() and x.T.contiguous() become the same call.
   EagerLayouts InDimOrder() const {
-    const std::optional<Dims> order = ConstantInts(graph_, call_.inputs[2]);
+    const std::optional<Dims> order = ConstantInts(graph_, call_.input("dim_order"));
     if (!order || order->size() != sizes_.size() || !IsPermutation(*order) || !StartsLikeResult())
       return Preserved();
     EagerLayouts layouts = Exactly(*order);
@@ -240,7 +213,7 @@ class Result {
   EagerLayouts RowMajorOrChannelsLast() const {
     EagerLayouts layouts = Exactly({});
     if (std::ranges::any_of(operands_, MayPassForChannelsLast) ||
-        BaseName(call_) == "executorch_prim::et_copy_index")
+        call_.Calls("executorch_prim::et_copy_index.tensor"))
       layouts.Add(sizes_, EagerLayouts::Dense(sizes_, ChannelsLastOrder(sizes_.size())));
     // A backend may have moved the call ahead of a permutation.
     for (const EagerOperand& operand : operands_) {

@@ -18,7 +18,10 @@ enum class Kind {
   kUnfold,
 };
 
-constexpr std::pair<std::string_view, Kind> kViews[] = {
+constexpr struct {
+  OperatorName name;
+  Kind kind;
+} kViews[] = {
     {"aten::alias_copy.out", Kind::kAlias},
     {"aten::as_strided_copy.out", Kind::kAsStrided},
     {"aten::detach_copy.out", Kind::kAlias},
@@ -42,6 +45,13 @@ constexpr std::pair<std::string_view, Kind> kViews[] = {
     {"executorch_prim::et_view.default", Kind::kReshape},
     {"llama::fallback.out", Kind::kAlias},
 };
+
+static_assert(std::ranges::all_of(kViews, [](const auto& view) {
+  return view.name.flags & traits::kView;
+}));
+static_assert(std::ranges::count_if(standard::kOperators, [](const Schema& schema) {
+                return schema.flags & traits::kView;
+              }) == std::ssize(kViews));
 
 std::optional<Kind> KindOf(const Node& node) {
   for (const auto& [name, kind] : kViews) {
@@ -96,8 +106,8 @@ class View {
     return *result;
   }
 
-  std::optional<int> Axis(size_t argument) const {
-    return Wrapped(ConstantInt(graph_, node_.inputs[argument]));
+  std::optional<int> Axis(std::string_view argument) const {
+    return Wrapped(ConstantInt(graph_, node_.input(argument)));
   }
 
  private:
@@ -106,8 +116,8 @@ class View {
     if (!axis || *axis < -rank || *axis >= rank) return std::nullopt;
     return int(*axis < 0 ? *axis + rank : *axis);
   }
-  std::optional<int64_t> Int(size_t argument, int64_t if_none = 0) const {
-    const ValueId id = node_.inputs[argument];
+  std::optional<int64_t> Int(std::string_view argument, int64_t if_none = 0) const {
+    const ValueId id = node_.input(argument);
     return graph_.IsNone(id) ? if_none : ConstantInt(graph_, id);
   }
   bool is_static() const { return !from_.is_dynamic && !to_.is_dynamic; }
@@ -124,7 +134,8 @@ class View {
       case Kind::kAsStrided:
       case Kind::kUnfold: return false;
       case Kind::kSlice:
-        return takes_all || (Int(2) == 0 && Int(3, INT64_MAX) == INT64_MAX && Int(4) == 1);
+        return takes_all ||
+               (Int("start") == 0 && Int("end", INT64_MAX) == INT64_MAX && Int("step") == 1);
       default: return takes_all;
     }
   }
@@ -156,18 +167,19 @@ class View {
       case Kind::kExpand: return Expand(layout.strides);
       case Kind::kPermute: return Permute(layout.strides);
       case Kind::kReshape: return Reshape(layout.strides);
-      case Kind::kSelect: return Select(layout, Axis(1), Int(2));
-      case Kind::kSlice: return Slice(layout, Axis(1), Int(2), Int(4));
-      case Kind::kSplit: return Slice(layout, Axis(2), SplitStart(), 1);
+      case Kind::kSelect: return Select(layout, Axis("dim"), Int("index"));
+      case Kind::kSlice: return Slice(layout, Axis("dim"), Int("start"), Int("step"));
+      case Kind::kSplit: return Slice(layout, Axis("dim"), SplitStart(), 1);
       case Kind::kTranspose: return Transpose(layout.strides);
-      case Kind::kUnbind: return Select(layout, Axis(1), start_);
+      case Kind::kUnbind: return Select(layout, Axis("dim"), start_);
       case Kind::kUnfold: return Unfold(layout.strides);
     }
     return false;
   }
 
   std::optional<int64_t> SplitStart() const {
-    if (start_ > 0 && !graph_.IsConstant(node_.inputs[1])) return std::nullopt;
+    const char* sizes = node_.Calls("aten::split_copy.Tensor_out") ? "split_size" : "split_sizes";
+    if (start_ > 0 && !graph_.IsConstant(node_.input(sizes))) return std::nullopt;
     return start_;
   }
 
@@ -201,8 +213,8 @@ class View {
   }
 
   bool Diagonal(EagerLayout& layout) const {
-    const std::optional<int> rows = Axis(2), columns = Axis(3);
-    const std::optional<int64_t> shift = Int(1);
+    const std::optional<int> rows = Axis("dim1"), columns = Axis("dim2");
+    const std::optional<int64_t> shift = Int("offset");
     if (!rows || !columns || rows == columns || !shift) return false;
     Advance(layout, *shift < 0 ? *rows : *columns, std::abs(std::max(*shift, -kMaxBytes)));
     const int64_t stride = layout.strides[*rows] + layout.strides[*columns];
@@ -213,8 +225,8 @@ class View {
   }
 
   bool Unfold(Dims& strides) const {
-    const std::optional<int> axis = Axis(1);
-    const std::optional<int64_t> step = Int(3);
+    const std::optional<int> axis = Axis("dimension");
+    const std::optional<int64_t> step = Int("step");
     if (!axis || !step) return false;
     strides.push_back(strides[*axis]);
     strides[*axis] *= Step(*axis, *step);
@@ -230,7 +242,7 @@ class View {
   }
 
   bool Permute(Dims& strides) const {
-    const std::optional<Dims> axes = ConstantInts(graph_, node_.inputs[1]);
+    const std::optional<Dims> axes = ConstantInts(graph_, node_.input("dims"));
     if (!axes) return false;
     Dims permuted;
     for (const int64_t given : *axes) {
@@ -244,8 +256,8 @@ class View {
 
   bool Transpose(Dims& strides) const {
     if (strides.size() < 2) return true;
-    const bool names_axes = node_.inputs.size() > 1;
-    const std::optional<int> a = names_axes ? Axis(1) : 0, b = names_axes ? Axis(2) : 1;
+    const bool names_axes = node_.Calls("aten::transpose_copy.int_out");
+    const std::optional<int> a = names_axes ? Axis("dim0") : 0, b = names_axes ? Axis("dim1") : 1;
     if (a && b) std::swap(strides[*a], strides[*b]);
     return a && b;
   }
@@ -272,10 +284,11 @@ class View {
   }
 
   bool AsStrided(EagerLayout& layout) const {
-    const std::optional<Dims> strides = ConstantInts(graph_, node_.inputs[2]);
+    const std::optional<Dims> strides = ConstantInts(graph_, node_.input("stride"));
     if (!strides) return false;
     layout.strides = *strides;
-    if (!graph_.IsNone(node_.inputs[3])) layout.backing->offset = Int(3);
+    if (!graph_.IsNone(node_.input("storage_offset")))
+      layout.backing->offset = Int("storage_offset");
     return true;
   }
 
@@ -290,10 +303,9 @@ class View {
 
 }  // namespace
 
-bool IsViewInEager(const Node& node) { return KindOf(node).has_value(); }
-
 std::vector<EagerLayouts> LayoutsOfViews(const Graph& graph, const Node& view,
                                          const EagerLayouts& input, int version) {
+  if (!KindOf(view)) return {};
   const Kind kind = *KindOf(view);
   std::vector<EagerLayouts> layouts;
   int64_t start = 0;
@@ -301,7 +313,7 @@ std::vector<EagerLayouts> LayoutsOfViews(const Graph& graph, const Node& view,
     const View part(graph, view, kind, output, start, version);
     layouts.push_back(part.Of(input));
     const Dims& sizes = graph.tensor(view.outputs[output])->shape->sizes;
-    const std::optional<int> axis = kind == Kind::kSplit ? part.Axis(2) : std::nullopt;
+    const std::optional<int> axis = kind == Kind::kSplit ? part.Axis("dim") : std::nullopt;
     start += axis && *axis < sizes.size() ? sizes[*axis] : 1;
   }
   return layouts;

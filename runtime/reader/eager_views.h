@@ -5,10 +5,9 @@
 
 namespace pterun {
 
-bool IsViewInEager(const Node& node);
-
-// Of each output of such a call, given those of its input 0, which has been changed in place
-// `version` times. The input and the outputs must have declared shapes.
+// Of each output of a call with the trait VIEW, given those of its input 0, which has been changed
+// in place `version` times. The input and the outputs must have declared shapes. It gives none for
+// a plugin's own view.
 std::vector<EagerLayouts> LayoutsOfViews(const Graph& graph, const Node& view,
                                          const EagerLayouts& input, int version);
 

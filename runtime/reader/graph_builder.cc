@@ -27,11 +27,6 @@ bool CanBeViewOf(const TensorValue& view, const TensorValue& source) {
 
 }  // namespace
 
-Value& GraphBuilder::At(ValueId id) {
-  if (id < 0 || id >= std::ssize(graph_.values)) Malformed("it refers to a missing value, ", id);
-  return graph_.values[id];
-}
-
 std::shared_ptr<Storage> GraphBuilder::Borrow(Program::Bytes bytes) {
   std::shared_ptr<Storage>& loan = loans_[{bytes.span.data(), bytes.span.size()}];
   if (!loan) loan = bytes.source->Lend(bytes.span);
@@ -85,9 +80,7 @@ void GraphBuilder::AddOutput(ValueId id) {
 
 void GraphBuilder::AddCall(std::string_view name, std::span<const ValueId> inputs,
                            std::span<const ValueId> outputs) {
-  const pterun_operator* op = OperatorRegistry().Find(name);
-  if (!op)
-    Throw(PTERUN_ERROR_UNSUPPORTED, "needs the operator ", name, ", which is not registered");
+  const pterun_operator* op = &RequireOperator(name);
   if (inputs.size() != op->input_count) {
     Malformed(name, " takes ", op->input_count, " arguments, but is given ", inputs.size());
   }
@@ -248,7 +241,7 @@ ValueId GraphBuilder::ViewOf(ValueId source, ValueId id) {
   const TensorValue& declared = *graph_.tensor(id);
   const ValueId view = graph_.AddTensor(Role::kComputed, {declared.dtype, declared.shape});
   const ValueId inputs[] = {source, graph_.AddInts(declared.shape->sizes)};
-  AddCall("executorch_prim::et_view.default", inputs, {&view, 1});
+  AddCall(OperatorName("executorch_prim::et_view.default").name, inputs, {&view, 1});
   views_[id] = {source, epoch_, view};
   return view;
 }

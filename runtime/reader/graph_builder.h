@@ -4,11 +4,8 @@
 #include <set>
 #include <unordered_map>
 
-#include "runtime/graph/graph.h"
+#include "runtime/graph/handle.h"
 #include "runtime/reader/program.h"
-
-// The handle that backends get.
-struct pterun_graph {};
 
 namespace pterun {
 
@@ -21,10 +18,10 @@ class GraphBuilder : public pterun_graph {
   // An arena's number and an offset in it.
   using Place = std::pair<int64_t, uint64_t>;
 
-  GraphBuilder(const Program& program, Graph& graph) : program_(program), graph_(graph) {}
+  GraphBuilder(const Program& program, Graph& graph)
+      : pterun_graph(graph, User::kBackend), program_(program) {}
 
   const Program& program() const { return program_; }
-  Graph& graph() { return graph_; }
   int instruction() const { return instruction_; }
   void set_instruction(int index);
   // The body of a map or a scan runs from this instruction to `last`. The file lists the tensors
@@ -59,9 +56,6 @@ class GraphBuilder : public pterun_graph {
   // Tied weights, and views of a weight, share one loan and later one copy.
   std::shared_ptr<Storage> Borrow(Program::Bytes bytes);
 
-  // Throws unless the id is in the graph.
-  Value& At(ValueId id);
-
  private:
   struct Site {
     ValueId first_listed;
@@ -92,7 +86,6 @@ class GraphBuilder : public pterun_graph {
   bool IsWritten(ValueId id) const;
 
   const Program& program_;
-  Graph& graph_;
   std::map<std::pair<const std::byte*, size_t>, std::shared_ptr<Storage>> loans_;
   int instruction_ = -1;
   int epoch_ = 0;  // Changes at each jump, label and mutation: no view is reused across one.

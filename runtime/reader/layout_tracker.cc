@@ -7,8 +7,10 @@ namespace pterun {
 namespace {
 
 // The exporter gives these a row-major copy of any other input, which eager does not.
-constexpr std::string_view kGivenCopies[] = {"aten::_adaptive_avg_pool2d.out",
-                                             "aten::avg_pool2d.out", "aten::expand_copy.out"};
+bool IsGivenRowMajorCopy(const Node& node) {
+  return node.Calls("aten::_adaptive_avg_pool2d.out") || node.Calls("aten::avg_pool2d.out") ||
+         node.Calls("aten::expand_copy.out");
+}
 
 // The same layouts under other bounds. Nothing is known of a view that does not fill its memory.
 EagerLayouts Resized(DimSpan sizes, const EagerLayouts& layouts) {
@@ -57,7 +59,7 @@ EagerLayouts LayoutTracker::OfOperand(const Node& node, ValueId id) const {
     if (!layouts.FillsMemory()) layouts.Add(shape.sizes, PreservingCopy(shape.sizes, layouts));
     layouts.Add(shape.sizes, EagerLayouts::Dense(shape.sizes));
     layouts.is_as_traced = stays_as_traced;
-  } else if (rearranged_.contains(id) && std::ranges::count(kGivenCopies, node.op->name)) {
+  } else if (rearranged_.contains(id) && IsGivenRowMajorCopy(node)) {
     const EagerLayouts source = Of(rearranged_.at(id));
     layouts.Add(shape.sizes, Resized(shape.sizes, source));
     layouts.is_as_traced = false;
@@ -67,7 +69,7 @@ EagerLayouts LayoutTracker::OfOperand(const Node& node, ValueId id) const {
 
 void LayoutTracker::VisitCall(const Node& call) {
   const auto has_shape = [&](ValueId id) { return ShapeOf(id) != nullptr; };
-  if (IsViewInEager(call)) {
+  if (call.Has(traits::kView)) {
     for (const ValueId id : call.outputs) {
       if (id != call.inputs[0]) layouts_[id] = {};
     }
@@ -112,7 +114,10 @@ EagerLayouts LayoutTracker::OfTranslatedCopy(const Node& copy) const {
   EagerLayouts layouts = OfOperand(copy, from);
   if (ShapeOf(from)->sizes != shape.sizes || graph_.tensor(from)->dtype != graph_.tensor(to)->dtype)
     layouts = Resized(shape.sizes, layouts);
-  Dims order = ConstantInts(graph_, copy.inputs[2]).value_or(shape.order);
+  Dims order = shape.order;
+  if (copy.Calls("dim_order_ops::_clone_dim_order.out")) {
+    order = ConstantInts(graph_, copy.input("dim_order")).value_or(order);
+  }
   if (order.size() != shape.sizes.size() || !IsPermutation(order)) return {};
   const bool stays_as_traced = layouts.is_as_traced && order == Dims::Iota(order.size());
   layouts.Add(shape.sizes, EagerLayouts::Dense(shape.sizes, order));

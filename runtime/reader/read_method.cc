@@ -59,9 +59,8 @@ class InstructionReader {
   void EnterLoop(const pte::Instruction& first, int last) {
     const pte::KernelCall* call = first.instr_args_as_KernelCall();
     if (!call || Count(call->args()) == 0) return;
-    if (NameOf(*Item(plan_.operators(), call->op_index(), "operator")) !=
-        "aten::select_copy.int_out")
-      return;
+    const std::string name = NameOf(*Item(plan_.operators(), call->op_index(), "operator"));
+    if (name != OperatorName("aten::select_copy.int_out").name) return;
     builder_.EnterLoop(call->args()->Get(call->args()->size() - 1), last);
   }
 
@@ -87,10 +86,11 @@ class InstructionReader {
     if (arguments.size() <= op.input_count) {
       Malformed(name, " needs over ", op.input_count, " arguments, but has ", arguments.size());
     }
-    if (name == "executorch_prim::et_copy_index.tensor") return ReadStackRow(name, arguments);
+    const auto is = [&](const OperatorName& other) { return other.Is(op.name, op.input_count); };
+    if (is("executorch_prim::et_copy_index.tensor")) return ReadStackRow(name, arguments);
     const auto inputs = arguments.first(op.input_count);
     const ValueId returned = arguments.back();
-    if (name == "aten::copy_" && builder_.IsFirstCopy(inputs[1], inputs[0])) {
+    if (is("aten::copy_") && builder_.IsFirstCopy(inputs[1], inputs[0])) {
       builder_.AddMove(inputs[1], inputs[0]);
       return builder_.Rename(returned, inputs[0]);
     }

@@ -7,8 +7,7 @@
 namespace pterun {
 namespace {
 
-constexpr std::string_view kAsStrided = "aten::as_strided_copy.out";
-constexpr size_t kStrides = 2, kOffset = 3;
+constexpr OperatorName kAsStrided = "aten::as_strided_copy.out";
 
 [[noreturn]] void Refuse() {
   Throw(PTERUN_ERROR_UNSUPPORTED,
@@ -38,7 +37,7 @@ class Resolver {
 
  private:
   void Resolve(Node& call) {
-    const ValueId input = call.inputs[0];
+    const ValueId input = call.input("self");
     const TensorValue* result = call.outputs.empty() ? nullptr : graph_.tensor(call.outputs[0]);
     // The kernel refuses a call without tensors.
     if (!graph_.tensor(input) || !result) return;
@@ -49,24 +48,24 @@ class Resolver {
     if (!layout.backing) {
       const std::optional<Dims> order = AxesInOrder(SizesOf(input), layout.strides);
       if (!order) Refuse();
-      call.inputs[0] = InOrder(input, *order);
+      call.input("self") = InOrder(input, *order);
       return;
     }
     const Backing& backing = *layout.backing;
-    call.inputs[0] = InOrder(backing.owner, backing.order);
-    if (!graph_.IsNone(call.inputs[kOffset])) return;
-    call.inputs[kOffset] =
+    call.input("self") = InOrder(backing.owner, backing.order);
+    if (!graph_.IsNone(call.input("storage_offset"))) return;
+    call.input("storage_offset") =
         backing.offset ? graph_.AddInt(*backing.offset) : ComputeOffset(input, backing);
   }
 
   EagerLayout Choose(const Node& call, const DeclaredShape& result) const {
-    const DeclaredShape& input = *graph_.tensor(call.inputs[0])->shape;
-    const EagerLayouts layouts = tracker_.Of(call.inputs[0]);
+    const DeclaredShape& input = *graph_.tensor(call.input("self"))->shape;
+    const EagerLayouts layouts = tracker_.Of(call.input("self"));
     const std::optional<StridedCall> strided = AtBounds(call, result);
     const bool is_exact = strided && !input.is_dynamic && !result.is_dynamic &&
-                          graph_.IsConstant(call.inputs[kStrides]);
-    const bool stays_inside =
-        is_exact && graph_.IsNone(call.inputs[kOffset]) && strided->Reach() < Product(input.sizes);
+                          graph_.IsConstant(call.input("stride"));
+    const bool stays_inside = is_exact && graph_.IsNone(call.input("storage_offset")) &&
+                              strided->Reach() < Product(input.sizes);
     std::optional<EagerLayouts> distinct;
     for (EagerLayout layout : layouts.candidates) {
       // What lies around an input without gaps makes no difference to a call that stays inside it.
@@ -88,7 +87,7 @@ class Resolver {
 
   // The call as it is when every dynamic size is at its bound.
   std::optional<StridedCall> AtBounds(const Node& call, const DeclaredShape& result) const {
-    const std::vector<ValueId>& items = graph_.values[call.inputs[kStrides]].items;
+    const std::vector<ValueId>& items = graph_.values[call.input("stride")].items;
     if (std::ssize(items) != result.sizes.size()) return std::nullopt;
     StridedCall strided{result.sizes, {}};
     for (const ValueId item : items) {
@@ -176,12 +175,9 @@ class Resolver {
                   NewTensor(graph_.tensor(id)->dtype));
   }
 
-  ValueId Append(std::string_view name, std::vector<ValueId> inputs, ValueId output) {
-    const pterun_operator* op = OperatorRegistry().Find(name);
-    if (!op)
-      Throw(PTERUN_ERROR_UNSUPPORTED, "needs the operator ", name, ", which is not registered");
+  ValueId Append(const OperatorName& name, std::vector<ValueId> inputs, ValueId output) {
     graph_.nodes.push_back({.kind = Node::Kind::kCall,
-                            .op = op,
+                            .op = &RequireOperator(name.name),
                             .inputs = std::move(inputs),
                             .outputs = {output},
                             .instruction = instruction_});

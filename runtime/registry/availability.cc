@@ -6,7 +6,7 @@
 
 #include "runtime/compatibility/release.h"
 #include "runtime/registry/registry.h"
-#include "runtime/support/error.h"
+#include "runtime/support/operators.h"
 
 namespace pterun {
 namespace {
@@ -32,7 +32,9 @@ bool IsBuiltIn(std::string_view name) {
 }
 
 // Every library of pterun's operators has this one, however few of the others.
-bool HasKernels() { return OperatorRegistry().Find("executorch_prim::et_view.default"); }
+bool HasKernels() {
+  return OperatorRegistry().Find(OperatorName("executorch_prim::et_view.default").name);
+}
 
 }  // namespace
 

@@ -1,36 +1,42 @@
-// The process's operator table and backend table.
+// The process's tables of operators, backends and passes.
 #pragma once
 
-#include <deque>
-#include <mutex>
-#include <string>
+#include <memory>
 #include <string_view>
-#include <unordered_map>
 
-#include "pterun/plugin.h"
+#include "runtime/process/fork.h"
+#include "runtime/registry/entries.h"
 
 namespace pterun {
 
-// Thread-safe. Entries are never moved or removed, so pointers to them stay valid.
-template <typename Declaration>
+// Thread-safe, and usable before main() and after it. Entries are never moved or removed, so
+// pointers to them stay valid.
+template <typename Entry>
 class Registry {
  public:
-  void Add(const Declaration& declaration);
-  const Declaration* Find(std::string_view name) const;
+  template <typename Declaration>
+  void Add(const Declaration& declaration) {
+    Insert(std::make_unique<Entry>(declaration));
+  }
+  const Entry* Find(std::string_view key) const;
+  // In the order of registration. Null past the end.
+  const Entry* At(size_t index) const;
   const char* NameAt(size_t index) const;
 
  private:
-  struct Entry {
-    std::string name;
-    Declaration declaration;
-  };
+  struct Table;
 
-  mutable std::mutex mutex_;
-  std::deque<Entry> entries_;
-  std::unordered_map<std::string_view, const Declaration*> by_name_;
+  void Insert(std::unique_ptr<Entry> entry);
+
+  mutable BriefMutex mutex_;
+  Table* table_ = nullptr;
 };
 
-Registry<pterun_operator>& OperatorRegistry();
-Registry<pterun_backend>& BackendRegistry();
+Registry<Operator>& OperatorRegistry();
+Registry<Backend>& BackendRegistry();
+Registry<DevicePass>& PassRegistry();
+
+// Throws unless it is registered.
+const Operator& RequireOperator(std::string_view name);
 
 }  // namespace pterun

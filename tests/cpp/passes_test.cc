@@ -18,6 +18,10 @@ Graph Optimized(const std::string& name) {
   const Program program({path.c_str(), nullptr, 0}, {});
   Graph graph = ReadMethod(program, "forward");
   Optimize(graph);
+  // The graph outlives the program.
+  for (const Value& value : graph.values) {
+    if (value.tensor && value.tensor->storage) value.tensor->storage->Own();
+  }
   return graph;
 }
 
@@ -118,7 +122,7 @@ TEST_CASE("a weight that is used many times is packed once") {
   const Graph graph = Optimized("matmul");
   std::map<ValueId, int> uses;
   for (const Node& node : graph.nodes) {
-    if (node.Calls("pterun::linear")) ++uses[node.inputs[1]];
+    if (node.op->name == std::string("pterun::linear")) ++uses[node.inputs[1]];
   }
   CHECK(Calls(graph)["pterun::linear"] == 9);
   CHECK(uses.size() == 2);

@@ -41,6 +41,10 @@ Graph Optimized(const std::string& name) {
   const Program program = Open(name);
   Graph graph = ReadMethod(program, "forward");
   Optimize(graph);
+  // The graph outlives the program.
+  for (const Value& value : graph.values) {
+    if (value.tensor && value.tensor->storage) value.tensor->storage->Own();
+  }
   return graph;
 }
 
@@ -126,7 +130,7 @@ TEST_CASE("a quantized weight that several delegates use is packed once") {
   const Graph graph = Optimized("xnnpack_int4_tied");
   std::map<ValueId, int> uses;
   for (const Node& node : graph.nodes) {
-    if (node.Calls("pterun::quantized_linear")) ++uses[node.inputs[1]];
+    if (node.op->name == std::string("pterun::quantized_linear")) ++uses[node.inputs[1]];
   }
   REQUIRE(uses.size() == 1);
   CHECK(uses.begin()->second == 3);

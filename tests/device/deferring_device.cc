@@ -18,6 +18,7 @@
 #include <vector>
 
 #include "pterun/device.h"
+#include "pterun/operator.h"
 
 namespace {
 
@@ -157,7 +158,7 @@ class SavedCall {
     for (const pterun_value* input : std::span(live.inputs, live.input_count)) {
       inputs_.push_back(Save(*input));
     }
-    if (op.flags & 16) addresses.clear();
+    if (op.flags & PTERUN_OPERATOR_READS_ONLY_SHAPES) addresses.clear();
     for (const pterun_value* output : std::span(live.outputs, live.output_count)) {
       outputs_.push_back(Save(*output));
     }

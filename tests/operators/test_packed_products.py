@@ -1,4 +1,4 @@
-"""The kernels that only passes and backends call, at sizes that reach each of their branches."""
+"""The kernels that only the CPU's passes call, at sizes that reach each of their branches."""
 
 import math
 import random

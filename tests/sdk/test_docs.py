@@ -49,6 +49,13 @@ def test_plugins(shell, tmp_path):
     assert shell("python example.py").strip() == promised(code)
 
 
+def test_passes(shell, tmp_path):
+    shell(block("passes.md", "sh"))
+    (tmp_path / "example.py").write_text(code := block("passes.md", "python"))
+    assert shell("python example.py").strip() == "aten::clamp.out"
+    assert code.endswith("  # aten::clamp.out\n")
+
+
 def test_command_line(shell, tmp_path):
     assert "out0: float32[1, 4]" in shell(block("cli.md", "sh"))
     assert {"scores.npz", "trace.json"} <= {path.name for path in tmp_path.iterdir()}

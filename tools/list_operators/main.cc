@@ -33,8 +33,8 @@ void StandInForCustomOperators(const pte::ExecutionPlan& plan) {
       const std::string name = NameOf(*Item(plan.operators(), call->op_index(), "operator"));
       if (OperatorRegistry().Find(name)) continue;
       const auto run = [](pterun_call*) -> pterun_error* { return nullptr; };
-      OperatorRegistry().Add({name.c_str(), CountInputs(plan, *call), PTERUN_OPERATOR_IMPURE, 0,
-                              nullptr, run, nullptr});
+      OperatorRegistry().Add(pterun_operator{name.c_str(), CountInputs(plan, *call),
+                                             PTERUN_OPERATOR_IMPURE, 0, nullptr, run, nullptr});
     }
   }
 }

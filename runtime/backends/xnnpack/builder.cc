@@ -89,26 +89,27 @@ Term Builder::Undeclared(DType dtype) {
   return term;
 }
 
-void Builder::Define(const char* name, const Arguments& inputs,
+void Builder::Define(const OperatorName& name, const Arguments& inputs,
                      std::initializer_list<pterun_value_id> outputs) {
   std::vector<pterun_value_id> ids;
   for (const Argument& input : inputs) ids.push_back(Add(input));
-  Check(
-      pterun_graph_add_call(graph_, name, ids.data(), ids.size(), outputs.begin(), outputs.size()));
+  Check(pterun_graph_add_call(graph_, name.name, ids.data(), ids.size(), outputs.begin(),
+                              outputs.size()));
 }
 
-Term Builder::Call(const char* name, const Arguments& inputs, DType dtype, const Dims& sizes) {
+Term Builder::Call(const OperatorName& name, const Arguments& inputs, DType dtype,
+                   const Dims& sizes) {
   const Term result = Declare(dtype, sizes, std::ranges::any_of(inputs, &Argument::is_dynamic_));
   Define(name, inputs, {result.id});
   return result;
 }
 
-Term Builder::Map(const char* name, const Term& input, Arguments others) {
+Term Builder::Map(const OperatorName& name, const Term& input, Arguments others) {
   others.emplace(others.begin(), input);
   return Call(name, others, input.dtype, input.sizes);
 }
 
-Term Builder::Combine(const char* name, const Term& a, const Term& b, Arguments others) {
+Term Builder::Combine(const OperatorName& name, const Term& a, const Term& b, Arguments others) {
   others.insert(others.begin(), {a, b});
   return Call(name, others, a.dtype, BroadcastBounds(a.sizes, b.sizes));
 }

@@ -7,6 +7,7 @@
 
 #include "runtime/backends/xnnpack/blob.h"
 #include "runtime/support/dtype.h"
+#include "runtime/support/operators.h"
 
 namespace pterun::xnnpack {
 
@@ -78,15 +79,15 @@ class Builder {
   // Results for Define(). The shape of the second kind is left to the operator.
   Term Declare(DType dtype, const Dims& sizes, bool is_dynamic);
   Term Undeclared(DType dtype);
-  void Define(const char* name, const Arguments& inputs,
+  void Define(const OperatorName& name, const Arguments& inputs,
               std::initializer_list<pterun_value_id> outputs);
 
   // A call with one result, which is dynamic if any input is.
-  Term Call(const char* name, const Arguments& inputs, DType dtype, const Dims& sizes);
+  Term Call(const OperatorName& name, const Arguments& inputs, DType dtype, const Dims& sizes);
   // One whose result is like `input`, which comes ahead of the other inputs.
-  Term Map(const char* name, const Term& input, Arguments others = {});
+  Term Map(const OperatorName& name, const Term& input, Arguments others = {});
   // The same on two tensors, with broadcasting.
-  Term Combine(const char* name, const Term& a, const Term& b, Arguments others = {});
+  Term Combine(const OperatorName& name, const Term& a, const Term& b, Arguments others = {});
 
   Term Cast(const Term& term, DType dtype);
   // One size may be -1.

@@ -31,11 +31,11 @@ void ApplyToPair(const Node& node, const Function& function) {
 
 }  // namespace
 
-void Unary(const Node& node, const char* name, Arguments others) {
+void Unary(const Node& node, const OperatorName& name, Arguments others) {
   Apply(node, [&](const Term& x) { return node.graph.Map(name, x, others); });
 }
 
-void Binary(const Node& node, const char* name, Arguments others) {
+void Binary(const Node& node, const OperatorName& name, Arguments others) {
   ApplyToPair(node,
               [&](const Term& a, const Term& b) { return node.graph.Combine(name, a, b, others); });
 }

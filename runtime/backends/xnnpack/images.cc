@@ -3,7 +3,6 @@
 #include <cmath>
 
 #include "runtime/backends/xnnpack/nodes.h"
-#include "runtime/support/quantized_operators.h"
 
 namespace pterun::xnnpack {
 namespace {
@@ -115,29 +114,20 @@ bool ConvolveInt8(const Node& node, bool is_depthwise) {
   Builder& graph = node.graph;
   const auto layer = Int8Layer::Find(node, table.input1_id(), table.output_id());
   if (!layer) return false;
-  const Operand stored = node.values.Stored(table.filter_id());
-  const Dims sizes = graph.Arrange(stored, FilterAxes(is_depthwise)).sizes;
-
-  std::optional<Values::PackedWeight> weight;
-  if (table.groups() == 1 && !is_depthwise) {
-    if (const auto* packed = node.values.Packed(table.filter_id(), false)) weight = *packed;
-  } else if (table.groups() > 1 && sizes[0] == table.groups() && sizes[1] == 1) {
-    const Term real = graph.Arrange(node.values.Read(table.filter_id()), FilterAxes(is_depthwise));
-    weight = {graph.Undeclared(PTERUN_FLOAT32)};
-    graph.Define(
-        fused::kPackConvolution,
-        {graph.Map("aten::mul.Scalar_out", real, {layer->factor()}), table.groups(), false, false},
-        {weight->weight.id});
-  }
-  if (!weight) return false;
+  const Values::QuantizedWeight* weight = node.values.Quantized(table.filter_id(), is_depthwise);
+  if (!weight || !weight->is_int8_by_row() || weight->weight.rank() != 4) return false;
+  const int64_t channels = weight->weight.sizes[0];
+  const bool is_dense = table.groups() == 1 && !is_depthwise;
+  const bool is_by_channel = channels > 1 && table.groups() == channels && weight->depth == 1;
+  if (!is_dense && !is_by_channel) return false;
 
   Term images = graph.Arrange(node.values.Stored(table.input1_id()), ImageAxes());
-  const Dims result = WindowOf(table).ResultSizes(images, sizes[0]);
+  const Dims result = WindowOf(table).ResultSizes(images, channels);
   const Arguments geometry = Geometry(graph, table, images, layer->input.zero_point());
-  const Arguments inputs = Joined(layer->Inputs(images, *weight, sizes, table.bias_id()), geometry);
+  const Arguments inputs = Joined(layer->Inputs(images, *weight, table.bias_id()), geometry);
   node.values.Store(
       table.output_id(),
-      {graph.Call(quantized::kInt8Convolution, inputs, PTERUN_INT8, result), ImageAxes()});
+      {graph.Call("pterun::requantizing_convolution", inputs, PTERUN_INT8, result), ImageAxes()});
   return true;
 }
 

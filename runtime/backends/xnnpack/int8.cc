@@ -3,8 +3,6 @@
 #include <cmath>
 
 #include "runtime/backends/xnnpack/nodes.h"
-#include "runtime/support/chain.h"
-#include "runtime/support/quantized_operators.h"
 
 namespace pterun::xnnpack {
 namespace {
@@ -25,24 +23,20 @@ std::optional<Int8Layer> Int8Layer::Find(const Node& node, uint32_t input_id, ui
   return Int8Layer{node, *input, *output};
 }
 
-Arguments Int8Layer::Inputs(const Term& stored, const Values::PackedWeight& weight,
-                            const Dims& weight_sizes, uint32_t bias_id) const {
+Arguments Int8Layer::Inputs(const Term& stored, const Values::QuantizedWeight& weight,
+                            uint32_t bias_id) const {
   Builder& graph = node.graph;
-  const Dims sizes{weight_sizes[0]};
+  const Dims sizes{weight.weight.sizes[0]};
   Term bias = graph.Call("aten::full.out", {sizes, output.zero_point()}, PTERUN_FLOAT32, sizes);
   if (const std::optional<Term> real = ReadBias(node, bias_id)) {
     bias = graph.Combine("aten::add.out", bias, *real, {1.0 / output.scale()});
   }
   return {stored,
           weight.weight,
-          weight_sizes,
+          weight.scales,
           bias,
-          std::nullopt,
           StoredBound(node.min(), output),
           StoredBound(node.max(), output),
-          std::nullopt,
-          weight.scales,
-          weight.totals,
           factor(),
           input.zero_point()};
 }
@@ -61,19 +55,9 @@ bool AddInt8(const Node& node) {
   const double ratio = double(a->scale()) / b->scale(),
                factor = double(b->scale()) / output->scale();
   const double shift = output->zero_point() - (a->zero_point() * ratio + b->zero_point()) * factor;
-  using enum chain::Op;
-  Arguments steps;
-  for (const auto& [op, slot, constant] : std::initializer_list<chain::Step>{
-           {kMultiply, chain::kNoSlot, float(ratio)},
-           {kAdd, 1},
-           {kMultiply, chain::kNoSlot, float(factor)},
-           {kAdd, chain::kNoSlot, float(shift)},
-           {kAtLeast, chain::kNoSlot, float(StoredBound(node.min(), *output).value_or(INT8_MIN))},
-           {kAtMost, chain::kNoSlot, float(StoredBound(node.max(), *output).value_or(INT8_MAX))}}) {
-    steps.insert(steps.end(), {int(op), slot, constant});
-  }
-  const Term sum = node.graph.Call(chain::kElementwise, {Arguments{first.term, second.term}, steps},
-                                   PTERUN_INT8, first.term.sizes);
+  const Term sum = node.graph.Combine(
+      "pterun::requantizing_add", first.term, second.term,
+      {ratio, factor, shift, StoredBound(node.min(), *output), StoredBound(node.max(), *output)});
   values.Store(table.output_id(), first.With(sum));
   return true;
 }

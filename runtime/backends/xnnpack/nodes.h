@@ -30,8 +30,8 @@ struct Node {
 };
 
 // elementwise.cc
-void Unary(const Node& node, const char* name, Arguments others = {});
-void Binary(const Node& node, const char* name, Arguments others = {});
+void Unary(const Node& node, const OperatorName& name, Arguments others = {});
+void Binary(const Node& node, const OperatorName& name, Arguments others = {});
 void Add(const Node& node);
 void Clamp(const Node& node);
 void Convert(const Node& node);
@@ -64,8 +64,8 @@ struct Int8Layer {
   static std::optional<Int8Layer> Find(const Node& node, uint32_t input_id, uint32_t output_id);
 
   double factor() const { return double(input.scale()) / output.scale(); }
-  // Those of quantized::Int8Input.
-  Arguments Inputs(const Term& stored, const Values::PackedWeight& weight, const Dims& weight_sizes,
+  // What pterun::requantizing_linear and pterun::requantizing_convolution begin with.
+  Arguments Inputs(const Term& stored, const Values::QuantizedWeight& weight,
                    uint32_t bias_id) const;
 
   const Node& node;

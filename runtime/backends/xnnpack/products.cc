@@ -1,7 +1,6 @@
 // Nodes that multiply matrices.
 
 #include "runtime/backends/xnnpack/nodes.h"
-#include "runtime/support/quantized_operators.h"
 
 namespace pterun::xnnpack {
 namespace {
@@ -96,25 +95,26 @@ void FullyConnected(const Node& node) {
   const bool is_transposed = table.flags() & kTransposeRight;
   const uint32_t input_id = table.input1_id();
 
-  if (const Values::PackedWeight* packed = values.Packed(table.filter_id(), is_transposed)) {
+  if (const Values::QuantizedWeight* weight = values.Quantized(table.filter_id(), is_transposed)) {
+    const int64_t columns = weight->weight.sizes[0];
     const std::optional<Int8Layer> int8 = Int8Layer::Find(node, input_id, table.output_id());
     if (int8) {
       const Term input = graph.Arrange(values.Stored(input_id));
+      Arguments inputs = int8->Inputs(input, *weight, table.bias_id());
+      inputs.push_back(weight->depth);
       return values.Store(table.output_id(),
-                          graph.Call(quantized::kInt8Linear,
-                                     int8->Inputs(input, *packed, packed->layout, table.bias_id()),
-                                     PTERUN_INT8, WithLast(input.sizes, packed->layout[0])));
+                          graph.Call("pterun::requantizing_linear", inputs, PTERUN_INT8,
+                                     WithLast(input.sizes, columns)));
     }
     const int rounded_axes = values.RoundedAxes(input_id);
     const Operand stored = rounded_axes ? values.Stored(input_id) : values.Read(input_id);
     const Term input = graph.Cast(graph.Arrange(stored), PTERUN_FLOAT32);
     return values.Write(
         table.output_id(),
-        graph.Call(
-            quantized::kLinear,
-            {input, packed->weight, packed->layout, ReadBias(node, table.bias_id()), std::nullopt,
-             node.min(), node.max(), std::nullopt, packed->scales, packed->totals, rounded_axes},
-            PTERUN_FLOAT32, WithLast(input.sizes, packed->layout[0])));
+        graph.Call("pterun::quantized_weight_linear",
+                   {input, weight->weight, weight->scales, ReadBias(node, table.bias_id()),
+                    node.min(), node.max(), weight->depth, rounded_axes},
+                   PTERUN_FLOAT32, WithLast(input.sizes, columns)));
   }
   const Term input = graph.Arrange(values.Read(input_id));
   const Term weight =

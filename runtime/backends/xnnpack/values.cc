@@ -3,7 +3,6 @@
 #include <cmath>
 
 #include "runtime/backends/xnnpack/flags.h"
-#include "runtime/support/quantized_operators.h"
 
 namespace pterun::xnnpack {
 namespace {
@@ -259,37 +258,33 @@ Term Values::BlockScales(const Entry& entry, int64_t channels, int64_t depth) {
   return graph_.Borrow(PTERUN_FLOAT32, sizes, BytesOf(blocks.scale()));
 }
 
-const Values::PackedWeight* Values::Packed(uint32_t id, bool is_transposed) {
+const Values::QuantizedWeight* Values::Quantized(uint32_t id, bool is_swapped) {
   Entry& entry = At(id);
-  std::unique_ptr<PackedWeight>& packed = entry.packed[is_transposed];
-  if (packed) return packed.get();
+  std::unique_ptr<QuantizedWeight>& quantized = entry.quantized[is_swapped];
+  if (quantized) return quantized.get();
   const Encoding encoding = EncodingOf(*entry.tensor);
-  const int row_axis = is_transposed;
+  const Dims stated = ReadDims(entry.tensor->dims());
+  const int last = stated.size() - 1, row_axis = is_swapped ? last : 0;
   const bool is_symmetric_by_row =
       (entry.per_tensor && entry.per_tensor->zero_point() == 0) ||
       (entry.per_channel && entry.per_channel->channel_dim() == row_axis) ||
       (entry.per_block && entry.per_block->channel_dim() == row_axis);
-  if (!is_symmetric_by_row || (encoding.is_int4 ? is_transposed : encoding.stored != PTERUN_INT8)) {
+  if (!is_symmetric_by_row || (encoding.is_int4 ? is_swapped : encoding.stored != PTERUN_INT8)) {
     return nullptr;
   }
-  const Dims stated = ReadDims(entry.tensor->dims());
   if (stated.size() < 2) Malformed("a weight has shape ", stated);
-  const Term weight =
-      graph_.Arrange(Stored(id), is_transposed ? Dims{1, 0} : Dims::Iota(stated.size()));
-  const int64_t channels = weight.sizes[0], depth = stated[is_transposed ? 0 : stated.size() - 1];
+  Dims axes = Dims::Iota(stated.size());
+  if (is_swapped) std::swap(axes[0], axes[last]);
+  const Term weight = graph_.Arrange(Stored(id), axes);
+  const int64_t channels = weight.sizes[0], depth = stated[axes[last]];
   const Term scales =
       entry.per_block
           ? BlockScales(entry, channels, depth)
           : graph_.Reshape(entry.per_channel ? ChannelScales(entry, channels)
                                              : graph_.Constant(entry.per_tensor->scale()),
                            Dims{-1, 1});
-  packed = std::make_unique<PackedWeight>(
-      graph_.Undeclared(PTERUN_FLOAT32), graph_.Undeclared(scales.dtype),
-      graph_.Undeclared(PTERUN_FLOAT32),
-      Dims{channels, depth, scales.sizes[1], encoding.is_int4 ? 4 : 8});
-  graph_.Define(quantized::kPack, {weight, scales, depth},
-                {packed->weight.id, packed->scales->id, packed->totals->id});
-  return packed.get();
+  quantized = std::make_unique<QuantizedWeight>(weight, scales, depth);
+  return quantized.get();
 }
 
 void Values::Export() {

@@ -38,15 +38,16 @@ class Values {
   // Null unless it is int8, with one scale.
   const xnn::PerTensorQuant* Int8(uint32_t id);
 
-  // The results of quantized::kPack.
-  struct PackedWeight {
+  // A weight as the quantized operators take it: [N, taps..., K], with scales [N or 1, blocks].
+  struct QuantizedWeight {
     Term weight;
-    std::optional<Term> scales{};
-    std::optional<Term> totals{};
-    Dims layout{};  // [N, K, blocks, bits]
+    Term scales;
+    int64_t depth;  // K, which int4 rows hold in half as many bytes.
+
+    bool is_int8_by_row() const { return weight.dtype == PTERUN_INT8 && scales.sizes[1] == 1; }
   };
-  // Null unless it has symmetric int8 or int4 rows. It is [N, taps..., K], or [K, N] if transposed.
-  const PackedWeight* Packed(uint32_t id, bool is_transposed);
+  // Null unless it has symmetric int8 or int4 rows. The blob has N first, or else swapped with K.
+  const QuantizedWeight* Quantized(uint32_t id, bool is_swapped);
 
   // Defines the delegate's outputs.
   void Export();
@@ -63,7 +64,7 @@ class Values {
     // A value costs little until a node uses it.
     std::unique_ptr<Operand> stored{};
     std::unique_ptr<Operand> real{};
-    std::unique_ptr<PackedWeight> packed[2]{};
+    std::unique_ptr<QuantizedWeight> quantized[2]{};
 
     bool is_plain() const { return !per_tensor && !per_channel && !per_block && !rounded_axes; }
   };

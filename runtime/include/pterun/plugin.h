@@ -1,8 +1,7 @@
 /* Adds operators and backends to the process. Defined by libpterun.
  *
- * pterun's own kernels register through this interface. They also define the fused and packed
- * `pterun::` operators that the runtime's passes and the XNNPACK backend call. That contract is
- * private, and a plugin can neither rely on it nor add a pass. Callbacks must not throw.
+ * pterun's own kernels and its XNNPACK backend use only this interface, with pterun/operator.h and
+ * pterun/pass.h. Callbacks must not throw.
  */
 #ifndef PTERUN_PLUGIN_H_
 #define PTERUN_PLUGIN_H_
@@ -145,7 +144,8 @@ typedef struct pterun_backend {
 /* Follows the same rules as pterun_register_operator. */
 PTERUN_API pterun_error* pterun_register_backend(const pterun_backend* declaration);
 
-/* The rest are for `translate`. */
+/* The rest are for `translate`. A pass may call them too, but for pterun_graph_find_data,
+ * pterun_graph_borrow_constant and pterun_graph_add_call. */
 
 /* What is known of a tensor before any call runs. */
 typedef struct pterun_declaration {

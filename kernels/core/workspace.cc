@@ -1,24 +1,28 @@
-#include "kernels/engines/workspace.h"
+#include "kernels/core/workspace.h"
 
 #include "kernels/core/shapes.h"
 
 namespace pterun {
 
-void Workspace::Plan(Call call, Operator op) {
-  Workspace space(call, true);
-  op(space);
-  call.ReserveScratch(space.bytes_);
+pterun_error* Workspace::Plan(pterun_call* call, Operator op) {
+  return Guard([&] {
+    Workspace space{Call(call), true};
+    op(space);
+    if (space.bytes_ > 0) space.call.ReserveScratch(space.bytes_);
+  });
 }
 
-void Workspace::Run(Call call, Operator op) {
-  Workspace space(call, false);
-  op(space);
-  for (size_t i = 0; i < kMaxOutputs; ++i) {
-    if (!space.unconverted_[i]) continue;
-    const Tensor& output = call.output(i);
-    const auto [data, dtype] = *space.unconverted_[i];
-    ConvertTensor(output, StridedTensor(data, dtype, Sizes(output), Strides(output)));
-  }
+pterun_error* Workspace::Run(pterun_call* call, Operator op) {
+  return Guard([&] {
+    Workspace space{Call(call), false};
+    op(space);
+    for (size_t i = 0; i < kMaxOutputs; ++i) {
+      if (!space.unconverted_[i]) continue;
+      const Tensor& output = space.call.output(i);
+      const auto [data, dtype] = *space.unconverted_[i];
+      ConvertTensor(output, StridedTensor(data, dtype, Sizes(output), Strides(output)));
+    }
+  });
 }
 
 void* Workspace::TakeElements(int64_t count, int64_t size) {

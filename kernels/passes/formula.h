@@ -1,9 +1,9 @@
 #pragma once
 
-#include "runtime/graph/graph.h"
-#include "runtime/support/chain.h"
+#include "kernels/passes/graph.h"
+#include "kernels/simd/chain.h"
 
-namespace pterun {
+namespace pterun::cpu {
 
 // An element-wise call, as steps of a chain whose operands are still values of the graph.
 struct Formula {
@@ -28,10 +28,18 @@ struct Formula {
 std::optional<Formula> FormulaOf(const Graph& graph, const Node& node,
                                  DType dtype = PTERUN_FLOAT32);
 
+struct Bounds {
+  ValueId min;
+  ValueId max;
+};
+
+// If the call clamps input 0 to numbers. Either may be none.
+std::optional<Bounds> BoundsOf(const Node& node);
+
 // What does the same with the accumulator and the operand exchanged, if anything does.
 std::optional<chain::Op> Mirrored(chain::Op op);
 
 // The list that an operator takes them as.
 ValueId AddSteps(Graph& graph, std::span<const chain::Step> steps);
 
-}  // namespace pterun
+}  // namespace pterun::cpu

@@ -1,20 +1,20 @@
-#include "runtime/passes/passes.h"
-#include "runtime/passes/rewrite.h"
-#include "runtime/support/quantized_operators.h"
+#include "kernels/passes/graph.h"
+#include "kernels/passes/passes.h"
 
-namespace pterun {
+namespace pterun::cpu {
 namespace {
 
 // The amounts before each of the convolution's axes and then those after, with its own included.
 // Empty unless all are constant, and the padding is of those axes only and crops nothing.
 Dims JoinedAmounts(const Graph& graph, ValueId pairs, ValueId own, int axes) {
-  const std::vector<ValueId>&outer = graph.values[pairs].items, &inner = graph.values[own].items;
+  const std::vector<ValueId>& outer = graph.Items(pairs);
+  const std::vector<ValueId>& inner = graph.Items(own);
   if (axes < 1 || axes > 3 || outer.size() % 2 != 0 ||
       (inner.size() != 1 && std::ssize(inner) != axes)) {
     return {};
   }
   const auto amount = [&](ValueId id) -> int64_t {
-    const double number = graph.ConstantNumber(id).value_or(-1);
+    const double number = graph.Number(id).value_or(-1);
     return number >= 0 && number <= INT16_MAX ? int64_t(number) : INT32_MIN;
   };
   Dims amounts;
@@ -29,26 +29,22 @@ Dims JoinedAmounts(const Graph& graph, ValueId pairs, ValueId own, int axes) {
 }  // namespace
 
 void AbsorbPadding(Graph& graph) {
-  const Usage usage(graph);
   for (int index = 0; index < std::ssize(graph.nodes); ++index) {
     Node& node = graph.nodes[index];
     const bool is_int8 = node.Calls(quantized::kInt8Convolution);
     if (!is_int8 && !node.Calls(fused::kConvolution)) continue;
-    const int source = usage.DefinitionNear(node.inputs[fused::kInput], index);
+    const int source = graph.DefinitionInBlockOf(index, node.input("input"));
     if (source < 0 || !graph.nodes[source].Calls("aten::constant_pad_nd.out")) continue;
-    const std::vector<ValueId>& pad = graph.nodes[source].inputs;
-    const int shift = is_int8 ? quantized::kInt8Inputs - int{fused::kStride} : 0;
-    const double zero =
-        is_int8 ? graph.ConstantNumber(node.inputs[quantized::kZeroPoint]).value_or(0) : 0;
-    ValueId& padding = node.inputs[fused::kPadding + shift];
-    const int axes = int(graph.values[node.inputs[fused::kWeightSizes]].items.size()) - 2;
-    const Dims amounts = JoinedAmounts(graph, pad[1], padding, axes);
-    if (!amounts.empty() && graph.ConstantNumber(pad[2]) == zero && usage.IsStable(pad[0]) &&
-        IsFalse(graph, node.inputs[fused::kTransposed + shift])) {
-      node.inputs[fused::kInput] = pad[0];
-      padding = graph.AddInts(amounts);
+    const Node& pad = graph.nodes[source];
+    const double zero = is_int8 ? graph.Number(node.input("zero_point")).value_or(0) : 0;
+    const int axes = int(graph.Items(node.input("weight_sizes")).size()) - 2;
+    const Dims amounts = JoinedAmounts(graph, pad.input("pad"), node.input("padding"), axes);
+    if (!amounts.empty() && graph.Number(pad.input("value")) == zero &&
+        graph.IsStable(pad.input("self")) && graph.IsFalse(node.input("transposed"))) {
+      node.input("input") = pad.input("self");
+      node.input("padding") = graph.AddInts(amounts);
     }
   }
 }
 
-}  // namespace pterun
+}  // namespace pterun::cpu

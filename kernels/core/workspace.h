@@ -1,17 +1,5 @@
-// For operators that compute in a few working dtypes and layouts, whatever they are given.
-//
-// Such an operator is one function that serves as both shape rule and kernel, so the two cannot
-// disagree about scratch memory. It checks its arguments, asks the workspace for everything that it
-// needs, and returns there if the workspace is only planning:
-//
-//   void Negate(Workspace& space) {
-//     const Tensor& input = space.call[0].tensor();
-//     const Tensor from = space.Read(input, PTERUN_FLOAT64);
-//     const Tensor to = space.Write(input.dtype, PTERUN_FLOAT64, Sizes(input));
-//     if (space.is_planning()) return;
-//     ...
-//   }
-//   Declare<InWorkspace<Negate>>(...)
+// An operator's scratch memory, and its inputs and outputs in the dtypes and layouts that it
+// computes in. See operator.h.
 #pragma once
 
 #include "kernels/core/convert.h"
@@ -22,8 +10,16 @@ namespace pterun {
 class Workspace {
  public:
   using Operator = void (*)(Workspace&);
-  static void Plan(Call call, Operator op);
-  static void Run(Call call, Operator op);
+
+  // The operator's shape rule and its kernel.
+  template <Operator kOperator>
+  static pterun_error* PlanWith(pterun_call* call) {
+    return Plan(call, kOperator);
+  }
+  template <Operator kOperator>
+  static pterun_error* RunWith(pterun_call* call) {
+    return Run(call, kOperator);
+  }
 
   const Call call;
 
@@ -48,6 +44,9 @@ class Workspace {
  private:
   static constexpr size_t kMaxOutputs = 3;
 
+  static pterun_error* Plan(pterun_call* call, Operator op);
+  static pterun_error* Run(pterun_call* call, Operator op);
+
   Workspace(Call call, bool is_planning) : call(call), is_planning_(is_planning) {}
   void* TakeElements(int64_t count, int64_t size);
 
@@ -60,14 +59,6 @@ class Workspace {
   std::optional<Unconverted> unconverted_[kMaxOutputs];
 };
 
-template <Workspace::Operator kOperator>
-struct InWorkspace {
-  Call call;
-
-  void Infer() const { Workspace::Plan(call, kOperator); }
-  void Run() const { Workspace::Run(call, kOperator); }
-};
-
 // The working type of a tensor that must be floating-point: float32 or float64.
 DType FloatWorkingType(const Tensor& tensor);
 // The same, but int64 for integers.
@@ -78,11 +69,13 @@ void RequireSameDType(const Tensor& a, const Tensor& b);
 // These call visit(T{}), where T is the element of a dtype that the two above gave.
 template <typename Visit>
 void WithFloatType(DType working, const Visit& visit) {
-  working == PTERUN_FLOAT32 ? visit(float{}) : visit(double{});
+  if (working == PTERUN_FLOAT32) return visit(float{});
+  visit(double{});
 }
 template <typename Visit>
 void WithRealType(DType working, const Visit& visit) {
-  working == PTERUN_INT64 ? visit(int64_t{}) : WithFloatType(working, visit);
+  if (working == PTERUN_INT64) return visit(int64_t{});
+  WithFloatType(working, visit);
 }
 
 void FillWithZeros(const Tensor& dense);

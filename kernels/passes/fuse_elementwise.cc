@@ -1,11 +1,11 @@
 #include <map>
 #include <set>
 
-#include "runtime/passes/formula.h"
-#include "runtime/passes/passes.h"
-#include "runtime/passes/rewrite.h"
+#include "kernels/passes/formula.h"
+#include "kernels/passes/graph.h"
+#include "kernels/passes/passes.h"
 
-namespace pterun {
+namespace pterun::cpu {
 namespace {
 
 // So few that each can have a slot, and its terms a load before them and a save after.
@@ -16,8 +16,7 @@ static_assert(kMaxCalls * (Formula::kMaxTerms + 2) <= chain::kMaxSteps);
 // The calls that lead up to one, and whose results only they read.
 class Group {
  public:
-  Group(Graph& graph, const Usage& usage, int last, const Formula& formula)
-      : graph_(graph), usage_(usage), last_(last) {
+  Group(Graph& graph, int last, const Formula& formula) : graph_(graph), last_(last) {
     Add(last, formula);
     // Latest first, so that all of a value's readers have had their turn before its own call.
     while (!candidates_.empty() && calls_.size() < kMaxCalls) {
@@ -27,11 +26,11 @@ class Group {
 
   // One call alone is left as it is, unless it converts bytes, which a chain does faster.
   bool IsWorthFusing() const {
-    return calls_.size() > 1 || !HasDType(graph_, Result(last_), PTERUN_FLOAT32) ||
-           !HasDType(graph_, calls_.at(last_).start, PTERUN_FLOAT32);
+    return calls_.size() > 1 || graph_.DTypeOf(Result(last_)) != PTERUN_FLOAT32 ||
+           graph_.DTypeOf(calls_.at(last_).start) != PTERUN_FLOAT32;
   }
 
-  void Fuse(const pterun_operator* elementwise) {
+  void Fuse(const Operator* elementwise) {
     std::vector<ValueId> inputs;
     for (const auto& [index, formula] : calls_) {
       for (const ValueId id : formula.Reads()) {
@@ -46,8 +45,9 @@ class Group {
         steps_.push_back({chain::Op::kSave, slots_.emplace(held_, slots_.size()).first->second});
       }
     }
-    const Node fused = CallFor(graph_.nodes[last_], elementwise,
-                               {graph_.AddList(inputs), AddSteps(graph_, steps_)}, {Result(last_)});
+    const Node fused = graph_.CallFor(
+        graph_.nodes[last_], elementwise,
+        {{"inputs", graph_.AddList(inputs)}, {"steps", AddSteps(graph_, steps_)}}, {Result(last_)});
     for (const auto& [index, formula] : calls_) graph_.nodes[index] = {};
     graph_.nodes[last_] = fused;
   }
@@ -63,7 +63,7 @@ class Group {
     for (const ValueId id : graph_.nodes[index].inputs) ++reads_[id];
     for (const ValueId id : formula.Reads()) {
       outside_.insert(id);
-      if (const int source = usage_.DefinitionNear(id, last_); source >= 0) {
+      if (const int source = graph_.DefinitionInBlockOf(last_, id); source >= 0) {
         candidates_.insert(source);
       }
     }
@@ -72,14 +72,13 @@ class Group {
   void TryToAdd(int index) {
     const Node& node = graph_.nodes[index];
     const std::optional<Formula> formula = FormulaOf(graph_, node);
-    if (!formula || !usage_.ReadsStableValues(graph_, node) ||
-        reads_[Result(index)] != usage_.reads(Result(index)) ||
+    if (!formula || !graph_.ReadsStableValues(node) ||
+        reads_[Result(index)] != graph_.reads(Result(index)) ||
         outside_.size() - 1 + formula->Reads().size() > chain::kMaxInputs) {
       return;
     }
     // A result that is broadcast would be computed again for each repetition.
-    const DeclaredShape *own = ShapeOf(graph_, Result(index)),
-                        *last = ShapeOf(graph_, Result(last_));
+    const Shape *own = graph_.ShapeOf(Result(index)), *last = graph_.ShapeOf(Result(last_));
     if (!own || !last || Product(own->sizes) == Product(last->sizes)) Add(index, *formula);
   }
 
@@ -111,7 +110,6 @@ class Group {
   }
 
   Graph& graph_;
-  const Usage& usage_;
   const int last_;
   Calls calls_;
   std::set<int> candidates_;
@@ -123,17 +121,37 @@ class Group {
   ValueId held_;  // In the accumulator.
 };
 
+// Its kernel runs these very steps, which it would otherwise make up on each call.
+void WriteAsChain(Graph& graph, Node& add, const Operator* elementwise) {
+  for (const ValueId id : {add.input("self"), add.input("other")}) {
+    if (graph.DTypeOf(id) != PTERUN_INT8) return;
+  }
+  const auto number = [&](const char* name, std::optional<double> if_none = std::nullopt) {
+    return graph.IsNone(add.input(name)) ? if_none : graph.Number(add.input(name));
+  };
+  const std::optional<double> ratio = number("ratio"), factor = number("factor"),
+                              shift = number("shift");
+  const std::optional<double> min = number("min", INT8_MIN), max = number("max", INT8_MAX);
+  if (graph.OutputDType(add) != PTERUN_INT8 || !ratio || !factor || !shift || !min || !max) return;
+  add = graph.CallFor(
+      add, elementwise,
+      {{"inputs", graph.AddList({add.input("self"), add.input("other")})},
+       {"steps", AddSteps(graph, chain::RequantizingAdd(*ratio, *factor, *shift, *min, *max))}},
+      add.outputs);
+}
+
 }  // namespace
 
 void FuseElementwise(Graph& graph) {
-  const pterun_operator* elementwise = OperatorRegistry().Find(chain::kElementwise);
+  const Operator* elementwise = FindOperator(fused::kElementwise);
   if (!elementwise) return;
-  const Usage usage(graph);
   for (int index = int(graph.nodes.size()) - 1; index >= 0; --index) {
-    const std::optional<Formula> formula = FormulaOf(graph, graph.nodes[index]);
-    if (!formula || !usage.IsStable(graph.nodes[index].outputs[0])) continue;
-    if (Group group(graph, usage, index, *formula); group.IsWorthFusing()) group.Fuse(elementwise);
+    Node& node = graph.nodes[index];
+    if (node.Calls("pterun::requantizing_add")) WriteAsChain(graph, node, elementwise);
+    const std::optional<Formula> formula = FormulaOf(graph, node);
+    if (!formula || !graph.IsStable(node.outputs[0])) continue;
+    if (Group group(graph, index, *formula); group.IsWorthFusing()) group.Fuse(elementwise);
   }
 }
 
-}  // namespace pterun
+}  // namespace pterun::cpu

@@ -1,12 +1,11 @@
 #include <cmath>
 #include <utility>
 
-#include "runtime/passes/formula.h"
-#include "runtime/passes/passes.h"
-#include "runtime/passes/rewrite.h"
-#include "runtime/support/quantized_operators.h"
+#include "kernels/passes/formula.h"
+#include "kernels/passes/graph.h"
+#include "kernels/passes/passes.h"
 
-namespace pterun {
+namespace pterun::cpu {
 namespace {
 
 // Grows a packed product over the calls that follow it. Each Absorb function takes the call that
@@ -14,94 +13,91 @@ namespace {
 class Epilogue {
  public:
   Epilogue(Graph& graph, Node& product, bool takes_any_function)
-      : graph_(graph),
-        product_(product),
-        in_(product.inputs),
-        takes_any_function_(takes_any_function) {}
+      : graph_(graph), product_(product), takes_any_function_(takes_any_function) {}
 
   bool Absorb(const Node& next) {
     if (next.outputs.size() != 1 || next.inputs.empty() ||
-        !HasDType(graph_, next.outputs[0], dtype_)) {
+        graph_.DTypeOf(next.outputs[0]) != dtype_) {
       return false;
     }
-    const bool clamps = next.Calls("aten::hardtanh.out") || next.Calls("aten::clamp.out");
-    if (dtype_ == PTERUN_INT8) return clamps && AbsorbInt8Clamp(next);
-    if (next.Calls(chain::kElementwise)) return AbsorbChain(next);
+    const std::optional<Bounds> bounds = BoundsOf(next);
+    if (dtype_ == PTERUN_INT8) {
+      return bounds && next.input("self") == product_.outputs[0] && AbsorbInt8Clamp(*bounds);
+    }
+    if (next.Calls(fused::kElementwise)) return AbsorbChain(next);
     if (next.Calls("aten::add.out")) return AbsorbAddition(next);
     if (next.inputs[0] != product_.outputs[0]) return false;
-    if (next.Calls("aten::relu.out")) return AbsorbClamp(graph_.AddDouble(0), graph_.AddNone());
-    if (clamps) return AbsorbClamp(next.inputs[1], next.inputs[2]);
-    if (IsView(next)) return AbsorbView(next.inputs[1]);
+    if (next.Calls("aten::relu.out")) return AbsorbClamp(graph_.AddDouble(0), graph_.None());
+    if (bounds) return AbsorbClamp(bounds->min, bounds->max);
+    if (next.Has(traits::kReshape)) return AbsorbView(next.input("size"));
     return takes_any_function_ && AbsorbFunction(next);
   }
 
  private:
-  bool IsActivated() const { return !graph_.IsNone(in_[fused::kActivation]); }
+  bool IsActivated() const { return !graph_.IsNone(product_.input("activation")); }
   bool IsClamped() const {
-    return !graph_.IsNone(in_[fused::kMin]) || !graph_.IsNone(in_[fused::kMax]);
+    return !graph_.IsNone(product_.input("min")) || !graph_.IsNone(product_.input("max"));
   }
 
   bool AbsorbView(ValueId shape) {
-    if (!product_.Calls(fused::kLinear) || !graph_.IsNone(in_[fused::kResidual])) return false;
-    in_[fused::kShape] = shape;
+    if (!product_.Calls(fused::kLinear) || !graph_.IsNone(product_.input("residual"))) return false;
+    product_.input("shape") = shape;
     return true;
   }
 
   bool AbsorbAddition(const Node& add) {
     const ValueId result = product_.outputs[0];
-    if (add.inputs[0] != result && add.inputs[1] != result) return false;
-    const ValueId other = add.inputs[add.inputs[0] == result ? 1 : 0];
-    if (IsActivated() || IsClamped() || !graph_.IsNone(in_[fused::kResidual]) ||
-        graph_.ConstantNumber(add.inputs[2]) != 1.0 ||
-        !HasDType(graph_, other, graph_.tensor(result)->dtype)) {
+    if (add.input("self") != result && add.input("other") != result) return false;
+    const ValueId other = add.input(add.input("self") == result ? "other" : "self");
+    if (IsActivated() || IsClamped() || !graph_.IsNone(product_.input("residual")) ||
+        graph_.Number(add.input("alpha")) != 1.0 || graph_.DTypeOf(other) != dtype_) {
       return false;
     }
     if (CanBeBias(other)) {
-      in_[fused::kBias] = other;
+      product_.input("bias") = other;
       return true;
     }
     // A residual that broadcasts is right but gains nothing.
-    const DeclaredShape *own = ShapeOf(graph_, result), *others = ShapeOf(graph_, other);
+    const Shape *own = graph_.ShapeOf(result), *others = graph_.ShapeOf(other);
     if (own && others && Product(own->sizes) != Product(others->sizes)) return false;
-    in_[fused::kResidual] = other;
+    product_.input("residual") = other;
     return true;
   }
 
   bool CanBeBias(ValueId id) const {
-    if (!product_.Calls(fused::kLinear) || !graph_.IsNone(in_[fused::kBias])) return false;
-    const DeclaredShape* shape = ShapeOf(graph_, id);
+    if (!product_.Calls(fused::kLinear) || !graph_.IsNone(product_.input("bias"))) return false;
+    const Shape* shape = graph_.ShapeOf(id);
     if (!shape || shape->is_dynamic || shape->sizes.size() != 1) return false;
     const auto ends_in_its_size = [&](ValueId sizes) {
-      return ItemFromEnd(graph_, sizes, 0) == double(shape->sizes[0]);
+      return graph_.ItemFromEnd(sizes, 0) == double(shape->sizes[0]);
     };
-    return ends_in_its_size(in_[fused::kWeightSizes]) &&
-           (graph_.IsNone(in_[fused::kShape]) || ends_in_its_size(in_[fused::kShape]));
+    return ends_in_its_size(product_.input("weight_sizes")) &&
+           (graph_.IsNone(product_.input("shape")) || ends_in_its_size(product_.input("shape")));
   }
 
   bool AbsorbClamp(ValueId min, ValueId max) {
     const auto is_plain = [&](ValueId bound) {
-      const std::optional<double> number = graph_.ConstantNumber(bound);
-      return graph_.IsNone(bound) || (number && *number == *number);
+      const std::optional<double> number = graph_.Number(bound);
+      return graph_.IsNone(bound) || (number && !std::isnan(*number));
     };
     if (IsActivated() || IsClamped() || !is_plain(min) || !is_plain(max)) return false;
-    in_[fused::kMin] = min;
-    in_[fused::kMax] = max;
+    product_.input("min") = min;
+    product_.input("max") = max;
     return true;
   }
 
   // A bound outside int8 would wrap.
-  bool AbsorbInt8Clamp(const Node& clamp) {
+  bool AbsorbInt8Clamp(const Bounds& bounds) {
     const auto fits = [&](ValueId bound) {
-      const double number = graph_.ConstantNumber(bound).value_or(NAN);
+      const double number = graph_.Number(bound).value_or(NAN);
       return graph_.IsNone(bound) || (number >= INT8_MIN && number <= INT8_MAX);
     };
-    return clamp.inputs[0] == product_.outputs[0] && fits(clamp.inputs[1]) &&
-           fits(clamp.inputs[2]) && AbsorbClamp(clamp.inputs[1], clamp.inputs[2]);
+    return fits(bounds.min) && fits(bounds.max) && AbsorbClamp(bounds.min, bounds.max);
   }
 
   bool AbsorbChain(const Node& call) {
-    if (IsActivated() || graph_.values[call.inputs[0]].items != product_.outputs) return false;
-    in_[fused::kActivation] = call.inputs[1];
+    if (IsActivated() || graph_.Items(call.input("inputs")) != product_.outputs) return false;
+    product_.input("activation") = call.input("steps");
     return true;
   }
 
@@ -112,33 +108,31 @@ class Epilogue {
     for (const auto& [op, tensor, constant] : formula->terms) {
       steps.push_back({op, tensor == Formula::kNoTensor ? chain::kNoSlot : 0, constant});
     }
-    in_[fused::kActivation] = AddSteps(graph_, steps);
+    product_.input("activation") = AddSteps(graph_, steps);
     return true;
   }
 
   Graph& graph_;
   Node& product_;
-  std::vector<ValueId>& in_;
-  const DType dtype_ = graph_.tensor(product_.outputs[0])->dtype;
+  const DType dtype_ = *graph_.OutputDType(product_);
   const bool takes_any_function_;
 };
 
 bool IsProduct(const Graph& graph, const Node& node) {
   if (node.Calls(quantized::kInt8Convolution) || node.Calls(quantized::kInt8Linear)) {
-    return node.outputs.size() == 1 && HasDType(graph, node.outputs[0], PTERUN_INT8);
+    return graph.OutputDType(node) == PTERUN_INT8;
   }
   return (node.Calls(fused::kConvolution) || node.Calls(fused::kLinear) ||
           node.Calls(quantized::kLinear)) &&
-         PackableOutput(graph, node);
+         graph.OutputDType(node) && fused::IsPackable(*graph.OutputDType(node));
 }
 
 // The product moves down to the place of the call that it absorbs, where the residual and the
 // view's sizes exist. The walk meets it again there and tries the call after that.
 void Fuse(Graph& graph, bool takes_any_function) {
-  const Usage usage(graph);
   for (Node& product : graph.nodes) {
-    if (!IsProduct(graph, product) || !usage.ReadsStableValues(graph, product)) continue;
-    const int reader = usage.SoleReader(product.outputs[0]);
+    if (!IsProduct(graph, product) || !graph.ReadsStableValues(product)) continue;
+    const int reader = graph.SoleReader(product.outputs[0]);
     if (reader < 0) continue;
     Node& next = graph.nodes[reader];
     if (!Epilogue(graph, product, takes_any_function).Absorb(next)) continue;
@@ -153,4 +147,4 @@ void FuseEpilogues(Graph& graph) { Fuse(graph, false); }
 
 void FuseActivations(Graph& graph) { Fuse(graph, true); }
 
-}  // namespace pterun
+}  // namespace pterun::cpu

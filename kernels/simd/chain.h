@@ -2,14 +2,10 @@
 // writes them, and the kernels run them on a few vectors at a time, in registers.
 #pragma once
 
+#include <array>
 #include <cstdint>
 
 namespace pterun::chain {
-
-// (inputs, steps) -> the accumulator after the last step. The inputs are a list of tensors that
-// broadcast. They and the result are float32, int8 or uint8. The steps are a list of numbers, three
-// for each.
-inline constexpr char kElementwise[] = "pterun::elementwise";
 
 inline constexpr int kMaxInputs = 8;
 // The first hold the inputs, and the others what kSave puts there.
@@ -50,5 +46,19 @@ struct Step {
   int32_t slot = kNoSlot;
   float constant = 0;  // The operand, if there is no slot.
 };
+
+// Those of pterun::requantizing_add, whose bounds are brought within int8.
+constexpr std::array<Step, 6> RequantizingAdd(double ratio, double factor, double shift, double min,
+                                              double max) {
+  const auto bound = [](double x) {
+    return x > INT8_MIN ? float(x < INT8_MAX ? x : INT8_MAX) : INT8_MIN;
+  };
+  return {{{Op::kMultiply, kNoSlot, float(ratio)},
+           {Op::kAdd, 1},
+           {Op::kMultiply, kNoSlot, float(factor)},
+           {Op::kAdd, kNoSlot, float(shift)},
+           {Op::kAtLeast, kNoSlot, bound(min)},
+           {Op::kAtMost, kNoSlot, bound(max)}}};
+}
 
 }  // namespace pterun::chain

@@ -1,0 +1,145 @@
+// The CPU's own operators. Only its passes, in kernels/passes, write calls to them, and a pass
+// whose operator is not registered does nothing. They are private to this library.
+#pragma once
+
+#include "runtime/support/dtype.h"
+#include "runtime/support/operators.h"
+
+namespace pterun {
+namespace cpu {
+
+// What all products begin with. From the bias on, each may be none. The activation is the steps of
+// a chain of one input. In a separable convolution each layer's names end in a suffix.
+#define PTERUN_PRODUCT(n)                                                           \
+  "input" n " packed" n " weight_sizes" n " bias" n " residual" n " min" n " max" n \
+  " activatio"                                                                      \
+  "n" n
+// As ATen's convolution has it. Unless it is transposed, the padding may also be an amount before
+// each axis and then one after each.
+#define PTERUN_GEOMETRY(n) \
+  " stride" n " padding" n " dilation" n " transposed" n " output_padding" n " groups" n " "
+// The factors are none, or multiply each channel of the product before the bias. Not if transposed.
+#define PTERUN_CONVOLUTION(n) \
+  PTERUN_PRODUCT(n) " allows_bfloat16" n " allows_winograd" n " factors" n PTERUN_GEOMETRY(n)
+#define PTERUN_INT8_PRODUCT(n) PTERUN_PRODUCT(n) " scales" n " totals" n " factor" n " zero_point" n
+#define PTERUN_INT8_CONVOLUTION(n) PTERUN_INT8_PRODUCT(n) PTERUN_GEOMETRY(n)
+
+// Sorted by name. A packed tensor is declared float32, whatever it holds.
+inline constexpr Schema kOperators[] = {
+    // Gives the (factors, bias) that do to a product what its bias and then this batch norm do.
+    {"pterun::batch_norm_as_factors", "product_bias weight bias running_mean running_var eps"},
+    // activation(clamp(product + bias + residual, min, max)), in the input's dtype. The product and
+    // the residual broadcast.
+    {"pterun::convolution", PTERUN_CONVOLUTION("")},
+    // The accumulator after the last step of a chain. The inputs broadcast. They and the result are
+    // float32, int8 or uint8. The steps are a list of numbers, three for each.
+    {"pterun::elementwise", "inputs steps"},
+    // As pterun::int8_linear, in one group or depthwise. A depthwise weight is from
+    // pterun::pack_convolution, and holds the scales and the factor.
+    {"pterun::int8_convolution", PTERUN_INT8_CONVOLUTION("")},
+    // pterun::requantizing_linear, packed. It takes no residual and no activation.
+    {"pterun::int8_linear", PTERUN_INT8_PRODUCT("")},
+    // As pterun::separable_convolution.
+    {"pterun::int8_separable_convolution",
+     PTERUN_INT8_CONVOLUTION("") PTERUN_INT8_CONVOLUTION("_2") PTERUN_INT8_CONVOLUTION("_3")},
+    // As pterun::convolution, from [..., K] to [..., N]. The shape is none, or the sizes of a view
+    // of the product, to be used in its place.
+    {"pterun::linear", PTERUN_PRODUCT("") " allows_bfloat16 shape"},
+    {"pterun::pack_convolution", "weight groups transposed allows_bfloat16"},
+    // The weight is [K, N], or [N, K] if transposed. Of a batch of matrices it takes the first.
+    {"pterun::pack_matrix", "weight transposed allows_bfloat16"},
+    // Gives (packed weight, packed scales, each output's sum of scaled weights). The weight and the
+    // scales are as pterun::quantized_weight_linear or pterun::requantizing_convolution has them.
+    {"pterun::pack_quantized", "weight scales depth"},
+    // pterun::quantized_weight_linear, packed. The weight's sizes are [N, depth, blocks, bits].
+    {"pterun::quantized_linear", PTERUN_PRODUCT("") " scales totals rounded_axes"},
+    // Convolutions in a row, each in one group or depthwise, and then nones. Each names the first's
+    // input as its own. Only the last may have a residual.
+    {"pterun::separable_convolution",
+     PTERUN_CONVOLUTION("") PTERUN_CONVOLUTION("_2") PTERUN_CONVOLUTION("_3")},
+};
+
+#undef PTERUN_PRODUCT
+#undef PTERUN_GEOMETRY
+#undef PTERUN_CONVOLUTION
+#undef PTERUN_INT8_PRODUCT
+#undef PTERUN_INT8_CONVOLUTION
+
+}  // namespace cpu
+
+// A standard operator, or one of the CPU's.
+using CpuOperatorName = NameIn<standard::kOperators, cpu::kOperators>;
+
+// The rest gives the kernels the arguments' positions as constants.
+
+namespace fused {
+
+inline constexpr CpuOperatorName kAttention = "pterun::attention";
+inline constexpr CpuOperatorName kBatchNormAsFactors = "pterun::batch_norm_as_factors";
+inline constexpr CpuOperatorName kConvolution = "pterun::convolution";
+inline constexpr CpuOperatorName kElementwise = "pterun::elementwise";
+inline constexpr CpuOperatorName kLinear = "pterun::linear";
+inline constexpr CpuOperatorName kPackConvolution = "pterun::pack_convolution";
+inline constexpr CpuOperatorName kPackMatrix = "pterun::pack_matrix";
+inline constexpr CpuOperatorName kSeparable = "pterun::separable_convolution";
+
+// Products on packed weights sum in float32.
+constexpr bool IsPackable(DType dtype) { return IsFloating(dtype) && dtype != PTERUN_FLOAT64; }
+
+inline constexpr int kSeparableLayers = kSeparable.input_count / kConvolution.input_count;
+
+enum Position {
+  kInput = PositionOf(kLinear, "input"),
+  kPacked = PositionOf(kLinear, "packed"),
+  kWeightSizes = PositionOf(kLinear, "weight_sizes"),
+  kBias = PositionOf(kLinear, "bias"),
+  kResidual = PositionOf(kLinear, "residual"),
+  kMin = PositionOf(kLinear, "min"),
+  kMax = PositionOf(kLinear, "max"),
+  kActivation = PositionOf(kLinear, "activation"),
+  kAllowsBfloat16 = PositionOf(kLinear, "allows_bfloat16"),
+  kShape = PositionOf(kLinear, "shape"),
+
+  kAllowsWinograd = PositionOf(kConvolution, "allows_winograd"),
+  kFactors = PositionOf(kConvolution, "factors"),
+  kStride = PositionOf(kConvolution, "stride"),
+  kTransposed = PositionOf(kConvolution, "transposed"),
+  kConvolutionInputs = kConvolution.input_count,
+
+  kQuery = PositionOf(kAttention, "query"),
+  kKey = PositionOf(kAttention, "key"),
+  kValue = PositionOf(kAttention, "value"),
+  kKeysAreRows = PositionOf(kAttention, "keys_are_rows"),
+  kScoreShape = PositionOf(kAttention, "score_shape"),
+  kMask = PositionOf(kAttention, "mask"),
+  kScale = PositionOf(kAttention, "scale"),
+  kZeroIfHidden = PositionOf(kAttention, "zero_if_hidden"),
+  kInBfloat16 = PositionOf(kAttention, "allows_bfloat16"),
+};
+static_assert(kAllowsBfloat16 == PositionOf(kConvolution, "allows_bfloat16"));
+
+}  // namespace fused
+
+namespace quantized {
+
+inline constexpr CpuOperatorName kInt8Convolution = "pterun::int8_convolution";
+inline constexpr CpuOperatorName kInt8Linear = "pterun::int8_linear";
+inline constexpr CpuOperatorName kInt8Separable = "pterun::int8_separable_convolution";
+inline constexpr CpuOperatorName kLinear = "pterun::quantized_linear";
+inline constexpr CpuOperatorName kPack = "pterun::pack_quantized";
+
+enum Position {
+  kScales = PositionOf(kLinear, "scales"),
+  kTotals = PositionOf(kLinear, "totals"),
+  kRoundedAxes = PositionOf(kLinear, "rounded_axes"),
+
+  kFactor = PositionOf(kInt8Linear, "factor"),
+  kZeroPoint = PositionOf(kInt8Linear, "zero_point"),
+  kInt8Inputs = kInt8Linear.input_count,  // A convolution's geometry follows.
+  kInt8ConvolutionInputs = kInt8Convolution.input_count,
+};
+static_assert(kScales == PositionOf(kInt8Linear, "scales"));
+static_assert(kTotals == PositionOf(kInt8Linear, "totals"));
+
+}  // namespace quantized
+}  // namespace pterun

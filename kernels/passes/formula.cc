@@ -1,0 +1,190 @@
+#include "kernels/passes/formula.h"
+
+#include <cmath>
+
+namespace pterun::cpu {
+namespace {
+
+using enum chain::Op;
+using Term = Formula::Term;
+using Terms = std::vector<Term>;
+
+Term With(chain::Op op, double constant) { return {op, Formula::kNoTensor, float(constant)}; }
+
+struct BinaryOperator {
+  CpuOperatorName name;
+  chain::Op op;
+};
+
+constexpr BinaryOperator kBinaryOperators[] = {
+    {"aten::add.Scalar_out", kAdd},
+    {"aten::add.out", kAdd},
+    {"aten::div.Scalar_out", kDivide},
+    {"aten::div.out", kDivide},
+    {"aten::mul.Scalar_out", kMultiply},
+    {"aten::mul.out", kMultiply},
+    {"aten::rsub.Scalar_out", kSubtractFrom},
+    {"aten::sub.Scalar_out", kSubtract},
+    {"aten::sub.out", kSubtract},
+};
+
+class Translator {
+ public:
+  Translator(const Graph& graph, const Node& node, DType dtype)
+      : graph_(graph), node_(node), input_(node.inputs[0]), dtype_(dtype) {}
+
+  std::optional<Formula> Translate() const {
+    const ValueId result = node_.outputs[0];
+    if (node_.Calls("quantized_decomposed::dequantize_per_tensor.out")) {
+      return IsBytes(input_) && IsReal(result) ? Dequantize() : std::nullopt;
+    }
+    if (node_.Calls("quantized_decomposed::quantize_per_tensor.out")) {
+      return IsReal(input_) && IsBytes(result) ? Quantize() : std::nullopt;
+    }
+    if (!IsReal(input_) || !IsReal(result)) return std::nullopt;
+    if (const std::optional<Terms> terms = Unary()) return Formula{input_, *terms};
+    for (const auto& [name, op] : kBinaryOperators) {
+      if (node_.Calls(name)) return Binary(op);
+    }
+    return std::nullopt;
+  }
+
+ private:
+  bool IsReal(ValueId id) const { return graph_.DTypeOf(id) == dtype_; }
+  bool IsBytes(ValueId id) const {
+    return graph_.DTypeOf(id) == PTERUN_INT8 || graph_.DTypeOf(id) == PTERUN_UINT8;
+  }
+  // NaN unless the argument is a constant number.
+  double Number(const char* name) const { return graph_.Number(node_.input(name)).value_or(NAN); }
+
+  std::optional<Terms> Unary() const {
+    if (node_.Calls("aten::abs.out")) return Terms{{kAbs}};
+    if (node_.Calls("aten::erf.out")) return Terms{{kErf}};
+    if (node_.Calls("aten::exp.out")) return Terms{{kExp}};
+    if (node_.Calls("aten::neg.out")) return Terms{With(kMultiply, -1)};
+    if (node_.Calls("aten::reciprocal.out")) return Terms{With(kDivideInto, 1)};
+    if (node_.Calls("aten::relu.out")) return Terms{With(kAtLeast, 0)};
+    if (node_.Calls("aten::rsqrt.out")) return Terms{{kSqrt}, With(kDivideInto, 1)};
+    if (node_.Calls("aten::sigmoid.out")) return Terms{{kSigmoid}};
+    if (node_.Calls("aten::sqrt.out")) return Terms{{kSqrt}};
+    if (node_.Calls("aten::tanh.out")) return Terms{{kTanh}};
+    if (node_.Calls("aten::gelu.out")) {
+      const std::string_view approximation = graph_.String(node_.input("approximate"));
+      if (approximation == "none") return Terms{{kGelu}};
+      if (approximation == "tanh") return Terms{{kGeluTanh}};
+    }
+    if (node_.Calls("aten::leaky_relu.out") && !std::isnan(Number("negative_slope"))) {
+      return Terms{With(kLeak, Number("negative_slope"))};
+    }
+    if (node_.Calls("aten::pow.Tensor_Scalar_out")) {
+      const double exponent = Number("exponent");
+      if (exponent == 2 || exponent == 3) return Terms(size_t(exponent) - 1, {kMultiply, input_});
+    }
+    const std::optional<Bounds> bounds = BoundsOf(node_);
+    if (!bounds) return std::nullopt;
+    Terms terms;
+    for (const auto& [op, bound] :
+         {std::pair(kAtLeast, bounds->min), std::pair(kAtMost, bounds->max)}) {
+      if (graph_.IsNone(bound)) continue;
+      const double number = graph_.Number(bound).value_or(NAN);
+      if (std::isnan(number)) return std::nullopt;
+      terms.push_back(With(op, number));
+    }
+    return terms;
+  }
+
+  std::optional<Formula> Binary(chain::Op op) const {
+    const bool has_alpha = op != kMultiply && op != kDivide;
+    if (has_alpha && Number("alpha") != 1) return std::nullopt;
+    const ValueId other = node_.input("other");
+    if (const auto number = Immediate(other, input_)) return Formula{input_, {With(op, *number)}};
+    if (!IsReal(other)) return std::nullopt;
+    if (const auto number = Immediate(input_, other)) {
+      return Formula{other, {With(*Mirrored(op), *number)}};
+    }
+    return Formula{input_, {{op, other}}};
+  }
+
+  // A constant of one element, if broadcasting with it adds no axes to `other`.
+  std::optional<double> Immediate(ValueId id, ValueId other) const {
+    const Shape *own = graph_.ShapeOf(id), *others = graph_.ShapeOf(other);
+    if (own && own->sizes.size() > (others ? others->sizes.size() : 0)) return std::nullopt;
+    return graph_.OneNumber(id);
+  }
+
+  // A call that its operator would refuse is left for it to refuse.
+  bool HasParameters(ValueId bytes) const {
+    return dtype_ == PTERUN_FLOAT32 && !std::isnan(Number("scale") + Number("zero_point")) &&
+           Number("dtype") == *graph_.DTypeOf(bytes);
+  }
+
+  std::optional<Formula> Dequantize() const {
+    const bool fits_output =
+        graph_.IsNone(node_.input("out_dtype")) || Number("out_dtype") == dtype_;
+    if (!HasParameters(input_) || !fits_output) return std::nullopt;
+    return Formula{input_,
+                   {With(kSubtract, Number("zero_point")), With(kMultiply, Number("scale"))}};
+  }
+
+  std::optional<Formula> Quantize() const {
+    const double lowest = graph_.OutputDType(node_) == PTERUN_INT8 ? INT8_MIN : 0;
+    const double min = Number("quant_min"), max = Number("quant_max");
+    if (!HasParameters(node_.outputs[0]) || !(lowest <= min && min <= max && max < lowest + 256)) {
+      return std::nullopt;
+    }
+    return Formula{input_,
+                   {With(kMultiply, 1 / float(Number("scale"))),
+                    {kRoundToQuantize},
+                    With(kAdd, Number("zero_point")),
+                    With(kAtLeast, min),
+                    With(kAtMost, max)}};
+  }
+
+  const Graph& graph_;
+  const Node& node_;
+  const ValueId input_;
+  const DType dtype_;
+};
+
+}  // namespace
+
+std::optional<Bounds> BoundsOf(const Node& node) {
+  if (node.Calls("aten::clamp.out")) return Bounds{node.input("min"), node.input("max")};
+  if (node.Calls("aten::hardtanh.out")) return Bounds{node.input("min_val"), node.input("max_val")};
+  return std::nullopt;
+}
+
+std::optional<chain::Op> Mirrored(chain::Op op) {
+  switch (op) {
+    case kAdd:
+    case kMultiply: return op;
+    case kSubtract: return kSubtractFrom;
+    case kSubtractFrom: return kSubtract;
+    case kDivide: return kDivideInto;
+    default: return std::nullopt;
+  }
+}
+
+std::vector<ValueId> Formula::Reads() const {
+  std::vector reads{start};
+  for (const Term& term : terms) {
+    if (term.tensor != kNoTensor && term.tensor != start) reads.push_back(term.tensor);
+  }
+  return reads;
+}
+
+std::optional<Formula> FormulaOf(const Graph& graph, const Node& node, DType dtype) {
+  if (!node.Has(traits::kElementwise) || node.outputs.size() != 1) return {};
+  return Translator(graph, node, dtype).Translate();
+}
+
+ValueId AddSteps(Graph& graph, std::span<const chain::Step> steps) {
+  std::vector<ValueId> numbers;
+  for (const auto& [op, slot, constant] : steps) {
+    numbers.insert(numbers.end(),
+                   {graph.AddInt(int64_t(op)), graph.AddInt(slot), graph.AddDouble(constant)});
+  }
+  return graph.AddList(numbers);
+}
+
+}  // namespace pterun::cpu

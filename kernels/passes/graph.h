@@ -1,0 +1,124 @@
+// pterun/pass.h, with exceptions for errors and checked names for operators.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "kernels/core/packed_operators.h"
+#include "pterun/pass.h"
+#include "runtime/support/dims.h"
+
+namespace pterun::cpu {
+
+using ValueId = pterun_value_id;
+using Operator = pterun_operator_definition;
+
+// Null if this process lacks it.
+const Operator* FindOperator(const CpuOperatorName& name);
+
+struct Node {
+  const Operator* op = nullptr;  // Null for control flow, and once it is removed.
+  std::vector<ValueId> inputs{};
+  std::vector<ValueId> outputs{};
+  int instruction = -1;
+
+  bool operator==(const Node&) const = default;
+
+  bool Calls(const CpuOperatorName& name) const { return op && name.Is(op->name, inputs.size()); }
+  bool Has(uint32_t traits) const { return op && (op->flags & traits); }
+  // Whether it is a call whose outputs depend on its inputs alone, and that changes nothing else.
+  bool IsPure() const;
+
+  // These throw if its operator has no such argument.
+  ValueId input(std::string_view name) const { return inputs[PositionOf(*op, name)]; }
+  ValueId& input(std::string_view name) { return inputs[PositionOf(*op, name)]; }
+};
+
+struct Shape {
+  Dims sizes;
+  bool is_dynamic;  // The sizes are upper bounds.
+};
+
+// A copy of the nodes for a pass to change, and the values as they were when it began.
+class Graph {
+ public:
+  explicit Graph(pterun_graph* handle);
+  ~Graph();
+
+  // Assign to one to replace it, and assign {} to remove it.
+  std::vector<Node> nodes;
+  // `place` is one of `nodes`.
+  void InsertBefore(const Node& place, const Node& call);
+  // Hands the changed nodes to the runtime.
+  void Commit();
+
+  bool allows_bfloat16() const { return precision_ == PTERUN_PRECISION_BF16; }
+
+  // ---- Values ----
+
+  bool IsNone(ValueId id) const;
+  bool IsFalse(ValueId id) const;
+  bool IsConstant(ValueId id) const;
+  // Empty unless it is a list.
+  const std::vector<ValueId>& Items(ValueId id) const;
+  // Empty unless it is a string.
+  std::string_view String(ValueId id) const;
+  // A constant int or float.
+  std::optional<double> Number(ValueId id) const;
+  // The same, or the one element of a constant float32 tensor.
+  std::optional<double> OneNumber(ValueId id) const;
+  // The item of a list that lies `back` places before its last, if that is a constant number.
+  std::optional<double> ItemFromEnd(ValueId list, size_t back) const;
+
+  std::optional<DType> DTypeOf(ValueId id) const;
+  // Null for a value that is no tensor, and for a tensor with no declared shape.
+  const Shape* ShapeOf(ValueId id) const;
+  // Empty unless it has a static shape.
+  Dims StaticSizes(ValueId id) const;
+  // Whether it is a constant that is expanded along its first axis.
+  bool RepeatsAlongFirstAxis(ValueId id) const;
+  // The dtype of the node's one output.
+  std::optional<DType> OutputDType(const Node& node) const;
+
+  // ---- Uses. See pterun_value_description. ----
+
+  bool IsStable(ValueId id) const;
+  bool ReadsStableValues(const Node& node) const;
+  int reads(ValueId id) const;
+  // These give the index of a node, or -1.
+  int SoleReader(ValueId id) const;
+  int DefinitionInBlockOf(int node, ValueId id) const;
+
+  // ---- New values and calls ----
+
+  ValueId None();
+  ValueId AddBool(bool flag);
+  ValueId AddInt(int64_t number);
+  ValueId AddDouble(double number);
+  ValueId AddInts(DimSpan numbers);
+  ValueId AddList(const std::vector<ValueId>& items);
+  // Its shape is left to the operator.
+  ValueId AddTensor(DType dtype);
+
+  struct NamedInput {
+    const char* name;
+    ValueId id;
+  };
+  // The inputs that are not named are none. Messages attribute it to the instruction of `origin`.
+  Node CallFor(const Node& origin, const Operator* op, std::initializer_list<NamedInput> inputs,
+               std::vector<ValueId> outputs);
+
+ private:
+  struct Value;
+
+  const Value& At(ValueId id) const;
+  ValueId AddConstant(const pterun_value& value);
+
+  pterun_graph* const handle_;
+  pterun_precision precision_;
+  std::vector<int> blocks_;                             // By node.
+  mutable std::vector<std::unique_ptr<Value>> values_;  // Those that have been asked about.
+  std::optional<ValueId> none_;
+};
+
+}  // namespace pterun::cpu

@@ -1,0 +1,46 @@
+#include "kernels/passes/passes.h"
+
+#include "kernels/passes/graph.h"
+
+namespace pterun::cpu {
+namespace {
+
+static_assert(std::ranges::is_sorted(kOperators, {}, [](const Schema& schema) {
+  return std::string_view(schema.name);
+}));
+
+template <void (*kRewrite)(Graph&)>
+constexpr pterun_pass Pass(const char* name, pterun_pass_stage stage) {
+  const auto run = [](pterun_graph* handle, void*) {
+    return Guard([&] {
+      Graph graph(handle);
+      kRewrite(graph);
+      graph.Commit();
+    });
+  };
+  return {sizeof(pterun_pass), name, "cpu", stage, run, nullptr};
+}
+
+void PackWeights(Graph& graph) {
+  PackFloatWeights(graph);
+  PackQuantizedWeights(graph);
+}
+
+constexpr pterun_pass kPasses[] = {
+    Pass<PackWeights>("pack_weights", PTERUN_STAGE_LOWER),
+    Pass<FoldBatchNorm>("fold_batch_norm", PTERUN_STAGE_LOWER),
+    Pass<AbsorbPadding>("absorb_padding", PTERUN_STAGE_LOWER),
+    Pass<AllowWinograd>("allow_winograd", PTERUN_STAGE_LOWER),
+    Pass<FuseEpilogues>("fuse_epilogues", PTERUN_STAGE_LOWER),
+    Pass<FuseElementwise>("fuse_elementwise", PTERUN_STAGE_FUSE),
+    Pass<FuseActivations>("fuse_epilogues", PTERUN_STAGE_FUSE),
+    Pass<FuseSeparable>("fuse_separable", PTERUN_STAGE_FUSE),
+};
+
+}  // namespace
+
+void RegisterPasses() {
+  for (const pterun_pass& pass : kPasses) Check(pterun_register_pass(&pass));
+}
+
+}  // namespace pterun::cpu

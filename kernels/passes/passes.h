@@ -1,0 +1,41 @@
+// The CPU's passes. None is needed for a right answer, and each changes rounding and nothing else.
+//
+// A pass may trust declared shapes to choose a rewrite, never for safety: the operators that it
+// calls check their inputs like any other.
+#pragma once
+
+namespace pterun::cpu {
+
+class Graph;
+
+// Registers them for the device "cpu". Throws if that fails.
+void RegisterPasses();
+
+// Splits convolutions and matrix products by constant weights into a packing step, which the
+// runtime then folds, and a product on packed weights.
+void PackFloatWeights(Graph& graph);
+// The same for products on quantized weights.
+void PackQuantizedWeights(Graph& graph);
+
+// Moves a batch norm into the packed convolution before it.
+void FoldBatchNorm(Graph& graph);
+
+// Lets a packed convolution do the padding that comes before it, which may be uneven.
+void AbsorbPadding(Graph& graph);
+
+// Lets packed convolutions use Winograd's method where it is faster. It rounds differently.
+void AllowWinograd(Graph& graph);
+
+// Moves the view, bias, residual addition and clamp after a packed product into it.
+void FuseEpilogues(Graph& graph);
+// The same, and any element-wise function of the product alone. A product takes only one, so this
+// comes after FuseElementwise.
+void FuseActivations(Graph& graph);
+
+// Makes one call of element-wise calls that feed each other.
+void FuseElementwise(Graph& graph);
+
+// Makes one call of a packed depthwise convolution and the pointwise ones around it.
+void FuseSeparable(Graph& graph);
+
+}  // namespace pterun::cpu
