@@ -2,7 +2,7 @@
 
 #include "kernels/core/operator.h"
 #include "kernels/core/shapes.h"
-#include "kernels/engines/quantized_weights.h"
+#include "kernels/engines/quantized_product.h"
 #include "runtime/support/parallel.h"
 
 namespace pterun {
@@ -50,22 +50,15 @@ int64_t ReadRoundedAxes(const Argument& argument, const Tensor& input) {
   return axes;
 }
 
-void MultiplyRows(Workspace& space, const Tensor& input, int64_t axes, const PackedLayout& words,
-                  const float* packed, Quantized quantized, const Tensor& product,
-                  const Epilogue& epilogue) {
+void MultiplyRows(Workspace& space, const Tensor& input, int64_t axes,
+                  const QuantizedLayout& layout, const float* packed, Quantized quantized,
+                  const Tensor& product, const Epilogue& epilogue) {
   const WordRows a =
       ReadPadded(space, axes > 0 ? RoundToInt8(space, input, axes, quantized.scales) : input,
-                 Dims::Iota(input.rank), words);
+                 Dims::Iota(input.rank), layout.words);
   if (space.is_planning()) return;
-  Multiply({.layout = words,
-            .b = packed,
-            .rows = Numel(input) / words.depth,
-            .a = a.data,
-            .a_stride = a.stride,
-            .c = Data<float>(product),
-            .c_stride = words.columns,
-            .epilogue = epilogue,
-            .quantized = &quantized});
+  MultiplyQuantized(layout, packed, quantized, a, Numel(input) / layout.words.depth,
+                    Data<float>(product), epilogue);
 }
 
 void Linear(Workspace& space) {
@@ -74,7 +67,7 @@ void Linear(Workspace& space) {
   const QuantizedLayout layout = QuantizedLayout::OfMatrix(space.call, axes > 0);
   const PackedLayout& words = layout.words;
   const FusedProduct result(space, words.words(), words.columns, ProductSizes(input, words), {});
-  MultiplyRows(space, input, axes, words, result.packed, layout.Read(space), result.product,
+  MultiplyRows(space, input, axes, layout, result.packed, layout.Read(space), result.product,
                result.epilogue);
   if (!space.is_planning()) result.Finish();
 }
@@ -92,7 +85,7 @@ void QuantizedWeightLinear(Workspace& space) {
   const Tensor product = space.Write(PTERUN_FLOAT32, PTERUN_FLOAT32, ProductSizes(input, words));
   const void* bias = space.ReadOptional(call[3], PTERUN_FLOAT32, {words.columns}, "the bias");
   const auto [packed, quantized] = layout.PackForOneCall(space, weight, scales);
-  MultiplyRows(space, input, axes, words, packed, quantized, product,
+  MultiplyRows(space, input, axes, layout, packed, quantized, product,
                {.bias = static_cast<const float*>(bias),
                 .min = float(call[4].number_or(-INFINITY)),
                 .max = float(call[5].number_or(INFINITY))});

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <cstdlib>
 #include <string_view>
 
@@ -67,8 +68,14 @@ const Kernels& Choose() {
 }  // namespace
 
 const Kernels& Active() {
-  static const Kernels& kernels = Choose();
-  return kernels;
+  // No guard, which the child of a fork could find held. Threads that race here choose alike.
+  static constinit std::atomic<const Kernels*> active = nullptr;
+  const Kernels* kernels = active.load(std::memory_order_relaxed);
+  if (!kernels) {
+    kernels = &Choose();
+    active.store(kernels, std::memory_order_relaxed);
+  }
+  return *kernels;
 }
 
 void CheckIsaSetting() {

@@ -51,6 +51,7 @@ struct Bfloat16Tile : Float32Tile {
 // Where a tile has got to in its weights.
 struct Stream {
   const Word* b;
+  const int64_t b_step;
   const char* prefetch;
   const int64_t prefetch_step;
 };
@@ -83,7 +84,7 @@ HWY_INLINE void SumSteps(typename Kind::Sum (&sums)[kVectors][kRows], const Gemm
     do {
       __builtin_prefetch(stream.prefetch, 0, 2);
       Kind::Step(sums, a, k, stream.b);
-      stream.b += kVectors * kLanes;
+      stream.b += stream.b_step;
       stream.prefetch += stream.prefetch_step;
     } while (++k < end);
     PTERUN_UNROLLED for (int v = 0; v < kVectors; ++v) {
@@ -138,7 +139,7 @@ HWY_INLINE void FinishColumn(const GemmTile& tile, Vector (&sums)[kRows], int64_
 template <typename Kind, int kVectors, int kRows>
 void MultiplyTile(const GemmTile& tile) {
   Vector sums[kVectors][kRows];
-  Stream stream{tile.b, tile.prefetch, tile.prefetch_step};
+  Stream stream{tile.b, kVectors * kLanes, tile.prefetch, tile.prefetch_step};
   SumSteps<Kind>(sums, tile, stream, 0, tile.depth);
 
   constexpr int kLast = kVectors - 1;

@@ -6,11 +6,13 @@
 #include "kernels/simd/kernels.h"
 
 #include <algorithm>
+#include <cfloat>
 #include <cmath>
 #include <span>
 
 #include "hwy/contrib/math/math-inl.h"
 #include "hwy/highway.h"
+#include "kernels/simd/attention.h"
 
 static_assert(HWY_TARGET == HWY_BASELINE_TARGETS);
 
@@ -29,6 +31,7 @@ namespace {
 #include "kernels/simd/math-inl.h"
 #include "kernels/simd/chain-inl.h"
 #include "kernels/simd/rows-inl.h"
+#include "kernels/simd/attention-inl.h"
 // clang-format on
 
 #define PTERUN_QUOTE_TOKEN(token) #token
@@ -57,9 +60,7 @@ constexpr Kernels MakeKernels() {
   kernels.gelu_tanh = Map<GeluTanh>;
   kernels.softmax = Softmax;
   kernels.log_softmax = LogSoftmax;
-  kernels.weigh = Weigh;
-  kernels.dot_rows = DotRows;
-  kernels.sum_rows = SumRows;
+  kernels.attention = &kAttention;
   kernels.layer_norm = LayerNorm;
   return kernels;
 }
@@ -75,6 +76,7 @@ constexpr Kernels WithInt8(Kernels kernels) {
 constexpr Kernels WithBfloat16(Kernels kernels) {
   kernels.name = PTERUN_QUOTE(PTERUN_ISA) "_bf16";
   AddTiles<Bfloat16Tile>(kernels);
+  kernels.attention = &kAttentionWithBfloat16;
   kernels.to_bfloat16 = ToBfloat16;
   kernels.pair_as_bfloat16 = PairAsBfloat16;
   return kernels;

@@ -77,31 +77,7 @@ struct Winograd {
   bool (*output)(const Output&, const float* points, int64_t stride, int64_t count);
 };
 
-// Rows of attention's scores, to become 2^kLift exp(y - max y), where y = scale * score + mask. If
-// every y of a row is -inf, they become zeros.
-struct Weighing {
-  static constexpr int64_t kRoom = 32;
-  // Keeps the least weight that float32 has far from subnormal, which is very slow on some CPUs.
-  static constexpr int kLift = 50;
-
-  float* scores;
-  int64_t rows;
-  int64_t count;
-  int64_t stride;     // Leaves room for each row to be a multiple of kRoom long.
-  float scale;        // Positive.
-  const float* mask;  // May be null.
-  int64_t mask_stride;
-  bool to_bfloat16;  // If so each row becomes that, in place, with zeros up to whole words.
-  float* highest;    // Of each row's y, if there is a mask.
-  float* sums;
-};
-
-struct Rows {
-  const float* data;
-  int64_t count;
-  int64_t length;
-  int64_t stride;
-};
+struct AttentionKernels;  // In attention.h.
 
 struct Kernels {
   // `to` may be `from`.
@@ -131,12 +107,10 @@ struct Kernels {
   void (*chain)(const ChainRun&);
   Map exp, tanh, erf, sigmoid, gelu, gelu_tanh;
 
-  void (*weigh)(const Weighing&);
+  const AttentionKernels* attention;
+
   // One row each; `count` is at least 1.
   Map softmax, log_softmax;
-  // A matrix that is not packed times a vector, and a vector times such a matrix.
-  void (*dot_rows)(float* to, const float* vector, const Rows&);
-  void (*sum_rows)(float* to, const float* weights, const Rows&);
   // `scale` and `shift` may be null. Also gives the mean and 1 / sqrt(variance + epsilon).
   void (*layer_norm)(float* to, const float* from, int64_t count, const float* scale,
                      const float* shift, float epsilon, float* mean, float* inverse_deviation);

@@ -15,11 +15,15 @@ void ToBfloat16(Word* to, const float* from, int64_t count) {
   }
 }
 
+// Each lane is a word that holds that lane of `first` and then that of `second`.
+HWY_INLINE Vector PairLanes(Vector first, Vector second) {
+  return hn::BitCast(kFloats, RoundToBfloat16(hn::InterleaveWholeLower(kFloats, first, second),
+                                              hn::InterleaveWholeUpper(kFloats, first, second)));
+}
+
 void PairAsBfloat16(Word* to, const float* first, const float* second, int64_t count) {
   for (int64_t i = 0; i < count; i += kLanes) {
-    const Vector a = Load(first + i), b = Load(second + i);
-    StoreAsBfloat16(hn::InterleaveWholeLower(kFloats, a, b),
-                    hn::InterleaveWholeUpper(kFloats, a, b), to + i, 2 * kLanes);
+    Store(PairLanes(Load(first + i), Load(second + i)), reinterpret_cast<float*>(to) + i);
   }
 }
 #endif

@@ -130,10 +130,11 @@ HWY_INLINE void RoundWholeTile(const GemmTile& tile, const Integers (&sums)[kVec
 template <typename Kind, int kVectors, int kRows>
 void MultiplyQuantizedTile(const GemmTile& tile) {
   Vector scaled[kVectors * kRows];
-  Stream stream{tile.b, tile.prefetch, tile.prefetch_step};
+  const int64_t width = kVectors == 1 && tile.panel_width ? tile.panel_width : kVectors * kLanes;
+  Stream stream{tile.b, width, tile.prefetch, tile.prefetch_step};
   const Vector unit = Splat(Kind::kWeightUnit * tile.scales.factor);
   const int64_t depth = tile.depth, block_depth = tile.scales.block_depth;
-  for (int64_t k = 0, at = 0; k < depth; k += block_depth, at += kVectors * kLanes) {
+  for (int64_t k = 0, at = 0; k < depth; k += block_depth, at += width) {
     typename Kind::Sum sums[kVectors][kRows];
     SumSteps<Kind>(sums, tile, stream, k, std::min(k + block_depth, depth));
     if constexpr (Kind::kOperands == Operands::kInt8) {

@@ -75,6 +75,8 @@ struct GemmTile {
   // For integer weights. If `rounded` is set, the last part writes there and not to C; the bounds
   // must then lie within int8.
   TileScales scales;
+  // If set, a tile of one vector reads B and its scales out of a panel of this width.
+  int64_t panel_width;
   int8_t* rounded;
   int64_t rounded_stride;
 };

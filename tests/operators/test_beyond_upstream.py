@@ -6,6 +6,7 @@ import pytest
 import single_call
 import torch
 from families import experts
+from tracer import assert_threads_change_no_bit
 from writer import Writer
 
 import pterun
@@ -84,26 +85,30 @@ def test_attention_does_not_read_what_the_mask_hides_at_the_end():
     torch.testing.assert_close(result, torch.ones_like(query))
 
 
-def test_the_thread_count_changes_no_bit_of_attention():
-    query, cache = torch.randn(2, 100, 4, 16), torch.randn(2, 200, 2, 16)
-    file, inputs = single_call.write(
-        ATTEND, (query, cache, cache, 100, None, 0.0, True, None), query
+def split_calls():
+    """Calls that are cut into bands of rows, chunks of keys, or vectors of columns."""
+    torch.manual_seed(0)
+    for tokens, capacity in ((100, 200), (1, 2000), (10, 1100)):
+        query, cache = torch.randn(2, tokens, 4, 16), torch.randn(2, capacity, 2, 16)
+        yield ATTEND, (query, cache, cache, capacity - tokens, None, 0.0, True, None), query
+    weight = torch.randint(-128, 128, (100, 2048), dtype=torch.int8)
+    arguments = torch.randn(1, 2048), weight, torch.rand(100, 64), None, None
+    yield "quantized_decomposed::mixed_linear.out", arguments, torch.empty(1, 100)
+    x, weights = (
+        torch.randn(1, 4096),
+        [experts.packed(1, *s, 32, 4) for s in ((64, 4096), (4096, 32))],
     )
-    threads, results = pterun.get_num_threads(), []
-    try:
-        # It is loaded with the fewest threads, so its scratch memory must not depend on them.
-        pterun.set_num_threads(1)
-        method = pterun.load(file).load_method("forward")
-        for count in (1, 7):
-            pterun.set_num_threads(count)
-            results += method.execute(inputs)
-    finally:
-        pterun.set_num_threads(threads)
-    assert torch.equal(*results)
+    arguments = x, x, torch.ones(0), *weights, 1, 1, 32, 4096, 32, 4, "softmax", 1.0
+    yield "llama::quantized_moe_ffn.out", arguments, x
+
+
+@pytest.mark.parametrize(("name", "arguments", "like"), list(split_calls()))
+def test_the_thread_count_changes_no_bit(name, arguments, like):
+    assert_threads_change_no_bit(*single_call.write(name, arguments, like))
 
 
 def cache_writer(name):
-    """A method (entries, start, indices) -> its caches of 4 tokens, which are mutable buffers."""
+    """A method that writes to caches of 4 tokens and returns them, and a function that calls it."""
     writer = Writer()
     entries = writer.tensor(torch.empty(1, 2, 1, 1))
     start, indices = writer.value(0, None), writer.tensor(torch.empty(1, 2, dtype=torch.int64))
@@ -119,7 +124,7 @@ def cache_writer(name):
     writer.call(f"llama::{name}.out", arguments + [writer.tensor(result)] * 2)
     writer.plan.inputs, writer.plan.outputs = [entries, start, indices], caches
     method = pterun.load(writer.finish()).load_method("forward")
-    return lambda value, start: method.execute(
+    return method, lambda value, start: method.execute(
         [torch.full((1, 2, 1, 1), value), start, torch.tensor([[start, start + 1]])]
     )
 
@@ -127,12 +132,13 @@ def cache_writer(name):
 @pytest.mark.parametrize(
     "name", ["update_cache", "update_cache_with_indices", "sdpa_with_kv_cache"]
 )
-def test_a_position_outside_the_cache_changes_nothing(name):
-    write = cache_writer(name)
-    write(1.0, 2)
+def test_a_position_outside_the_cache_is_refused(name):
+    method, write = cache_writer(name)
     for start in (3, 4, -1, 2**63 - 2):
         with pytest.raises(pterun.Error, match=r"at position .* does not fit a cache of length 4"):
             write(7.0, start)
+        method.reset()
+    write(1.0, 2)
     for cache in write(2.0, 0):
         assert cache.flatten().tolist() == [2, 2, 1, 1]
 

@@ -6,6 +6,7 @@ import random
 import pytest
 import torch
 from emulated import execute
+from torch.nn import functional as F
 from tracer import assert_matches, operators_called, trace
 
 
@@ -82,6 +83,52 @@ def test_heads_that_share_a_partly_filled_cache(queries, seen, hidden, precision
     actual = execute(file, [*inputs, mask], precision)[0]
     torch.testing.assert_close(actual, expected, rtol=0, atol=bound)
     assert "view_copy.out" not in operators_called(file, [*inputs, mask])
+
+
+@pytest.mark.parametrize("hidden", [-math.inf, torch.finfo().min], ids=str)
+@pytest.mark.parametrize("queries", [1, 7, 20])
+@pytest.mark.parametrize(("precision", "bound"), [("f32", 1e-5), ("bf16", 2e-2)])
+def test_one_head_with_enough_keys_to_split(queries, hidden, precision, bound):
+    torch.manual_seed(0)
+    query, key, value = (torch.randn(2, 1, *s) for s in ((queries, 9), (700, 9), (700, 16)))
+    mask = torch.randn(2, 1, queries, 700) + torch.linspace(0, 8, 700)
+    # Whole chunks are hidden at the start and at the end, and one query sees nothing.
+    mask[..., :330] = mask[..., 650:] = mask[1, 0, -1] = hidden
+    file, expected = trace(attention(False, True, True), query, key, value, mask)
+    actual = execute(file, [query, key, value, mask], precision)[0]
+    torch.testing.assert_close(actual, expected, rtol=0, atol=bound)
+
+
+@pytest.mark.parametrize("queries", [2, 20])
+@pytest.mark.parametrize(("keys", "depth"), [(32, 5), (150, 18), (3, 0), (0, 3)])
+def test_operands_that_are_stored_by_columns(queries, keys, depth):
+    def function(call, query, key, value):
+        query, value = (call("permute_copy.out", x, [0, 2, 1]) for x in (query, value))
+        weights = call("_softmax.out", call("bmm.out", query, key), -1, False)
+        return call("bmm.out", weights, value)
+
+    torch.manual_seed(0)
+    inputs = torch.randn(2, depth, queries), torch.randn(2, depth, keys), torch.randn(2, 19, keys)
+    file, _ = trace(function, *inputs)
+    assert_matches(file, function, *inputs)
+    assert "attention" in operators_called(file, inputs)
+
+
+@pytest.mark.parametrize("tokens", [1, 2, 11])
+def test_a_causal_step_late_in_a_cache(tokens):
+    def function(call, query, key, value):
+        call.write("llama::custom_sdpa.out", (query, key, value, 600, None, 0.0, True, None), query)
+
+    torch.manual_seed(0)
+    query, key, value = (torch.randn(1, *s, 16) for s in ((tokens, 6), (640, 2), (640, 2)))
+    seen = torch.ones(tokens, 640, dtype=torch.bool).tril(600)
+    heads_first = (x.transpose(1, 2) for x in (query, key, value))
+    expected = F.scaled_dot_product_attention(*heads_first, seen, enable_gqa=True).transpose(1, 2)
+    # Only the last token's queries of the second group may notice these.
+    key[:, 600 + tokens :] = value[:, 600 + tokens :] = math.nan
+    key[0, 599 + tokens, 1, 0] = expected[0, -1, 3:] = math.nan
+    actual = execute(trace(function, query, key, value)[0], [query, key, value])[0]
+    torch.testing.assert_close(actual, expected, equal_nan=True)
 
 
 def test_weights_that_are_also_read_elsewhere_stay():

@@ -8,7 +8,7 @@ import pytest
 import torch
 from emulated import execute
 from torch.nn import functional as F
-from tracer import operators_called, trace
+from tracer import assert_threads_change_no_bit, operators_called, trace
 
 import pterun
 
@@ -67,6 +67,38 @@ def test_a_linear_layer_on_integer_weights(bits, rounds_its_input, pick):
     # The terms cancel, so it is their size that bounds the error.
     limit = 1e-6 * (x.abs().max() * real.abs().sum(1).max()).item()
     torch.testing.assert_close(actual.double(), expected, rtol=0, atol=limit)
+
+
+@seeded(24)
+def test_a_linear_layer_that_packs_int8_weights_as_it_goes(pick):
+    rows, columns = pick((1, 1, 3, 5, 100)), pick((7, 64, 70))
+    shapes = (37, 37), (96, 4), (250, 8), (900, 2), (4096, 128), (4101, 1), (4100, 3)
+    depth, groups = pick(shapes if rows < 100 else shapes[:3])
+    x, scales = torch.randn(rows, depth), torch.rand(columns, groups) + 0.5
+    weight = torch.randint(-128, 128, (columns, depth), dtype=torch.int8)
+    real = weight * scales.double().repeat_interleave(math.ceil(depth / groups), 1)[:, :depth]
+    expected = x.double() @ real.T
+
+    def function(call, x, weight):
+        arguments = x, weight, scales, None, None
+        call.write("quantized_decomposed::mixed_linear.out", arguments, expected.float())
+
+    assert_near(execute(trace(function, x, weight)[0], [x, weight])[0], expected, 1e-5)
+
+
+@pytest.mark.parametrize("rounds_its_input", [False, True])
+@pytest.mark.parametrize("bits", [4, 8])
+def test_threads_that_share_a_panel_change_no_bit(bits, rounds_its_input):
+    torch.manual_seed(0)
+    x, bias, residual = torch.randn(2, 9000), torch.randn(70), torch.randn(2, 70)
+    weight, scales = torch.randint(-8, 8, (70, 9000), dtype=torch.int8), torch.rand(70, 125)
+
+    def function(call, x, residual):
+        packed, *rest = pack(call, weight if bits == 8 else as_int4(weight), scales, 9000)
+        shared = x, packed, [70, 9000, 125, bits], bias, residual, -3, None, None
+        call.write("pterun::quantized_linear", (*shared, *rest, int(rounds_its_input)), residual)
+
+    assert_threads_change_no_bit(trace(function, x, residual)[0], [x, residual])
 
 
 def int8_layer(call, pick, x, outputs, taps, groups):

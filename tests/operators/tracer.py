@@ -53,6 +53,21 @@ def assert_matches(file, function, *inputs, **options):
     torch.testing.assert_close(execute(file, inputs)[0], trace(function, *inputs)[1], **options)
 
 
+def assert_threads_change_no_bit(file, inputs):
+    """In the native runtime."""
+    threads, results = pterun.get_num_threads(), []
+    try:
+        # It is loaded with the fewest threads, so its scratch memory must not depend on them.
+        pterun.set_num_threads(1)
+        method = pterun.load(file).load_method("forward")
+        for count in (1, 7):
+            pterun.set_num_threads(count)
+            results += method.execute(inputs)
+    finally:
+        pterun.set_num_threads(threads)
+    assert torch.equal(*results)
+
+
 def operators_called(file, inputs):
     """By the native runtime, without their namespaces."""
     events = pterun.load(file).load_method("forward").profile(inputs)
