@@ -60,6 +60,16 @@ void Pause() {
 #endif
 }
 
+// A job's start is a chain of cache misses, each on a line that another core has just written.
+// Asking for the lines early lets the misses overlap.
+void PrefetchForWriting(const void* address) {
+#ifdef __x86_64__
+  asm volatile("prefetchw (%0)" : : "r"(address));
+#else
+  __builtin_prefetch(address, 1);
+#endif
+}
+
 void Serve(int index, int capacity);
 
 bool StartThread(int index, int capacity) {
@@ -142,6 +152,8 @@ class Team {
 void Drain(Share& own) {
   const Tasks tasks = own.tasks;
   const int slot = own.slot, width = own.width;
+  __builtin_prefetch(tasks.context);
+  if (slot > 0) __builtin_prefetch(&own.Sibling((slot + 1) % width));
   int empty_shares = 0;
   for (int visited = 0; visited < width; ++visited) {
     Share& share = own.Sibling((slot + visited) % width);
@@ -181,6 +193,7 @@ Share* SpinForInvitation(int index, int capacity) {
       uintptr_t seen = mailbox.load(std::memory_order_relaxed);
       if (!(seen & kInvited)) continue;
       const uintptr_t address = seen - kInvited;
+      PrefetchForWriting(reinterpret_cast<const void*>(address));
       if (mailbox.compare_exchange_strong(seen, address + kAccepted)) {
         return reinterpret_cast<Share*>(address);
       }
@@ -210,6 +223,9 @@ void Serve(int index, int capacity) {
 
 int Run(const Tasks& tasks, size_t count, int width, const Allowance& allowance) {
   Share shares[PTERUN_MAX_THREADS];
+  if (allowance.first_worker < allowance.workers) {
+    PrefetchForWriting(&all_workers[allowance.first_worker]);
+  }
   const size_t each = count / width, longer = count % width;
   size_t begin = 0;
   for (int slot = 0; slot < width; ++slot) {
