@@ -14,7 +14,6 @@ _MAX_RANK = 16
 _KIND_TENSOR = 1
 _DTYPES = {"int64": 4, "float32": 6}
 _MAX_JOBS = 4096  # Of one operator.
-_SHORTEST_PREEMPTION_NS = 10_000  # Less than this is the clocks' own noise.
 
 
 class Operator(NamedTuple):
@@ -66,11 +65,6 @@ def _as_value(array: Any) -> _Value:
     return _Value(_KIND_TENSOR, ctypes.pointer(tensor))
 
 
-def _waited_ns() -> int:
-    """Grows while this thread is not running."""
-    return time.perf_counter_ns() - time.thread_time_ns()
-
-
 def _summarize(name: str, nanoseconds: int, jobs: Sequence[_Job]) -> Operator:
     shared = [job for job in jobs if job.tasks > 1]
     serial = max(nanoseconds - sum(job.work_ns for job in shared), 0)
@@ -106,17 +100,18 @@ class _Method:
         jobs = (_Job * _MAX_JOBS)()
         records = jobs if with_jobs else None
         operators: list[Operator] = []
-        last_end, last_waited = 0, _waited_ns()
+        last_end, last_cpu_time = 0, time.thread_time_ns()
 
         def observe(_: object, pointer: Any) -> None:
-            nonlocal last_end, last_waited
-            waited = _waited_ns() - last_waited
+            nonlocal last_end, last_cpu_time
+            cpu_time = time.thread_time_ns() - last_cpu_time
             event, count = pointer.contents, self._pool.pterun_record_jobs(records, _MAX_JOBS)
             # From the end of the one before, so that the executor's own time counts as serial.
             end = event.start + event.duration
-            spent = end - last_end - (waited if waited > _SHORTEST_PREEMPTION_NS else 0)
+            # The event includes any wait for a CPU, and the CPU time some of Python's own.
+            spent = min(end - last_end, cpu_time)
             operators.append(_summarize(event.name.decode(), spent, jobs[:count]))
-            last_end, last_waited = end, _waited_ns()
+            last_end, last_cpu_time = end, time.thread_time_ns()
 
         self._pool.pterun_record_jobs(records, _MAX_JOBS)
         values = inputs, c_size_t(len(arrays)), byref(output), c_size_t(1)
