@@ -89,15 +89,15 @@ def _record(bench: Bench, model: str, *threads: int) -> list[list[jobs.Operator]
 
 
 def scaling(bench: Bench) -> Rows:
-    columns = "Serial share", "Tasks", "Bound"
+    columns = "Serial share", "Tasks", "Speed-up"
     yield ["Model", *(f"{column}, {n}" for n in _SCALED_THREADS for column in columns)]
     for name in bench.chosen(models.REALISTIC):
         alone, *recordings = _record(bench, name, 1, *_SCALED_THREADS)
         row = [name]
         for operators in recordings:
             serial = sum(op.serial_ns for op in operators) / sum(op.work_ns for op in operators)
-            bound = sum(op.work_ns for op in alone) / sum(op.span_ns for op in operators)
-            row += [f"{serial:.1%}", str(jobs.median_tasks(operators)), f"{bound:.1f}x"]
+            speed_up = sum(op.work_ns for op in alone) / sum(op.span_ns for op in operators)
+            row += [f"{serial:.1%}", str(jobs.median_tasks(operators)), f"{speed_up:.1f}x"]
         yield row
 
 
