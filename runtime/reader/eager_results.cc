@@ -75,6 +75,10 @@ class Result {
           AlwaysFollows(operands_[0], Dims::Iota(operands_[0].shape.sizes.size()));
       return is_plain ? Exactly({}) : EagerLayouts{};
     }
+    // The exporter also writes these for empty_like, without the layout of its input.
+    if (call_.Calls("aten::empty.out") || call_.Calls("dim_order_ops::_empty_dim_order.out")) {
+      return InEachOrder();
+    }
     // Eager copies all the memory under the view.
     if (rule == kLikeInput && !(StartsLikeResult() && operands_[0].layouts.FillsMemory()))
       return {};
@@ -127,6 +131,20 @@ class Result {
   EagerLayouts Exactly(const Dims& order) const {
     EagerLayouts layouts = EagerLayouts::Dense(sizes_, order);
     layouts.is_as_traced = order.empty() ? IsIota(declared_.order) : order == declared_.order;
+    return layouts;
+  }
+
+  // A few orders are listed one by one, so that a call that cuts windows can choose among them.
+  EagerLayouts InEachOrder() const {
+    const int long_axes = CountLongAxes(sizes_);
+    if (long_axes > 3) return EagerLayouts::DenseInAnyOrder(sizes_);
+    Dims order = Dims::Iota(sizes_.size());
+    std::stable_partition(order.begin(), order.end(),
+                          [&](int64_t axis) { return sizes_[axis] <= 1; });
+    EagerLayouts layouts = EagerLayouts::Dense(sizes_, order);
+    while (std::next_permutation(order.end() - long_axes, order.end())) {
+      layouts.Add(sizes_, EagerLayouts::Dense(sizes_, order));
+    }
     return layouts;
   }
 

@@ -73,6 +73,12 @@ class StridedModel:
         result = x.clone(memory_format=layout)
         return self._write("dim_order_ops::_clone_dim_order.out", arguments, result, twin)
 
+    def empty_like(self, x, layout):
+        """The exporter writes a row-major `empty`, whatever the layout."""
+        arguments = list(x.shape), list(range(x.dim()))
+        result, twin = torch.empty_like(x, memory_format=layout), torch.empty(x.shape)
+        return self._write("dim_order_ops::_empty_dim_order.out", arguments, result, twin)
+
     def load(self, output):
         self.writer.plan.outputs = [self.ids[output]]
         return pterun.load(self.writer.finish()).load_method("forward")

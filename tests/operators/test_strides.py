@@ -166,6 +166,23 @@ def test_windows_show_the_layout_that_their_strides_came_from(layout):
     model.check(model.view("as_strided", x, [3, 4, 4], [channel, 2 * sample, sample], None))
 
 
+@pytest.mark.parametrize("layout", [torch.preserve_format, CONTIGUOUS])
+@pytest.mark.parametrize("sizes", [(3, 4), (2, 1, 3, 4), (2, 3, 4, 5)])
+def test_an_empty_tensor_that_may_be_like_a_permuted_one_is_refused(sizes, layout):
+    model, x = transposed(*sizes)
+    filled = model.call("copy.out", model.empty_like(x, layout), x, False)
+    with refused():
+        model.load(read_all_memory(model, filled))
+
+
+@pytest.mark.parametrize("layout", [torch.preserve_format, CONTIGUOUS])
+def test_windows_show_the_layout_of_an_empty_tensor(layout):
+    model, x = transposed(10, 3, 2)
+    x = model.call("copy.out", model.empty_like(x, layout), x, False)
+    strides = [*x.stride()[:2], 2 * x.stride(2), x.stride(2)]
+    model.check(model.view("as_strided", x, [2, 3, 4, 4], strides, None))
+
+
 def test_a_1d_convolution_may_give_channels_last_for_one_channel():
     model = StridedModel(torch.randn(2, 2))
     x, weight = model.view("unfold", model.input, 1, 2, 1), torch.randn(3, 1, 1)
