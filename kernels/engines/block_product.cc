@@ -3,7 +3,7 @@
 namespace pterun {
 
 void MultiplyBlock(const BlockProduct& product) {
-  if (product.depth == 0) {
+  if (product.layout.steps == 0) {
     for (int64_t row = 0; !product.accumulates && row < product.rows; ++row) {
       std::fill_n(product.c + row * product.c_stride, product.layout.columns, 0.0f);
     }
@@ -17,18 +17,16 @@ void MultiplyBlock(const BlockProduct& product) {
   simd::GemmTile tile{};
   tile.a = addresses;
   tile.taps = 1;
-  tile.depth = product.depth;
+  tile.depth = product.layout.steps;
   tile.c_stride = product.c_stride;
   tile.is_first = !product.accumulates;
   tile.prefetch = reinterpret_cast<const char*>(product.upcoming.data());
   for (int64_t index = 0; index < product.layout.panels(); ++index) {
     const PackedLayout::Panel panel = product.layout.PanelAt(0, index);
-    if (panel.first_column >= product.columns) break;
     const int64_t vectors = panel.width / kernels.lanes;
     const int64_t tiles = CeilDiv(product.rows, shapes.rows[vectors - 1]);
-    tile.b =
-        reinterpret_cast<const Word*>(product.b) + panel.offset + product.first_k * panel.width;
-    tile.columns = product.has_room ? panel.width : panel.columns;
+    tile.b = reinterpret_cast<const Word*>(product.b) + panel.offset;
+    tile.columns = panel.columns;
     if (product.upcoming.empty() || index > 0) {
       tile.prefetch = reinterpret_cast<const char*>(tile.b);
       tile.prefetch_step = 0;

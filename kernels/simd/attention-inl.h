@@ -243,8 +243,14 @@ template <typename Kind>
 void MultiplyStrided(const StridedProduct& job) {
   static constexpr StridedTiles kTiles = ListStridedTiles<Kind>();
   const int64_t all_vectors = job.columns / kLanes;
-  int64_t panels = (all_vectors + kTileVectors - 1) / kTileVectors;
-  for (int64_t first = 0; panels > 0; --panels) {
+  int64_t first = 0;
+  // One row leaves registers for a wider tile, which reads B in fewer passes.
+  constexpr int kRowVectors = 8;
+  for (; job.rows == 1 && first + kRowVectors <= all_vectors; first += kRowVectors) {
+    MultiplyStridedTiles<Kind, kRowVectors, 1>(job, 0, first * kLanes, 1);
+  }
+  const int64_t all_panels = (all_vectors - first + kTileVectors - 1) / kTileVectors;
+  for (int64_t panels = all_panels; panels > 0; --panels) {
     const int64_t vectors = (all_vectors - first + panels - 1) / panels;
     const int64_t tallest = kTiles.rows[vectors - 1];
     const int64_t tiles = (job.rows + tallest - 1) / tallest;

@@ -10,7 +10,7 @@ LAYERS = [
     (1, 64, 32, 32, 8, 2),
     (40, 32, 48, 16, 4, 4),
     (9, 16, 16, 16, 30, 3),
-    (3, 288, 48, 48, 1, 1),  # A group that two blocks of weights share.
+    (3, 288, 48, 48, 1, 1),  # Groups whose size is no power of two.
 ]
 
 
