@@ -131,9 +131,9 @@ bool IsProduct(const Graph& graph, const Node& node) {
 // view's sizes exist. The walk meets it again there and tries the call after that.
 void Fuse(Graph& graph, bool takes_any_function) {
   for (Node& product : graph.nodes) {
-    if (!IsProduct(graph, product) || !graph.ReadsStableValues(product)) continue;
+    if (!IsProduct(graph, product)) continue;
     const int reader = graph.SoleReader(product.outputs[0]);
-    if (reader < 0) continue;
+    if (reader < 0 || !graph.ReadsStableValues(product)) continue;
     Node& next = graph.nodes[reader];
     if (!Epilogue(graph, product, takes_any_function).Absorb(next)) continue;
     product.outputs = next.outputs;

@@ -24,7 +24,7 @@ class Fuser {
 
   void FuseAround(int index, const Operator* separable) const {
     Node& depthwise = graph_.nodes[index];
-    if (!IsLayer(depthwise) || !IsDepthwise(depthwise)) return;
+    if (!depthwise.Calls(kind_.single) || !IsDepthwise(depthwise) || !IsLayer(depthwise)) return;
     std::vector layers{&depthwise};
     const int before = graph_.DefinitionInBlockOf(index, depthwise.input("input"));
     if (before >= 0 && IsDense(graph_.nodes[before]) && Feeds(graph_.nodes[before], depthwise)) {

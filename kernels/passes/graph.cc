@@ -26,6 +26,13 @@ Node Copied(const pterun_node& node) {
           node.instruction};
 }
 
+bool IsUnchanged(const Node& node, const pterun_node& old) {
+  if (!node.op || node.op != old.op) return node.op == old.op;
+  return node.instruction == old.instruction &&
+         std::ranges::equal(node.inputs, std::span(old.inputs, old.input_count)) &&
+         std::ranges::equal(node.outputs, std::span(old.outputs, old.output_count));
+}
+
 pterun_node Borrowed(const Node& node) {
   return {sizeof(pterun_node), node.op,
           node.inputs.data(),  node.inputs.size(),
@@ -46,22 +53,6 @@ bool Node::IsPure() const {
   return op && !Has(traits::kImpure) && !std::strchr(op->arguments, '!');
 }
 
-struct Graph::Value {
-  pterun_value literal;
-  bool is_constant;
-  bool is_stable;
-  int reads;
-  int definition;
-  int sole_reader;
-  std::vector<ValueId> items{};
-  std::string string{};
-
-  std::optional<DType> dtype{};
-  std::unique_ptr<Shape> shape{};
-  const void* data = nullptr;
-  int64_t first_stride = 0;
-};
-
 Graph::Graph(pterun_graph* handle) : handle_(handle) {
   auto info = Sized<pterun_graph_info>();
   Check(pterun_graph_get_info(handle, &info));
@@ -74,8 +65,6 @@ Graph::Graph(pterun_graph* handle) : handle_(handle) {
   }
 }
 
-Graph::~Graph() = default;
-
 void Graph::InsertBefore(const Node& place, const Node& call) {
   const pterun_node node = Borrowed(call);
   Check(pterun_graph_insert_node(handle_, &place - nodes.data(), &node));
@@ -83,7 +72,7 @@ void Graph::InsertBefore(const Node& place, const Node& call) {
 
 void Graph::Commit() {
   for (size_t index = 0; index < nodes.size(); ++index) {
-    if (nodes[index] == Copied(ReadNode(handle_, index))) continue;
+    if (IsUnchanged(nodes[index], ReadNode(handle_, index))) continue;
     const pterun_node node = Borrowed(nodes[index]);
     if (node.op) {
       Check(pterun_graph_set_node(handle_, index, &node));
@@ -97,12 +86,12 @@ const Graph::Value& Graph::At(ValueId id) const {
   if (size_t(id) < values_.size() && values_[id]) return *values_[id];
   auto given = Sized<pterun_value_description>();
   Check(pterun_graph_describe_value(handle_, id, &given));
-  auto value = std::make_unique<Value>(Value{{given.kind, given.literal.as},
-                                             given.is_constant,
-                                             given.is_stable,
-                                             given.reads,
-                                             given.definition,
-                                             given.sole_reader});
+  Value* value = &described_.emplace_back(Value{{given.kind, given.literal.as},
+                                                given.is_constant,
+                                                given.is_stable,
+                                                given.reads,
+                                                given.definition,
+                                                given.sole_reader});
   if (given.kind == PTERUN_KIND_STRING) value->string = given.literal.as.string;
   if (given.kind == PTERUN_KIND_LIST) {
     value->items.assign(given.items, given.items + given.item_count);
@@ -118,8 +107,8 @@ const Graph::Value& Graph::At(ValueId id) const {
     value->first_stride = given.strides[0];
   }
   if (size_t(id) >= values_.size()) values_.resize(id + 1);
-  values_[id] = std::move(value);
-  return *values_[id];
+  values_[id] = value;
+  return *value;
 }
 
 bool Graph::IsNone(ValueId id) const { return At(id).literal.kind == PTERUN_KIND_NONE; }

@@ -1,6 +1,7 @@
 // pterun/pass.h, with exceptions for errors and checked names for operators.
 #pragma once
 
+#include <deque>
 #include <memory>
 #include <vector>
 
@@ -22,8 +23,6 @@ struct Node {
   std::vector<ValueId> outputs{};
   int instruction = -1;
 
-  bool operator==(const Node&) const = default;
-
   bool Calls(const CpuOperatorName& name) const { return op && name.Is(op->name, inputs.size()); }
   bool Has(uint32_t traits) const { return op && (op->flags & traits); }
   // Whether it is a call whose outputs depend on its inputs alone, and that changes nothing else.
@@ -43,7 +42,6 @@ struct Shape {
 class Graph {
  public:
   explicit Graph(pterun_graph* handle);
-  ~Graph();
 
   // Assign to one to replace it, and assign {} to remove it.
   std::vector<Node> nodes;
@@ -109,15 +107,30 @@ class Graph {
                std::vector<ValueId> outputs);
 
  private:
-  struct Value;
+  struct Value {
+    pterun_value literal;
+    bool is_constant;
+    bool is_stable;
+    int reads;
+    int definition;
+    int sole_reader;
+    std::vector<ValueId> items{};
+    std::string string{};
+
+    std::optional<DType> dtype{};
+    std::unique_ptr<Shape> shape{};
+    const void* data = nullptr;
+    int64_t first_stride = 0;
+  };
 
   const Value& At(ValueId id) const;
   ValueId AddConstant(const pterun_value& value);
 
   pterun_graph* const handle_;
   pterun_precision precision_;
-  std::vector<int> blocks_;                             // By node.
-  mutable std::vector<std::unique_ptr<Value>> values_;  // Those that have been asked about.
+  std::vector<int> blocks_;                   // By node.
+  mutable std::deque<Value> described_;       // Those that have been asked about.
+  mutable std::vector<const Value*> values_;  // The same, by id.
   std::optional<ValueId> none_;
 };
 

@@ -15,7 +15,7 @@ def load(name, arguments, like):
 
 
 @pytest.mark.parametrize("accumulates", [False, True])
-def test_a_failed_index_put_leaves_its_buffer_unchanged(accumulates):
+def test_a_failed_index_put_needs_a_reset(accumulates):
     writer = Writer()
     rows, values = torch.tensor([0, 2]), torch.ones(2, 1)
     cache = writer.tensor(torch.empty(4, 1))
@@ -29,7 +29,10 @@ def test_a_failed_index_put_leaves_its_buffer_unchanged(accumulates):
     method.execute([rows, values])
     with pytest.raises(pterun.Error, match="index 4 is out of range for axis 0"):
         method.execute([torch.tensor([1, 4]), values])
-    assert method.execute([torch.tensor([3, 3]), values * 0])[0].flatten().tolist() == [1, 0, 1, 0]
+    with pytest.raises(pterun.StateError, match=r"call reset\(\) first"):
+        method.execute([rows, values])
+    method.reset()
+    assert method.execute([rows + 1, values])[0].flatten().tolist() == [0, 1, 0, 1]
 
 
 def test_indexing_by_integers_has_its_shape_inferred_at_load():
