@@ -76,7 +76,10 @@ Method Session::Load(std::string_view name, std::optional<pterun_precision> prec
   const auto load = [&] {
     const std::shared_ptr<LoadedProgram> program = program_.lock();
     if (!program) Throw(PTERUN_ERROR_INPUT, "the session's program has been freed");
+    // A first call may spend most of its time here, and must not miss a cancellation for that.
+    const uint64_t cancellations = cancellations_;
     auto planned = program->Method(name, precision.value_or(program->precision()));
+    if (cancellations != cancellations_) Throw(PTERUN_ERROR_CANCELLED, "the call was cancelled");
 
     const Resources::Scope scope(resources_);
     const std::vector<State>& states = planned->plan().graph().states;

@@ -21,16 +21,16 @@ def test_a_child_of_a_fork_during_a_call_works_or_is_told_to_reset():
             assert begun == ended
             return "worked"
         except pterun.StateError as error:
-            assert "cut off by a fork; call reset() first" in str(error)
             program.reset()
             assert count(program, side=96) == count(program.session()) == (1, 1)
-            return "was refused"
+            return str(error)
 
     assert in_child(use) == (0, "worked")
     with sessions.repeating(lambda: count(program, side=96)):
         while (child := in_child(use)) == (0, "worked"):
             pass
-    assert child == (0, "was refused")
+    assert child.status == 0
+    assert child.result.endswith("cut off by a fork; call reset() first")
 
 
 def test_a_child_of_a_fork_during_loads_copies_and_resets_works(tmp_path):
@@ -50,6 +50,19 @@ def test_a_child_of_a_fork_during_loads_copies_and_resets_works(tmp_path):
 
     with sessions.repeating(churn):
         assert {in_child(use) for _ in range(15)} == {(0, (1, 1))}
+
+
+def test_a_child_of_a_fork_during_errors_can_have_its_own():
+    program = sessions.load()
+    method = program.load_method("forward")
+
+    def fail():
+        for _ in range(10):
+            with contextlib.suppress(pterun.InputError):
+                method.execute([])
+
+    with sessions.repeating(fail):
+        assert all(in_child(fail) == (0, None) for _ in range(150))
 
 
 @pytest.mark.parametrize("seed", [None, 0])

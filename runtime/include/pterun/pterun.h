@@ -15,7 +15,8 @@
 #include "pterun/value.h"
 
 namespace pterun {
-inline namespace v0 {
+// Its number changes with the classes' layout, so that code built with other headers cannot mix.
+inline namespace v1 {
 
 // One entry point of a program, ready to run in one session. It needs neither of them.
 class Method {
@@ -263,7 +264,7 @@ inline std::vector<std::string> operator_names() {
   return names;
 }
 
-}  // namespace v0
+}  // namespace v1
 }  // namespace pterun
 
 #endif  // PTERUN_PTERUN_H_
