@@ -132,6 +132,7 @@ class Session : public Closable<pterun_session> {
   explicit Session(const Program& program) {
     const std::shared_ptr<pterun_program> owner = program.Get();
     object_ = {owner, pterun_program_default_session(owner.get())};
+    while_in_use_ = object_;
   }
   Session(const Program& program, const py::object& seed) {
     Make(pterun_session_new, program.Get().get(), seed);
@@ -142,7 +143,7 @@ class Session : public Closable<pterun_session> {
 
   void Reset() const { CallReleased(pterun_session_reset, Get().get()); }
   void Cancel() const {
-    if (object_) pterun_session_cancel(object_.get());
+    if (const auto session = while_in_use_.lock()) pterun_session_cancel(session.get());
   }
 
  private:
@@ -152,12 +153,16 @@ class Session : public Closable<pterun_session> {
     pterun_session* session;
     CallReleased(function, source, seed.is_none() ? nullptr : &number, &session);
     object_.reset(session, pterun_session_free);
+    while_in_use_ = object_;
   }
+
+  // A call keeps its session, so that it can be cancelled after close().
+  std::weak_ptr<pterun_session> while_in_use_;
 };
 
 class Method : public Closable<pterun_method> {
  public:
-  Method(const Program& owner, const Session& session, size_t index) {
+  Method(const Program& owner, const Session& session, size_t index) : session_(session.Get()) {
     const std::shared_ptr<pterun_program> program = owner.Get();
     const pterun_method_info* info = pterun_program_method_info(program.get(), index);
     if (!info) throw py::index_error();
@@ -216,6 +221,7 @@ class Method : public Closable<pterun_method> {
   py::list Run(const py::tuple& objects, void (*observe)(void*, const pterun_event*),
                InterruptPoller& poller) const {
     const std::shared_ptr<pterun_method> method = Get();
+    const std::shared_ptr<pterun_session> session = session_.lock();
     std::vector<Input> inputs;
     inputs.reserve(objects.size());  // The values point into it.
     std::vector<pterun_value> values(objects.size());
@@ -241,6 +247,7 @@ class Method : public Closable<pterun_method> {
     return results;
   }
 
+  std::weak_ptr<pterun_session> session_;
   std::vector<py::str> input_labels_, output_labels_;
   std::vector<pterun_value_info> declared_;
   size_t output_count_;

@@ -16,7 +16,7 @@ void Arena::Plan() {
 }
 
 void Arena::PlanFor(int64_t Need::* size) {
-  Release();
+  FreeMemory();
   for (size_t block = 0; block < places_.size(); ++block) {
     places_[block].bytes = std::max(needs_[block].least, needs_[block].*size);
     places_[block].offset = 0;
@@ -27,7 +27,7 @@ void Arena::PlanFor(int64_t Need::* size) {
 
 void Arena::Prepare() {
   if (is_outgrown_) {
-    Release();
+    FreeMemory();
     for (size_t block = 0; block < places_.size(); ++block) {
       int64_t& planned = places_[block].bytes;
       const int64_t needed = needs_[block].recent;
@@ -41,8 +41,7 @@ void Arena::Prepare() {
     memory_ = Allocate(planned_bytes_);
   } catch (const Error&) {
     // The largest sizes of several calls may not fit together, though those of each call do.
-    for (Need& need : needs_) need.recent = 0;
-    PlanFor(&Need::least);
+    Release();
     memory_ = Allocate(planned_bytes_);
   }
   is_ready_ = true;
@@ -99,6 +98,11 @@ void Arena::Review() {
 }
 
 void Arena::Release() {
+  for (Need& need : needs_) need.recent = 0;
+  PlanFor(&Need::least);
+}
+
+void Arena::FreeMemory() {
   memory_ = {};
   peak_overflow_bytes_ = 0;
   is_ready_ = false;

@@ -48,7 +48,7 @@ class Arena {
   int64_t bytes() const { return memory_.size() + peak_overflow_bytes_; }
   // Shrinks, if the calls since the last review needed much less than is planned.
   void Review();
-  // Frees its memory. What it has learnt about sizes stays.
+  // Frees its memory, and forgets what calls have needed.
   void Release();
 
  private:
@@ -59,6 +59,7 @@ class Arena {
   };
 
   void Prepare();
+  void FreeMemory();
   void PlanFor(int64_t Need::* size);
   std::byte* Overflow(int block, int64_t bytes);
   void FreeOverflows(int node);

@@ -1,6 +1,7 @@
 #include "runtime/session/loaded_program.h"
 
 #include <mutex>
+#include <set>
 
 #include "pterun/threadpool.h"
 #include "runtime/executor/placement.h"
@@ -25,6 +26,18 @@ Resources ResourcesOf(const pterun_load_options& options) {
 pterun_precision Checked(pterun_precision precision) {
   if (precision == PTERUN_PRECISION_F32 || precision == PTERUN_PRECISION_BF16) return precision;
   Throw(PTERUN_ERROR_INPUT, "no precision is ", precision);
+}
+
+void CheckStates(const Graph& graph) {
+  int64_t bytes = 0;
+  std::set<std::string_view> shared;
+  for (const State& state : graph.states) {
+    bytes += state.bytes;
+    CheckLimit(PTERUN_LIMIT_MEMORY, bytes, "its buffers need");
+    if (!state.shared_as.empty() && !shared.insert(state.shared_as).second) {
+      Malformed("two of its buffers are called ", state.shared_as);
+    }
+  }
 }
 
 }  // namespace
@@ -61,11 +74,7 @@ std::shared_ptr<const PlannedMethod> LoadedProgram::MakePlan(std::string_view na
   Graph graph = ReadMethod(*file_, name);
   graph.input_names = signature->input_names();
   BufferInfos buffers(file_->Plan(name), graph);
-  int64_t state_bytes = 0;
-  for (const State& state : graph.states) {
-    state_bytes += state.bytes;
-    CheckLimit(PTERUN_LIMIT_MEMORY, state_bytes, "its buffers need");
-  }
+  CheckStates(graph);
 
   WeightLoader weights(device_, cache_ ? &*cache_ : nullptr);
   const auto fold = [&](Graph& folded) { FoldConstantsOnce(folded, weights); };

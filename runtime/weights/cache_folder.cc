@@ -54,8 +54,11 @@ class Draft {
   void Replace(const fs::path& target) {
     if (is_whole_) fs::rename(path_, target, ignored_);
   }
-  void CreateIfAbsent(const fs::path& target) {
-    if (is_whole_) fs::create_hard_link(path_, target, ignored_);
+  bool CreateIfAbsent(const fs::path& target) {
+    if (!is_whole_) return false;
+    std::error_code error;
+    fs::create_hard_link(path_, target, error);
+    return !error;
   }
 
  private:
@@ -110,7 +113,10 @@ std::shared_ptr<Storage> CacheFolder::Read(const Digest& digest, int64_t size) c
 
 void CacheFolder::Write(const Digest& digest, ByteSpan bytes) const {
   const Digest checksum = Checksum(digest, bytes);
-  Draft(folder_, {bytes, std::as_bytes(std::span(checksum))}).Replace(PathOf(digest));
+  Draft draft(folder_, {bytes, std::as_bytes(std::span(checksum))});
+  // Processes that start together must end up with one file, so a sound one is never replaced.
+  if (draft.CreateIfAbsent(PathOf(digest)) || Read(digest, std::ssize(bytes))) return;
+  draft.Replace(PathOf(digest));
 }
 
 CacheFolder::Stamp CacheFolder::StampOf(const Digest& digest) const {

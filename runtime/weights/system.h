@@ -15,7 +15,7 @@ std::filesystem::path MakePrivateFolder(const std::filesystem::path& parent);
 // process has descriptors.
 std::shared_ptr<Storage> MapReadOnly(const std::filesystem::path& path);
 
-// The machine code of the library or program that holds this function. Empty if none does.
+// The code and constants of the library or program that holds this function. Empty if none does.
 std::vector<std::shared_ptr<Storage>> MachineCodeAround(const void* function);
 
 }  // namespace pterun

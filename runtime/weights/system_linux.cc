@@ -41,11 +41,12 @@ std::shared_ptr<Storage> MapReadOnly(const fs::path& path) {
   return std::make_shared<Storage>(ByteSpan(static_cast<std::byte*>(data), size), std::move(owner));
 }
 
-// From memory, since the file may have been upgraded after it was loaded.
+// The file, and also the code in memory, since the file may have been upgraded after it was loaded.
 std::vector<std::shared_ptr<Storage>> MachineCodeAround(const void* function) {
   struct Search {
     uintptr_t address;
     uintptr_t base = 0;
+    const char* path = nullptr;
     std::span<const ElfW(Phdr)> segments{};
   } search{uintptr_t(function)};
   const auto look = [](dl_phdr_info* library, size_t, void* context) {
@@ -55,6 +56,7 @@ std::vector<std::shared_ptr<Storage>> MachineCodeAround(const void* function) {
       const uintptr_t offset = search.address - library->dlpi_addr - segment.p_vaddr;
       if (segment.p_type != PT_LOAD || offset >= segment.p_memsz) continue;
       search.base = library->dlpi_addr;
+      search.path = *library->dlpi_name ? library->dlpi_name : "/proc/self/exe";
       search.segments = segments;
       return 1;
     }
@@ -63,6 +65,8 @@ std::vector<std::shared_ptr<Storage>> MachineCodeAround(const void* function) {
   dl_iterate_phdr(look, &search);
 
   std::vector<std::shared_ptr<Storage>> code;
+  if (!search.path) return code;
+  if (std::shared_ptr<Storage> file = MapReadOnly(search.path)) code.push_back(std::move(file));
   for (const auto& segment : search.segments) {
     constexpr auto kCode = PF_R | PF_X;
     if (segment.p_type != PT_LOAD || (segment.p_flags & kCode) != kCode) continue;

@@ -4,6 +4,7 @@
 
 #include "runtime/device/stream.h"
 #include "runtime/process/fork.h"
+#include "runtime/registry/libraries.h"
 #include "runtime/weights/system.h"
 
 namespace pterun {
@@ -109,10 +110,18 @@ const Digest& WeightLoader::DigestOfCode(const pterun_operator& op) {
   Description description(op.name);
   description.Add(variants_);
   if (cache_) {
-    const auto code = MachineCodeAround(reinterpret_cast<const void*>(op.run ? op.run : op.infer));
-    for (const auto& part : code) description.Add(hasher_.Hash(part->bytes()));
-    if (code.empty()) description.Add(Hasher::OfProcess().Hash({}));
+    description.Add(DigestOfLibrary(reinterpret_cast<const void*>(op.run ? op.run : op.infer)));
   }
+  return entry->second = description.Hash(hasher_);
+}
+
+const Digest& WeightLoader::DigestOfLibrary(const void* function) {
+  const auto [entry, is_new] = libraries_.try_emplace(LibraryOf(function));
+  if (!is_new) return entry->second;
+  Description description("library");
+  const auto code = MachineCodeAround(function);
+  for (const auto& part : code) description.Add(hasher_.Hash(part->bytes()));
+  if (code.empty()) description.Add(Hasher::OfProcess().Hash({}));
   return entry->second = description.Hash(hasher_);
 }
 

@@ -36,6 +36,7 @@ class WeightLoader {
 
   const Digest& DigestOf(Storage& storage) const;
   const Digest& DigestOfCode(const pterun_operator& op);
+  const Digest& DigestOfLibrary(const void* function);
   void Describe(const Graph& graph, ValueId id, Description& description) const;
   std::shared_ptr<Storage> ReadCached(const Digest& digest, int64_t size) const;
   std::shared_ptr<Storage> OnHost(const std::shared_ptr<Storage>& storage) const;
@@ -46,6 +47,7 @@ class WeightLoader {
   const Hasher hasher_;
   const std::string variants_;
   std::map<std::string_view, Digest> code_;  // By operator.
+  std::map<std::string, Digest> libraries_;  // By path.
 };
 
 }  // namespace pterun

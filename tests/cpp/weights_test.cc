@@ -66,6 +66,15 @@ TEST_CASE("a result is computed again only if its inputs differ or nothing holds
   CHECK(runs == 4);
 }
 
+TEST_CASE("a second writer leaves a sound entry in place, so that all map one file") {
+  const CacheFolder cache(std::getenv("TEST_TMPDIR") + std::string("/raced"));
+  const Digest digest{1, 2};
+  const std::byte first[] = {std::byte{1}}, second[] = {std::byte{2}};
+  cache.Write(digest, first);
+  cache.Write(digest, second);
+  CHECK(cache.Read(digest, 1)->bytes()[0] == first[0]);
+}
+
 TEST_CASE("a cache folder keeps results for later, but not for another instruction set") {
   const std::string folder = std::getenv("TEST_TMPDIR") + std::string("/cache");
   const auto start = [&] {

@@ -1,5 +1,7 @@
 """`load(cache=...)`. test_memory.py shows that processes share its files."""
 
+import contextlib
+import os
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -109,6 +111,18 @@ def test_threads_fill_one_folder_at_once(tmp_path):
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(start, [tmp_path] * 8))
     assert len(entries(tmp_path)) == 1
+
+
+def test_an_entry_that_is_overwritten_while_it_is_mapped_is_not_shared(tmp_path):
+    first = sessions.load(cache=tmp_path)
+    first.load_method("project")
+    [entry] = entries(tmp_path)
+    # Windows refuses, which serves as well.
+    with contextlib.suppress(PermissionError), entry.open("r+b") as file:
+        file.write(b"damage")
+        file.flush()
+        os.utime(entry, (0, 0))  # The clock may not have ticked.
+    start(tmp_path)
 
 
 def test_a_folder_that_cannot_be_made_is_an_error(tmp_path):

@@ -39,6 +39,7 @@ def test_a_child_of_a_fork_during_loads_copies_and_resets_works(tmp_path):
     def churn():
         latest[0] = program = sessions.load(cache=tmp_path)
         sessions.assert_project_works(program)
+        programs.load("unary").load_method("forward")
         program.load_method("slow")
         program.copy()
         program.reset()

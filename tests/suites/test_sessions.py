@@ -161,6 +161,30 @@ def test_a_thread_that_cancels_leaves_nothing_half_done_unawares():
     assert count(session) == (1, 1)
 
 
+def test_a_thread_can_cancel_a_call_after_closing_its_session():
+    def close_and_cancel_a_call():
+        session = sessions.load().session()
+        count(session)
+        with ThreadPoolExecutor(1) as pool:
+            call = pool.submit(count, session, side=128)
+            with contextlib.suppress(pterun.StateError):
+                while not call.done():
+                    session.copy()
+            session.close()
+            session.cancel()
+        call.result()
+
+    with pytest.raises(pterun.CancelledError):
+        sessions.until_it_raises(close_and_cancel_a_call)
+
+
+def test_two_shared_buffers_with_one_name_are_refused():
+    file = (sessions.FOLDER / "two_shared.pte").read_bytes()
+    pterun.load(file).load_method("forward")
+    with pytest.raises(pterun.FormatError, match="two of its buffers are called buffer_a"):
+        pterun.load(file.replace(b"buffer_b", b"buffer_a")).load_method("forward")
+
+
 def test_a_seed_fixes_the_random_numbers():
     program = sessions.load()
     session = program.session(seed=0)
