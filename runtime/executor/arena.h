@@ -30,10 +30,12 @@ class Arena {
   void BeginCall() {
     if (!is_ready_) Prepare();
   }
+  // For a block that needs no more than it was added with.
+  std::byte* PlaceOf(int block) const { return memory_.data() + places_[block].offset; }
   std::byte* Take(int block, int64_t bytes) {
     Need& need = needs_[block];
     const Reservation& place = places_[block];
-    std::byte* data = bytes <= place.bytes ? memory_.data() + place.offset : Overflow(block, bytes);
+    std::byte* data = bytes <= place.bytes ? PlaceOf(block) : Overflow(block, bytes);
     need.latest = bytes;
     need.recent = std::max(need.recent, bytes);
     return data;

@@ -28,6 +28,9 @@ Executor::Executor(const Plan& plan)
   CreateSteps();
   PlaceTensors();
   ReserveScratch();
+  for (size_t index = 0; index < steps_.size(); ++index) {
+    if (steps_[index].is_static) BindOutputs(index);
+  }
   for (Arena& arena : arenas_) arena.Plan();
 }
 
@@ -36,11 +39,15 @@ void Executor::CreateSteps() {
     const Node& node = graph_.nodes[index];
     if (node.kind != Node::Kind::kCall && node.kind != Node::Kind::kMove) continue;
     const Plan::Instruction& instruction = plan_.instruction(index);
-    std::unique_ptr<Step>& step = steps_[index].step;
-    step = std::make_unique<Step>(graph_, plan_.usage(), node, frame_, instruction.assignment,
-                                  &context_);
-    if (instruction.inference != Inference::kOnce) continue;
-    WithContext([&] { return node.Describe(); }, [&] { step->Infer(); });
+    BoundStep& bound =
+        steps_[index] = {.step = std::make_unique<Step>(graph_, plan_.usage(), node, frame_,
+                                                        instruction.assignment, &context_),
+                         .is_static = instruction.inference == Inference::kOnce,
+                         .gives_numbers = std::ranges::any_of(
+                             node.outputs, [&](ValueId id) { return !graph_.tensor(id); }),
+                         .writes_state = instruction.writes_state,
+                         .scratch = &ArenaOf(instruction.assignment.on_device, kScratch)};
+    if (bound.is_static) WithContext([&] { return node.Describe(); }, [&] { bound.step->Infer(); });
   }
 }
 
@@ -60,7 +67,7 @@ void Executor::PlaceTensors() {
   // Backwards, so that a view has passed its needs on to its source before the source is placed.
   for (int index = int(graph_.nodes.size()) - 1; index >= 0; --index) {
     const Node& node = graph_.nodes[index];
-    const bool is_static = plan_.instruction(index).inference == Inference::kOnce;
+    const bool is_static = steps_[index].is_static;
     for (size_t output = 0; output < node.outputs.size(); ++output) {
       const ValueId id = node.outputs[output];
       if (!graph_.tensor(id) || is_placed[id]) continue;
@@ -190,14 +197,19 @@ void Executor::RunNodes(Caller& caller) {
   WithContext(where, [&] {
     for (; index < steps_.size(); ++index) {
       const Node& node = graph_.nodes[index];
-      const Step* step = steps_[index].step.get();
-      const int jump_target = plan_.instruction(index).jump_target;
+      const BoundStep& bound = steps_[index];
       // Views take no time, and are half of a transformer's steps.
-      if (!step || !step->IsOnlyViews()) check_cancelled();
-      if (plan_.has_jumps()) graph_.ForEachRead(node, [&](ValueId id) { CheckDefined(id); });
-      if (step) {
-        stopwatch.Time(graph_, node, *step, [&] { RunStep(index, caller); });
-      } else if (jump_target >= 0 && !IsTrue(node.inputs[0])) {
+      if (!bound.is_only_views) check_cancelled();
+      if (plan_.has_jumps()) {
+        graph_.ForEachRead(node, [&](ValueId id) { CheckDefined(id); });
+        for (const ValueId id : node.outputs) slots_[id].defined_in = call_;
+      }
+      if (bound.step) {
+        stopwatch.Time(graph_, node, *bound.step, [&] { RunStep(index, caller); });
+        continue;
+      }
+      const int jump_target = plan_.instruction(index).jump_target;
+      if (jump_target >= 0 && !IsTrue(node.inputs[0])) {
         if (size_t(jump_target) < index) {
           CheckLimit(PTERUN_LIMIT_LOOP_TURNS, ++turns, "its loops need at least");
         }
@@ -220,50 +232,53 @@ void Executor::Infer(size_t index) {
   for (const ValueId id : graph_.nodes[index].outputs) {
     if (graph_.tensor(id)) slots_[id].changed_at = clock_;
   }
+  BindOutputs(index);
 }
 
-void Executor::RunStep(size_t index, Caller& caller) {
+void Executor::BindOutputs(size_t index) {
   const Node& node = graph_.nodes[index];
-  const Plan::Instruction& instruction = plan_.instruction(index);
-  Step& step = *steps_[index].step;
-  if (instruction.inference != Inference::kOnce) Infer(index);
-  if (step.IsOnlyViews()) {
-    for (const ValueId id : node.outputs) {
-      slots_[id].defined_in = call_;
-      slots_[id].shares = node.inputs[0];
-    }
-    return step.ShareInput();
-  }
-
-  for (Arena& arena : arenas_) arena.Reach(int(index));
+  BoundStep& bound = steps_[index];
+  bound.is_only_views = bound.step->IsOnlyViews();
+  bound.destinations.clear();
   for (size_t output = 0; output < node.outputs.size(); ++output) {
     const ValueId id = node.outputs[output];
     Slot& slot = slots_[id];
-    slot.defined_in = call_;
-    slot.shares = step.SharesInput(output) ? node.inputs[0] : -1;
-    if (!step.NeedsMemory(output)) continue;
-    Tensor& tensor = frame_.tensor(id);
-    if (slot.block >= 0) {
-      tensor.data = ArenaOf(graph_.tensor(id)->on_device, kTensors).Take(slot.block, Bytes(tensor));
+    slot.shares = bound.step->SharesInput(output) ? node.inputs[0] : -1;
+    if (!bound.step->NeedsMemory(output)) continue;
+    Arena* arena = slot.block < 0 ? nullptr : &ArenaOf(graph_.tensor(id)->on_device, kTensors);
+    bound.destinations.push_back({&frame_.tensor(id), &slot, arena, Bytes(frame_.tensor(id))});
+  }
+}
+
+void Executor::RunStep(size_t index, Caller& caller) {
+  const BoundStep& bound = steps_[index];
+  if (!bound.is_static) {
+    Infer(index);
+    for (Arena& arena : arenas_) arena.Reach(int(index));
+  }
+  if (bound.is_only_views) return bound.step->ShareInput();
+
+  for (const auto& [tensor, slot, arena, bytes] : bound.destinations) {
+    if (!arena) {
+      slot->output = OutputBlock(bytes);
+      tensor->data = slot->output.data();
     } else {
-      slot.output = OutputBlock(Bytes(tensor));
-      tensor.data = slot.output.data();
+      tensor->data =
+          bound.is_static ? arena->PlaceOf(slot->block) : arena->Take(slot->block, bytes);
     }
   }
-  std::byte* const scratch =
-      ArenaOf(instruction.assignment.on_device, kScratch).Take(0, step.scratch_bytes());
-  if (instruction.writes_state) caller.WillChangeState();
+  std::byte* const scratch = bound.scratch->Take(0, bound.step->scratch_bytes());
+  if (bound.writes_state) caller.WillChangeState();
+  if (bound.gives_numbers) return RunForNumbers(index, scratch);
+  bound.step->Run(scratch);
+}
 
-  if (node.outputs.size() == 1 && !graph_.tensor(node.outputs[0])) {
-    const pterun_value before = frame_[node.outputs[0]];
-    step.Run(scratch);
-    return NoteNumber(node.outputs[0], before);
-  }
-  step.Run(scratch);
-  for (size_t output = 0; output < node.outputs.size(); ++output) {
-    if (step.outputs[output]->kind == PTERUN_KIND_TENSOR) continue;
-    slots_[node.outputs[output]].changed_at = ++clock_;
-  }
+void Executor::RunForNumbers(size_t index, std::byte* scratch) {
+  const std::vector<ValueId>& outputs = graph_.nodes[index].outputs;
+  const pterun_value before = frame_[outputs[0]];
+  steps_[index].step->Run(scratch);
+  if (outputs.size() == 1) return NoteNumber(outputs[0], before);
+  for (const ValueId id : outputs) slots_[id].changed_at = ++clock_;
 }
 
 // The reader ensures that a definition comes before each read, but a jump could skip it.
@@ -285,7 +300,7 @@ bool Executor::IsTrue(ValueId condition) {
 }
 
 pterun_value Executor::TakeOutput(const Graph::Output& output) {
-  CheckDefined(output.value);
+  if (plan_.has_jumps()) CheckDefined(output.value);
   const pterun_value& value = frame_[output.value];
   if (value.kind == PTERUN_KIND_TENSOR) {
     ValueId owner = output.value;

@@ -57,9 +57,23 @@ class Executor {
     uint64_t defined_in = 0;  // The call that last computed it.
     uint64_t changed_at = 0;  // By clock_: when its shape or number last changed.
   };
+  // An output of a step that needs memory.
+  struct Destination {
+    Tensor* tensor;
+    Slot* slot;
+    Arena* arena;  // Null if it is computed into the slot's `output`.
+    int64_t bytes;
+  };
+  // What a call needs of a step, worked out when it is inferred and kept close together.
   struct BoundStep {
     std::unique_ptr<Step> step;  // Null for labels and jumps.
-    uint64_t inferred_at = 0;    // By clock_. 0 if it must be inferred.
+    bool is_static = false;
+    bool is_only_views = false;
+    bool gives_numbers = false;
+    bool writes_state = false;
+    Arena* scratch = nullptr;
+    std::vector<Destination> destinations{};
+    uint64_t inferred_at = 0;  // By clock_. 0 if it must be inferred.
   };
   // Those of the host, and then those of the device.
   enum ArenaIndex { kTensors, kScratch, kArenasPerSide };
@@ -74,6 +88,8 @@ class Executor {
   void BindInputs(std::span<const pterun_value> inputs);
   void RunNodes(Caller& caller);
   void Infer(size_t index);
+  void BindOutputs(size_t index);
+  void RunForNumbers(size_t index, std::byte* scratch);
   void RunStep(size_t index, Caller& caller);
   void NoteNumber(ValueId id, const pterun_value& before);
   void CheckDefined(ValueId id) const;

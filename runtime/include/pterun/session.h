@@ -55,10 +55,12 @@ PTERUN_API void pterun_session_free(pterun_session* session);
 PTERUN_API pterun_error* pterun_session_load_method(pterun_session* session, const char* name,
                                                     pterun_method** method);
 
-/* pterun_method_reset for every method that was loaded from it. A session that has a seed starts its numbers again. */
+/* pterun_method_reset for every method that was loaded from it. A session that has a seed starts
+ * its numbers again. */
 PTERUN_API void pterun_session_reset(pterun_session* session);
 /* Makes the calls that are running now fail with PTERUN_ERROR_CANCELLED before their next operator.
- * So does a method's load, at its end. Later calls are not affected. A signal handler may call it. */
+ * So does a method's load, at its end. Later calls are not affected. A signal handler may call it.
+ */
 PTERUN_API void pterun_session_cancel(pterun_session* session);
 
 /* ---- Calls ---- */
