@@ -90,6 +90,7 @@ TEST_CASE("a seed gives the same numbers in any session") {
 
 TEST_CASE("a call that is cancelled at any operator leaves its buffers untouched or refused") {
   const Program program(kSessions);
+  Count(program);  // Until then it is not known which steps are only views.
   int operators = 0;
   RunSlow(program, [&] { return ++operators < 0; });
   REQUIRE(operators > 100);

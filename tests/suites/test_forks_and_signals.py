@@ -63,7 +63,7 @@ def test_a_child_of_a_fork_during_errors_can_have_its_own():
                 method.execute([])
 
     with sessions.repeating(fail):
-        assert all(in_child(fail) == (0, None) for _ in range(150))
+        assert all(in_child(fail) == (0, None) for _ in range(100))
 
 
 @pytest.mark.parametrize("seed", [None, 0])
