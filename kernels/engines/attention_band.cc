@@ -15,8 +15,11 @@ bool IsLow(float score) { return score < -1e30f; }
 // rearranged, and the softmax needs no sums across lanes. A few rows use dot products instead.
 class BandKernel {
  public:
-  explicit BandKernel(const Band& band)
-      : attention_(band.attention),
+  // A row that is computed again skips the same keys as its `whole_band`, so that it keeps the NaNs
+  // that the formula gives it.
+  explicit BandKernel(const Band& band, const BandKernel* whole_band = nullptr)
+      : whole_band_(whole_band ? *whole_band : *this),
+        attention_(band.attention),
         plan_(band.plan),
         kernels_(*band.plan.kernels),
         buffers_(band.buffers),
@@ -31,10 +34,11 @@ class BandKernel {
     if (attention_.mask) FindRows(mask_offsets_, *attention_.mask);
     LoadQueries();
     const int64_t end = std::min(keys.end, KeysSeenBy(rows_ - 1));
-    const int64_t length = has_few_rows_ && plan_.streams ? kStreamedBlockKeys : kBlockKeys;
+    const int64_t length =
+        whole_band_.has_few_rows_ && plan_.streams ? kStreamedBlockKeys : kBlockKeys;
     for (int64_t first = keys.begin; first < end; first += length) {
       Range block{first, std::min(first + length, end)};
-      if (skips_hidden && attention_.mask) block = WithoutHiddenEnd(block);
+      if (skips_hidden && attention_.mask) block = whole_band_.WithoutHiddenEnd(block);
       if (block.size() == 0) continue;
       if (has_few_rows_) {
         ScoreFewRows(block);
@@ -59,10 +63,11 @@ class BandKernel {
     int64_t offsets[kBandRows];
     FindRows(offsets, attention_.output);
     const uint64_t not_finite = Write(offsets, whole);
+    if (not_finite && attention_.mask) FindRows(mask_offsets_, *attention_.mask);
     for (int64_t row = 0; not_finite && row < rows_; ++row) {
       if (!(not_finite >> row & 1) || whole.sums[row] == 0) continue;
       const Range alone{first_row_ + row, first_row_ + row + 1};
-      BandKernel({attention_, plan_, buffers_, first_head_ / plan_.group, alone})
+      BandKernel({attention_, plan_, buffers_, first_head_ / plan_.group, alone}, this)
           .RunCarefully(offsets[row]);
     }
   }
@@ -341,6 +346,7 @@ class BandKernel {
     Write(&output_offset, second);
   }
 
+  const BandKernel& whole_band_;
   const Attention& attention_;
   const Plan& plan_;
   const simd::AttentionKernels& kernels_;
