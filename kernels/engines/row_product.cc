@@ -25,14 +25,19 @@ int64_t CountChunks(const PackedLayout& layout) {
       std::min(CeilDiv(panel_weights, kMinTaskWeights), kMaxPieces / layout.panels()), 1);
 }
 
+// A cached product takes only microseconds, so each thread gets one task, and the same weights
+// every time.
+int64_t CountCachedTasks(const PackedLayout& layout, int64_t pieces) {
+  return std::min<int64_t>(
+      {pieces, layout.words() / kMinTaskWeights, pterun_get_available_threads()});
+}
+
 // Calls run(begin, end) on the pool, for ranges that cover the pieces.
 template <typename Run>
 void ForRangesOfPieces(const PackedLayout& layout, int64_t pieces, const Run& run) {
   if (layout.words() < kMinJobWeights) return run(0, pieces);
   if (!IsCached(layout)) return ParallelFor(pieces, [&](int64_t piece) { run(piece, piece + 1); });
-  // It takes only microseconds, so each thread gets one task, and the same weights every time.
-  const int64_t tasks =
-      std::min<int64_t>({pieces, layout.words() / kMinTaskWeights, pterun_get_available_threads()});
+  const int64_t tasks = CountCachedTasks(layout, pieces);
   ParallelFor(tasks,
               [&](int64_t task) { run(pieces * task / tasks, pieces * (task + 1) / tasks); });
 }
@@ -94,8 +99,51 @@ class RowTile {
   simd::GemmTile tile_{};
 };
 
+template <bool kForWriting>
+void Prefetch(const void* start, int64_t bytes) {
+  for (int64_t offset = 0; offset < bytes; offset += 64) {
+    __builtin_prefetch(static_cast<const char*>(start) + offset, kForWriting);
+  }
+}
+
+// A step of a recurrent layer. A worker's start is a chain of misses on lines that the caller has
+// just written, so this holds all that a task reads by value, and a task asks for those lines at
+// once.
+struct alignas(64) CachedJob {
+  int64_t tasks;
+  const float* b;
+  const void* a;
+  float* c;
+  PackedLayout layout;
+  Epilogue epilogue;
+
+  static void Run(void* context, size_t task) {
+    Prefetch<false>(context, sizeof(CachedJob));
+    const CachedJob& job = *static_cast<const CachedJob*>(context);
+    Prefetch<false>(job.a, std::min(job.layout.steps, kMaxTileSteps) * sizeof(Word));
+    const RowProduct product{job.layout, job.b, job.a, job.c, job.epilogue};
+    RowTile tile(product);
+    const int64_t panels = job.layout.panels();
+    const int64_t end = panels * (task + 1) / job.tasks;
+    for (int64_t index = panels * task / job.tasks; index < end; ++index) {
+      const PackedLayout::Panel panel = job.layout.PanelAt(0, index);
+      Prefetch<true>(job.c + panel.first_column, panel.columns * sizeof(float));
+      tile.MultiplyPanel(panel);
+    }
+  }
+};
+
 void MultiplyWholePanels(const RowProduct& product) {
   const PackedLayout& layout = product.layout;
+  if (layout.words() >= kMinJobWeights && IsCached(layout)) {
+    CachedJob job{CountCachedTasks(layout, layout.panels()),
+                  product.b,
+                  product.a,
+                  product.c,
+                  layout,
+                  product.epilogue};
+    return pterun_parallel_for(job.tasks, CachedJob::Run, &job);
+  }
   ForRangesOfPieces(layout, layout.panels(), [&](int64_t begin, int64_t end) {
     RowTile tile(product);
     for (int64_t index = begin; index < end; ++index) tile.MultiplyPanel(layout.PanelAt(0, index));
