@@ -35,6 +35,10 @@ Executor::Executor(const Plan& plan)
 }
 
 void Executor::CreateSteps() {
+  size_t outputs = 0;
+  for (const Node& node : graph_.nodes) outputs += node.outputs.size();
+  destinations_.resize(outputs);
+  Destination* next = destinations_.data();
   for (size_t index = 0; index < graph_.nodes.size(); ++index) {
     const Node& node = graph_.nodes[index];
     if (node.kind != Node::Kind::kCall && node.kind != Node::Kind::kMove) continue;
@@ -46,7 +50,9 @@ void Executor::CreateSteps() {
                          .gives_numbers = std::ranges::any_of(
                              node.outputs, [&](ValueId id) { return !graph_.tensor(id); }),
                          .writes_state = instruction.writes_state,
-                         .scratch = &ArenaOf(instruction.assignment.on_device, kScratch)};
+                         .scratch = &ArenaOf(instruction.assignment.on_device, kScratch),
+        .destinations = {next, next}};
+    next += node.outputs.size();
     if (bound.is_static) WithContext([&] { return node.Describe(); }, [&] { bound.step->Infer(); });
   }
 }
@@ -239,15 +245,22 @@ void Executor::BindOutputs(size_t index) {
   const Node& node = graph_.nodes[index];
   BoundStep& bound = steps_[index];
   bound.is_only_views = bound.step->IsOnlyViews();
-  bound.destinations.clear();
+  Destination* const first = bound.destinations.data();
+  Destination* next = first;
   for (size_t output = 0; output < node.outputs.size(); ++output) {
     const ValueId id = node.outputs[output];
     Slot& slot = slots_[id];
     slot.shares = bound.step->SharesInput(output) ? node.inputs[0] : -1;
-    if (!bound.step->NeedsMemory(output)) continue;
-    Arena* arena = slot.block < 0 ? nullptr : &ArenaOf(graph_.tensor(id)->on_device, kTensors);
-    bound.destinations.push_back({&frame_.tensor(id), &slot, arena, Bytes(frame_.tensor(id))});
+    if (bound.is_only_views) {
+      const Tensor& viewed = frame_.tensor(node.inputs[0]);
+      const int64_t offset = bound.step->ViewOffset(output) * ElementSize(viewed.dtype);
+      *next++ = {&frame_.tensor(id), &viewed, &slot, nullptr, -1, offset};
+    } else if (bound.step->NeedsMemory(output)) {
+      Arena* arena = slot.block < 0 ? nullptr : &ArenaOf(graph_.tensor(id)->on_device, kTensors);
+      *next++ = {&frame_.tensor(id), nullptr, &slot, arena, slot.block, Bytes(frame_.tensor(id))};
+    }
   }
+  bound.destinations = {first, next};
 }
 
 void Executor::RunStep(size_t index, Caller& caller) {
@@ -256,17 +269,18 @@ void Executor::RunStep(size_t index, Caller& caller) {
     Infer(index);
     for (Arena& arena : arenas_) arena.Reach(int(index));
   }
-  if (bound.is_only_views) return bound.step->ShareInput();
-
-  for (const auto& [tensor, slot, arena, bytes] : bound.destinations) {
-    if (!arena) {
+  for (const auto& [tensor, viewed, slot, arena, block, bytes] : bound.destinations) {
+    if (viewed) {
+      tensor->data = Data<std::byte>(*viewed) + bytes;
+    } else if (arena) {
+      tensor->data = bound.is_static ? arena->PlaceOf(block) : arena->Take(block, bytes);
+    } else {
       slot->output = OutputBlock(bytes);
       tensor->data = slot->output.data();
-    } else {
-      tensor->data =
-          bound.is_static ? arena->PlaceOf(slot->block) : arena->Take(slot->block, bytes);
     }
   }
+  if (bound.is_only_views) return;
+
   std::byte* const scratch = bound.scratch->Take(0, bound.step->scratch_bytes());
   if (bound.writes_state) caller.WillChangeState();
   if (bound.gives_numbers) return RunForNumbers(index, scratch);

@@ -57,11 +57,13 @@ class Executor {
     uint64_t defined_in = 0;  // The call that last computed it.
     uint64_t changed_at = 0;  // By clock_: when its shape or number last changed.
   };
-  // An output of a step that needs memory.
+  // An output that a step needs an address for.
   struct Destination {
     Tensor* tensor;
+    const Tensor* viewed;  // If the step is only views. Then `bytes` is the offset.
     Slot* slot;
     Arena* arena;  // Null if it is computed into the slot's `output`.
+    int block;
     int64_t bytes;
   };
   // What a call needs of a step, worked out when it is inferred and kept close together.
@@ -72,7 +74,7 @@ class Executor {
     bool gives_numbers = false;
     bool writes_state = false;
     Arena* scratch = nullptr;
-    std::vector<Destination> destinations{};
+    std::span<Destination> destinations{};  // The start of its part of destinations_.
     uint64_t inferred_at = 0;  // By clock_. 0 if it must be inferred.
   };
   // Those of the host, and then those of the device.
@@ -106,6 +108,8 @@ class Executor {
   std::vector<BoundStep> steps_;     // One per node.
   std::vector<Slot> slots_;          // One per value.
   std::vector<ValueId> for_caller_;  // Tensors that are computed into an OutputBlock.
+  // In the order of their use, so that the CPU can fetch them ahead.
+  std::vector<Destination> destinations_;
   uint64_t call_ = 0;
   uint64_t clock_ = 0;
 };

@@ -46,14 +46,10 @@ class Step : public pterun_call {
   // Whether an output could share input 0's memory under some shapes.
   bool MayShareInput(size_t output) const { return results_[output].may_share; }
 
-  // After Infer(): whether every output shares input 0's memory. ShareInput() then does for Run().
+  // After Infer(): whether every output shares input 0's memory. Pointing each at its offset, in
+  // elements, then does for Run().
   bool IsOnlyViews() const { return is_only_views_; }
-  void ShareInput() const {
-    const Tensor& input = *inputs_[0]->as.tensor;
-    for (size_t i = 0; i < results_.size(); ++i) {
-      outputs_[i]->as.tensor->data = ElementAt(input, results_[i].view_offset);
-    }
-  }
+  int64_t ViewOffset(size_t output) const { return results_[output].view_offset; }
 
   // Outputs that need memory must point at it.
   void Run(std::byte* scratch_memory);
