@@ -59,7 +59,9 @@ struct Plan {
     group = std::gcd(attention.key.repeats(), attention.value.repeats());
     problems = attention.query.count() / group;
     rows = attention.query.rows() * group;
-    odd_rows = AreFew(rows % lanes) ? rows % lanes : 0;
+    // What fits one band stays whole, so that it reads the same keys on every instruction set.
+    const bool stays_whole = rows > lanes && rows <= kBandRows;
+    odd_rows = AreFew(rows % lanes) && !stays_whole ? rows % lanes : 0;
     even_bands = CeilDiv(rows - odd_rows, kBandRows);
     bands = even_bands + (odd_rows > 0);
     depth = attention.query.columns();

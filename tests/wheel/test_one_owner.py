@@ -8,7 +8,7 @@ import wheels
 COMPONENTS = {
     "operator registry": ("_ZN6pterun16OperatorRegistryEv", "libpterun"),
     "backend registry": ("_ZN6pterun15BackendRegistryEv", "libpterun"),
-    "thread pool": ("_ZN6pterun10ThreadPool3GetEv", "libpterun_threadpool"),
+    "thread pool": ("_ZN6pterun7callers5AllowEiib", "libpterun_threadpool"),
     "matrix kernel": ("_ZN6pterun8MultiplyERKNS_4GemmE", "libpterun_kernels"),
     "XNNPACK translator": ("_ZN6pterun7xnnpack6Values6ExportEv", "libpterun_backend_xnnpack"),
 }

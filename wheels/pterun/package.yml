@@ -10,6 +10,6 @@ build_matrix:
 components:
   operator registry: _ZN6pterun16OperatorRegistryEv
   backend registry: _ZN6pterun15BackendRegistryEv
-  thread pool: _ZN6pterun10ThreadPool3GetEv
+  thread pool: _ZN6pterun7callers5AllowEiib
   matrix kernel: _ZN6pterun8MultiplyERKNS_4GemmE
   XNNPACK translator: _ZN6pterun7xnnpack6Values6ExportEv
