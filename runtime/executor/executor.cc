@@ -182,10 +182,10 @@ void Executor::BindInputs(std::span<const pterun_value> inputs) {
 
 void Executor::NoteNumber(ValueId id, const pterun_value& before) {
   const pterun_value& now = frame_[id];
-  const bool is_same = now.kind == PTERUN_KIND_BOOL
-                           ? now.as.boolean == before.as.boolean
-                           : std::memcmp(&now.as, &before.as, sizeof(int64_t)) == 0;
-  if (now.kind != before.kind || !IsNumber(now.kind) || !is_same) slots_[id].changed_at = ++clock_;
+  const size_t size = now.kind == PTERUN_KIND_BOOL ? sizeof(bool) : sizeof(int64_t);
+  const bool is_same =
+      now.kind == before.kind && IsNumber(now.kind) && std::memcmp(&now.as, &before.as, size) == 0;
+  if (!is_same) slots_[id].changed_at = ++clock_;
 }
 
 void Executor::RunNodes(Caller& caller) {
