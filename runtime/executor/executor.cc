@@ -51,7 +51,7 @@ void Executor::CreateSteps() {
                              node.outputs, [&](ValueId id) { return !graph_.tensor(id); }),
                          .writes_state = instruction.writes_state,
                          .scratch = &ArenaOf(instruction.assignment.on_device, kScratch),
-        .destinations = {next, next}};
+                         .destinations = {next, next}};
     next += node.outputs.size();
     if (bound.is_static) WithContext([&] { return node.Describe(); }, [&] { bound.step->Infer(); });
   }

@@ -75,7 +75,7 @@ class Executor {
     bool writes_state = false;
     Arena* scratch = nullptr;
     std::span<Destination> destinations{};  // The start of its part of destinations_.
-    uint64_t inferred_at = 0;  // By clock_. 0 if it must be inferred.
+    uint64_t inferred_at = 0;               // By clock_. 0 if it must be inferred.
   };
   // Those of the host, and then those of the device.
   enum ArenaIndex { kTensors, kScratch, kArenasPerSide };

@@ -3,6 +3,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <semaphore>
 #include <thread>
 #include <utility>
 
@@ -130,6 +131,42 @@ TEST_CASE("a call that overlaps another is refused, and a reset waits its turn")
   CHECK(Count(program) == 1);
 }
 
+template <typename Condition>
+bool HoldsInChild(const Condition& holds) {
+  const pid_t child = fork();
+  if (child == 0) {
+    alarm(60);
+    _exit(holds() ? 0 : 1);
+  }
+  int status;
+  waitpid(child, &status, 0);
+  return status == 0;
+}
+
+TEST_CASE("the child of a fork in the middle of another thread's call must reset, and then works") {
+  const Program program(kSessions);
+  std::binary_semaphore is_halfway(0), may_go_on(0);
+  int operators = 0;
+  const auto pause_halfway = [&] {
+    if (++operators != 50) return false;
+    is_halfway.release();
+    may_go_on.acquire();
+    return false;
+  };
+  std::jthread caller([&] { RunSlow(program, pause_halfway); });
+  is_halfway.acquire();
+  CHECK(HoldsInChild([&] {
+    const bool is_refused = CodeOf([&] { Count(program); }) == PTERUN_ERROR_STATE;
+    program.reset();
+    return is_refused && Count(program) == 1;
+  }));
+  may_go_on.release();
+  caller.join();
+  CHECK(Count(program) == 2);
+}
+
+// The other threads allocate memory, and the sanitizers' allocators can stay locked in a child.
+#if !defined(__SANITIZE_THREAD__) && !defined(__SANITIZE_ADDRESS__)
 TEST_CASE("the child of a fork during other threads' calls and loads works") {
   pterun::LoadOptions options;
   options.threads = 3;
@@ -141,17 +178,13 @@ TEST_CASE("the child of a fork during other threads' calls and loads works") {
     while (!stop.stop_requested()) Count(Program(kSessions).session().copy());
   });
   for (int i = 0; i < 8; ++i) {
-    const pid_t child = fork();
-    if (child == 0) {
-      alarm(60);
+    CHECK(HoldsInChild([&] {
       program.reset();
-      _exit(Count(program, 64) == 1 && Count(Program(kSessions)) == 1 ? 0 : 1);
-    }
-    int status;
-    waitpid(child, &status, 0);
-    CHECK(status == 0);
+      return Count(program, 64) == 1 && Count(Program(kSessions)) == 1;
+    }));
   }
 }
+#endif
 
 TEST_CASE("each pterun_method_load has buffers of its own, and a session's loads share theirs") {
   const pterun_source source{kSessions, nullptr, 0};
