@@ -3,7 +3,7 @@
 #include <bit>
 #include <cstring>
 
-#include "kernels/core/shapes.h"
+#include "runtime/toolkit/shapes.h"
 #include "runtime/support/strided_loop.h"
 
 namespace pterun {

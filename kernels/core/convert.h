@@ -3,7 +3,7 @@
 
 #include <complex>
 
-#include "kernels/core/call.h"
+#include "runtime/toolkit/call.h"
 
 namespace pterun {
 

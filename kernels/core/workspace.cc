@@ -1,6 +1,6 @@
 #include "kernels/core/workspace.h"
 
-#include "kernels/core/shapes.h"
+#include "runtime/toolkit/shapes.h"
 
 namespace pterun {
 

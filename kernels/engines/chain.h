@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernels/core/call.h"
+#include "runtime/toolkit/call.h"
 #include "kernels/simd/chain.h"
 
 namespace pterun {

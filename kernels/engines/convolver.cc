@@ -1,6 +1,6 @@
 #include "kernels/engines/convolver.h"
 
-#include "kernels/core/shapes.h"
+#include "runtime/toolkit/shapes.h"
 #include "kernels/engines/depthwise.h"
 #include "runtime/support/parallel.h"
 

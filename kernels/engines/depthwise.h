@@ -1,7 +1,7 @@
 #pragma once
 
 #include "kernels/engines/epilogue.h"
-#include "kernels/engines/window.h"
+#include "runtime/toolkit/window.h"
 
 namespace pterun {
 

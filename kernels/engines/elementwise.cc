@@ -1,6 +1,6 @@
 #include "kernels/engines/elementwise.h"
 
-#include "kernels/core/shapes.h"
+#include "runtime/toolkit/shapes.h"
 #include "runtime/support/strided_loop.h"
 
 namespace pterun {

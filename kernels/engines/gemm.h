@@ -2,7 +2,7 @@
 
 #include "kernels/engines/epilogue.h"
 #include "kernels/engines/packing.h"
-#include "kernels/engines/window.h"
+#include "runtime/toolkit/window.h"
 
 namespace pterun {
 

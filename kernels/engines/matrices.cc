@@ -1,6 +1,6 @@
 #include "kernels/engines/matrices.h"
 
-#include "kernels/core/shapes.h"
+#include "runtime/toolkit/shapes.h"
 #include "kernels/simd/kernels.h"
 
 namespace pterun {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernels/engines/window.h"
+#include "runtime/toolkit/window.h"
 #include "kernels/simd/tiles.h"
 
 namespace pterun {

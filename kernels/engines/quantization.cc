@@ -1,6 +1,6 @@
 #include "kernels/engines/quantization.h"
 
-#include "kernels/core/shapes.h"
+#include "runtime/toolkit/shapes.h"
 #include "runtime/support/strided_loop.h"
 
 namespace pterun {

@@ -3,7 +3,7 @@
 #include <cstring>
 
 #include "kernels/core/packed_operators.h"
-#include "kernels/core/shapes.h"
+#include "runtime/toolkit/shapes.h"
 #include "runtime/support/parallel.h"
 
 namespace pterun {

@@ -1,7 +1,7 @@
 // Finding where elements fall among sorted boundaries.
 
 #include "kernels/core/operator.h"
-#include "kernels/core/shapes.h"
+#include "runtime/toolkit/shapes.h"
 #include "runtime/support/parallel.h"
 
 namespace pterun {

@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "kernels/core/operator.h"
-#include "kernels/core/shapes.h"
+#include "runtime/toolkit/shapes.h"
 #include "kernels/engines/winograd.h"
 #include "runtime/support/parallel.h"
 

@@ -2,7 +2,7 @@
 
 #include "kernels/core/convert.h"
 #include "kernels/core/operator.h"
-#include "kernels/core/shapes.h"
+#include "runtime/toolkit/shapes.h"
 
 namespace pterun {
 namespace {

@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "kernels/core/operator.h"
-#include "kernels/core/shapes.h"
+#include "runtime/toolkit/shapes.h"
 #include "runtime/support/strided_loop.h"
 
 namespace pterun {

@@ -6,7 +6,7 @@
 #include <numeric>
 
 #include "kernels/core/operator.h"
-#include "kernels/core/shapes.h"
+#include "runtime/toolkit/shapes.h"
 #include "kernels/engines/quantized_product.h"
 
 namespace pterun {

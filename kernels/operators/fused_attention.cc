@@ -3,7 +3,7 @@
 #include <cfloat>
 
 #include "kernels/core/operator.h"
-#include "kernels/core/shapes.h"
+#include "runtime/toolkit/shapes.h"
 #include "kernels/engines/attention.h"
 
 namespace pterun {

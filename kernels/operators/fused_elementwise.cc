@@ -4,7 +4,7 @@
 
 #include "kernels/core/convert.h"
 #include "kernels/core/operator.h"
-#include "kernels/core/shapes.h"
+#include "runtime/toolkit/shapes.h"
 #include "kernels/engines/chain.h"
 #include "kernels/simd/kernels.h"
 #include "runtime/support/strided_loop.h"

@@ -8,7 +8,7 @@
 
 #include "kernels/core/convert.h"
 #include "kernels/core/operator.h"
-#include "kernels/core/shapes.h"
+#include "runtime/toolkit/shapes.h"
 #include "kernels/engines/mask.h"
 #include "runtime/support/strided_loop.h"
 

@@ -1,7 +1,7 @@
 // Upstream's other operators for language models.
 
 #include "kernels/core/operator.h"
-#include "kernels/core/shapes.h"
+#include "runtime/toolkit/shapes.h"
 #include "kernels/engines/delta_rule.h"
 #include "kernels/engines/hadamard.h"
 #include "kernels/engines/quantization.h"

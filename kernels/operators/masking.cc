@@ -6,7 +6,7 @@
 #include <cstring>
 
 #include "kernels/core/operator.h"
-#include "kernels/core/shapes.h"
+#include "runtime/toolkit/shapes.h"
 #include "kernels/engines/mask.h"
 
 namespace pterun {

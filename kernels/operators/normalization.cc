@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "kernels/core/operator.h"
-#include "kernels/core/shapes.h"
+#include "runtime/toolkit/shapes.h"
 #include "kernels/engines/images.h"
 #include "kernels/engines/pivot.h"
 #include "kernels/simd/kernels.h"

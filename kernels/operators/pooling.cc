@@ -3,9 +3,9 @@
 #include <limits>
 
 #include "kernels/core/operator.h"
-#include "kernels/core/shapes.h"
+#include "runtime/toolkit/shapes.h"
 #include "kernels/engines/images.h"
-#include "kernels/engines/window.h"
+#include "runtime/toolkit/window.h"
 
 namespace pterun {
 namespace {

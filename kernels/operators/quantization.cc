@@ -5,7 +5,7 @@
 #include <cmath>
 
 #include "kernels/core/operator.h"
-#include "kernels/core/shapes.h"
+#include "runtime/toolkit/shapes.h"
 #include "runtime/support/parallel.h"
 
 namespace pterun {

@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "kernels/core/operator.h"
-#include "kernels/core/shapes.h"
+#include "runtime/toolkit/shapes.h"
 #include "kernels/engines/quantization.h"
 #include "kernels/engines/quantized_product.h"
 #include "runtime/support/parallel.h"

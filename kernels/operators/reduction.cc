@@ -5,7 +5,7 @@
 #include <functional>
 
 #include "kernels/core/operator.h"
-#include "kernels/core/shapes.h"
+#include "runtime/toolkit/shapes.h"
 #include "kernels/engines/pivot.h"
 
 namespace pterun {

@@ -6,7 +6,7 @@
 #include <cmath>
 
 #include "kernels/core/operator.h"
-#include "kernels/core/shapes.h"
+#include "runtime/toolkit/shapes.h"
 #include "kernels/engines/images.h"
 
 namespace pterun {

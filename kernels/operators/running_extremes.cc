@@ -3,7 +3,7 @@
 #include <functional>
 
 #include "kernels/core/operator.h"
-#include "kernels/core/shapes.h"
+#include "runtime/toolkit/shapes.h"
 #include "runtime/support/parallel.h"
 
 namespace pterun {

@@ -6,7 +6,7 @@
 
 #include "kernels/core/convert.h"
 #include "kernels/core/operator.h"
-#include "kernels/core/shapes.h"
+#include "runtime/toolkit/shapes.h"
 #include "kernels/engines/division.h"
 
 namespace pterun {

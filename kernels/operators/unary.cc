@@ -4,7 +4,7 @@
 #include <numbers>
 
 #include "kernels/core/operator.h"
-#include "kernels/core/shapes.h"
+#include "runtime/toolkit/shapes.h"
 #include "kernels/engines/division.h"
 #include "kernels/engines/elementwise.h"
 #include "kernels/simd/kernels.h"

@@ -2,7 +2,7 @@
 // and the executor copies only where sharing would be unsafe.
 
 #include "kernels/core/operator.h"
-#include "kernels/core/shapes.h"
+#include "runtime/toolkit/shapes.h"
 
 namespace pterun {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernels/passes/graph.h"
+#include "kernels/passes/passes.h"
 #include "kernels/simd/chain.h"
 
 namespace pterun::cpu {

@@ -2,7 +2,6 @@
 #include <utility>
 
 #include "kernels/passes/formula.h"
-#include "kernels/passes/graph.h"
 #include "kernels/passes/passes.h"
 
 namespace pterun::cpu {

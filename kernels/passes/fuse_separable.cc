@@ -1,6 +1,5 @@
 #include <utility>
 
-#include "kernels/passes/graph.h"
 #include "kernels/passes/passes.h"
 
 namespace pterun::cpu {

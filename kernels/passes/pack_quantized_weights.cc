@@ -1,4 +1,3 @@
-#include "kernels/passes/graph.h"
 #include "kernels/passes/passes.h"
 
 namespace pterun::cpu {

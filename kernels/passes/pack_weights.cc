@@ -1,7 +1,6 @@
 #include <map>
 #include <unordered_set>
 
-#include "kernels/passes/graph.h"
 #include "kernels/passes/passes.h"
 
 namespace pterun::cpu {

@@ -1,7 +1,5 @@
 #include "kernels/passes/passes.h"
 
-#include "kernels/passes/graph.h"
-
 namespace pterun::cpu {
 namespace {
 
@@ -11,14 +9,7 @@ static_assert(std::ranges::is_sorted(kOperators, {}, [](const Schema& schema) {
 
 template <void (*kRewrite)(Graph&)>
 constexpr pterun_pass Pass(const char* name, pterun_pass_stage stage) {
-  const auto run = [](pterun_graph* handle, void*) {
-    return Guard([&] {
-      Graph graph(handle);
-      kRewrite(graph);
-      graph.Commit();
-    });
-  };
-  return {sizeof(pterun_pass), name, "cpu", stage, run, nullptr};
+  return DeclarePass<kRewrite>(name, "cpu", stage);
 }
 
 void PackWeights(Graph& graph) {

@@ -4,9 +4,12 @@
 // calls check their inputs like any other.
 #pragma once
 
+#include "kernels/core/packed_operators.h"
+#include "runtime/toolkit/graph.h"
+
 namespace pterun::cpu {
 
-class Graph;
+using namespace rewriting;
 
 // Registers them for the device "cpu". Throws if that fails.
 void RegisterPasses();

@@ -1,4 +1,4 @@
-#include "kernels/engines/window.h"
+#include "runtime/toolkit/window.h"
 
 namespace pterun {
 

@@ -1,4 +1,4 @@
-#include "kernels/core/shapes.h"
+#include "runtime/toolkit/shapes.h"
 
 namespace pterun {
 

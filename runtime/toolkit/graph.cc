@@ -1,8 +1,8 @@
-#include "kernels/passes/graph.h"
+#include "runtime/toolkit/graph.h"
 
 #include <cstring>
 
-namespace pterun::cpu {
+namespace pterun::rewriting {
 namespace {
 
 template <typename Struct>
@@ -42,11 +42,11 @@ pterun_node Borrowed(const Node& node) {
 
 }  // namespace
 
-const Operator* FindOperator(const CpuOperatorName& name) {
+const Operator* FindOperator(const Schema& schema) {
   const Operator* op;
   // The name has been checked, so an error means that this build leaves the operator out.
-  pterun_error_free(pterun_find_operator(name.name, &op));
-  return op && CountArguments(op->arguments) == name.input_count ? op : nullptr;
+  pterun_error_free(pterun_find_operator(schema.name, &op));
+  return op && CountArguments(op->arguments) == CountArguments(schema.arguments) ? op : nullptr;
 }
 
 bool Node::IsPure() const {
@@ -230,4 +230,4 @@ Node Graph::CallFor(const Node& origin, const Operator* op,
   return call;
 }
 
-}  // namespace pterun::cpu
+}  // namespace pterun::rewriting

@@ -5,17 +5,21 @@
 #include <memory>
 #include <vector>
 
-#include "kernels/core/packed_operators.h"
 #include "pterun/pass.h"
 #include "runtime/support/dims.h"
+#include "runtime/support/dtype.h"
+#include "runtime/support/operators.h"
 
-namespace pterun::cpu {
+namespace pterun::rewriting {
 
 using ValueId = pterun_value_id;
 using Operator = pterun_operator_definition;
 
 // Null if this process lacks it.
-const Operator* FindOperator(const CpuOperatorName& name);
+const Operator* FindOperator(const Schema& schema);
+inline const Operator* FindOperator(const OperatorName& name) {
+  return FindOperator(static_cast<const Schema&>(name));
+}
 
 struct Node {
   const Operator* op = nullptr;  // Null for control flow, and once it is removed.
@@ -23,7 +27,12 @@ struct Node {
   std::vector<ValueId> outputs{};
   int instruction = -1;
 
-  bool Calls(const CpuOperatorName& name) const { return op && name.Is(op->name, inputs.size()); }
+  // A literal names a standard operator. A device's own is a constant of its own NameIn.
+  bool Calls(const OperatorName& name) const { return op && name.Is(op->name, inputs.size()); }
+  template <const auto&... kTables>
+  bool Calls(const NameIn<kTables...>& name) const {
+    return op && name.Is(op->name, inputs.size());
+  }
   bool Has(uint32_t traits) const { return op && (op->flags & traits); }
   // Whether it is a call whose outputs depend on its inputs alone, and that changes nothing else.
   bool IsPure() const;
@@ -134,4 +143,16 @@ class Graph {
   std::optional<ValueId> none_;
 };
 
-}  // namespace pterun::cpu
+template <void (*kRewrite)(Graph&)>
+constexpr pterun_pass DeclarePass(const char* name, const char* device, pterun_pass_stage stage) {
+  const auto run = [](pterun_graph* handle, void*) {
+    return Guard([&] {
+      Graph graph(handle);
+      kRewrite(graph);
+      graph.Commit();
+    });
+  };
+  return {sizeof(pterun_pass), name, device, stage, run, nullptr};
+}
+
+}  // namespace pterun::rewriting

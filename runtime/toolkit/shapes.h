@@ -1,7 +1,7 @@
 // Shape arithmetic that operators share, with PyTorch's conventions.
 #pragma once
 
-#include "kernels/core/call.h"
+#include "runtime/toolkit/call.h"
 
 namespace pterun {
 

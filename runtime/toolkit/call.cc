@@ -1,4 +1,4 @@
-#include "kernels/core/call.h"
+#include "runtime/toolkit/call.h"
 
 #include "runtime/support/value.h"
 
