@@ -209,8 +209,8 @@ PTERUN_API pterun_error* pterun_method_load(const pterun_program* program, const
 typedef int32_t pterun_precision;
 enum {
   PTERUN_PRECISION_F32 = 0,
-  /* Where the CPU has instructions for it, float32 products round their factors to bfloat16. Sums,
-   * and everything else, stay float32. */
+  /* Where the device has instructions for it, float32 products round their factors to bfloat16.
+   * Sums, and everything else, stay float32. */
   PTERUN_PRECISION_BF16 = 1
 };
 PTERUN_API pterun_error* pterun_method_load_at_precision(const pterun_program* program,

@@ -61,6 +61,23 @@ typedef struct pterun_device {
   /* Within the device, between tensors of one shape and dtype and any strides. */
   pterun_error* (*copy)(void* stream, const pterun_tensor* to, const pterun_tensor* from);
   pterun_error* (*zero)(void* stream, void* data, size_t bytes);
+
+  /* Give these four or none. Between `begin_recording` and `end_recording` the stream's kernels,
+   * copies and zeroing are not done, but kept. The runtime records only calls that have run before
+   * with the same shapes, and replays them only at the same addresses. If recording fails, the
+   * stream must go on working, and the runtime runs those calls one by one. */
+  pterun_error* (*begin_recording)(void* stream);
+  pterun_error* (*end_recording)(void* stream, void** recording);
+  pterun_error* (*replay)(void* stream, void* recording);
+  /* Its stream has no work left. */
+  void (*free_recording)(void* context, void* recording);
+
+  /* Give these three or none. They let callers pass and get tensors in the device's memory. */
+  /* The stream's later work waits for all that is now on pterun_execute_options::input_stream. */
+  pterun_error* (*follow)(void* stream, void* callers_stream);
+  pterun_error* (*allocate_output)(void* context, size_t bytes, void** data);
+  /* The caller's own streams may still have work that uses it. */
+  void (*deallocate_output)(void* context, void* data);
 } pterun_device;
 
 /* Follows the same rules as pterun_register_operator. */

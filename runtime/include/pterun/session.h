@@ -65,12 +65,23 @@ PTERUN_API void pterun_session_cancel(pterun_session* session);
 
 /* ---- Calls ---- */
 
+/* The operators that compute on the CPU although the method is on another device, and how many of
+ * its calls they have. Arithmetic on numbers is left out. Valid until the method is freed. NULL past
+ * the last. */
+PTERUN_API const pterun_use* pterun_method_cpu_operator(const pterun_method* method, size_t index);
+
 /* The functions are called on the calling thread, and may be NULL. They must not throw. */
 typedef struct pterun_execute_options {
   size_t struct_size;
   void* context;
   void (*observe)(void* context, const pterun_event* event); /* As for pterun_method_profile. */
   bool (*should_stop)(void* context); /* Asked between operators. True cancels the call. */
+
+  /* The rest is for a program on a device that has its own memory. A tensor there has no negative
+   * stride, and is read where it lies if it has the declared layout. */
+  const bool* inputs_on_device; /* One for each input. NULL if they are all on the host. */
+  void* input_stream;           /* Where they are being computed, such as a CUstream. */
+  bool outputs_on_device;       /* They are complete when the call returns. */
 } pterun_execute_options;
 
 /* pterun_method_execute, with options unless they are NULL. */
