@@ -38,4 +38,29 @@ auto StridedOver(const Tensor& first, const Others&... others) {
   return StridedInOrder<1 + sizeof...(Others)>(tensors, MemoryOrder(first));
 }
 
+inline uint64_t Address(const Tensor& tensor) { return reinterpret_cast<uintptr_t>(tensor.data); }
+
+// Makes the layout count words of up to 16 bytes in place of elements, as far as it is dense and
+// aligned, and returns their size. `addresses` is the bitwise or of all that must be aligned to a
+// word. The operands from `moved` on are indices, which must not change within a word.
+template <int kOperands>
+int32_t WidenToWords(Strided<kOperands>& layout, int64_t element_bytes, uint64_t addresses,
+                     int moved = kOperands) {
+  auto& inner = layout.axes[0];
+  uint64_t multiples = inner.size.value() | addresses / element_bytes | 16 / element_bytes;
+  for (int i = 0; i < kOperands; ++i) {
+    if (inner.strides[i] != (i < moved ? 1 : 0)) return int32_t(element_bytes);
+    for (int axis = 1; axis < layout.rank && i < moved; ++axis) {
+      multiples |= layout.axes[axis].strides[i];
+    }
+  }
+  const int64_t factor = int64_t(multiples & -multiples);
+  layout.count /= factor;
+  inner.size = Divisor(inner.size.value() / factor);
+  for (int axis = 1; axis < layout.rank; ++axis) {
+    for (int i = 0; i < moved; ++i) layout.axes[axis].strides[i] /= factor;
+  }
+  return int32_t(element_bytes * factor);
+}
+
 }  // namespace pterun::cuda
