@@ -63,29 +63,32 @@ def shipped_link_flags(search_path):
 SHIPPED_FEATURES = ["own_search_path"]
 SHIPPED_LINKER_INPUTS = [_EXPORTS]
 
-def pterun_shared_library(name, library, deps, dynamic_deps = [], **kwargs):
+def pterun_shared_library(name, library, deps, dynamic_deps = [], search_path = "$ORIGIN", target_compatible_with = [], **kwargs):
     """A library of the wheel. It exists only under --//runtime:shared=true.
 
     Args:
-      name: the target's name.
+      name: the target's name. If it has a folder, the library is made in that.
       library: the file's name, before the version and extension.
       deps: what it holds and exports.
       dynamic_deps: the libraries that own the rest of what it uses.
+      search_path: where it finds those on Linux.
+      target_compatible_with: more constraints.
       **kwargs: for cc_shared_library.
     """
+    folder = name[:name.rfind("/") + 1]
     soname = "%s.so.%s" % (library, ABI_VERSION)
     cc_shared_library(
         name = name,
-        shared_lib_name = select({_WINDOWS: "%s-%s.dll" % (library, ABI_VERSION), "//conditions:default": soname}),
+        shared_lib_name = select({_WINDOWS: "%s%s-%s.dll" % (folder, library, ABI_VERSION), "//conditions:default": folder + soname}),
         deps = deps,
         dynamic_deps = dynamic_deps,
         additional_linker_inputs = SHIPPED_LINKER_INPUTS,
         features = SHIPPED_FEATURES,
-        user_link_flags = shipped_link_flags("$ORIGIN") + select({
+        user_link_flags = shipped_link_flags(search_path) + select({
             _WINDOWS: [],
             # Registered kernels and sleeping workers point into it, so dlclose must not unload it.
             "//conditions:default": ["-Wl,-soname," + soname, "-Wl,-z,nodelete,-z,defs"],
         }),
-        target_compatible_with = if_shared([], [Label("@platforms//:incompatible")]),
+        target_compatible_with = target_compatible_with + if_shared([], [Label("@platforms//:incompatible")]),
         **kwargs
     )

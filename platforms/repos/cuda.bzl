@@ -4,6 +4,7 @@
   @cuda//:13.0_files                                     all that they read
   @cuda//:13.0_driver_headers                            cuda.h, for C++
   @cuda//:13.0_library_headers                           those of cuBLAS and its like
+  @cuda//:13.0_cublas_headers                            cublasLt.h, for C++
 """
 
 load("//platforms:targets.bzl", "HOST", "TARGETS")
@@ -22,9 +23,9 @@ _nvcc = repository_rule(implementation = _nvcc_repository, attrs = {"specs": att
 
 def _library_headers_repository(ctx):
     fetch(ctx, "conda", specs = ctx.attr.specs, subdir = TARGETS[HOST].conda_subdir, dependencies = False, solve = True)
-    ctx.file("BUILD.bazel", 'filegroup(name = "headers", srcs = glob(["targets/x86_64-linux/include/**"]), visibility = ["//visibility:public"])')
+    ctx.template("BUILD.bazel", Label(":cuda_libraries.BUILD"), {"%{nvcc}": ctx.attr.nvcc}, executable = False)
 
-_library_headers = repository_rule(implementation = _library_headers_repository, attrs = {"specs": attr.string_list()})
+_library_headers = repository_rule(implementation = _library_headers_repository, attrs = {"nvcc": attr.string(), "specs": attr.string_list()})
 
 def cuda_repositories(name):
     """Declares the repositories.
@@ -36,8 +37,9 @@ def cuda_repositories(name):
     for line in CUDA_LINES:
         repository = "nvcc_" + line.replace(".", "_")
         _nvcc(name = repository, specs = ["%s=%s" % (package, line) for package in CUDA_PACKAGES])
-        _library_headers(name = repository + "_libraries", specs = CUDA_LIBRARY_HEADERS + ["cuda-version=" + line])
+        _library_headers(name = repository + "_libraries", nvcc = repository, specs = CUDA_LIBRARY_HEADERS + ["cuda-version=" + line])
         aliases[line + "_library_headers"] = repr("@%s_libraries//:headers" % repository)
+        aliases[line + "_cublas_headers"] = repr("@%s_libraries//:cublas_headers" % repository)
         for part in ["cuobjdump", "driver_headers", "fatbinary", "files", "nvcc"]:
             aliases["%s_%s" % (line, part)] = repr("@%s//:%s" % (repository, part))
     aliases_repository(name = name, aliases = aliases)

@@ -25,6 +25,13 @@ filegroup(
 )
 
 cc_library(
+    name = "runtime_headers",
+    hdrs = glob(["targets/x86_64-linux/include/**"]),
+    includes = ["targets/x86_64-linux/include"],
+    linkstatic = True,
+)
+
+cc_library(
     name = "driver_headers",
     hdrs = ["targets/x86_64-linux/include/cuda.h"],
     includes = ["targets/x86_64-linux/include"],

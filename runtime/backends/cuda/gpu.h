@@ -4,6 +4,9 @@
 
 namespace pterun::cuda {
 
+class Context;
+class Memory;
+
 // One GPU's primary context, with our kernels loaded. It lasts as long as the process.
 class Gpu {
  public:
@@ -14,9 +17,17 @@ class Gpu {
   // 90 for sm_90.
   int sm() const { return sm_; }
 
+  const Context& context() const { return context_; }
+  Memory& memory() const { return *memory_; }
+
  private:
-  int multiprocessors_;
-  int sm_;
+  Gpu(const Context& context, Gpu* next);
+
+  const Context& context_;
+  const int multiprocessors_;
+  const int sm_;
+  Memory* const memory_;
+  Gpu* const next_;
 };
 
 }  // namespace pterun::cuda

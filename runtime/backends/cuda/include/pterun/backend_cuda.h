@@ -9,4 +9,8 @@
  * unused. */
 PTERUN_API pterun_error* pterun_register_backend_cuda(void);
 
+/* cuBLASLt comes from NVIDIA's wheel, which is looked for beside the pterun-cuda wheel. This adds
+ * another folder of Python packages to look in. Call it before loading a program. */
+PTERUN_API pterun_error* pterun_cuda_add_package_folder(const char* folder);
+
 #endif /* PTERUN_BACKEND_CUDA_H_ */
