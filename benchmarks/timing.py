@@ -84,8 +84,11 @@ def _take_turn(schedule: Schedule) -> list[list[float]]:
     finished: list[_Caller] = []
 
     def run(caller: _Caller) -> list[float]:
-        stamps = [schedule.clock()]
         try:
+            # An engine that queues its calls would show the first one without its wait.
+            if len(_callers) > 1:
+                caller.call(next(caller.inputs))
+            stamps = [schedule.clock()]
             while stamps[-1] - stamps[0] < schedule.turn_seconds:
                 caller.call(next(caller.inputs))
                 stamps.append(schedule.clock())
