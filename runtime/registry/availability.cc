@@ -14,6 +14,7 @@ namespace {
 using Names = std::vector<std::string_view>;
 
 constexpr std::string_view kXnnpack = "XnnpackBackend";
+constexpr std::string_view kCuda = "CudaBackend";
 
 template <typename Declaration>
 Names Missing(const Registry<Declaration>& registry, const pterun_use* uses, size_t count) {
@@ -41,6 +42,13 @@ bool HasKernels() {
 void CheckAvailable(const pterun_method_info& method) {
   const Names operators = Missing(OperatorRegistry(), method.operators, method.operator_count);
   const Names backends = Missing(BackendRegistry(), method.backends, method.backend_count);
+  if (std::ranges::count(backends, kCuda) > 0) {
+    Throw(PTERUN_ERROR_UNSUPPORTED,
+          "was lowered to ExecuTorch's CudaBackend and so holds native code, which pterun never "
+          "runs from a file; export the model on the CPU with no partitioner, as in "
+          "to_edge(torch.export.export(model, inputs)).to_executorch(), and load that file with "
+          "device=\"cuda\"");
+  }
   const auto is_xnnpack = [](const pterun_use& use) { return use.name == kXnnpack; };
   const bool lacks_kernels =
       !HasKernels() &&

@@ -237,15 +237,20 @@ def graph(identifier=b"XN01", kind=ABS, fields=None, node=None, value=None, root
     return flatbuffer(identifier, {0: "0", 1: nodes, 2: values} | (root or {}))
 
 
-def delegated(blob):
+def delegated(blob, backend="XnnpackBackend"):
     writer = Writer()
     x, result = writer.tensor(X), writer.tensor(X)
     place = table("BackendDelegateDataReference")
-    writer.plan.delegates = [table("BackendDelegate", id="XnnpackBackend", processed=place)]
+    writer.plan.delegates = [table("BackendDelegate", id=backend, processed=place)]
     writer.instruction("DelegateCall", args=[x, result])
     writer.plan.inputs, writer.plan.outputs = [x], [result]
     data = torch.tensor(list(blob), dtype=torch.uint8).numpy()
     return writer.finish(backendDelegateData=[table("BackendDelegateInlineData", data=data)])
+
+
+def test_a_file_that_was_compiled_for_cuda_is_refused_with_the_way_to_export():
+    with pytest.raises(pterun.UnsupportedError, match=r'native code.*no partitioner.*"cuda"'):
+        run(delegated(b"", backend="CudaBackend"))
 
 
 @pytest.mark.parametrize("changes", [{}, {"fields": {2: 0x10}}, {"root": {12: 1}}])
