@@ -94,7 +94,9 @@ pterun_error* pterun_method_execute_named(pterun_method* method, const char* con
 pterun_error* pterun_method_profile(pterun_method* method, const pterun_value* inputs,
                                     size_t input_count, pterun_value* outputs, size_t output_count,
                                     void (*observe)(void*, const pterun_event*), void* context) {
-  const pterun_execute_options options{sizeof(options), context, observe, nullptr};
+  pterun_execute_options options{};
+  options.context = context;
+  options.observe = observe;
   return Guard([&] { method->Execute({inputs, input_count}, {outputs, output_count}, options); });
 }
 

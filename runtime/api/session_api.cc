@@ -62,6 +62,11 @@ void pterun_session_reset(pterun_session* session) { session->session->Reset(); 
 
 void pterun_session_cancel(pterun_session* session) { session->session->Cancel(); }
 
+const pterun_use* pterun_method_cpu_operator(const pterun_method* method, size_t index) {
+  const std::vector<pterun_use>& uses = method->planned().plan().cpu_operators();
+  return index < uses.size() ? &uses[index] : nullptr;
+}
+
 pterun_error* pterun_method_execute_with_options(pterun_method* method, const pterun_value* inputs,
                                                  size_t input_count, pterun_value* outputs,
                                                  size_t output_count,

@@ -4,6 +4,7 @@
 #include <mutex>
 #include <vector>
 
+#include "runtime/graph/limits.h"
 #include "runtime/process/fork.h"
 #include "runtime/registry/libraries.h"
 #include "runtime/support/error.h"
@@ -57,6 +58,16 @@ void CheckComplete(const pterun_device& table) {
     Throw(PTERUN_ERROR_INPUT, "the device ", name,
           " must give all the functions for memory and streams, or none");
   }
+  const auto require_all_or_none = [&](const char* what, std::initializer_list<bool> given) {
+    const int64_t count = std::ranges::count(given, true);
+    if (count == 0 || (has_memory && count == std::ssize(given))) return;
+    Throw(PTERUN_ERROR_INPUT, "the device ", name, " must give all the functions for ", what,
+          ", or none; they need memory of its own");
+  };
+  require_all_or_none("recording", {bool(table.begin_recording), bool(table.end_recording),
+                                    bool(table.replay), bool(table.free_recording)});
+  require_all_or_none("callers' tensors", {bool(table.follow), bool(table.allocate_output),
+                                           bool(table.deallocate_output)});
   if (name == "cpu" && has_memory) Throw(PTERUN_ERROR_INPUT, "the CPU uses the host's memory");
 }
 
@@ -130,6 +141,23 @@ std::byte* Device::Allocate(int64_t size) const {
   void* data = nullptr;
   Check(table_->allocate(context_, std::max<int64_t>(size, 1), &data));
   return static_cast<std::byte*>(data);
+}
+
+void Device::RequireSharedTensors() const {
+  if (table_->follow) return;
+  Throw(PTERUN_ERROR_INPUT, "is on the device ", table_->name,
+        ", which takes and gives tensors only in the host's memory");
+}
+
+std::byte* Device::AllocateOutput(int64_t size) const {
+  CheckLimit(PTERUN_LIMIT_MEMORY, size, "needs");
+  void* data = nullptr;
+  Check(table_->allocate_output(context_, std::max<int64_t>(size, 1), &data));
+  return static_cast<std::byte*>(data);
+}
+
+void Device::FreeOutput(std::byte* data) const {
+  if (!IsInherited()) table_->deallocate_output(context_, data);
 }
 
 void Device::Free(std::byte* data) const {

@@ -26,6 +26,13 @@ class Device final : public Allocator {
   // For Buffer. This object must outlive the memory.
   const Allocator* allocator() const { return has_own_memory() ? this : nullptr; }
 
+  bool can_record() const { return table_->replay; }
+
+  // Throws unless callers can pass and get tensors in its memory.
+  void RequireSharedTensors() const;
+  std::byte* AllocateOutput(int64_t size) const;
+  void FreeOutput(std::byte* data) const;
+
   // Drivers do not survive fork(), so a child must leave such a device alone, even to free memory.
   bool IsInherited() const;
   void RefuseIfInherited() const;

@@ -40,6 +40,16 @@ void Stream::Zero(void* data, int64_t bytes) {
   std::memset(data, 0, bytes);
 }
 
+void* Stream::EndRecording() {
+  void* recording = nullptr;
+  Check(table_.end_recording(handle_, &recording));
+  return recording;
+}
+
+void Stream::FreeRecording(void* recording) noexcept {
+  if (recording && !device_.IsInherited()) table_.free_recording(device_.context(), recording);
+}
+
 void Stream::Wait() {
   if (table_.wait) Check(table_.wait(handle_));
 }

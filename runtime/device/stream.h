@@ -22,6 +22,14 @@ class Stream {
   void Copy(const Tensor& to, const Tensor& from);
   void Zero(void* data, int64_t bytes);
 
+  // For a device that has them.
+  void Follow(void* callers_stream) { Check(table_.follow(handle_, callers_stream)); }
+  void BeginRecording() { Check(table_.begin_recording(handle_)); }
+  void* EndRecording();
+  void Replay(void* recording) { Check(table_.replay(handle_, recording)); }
+  // Does nothing for null.
+  void FreeRecording(void* recording) noexcept;
+
   void Wait();
   // For when another error is on its way to the caller.
   void WaitIgnoringErrors() noexcept;

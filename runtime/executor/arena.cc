@@ -44,6 +44,7 @@ void Arena::Prepare() {
     Release();
     memory_ = Allocate(planned_bytes_);
   }
+  ++layout_;
   is_ready_ = true;
 }
 

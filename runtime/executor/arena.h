@@ -45,6 +45,9 @@ class Arena {
     if (!overflows_.empty()) FreeOverflows(node);
   }
 
+  // Grows whenever the places may have moved.
+  uint64_t layout() const { return layout_; }
+
   // The rest are for between calls.
   // With what the last call's overflows may have left resident in the heap.
   int64_t bytes() const { return memory_.size() + peak_overflow_bytes_; }
@@ -74,6 +77,7 @@ class Arena {
   std::vector<Need> needs_;
   int64_t planned_bytes_ = 0;
   Buffer memory_;
+  uint64_t layout_ = 0;
   bool is_ready_ = false;
   bool is_outgrown_ = false;
   std::map<std::pair<int, int>, Buffer> overflows_;  // By last node and block.

@@ -4,7 +4,6 @@
 #include <cstring>
 #include <utility>
 
-#include "runtime/device/host_copy.h"
 #include "runtime/graph/limits.h"
 #include "runtime/support/value.h"
 
@@ -32,6 +31,7 @@ Executor::Executor(const Plan& plan)
     if (steps_[index].is_static) BindOutputs(index);
   }
   for (Arena& arena : arenas_) arena.Plan();
+  FindSegments();
 }
 
 void Executor::CreateSteps() {
@@ -85,15 +85,16 @@ void Executor::PlaceTensors() {
         is_returned[source] = is_returned[source] || is_returned[id];
         if (is_static) continue;
       }
-      if (is_returned[id] && plan_.usage().IsStable(id) && loops[index].first < 0) {
-        for_caller_.push_back(id);
-      } else {
+      slots_[id].is_for_caller =
+          is_returned[id] && plan_.usage().IsStable(id) && loops[index].first < 0;
+      if (slots_[id].is_for_caller) for_caller_.push_back(id);
+      if (!slots_[id].is_for_caller || graph_.tensor(id)->on_device) {
         add_block(id, is_static ? Bytes(frame_.tensor(id)) : 0);
       }
     }
   }
-  for (const ValueId id : graph_.inputs) {
-    if (graph_.tensor(id) && !is_placed[id]) add_block(id, 0);
+  for (const ValueId id : plan_.input_tensors()) {
+    if (!is_placed[id]) add_block(id, 0);
   }
 }
 
@@ -120,6 +121,7 @@ void Executor::Review() {
 }
 
 void Executor::Release() {
+  for (Segment& segment : segments_) segment.recordings.Clear();
   for (Arena& arena : arenas_) arena.Release();
 }
 
@@ -135,13 +137,15 @@ void Executor::Run(std::span<const pterun_value> inputs, std::span<pterun_value>
     ++call_;
     context_.random = &caller.random();
     for (Arena& arena : arenas_) arena.BeginCall();
+    ForgetStaleRecordings();
+    outputs_on_device_ = caller.options.outputs_on_device;
     for (const ValueId id : plan_.state_values()) {
       frame_.tensor(id).data = caller.StateAddress(graph_.tensor(id)->state);
     }
-    BindInputs(inputs);
+    BindInputs(inputs, caller.options);
     RunNodes(caller);
-    stream_.Wait();
     for (size_t i = 0; i < outputs.size(); ++i) outputs[i] = TakeOutput(graph_.outputs[i]);
+    stream_.Wait();
   } catch (...) {
     stream_.WaitIgnoringErrors();
     std::ranges::for_each(outputs, FreeOutput);
@@ -155,29 +159,6 @@ void Executor::Run(std::span<const pterun_value> inputs, std::span<pterun_value>
 void Executor::EndCall() {
   for (const ValueId id : for_caller_) slots_[id].output = {};
   for (Arena& arena : arenas_) arena.Reach(INT_MAX);
-}
-
-void Executor::BindInputs(std::span<const pterun_value> inputs) {
-  for (const ValueId id : plan_.counters()) frame_[id] = graph_.values[id].literal;
-  for (size_t index = 0; index < inputs.size(); ++index) {
-    const ValueId id = graph_.inputs[index];
-    const Value& declared = graph_.values[id];
-    const pterun_value input = CheckInput(graph_, index, inputs[index]);
-    if (!declared.tensor) {
-      if (declared.role == Value::Role::kInput) NoteNumber(id, std::exchange(frame_[id], input));
-      continue;
-    }
-    // The plan assumes the declared layout. Any other costs a copy, as does being written to.
-    const Tensor& given = *input.as.tensor;
-    const Dims& order = declared.tensor->shape->order;
-    Tensor& bound = frame_.tensor(id);
-    if (!SameShape(bound, given)) slots_[id].changed_at = ++clock_;
-    bound = DenseTensor(given.data, given.dtype, Sizes(given), order);
-    if (!IsDense(given, order) || !plan_.usage().IsStable(id)) {
-      bound.data = ArenaOf(false, kTensors).Take(slots_[id].block, Bytes(given));
-      CopyTensor(bound, given);
-    }
-  }
 }
 
 void Executor::NoteNumber(ValueId id, const pterun_value& before) {
@@ -205,7 +186,11 @@ void Executor::RunNodes(Caller& caller) {
       const Node& node = graph_.nodes[index];
       const BoundStep& bound = steps_[index];
       // Views take no time, and are half of a transformer's steps.
-      if (!bound.is_only_views) check_cancelled();
+      if (!bound.is_only_views || bound.segment) check_cancelled();
+      if (bound.segment && !options.observe) {
+        RunSegment(index, caller);
+        continue;
+      }
       if (plan_.has_jumps()) {
         graph_.ForEachRead(node, [&](ValueId id) { CheckDefined(id); });
         for (const ValueId id : node.outputs) slots_[id].defined_in = call_;
@@ -269,16 +254,7 @@ void Executor::RunStep(size_t index, Caller& caller) {
     Infer(index);
     for (Arena& arena : arenas_) arena.Reach(int(index));
   }
-  for (const auto& [tensor, viewed, slot, arena, block, bytes] : bound.destinations) {
-    if (viewed) {
-      tensor->data = Data<std::byte>(*viewed) + bytes;
-    } else if (arena) {
-      tensor->data = bound.is_static ? arena->PlaceOf(block) : arena->Take(block, bytes);
-    } else {
-      slot->output = OutputBlock(bytes);
-      tensor->data = slot->output.data();
-    }
-  }
+  PlaceOutputs(bound);
   if (bound.is_only_views) return;
 
   std::byte* const scratch = bound.scratch->Take(0, bound.step->scratch_bytes());
@@ -311,22 +287,6 @@ bool Executor::IsTrue(ValueId condition) {
     Throw(PTERUN_ERROR_EXECUTION, "the condition must be a bool or a tensor of one bool");
   }
   return *Data<uint8_t>(*value.as.tensor) != 0;
-}
-
-pterun_value Executor::TakeOutput(const Graph::Output& output) {
-  if (plan_.has_jumps()) CheckDefined(output.value);
-  const pterun_value& value = frame_[output.value];
-  if (value.kind == PTERUN_KIND_TENSOR) {
-    ValueId owner = output.value;
-    while (slots_[owner].shares >= 0) owner = slots_[owner].shares;
-    OutputBlock& block = slots_[owner].output;
-    const Tensor& tensor = *value.as.tensor;
-    if (block && block.data() == tensor.data && block.bytes() == Bytes(tensor) &&
-        IsDense(tensor, output.order)) {
-      return block.Release(DenseTensor(tensor.data, tensor.dtype, Sizes(tensor), output.order));
-    }
-  }
-  return CopyForCaller(value, output.order);
 }
 
 }  // namespace pterun

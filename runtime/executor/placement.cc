@@ -75,36 +75,112 @@ std::vector<Assignment> FindKernels(const Graph& graph, const Device& device) {
   return assignments;
 }
 
+bool IsAlwaysView(const Node& node) { return node.kind == Node::Kind::kCall && !node.op->run; }
+
+// For each node, whether it computes only numbers, or integers that end as numbers. On the host
+// that needs no wait for the device.
+std::vector<bool> FindShapeArithmetic(const Graph& graph) {
+  std::vector<bool> is_arithmetic(graph.nodes.size()), is_data(graph.values.size());
+  for (const Graph::Output& output : graph.outputs) is_data[output.value] = true;
+  const Usage usage(graph);
+  const auto ends_as_number = [&](ValueId id) {
+    const TensorValue* tensor = graph.tensor(id);
+    if (!tensor) return true;
+    return !is_data[id] && usage.IsStable(id) && tensor->dtype == PTERUN_INT64;
+  };
+  const auto is_small = [&](ValueId id) {
+    constexpr int64_t kMostElements = 4096;
+    const TensorValue* tensor = graph.tensor(id);
+    return !tensor || (tensor->dtype == PTERUN_INT64 && tensor->shape &&
+                       Product(tensor->shape->sizes) <= kMostElements);
+  };
+  for (int index = int(graph.nodes.size()) - 1; index >= 0; --index) {
+    const Node& node = graph.nodes[index];
+    bool holds = !node.HasEffects() && std::ranges::all_of(node.outputs, ends_as_number);
+    if (std::ranges::any_of(node.outputs, [&](ValueId id) { return graph.tensor(id); })) {
+      graph.ForEachRead(node, [&](ValueId id) { holds &= is_small(id); });
+    }
+    is_arithmetic[index] = holds;
+    if (!holds && !ReadsOnlyShapes(node)) {
+      graph.ForEachRead(node, [&](ValueId id) { is_data[id] = true; });
+    }
+  }
+  return is_arithmetic;
+}
+
+// For each value, whether a kernel of the device reads it, or a view of it.
+std::vector<bool> FindReadOnDevice(const Graph& graph, std::span<const Assignment> chosen) {
+  std::vector<bool> is_read(graph.values.size());
+  for (int index = int(graph.nodes.size()) - 1; index >= 0; --index) {
+    const Node& node = graph.nodes[index];
+    const bool reads = IsAlwaysView(node) ? std::ranges::any_of(
+                                                node.outputs, [&](ValueId id) { return is_read[id]; })
+                                          : chosen[index].on_device && !ReadsOnlyShapes(node);
+    if (reads) graph.ForEachRead(node, [&](ValueId id) { is_read[id] = true; });
+  }
+  return is_read;
+}
+
 // Each tensor has one home: that of the first node to define it. A node on the other side gets a
 // copy, which is sent home if the node has defined or changed it.
 class TransferInserter {
  public:
-  explicit TransferInserter(Graph& graph)
-      : graph_(graph), usage_(graph), has_home_(graph.values.size()) {}
+  TransferInserter(Graph& graph, std::vector<Assignment> chosen)
+      : graph_(graph),
+        usage_(graph),
+        chosen_(std::move(chosen)),
+        is_arithmetic_(FindShapeArithmetic(graph)),
+        is_read_on_device_(FindReadOnDevice(graph, chosen_)),
+        has_home_(graph.values.size()) {}
 
-  std::vector<Assignment> InsertAll(const std::vector<Assignment>& chosen) {
+  std::vector<Assignment> InsertAll() {
     for (const Value& value : graph_.values) {
       if (value.role == Value::Role::kState) value.tensor->on_device = true;
+    }
+    for (const ValueId id : graph_.inputs) {
+      if (!graph_.tensor(id) || usage_.IsStable(id)) continue;
+      graph_.values[id].tensor->on_device = is_read_on_device_[id];
+      has_home_[id] = true;
     }
     std::vector<Node> nodes = std::move(graph_.nodes);
     graph_.nodes.clear();
     for (size_t index = 0; index < nodes.size(); ++index) {
-      Insert(std::move(nodes[index]), chosen[index]);
+      const Assignment assignment = Settle(nodes[index], index);
+      Insert(std::move(nodes[index]), assignment);
     }
-    for (Graph::Output& output : graph_.outputs) output.value = Fetch(output.value, false);
     return std::move(assignments_);
   }
 
  private:
   bool IsOnDevice(ValueId id) const { return graph_.tensor(id) && graph_.tensor(id)->on_device; }
 
-  void Insert(Node node, Assignment assignment) {
-    instruction_ = node.instruction;
-    const bool is_view = node.kind == Node::Kind::kCall && !node.op->run;
-    if ((is_view || node.kind == Node::Kind::kMove) && !node.inputs.empty()) {
-      assignment.on_device = IsOnDevice(node.inputs[0]);
+  bool HasTwin(ValueId id) const {
+    return graph_.tensor(id) && graph_.values[id].role == Value::Role::kInput &&
+           id < std::ssize(has_home_) && usage_.IsStable(id);
+  }
+
+  // Where a node runs, now that its inputs have their homes.
+  Assignment Settle(const Node& node, size_t index) const {
+    const bool is_call = node.kind == Node::Kind::kCall;
+    const auto is_tensor = [&](ValueId id) { return graph_.tensor(id) != nullptr; };
+    if (ShapeReadsData(graph_, node)) return {.is_fallback = !is_arithmetic_[index]};
+    if ((IsAlwaysView(node) || node.kind == Node::Kind::kMove) && !node.inputs.empty()) {
+      const auto is_wanted = [&](ValueId id) { return is_read_on_device_[id]; };
+      const bool views_twin = is_call && HasTwin(node.inputs[0]) && !is_arithmetic_[index] &&
+                              std::ranges::any_of(node.outputs, is_wanted);
+      return {.on_device = views_twin || IsOnDevice(node.inputs[0])};
     }
-    if (ShapeReadsData(graph_, node)) assignment.on_device = false;
+    bool reads_device = false;
+    graph_.ForEachRead(node, [&](ValueId id) { reads_device |= IsOnDevice(id); });
+    if (is_arithmetic_[index] && !reads_device) return {};
+    if (chosen_[index].on_device) return chosen_[index];
+    const bool computes_tensors =
+        is_call && (node.op->mutated_inputs || std::ranges::any_of(node.outputs, is_tensor));
+    return {.is_fallback = computes_tensors && !is_arithmetic_[index]};
+  }
+
+  void Insert(Node node, const Assignment& assignment) {
+    instruction_ = node.instruction;
     const bool side = assignment.on_device;
 
     std::vector<Node> afterwards;
@@ -133,7 +209,9 @@ class TransferInserter {
       fetched_for_block_.clear();
     }
     Append(std::move(node), assignment);
-    for (Node& transfer : afterwards) Append(std::move(transfer), {.on_device = side});
+    for (Node& transfer : afterwards) {
+      Append(std::move(transfer), {.on_device = side, .is_transfer = true});
+    }
     fetched_for_node_.clear();
   }
 
@@ -147,6 +225,7 @@ class TransferInserter {
   // The value, or its copy on that side.
   ValueId Fetch(ValueId id, bool side) {
     if (!graph_.tensor(id) || IsOnDevice(id) == side) return id;
+    if (HasTwin(id)) return TwinOf(id);
     const bool is_constant = graph_.IsConstant(id);
     auto& copies = is_constant           ? uploaded_constants_
                    : usage_.IsStable(id) ? fetched_for_block_
@@ -158,8 +237,17 @@ class TransferInserter {
       return copies[id] = graph_.AddTensor(Value::Role::kConstant, std::move(constant));
     }
     const ValueId copy = AddCopy(id, side);
-    Append(Call(side ? kUpload : kDownload, {id}, {copy}), {.on_device = !side});
+    Append(Call(side ? kUpload : kDownload, {id}, {copy}), {.on_device = !side, .is_transfer = true});
     return copies[id] = copy;
+  }
+
+  ValueId TwinOf(ValueId input) {
+    TensorValue& tensor = *graph_.values[input].tensor;
+    if (tensor.twin < 0) {
+      tensor.twin = graph_.AddTensor(
+          Value::Role::kInput, {.dtype = tensor.dtype, .shape = tensor.shape, .on_device = true});
+    }
+    return tensor.twin;
   }
 
   ValueId AddCopy(ValueId id, bool side) {
@@ -180,6 +268,9 @@ class TransferInserter {
 
   Graph& graph_;
   const Usage usage_;
+  const std::vector<Assignment> chosen_;
+  const std::vector<bool> is_arithmetic_;
+  const std::vector<bool> is_read_on_device_;
   std::vector<bool> has_home_;
   std::vector<Assignment> assignments_;
   int instruction_ = -1;
@@ -200,7 +291,7 @@ void DropUnreadConstants(Graph& graph) {
 std::vector<Assignment> Place(Graph& graph, const Device& device) {
   std::vector<Assignment> assignments = FindKernels(graph, device);
   if (!device.has_own_memory()) return assignments;
-  assignments = TransferInserter(graph).InsertAll(assignments);
+  assignments = TransferInserter(graph, std::move(assignments)).InsertAll();
   DropUnreadConstants(graph);
   return assignments;
 }

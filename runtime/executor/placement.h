@@ -10,7 +10,8 @@ namespace pterun {
 // device has its own memory, marks the tensors that lie there, and inserts a transfer wherever a
 // node needs one that lies on the other side. Returns an assignment for each node.
 //
-// A method's inputs and outputs are on the host, and its mutable buffers on the device.
+// Mutable buffers are on the device. An input is on each side that reads it, and an output is where
+// it was computed: the executor moves those, since only a call says where the caller has them.
 std::vector<Assignment> Place(Graph& graph, const Device& device);
 
 }  // namespace pterun

@@ -10,6 +10,8 @@ Plan::Plan(Graph graph, std::span<const Assignment> assignments, const Device& d
   ResolveJumps();
   ChooseInference();
   FindChangingValues();
+  FindNeededInputs();
+  CountCpuOperators();
 }
 
 void Plan::ResolveJumps() {
@@ -79,6 +81,29 @@ void Plan::FindChangingValues() {
   }
 }
 
+void Plan::FindNeededInputs() {
+  for (const ValueId id : graph_.inputs) {
+    if (!graph_.tensor(id)) continue;
+    input_tensors_.push_back(id);
+    if (graph_.tensor(id)->twin >= 0) input_tensors_.push_back(graph_.tensor(id)->twin);
+  }
+  needs_elements_.resize(graph_.values.size());
+  const auto need = [&](ValueId id) { needs_elements_[id] = true; };
+  for (const Node& node : graph_.nodes) {
+    if (!node.Has(traits::kReadsOnlyShapes)) graph_.ForEachRead(node, need);
+    std::ranges::for_each(node.outputs, need);
+  }
+  for (const Graph::Output& output : graph_.outputs) need(output.value);
+}
+
+void Plan::CountCpuOperators() {
+  std::map<std::string_view, size_t> calls;
+  for (size_t index = 0; index < graph_.nodes.size(); ++index) {
+    if (instructions_[index].assignment.is_fallback) ++calls[graph_.nodes[index].op->name];
+  }
+  for (const auto& [name, count] : calls) cpu_operators_.push_back({name.data(), count});
+}
+
 std::vector<NodeRange> Plan::Lifetimes() const {
   std::vector<NodeRange> lifetimes(graph_.values.size());
   int index = 0;
@@ -86,7 +111,7 @@ std::vector<NodeRange> Plan::Lifetimes() const {
     if (lifetimes[id].first < 0) lifetimes[id].first = index;
     lifetimes[id].last = index;
   };
-  std::ranges::for_each(graph_.inputs, mention);
+  std::ranges::for_each(input_tensors_, mention);
   for (; index < std::ssize(graph_.nodes); ++index) {
     graph_.ForEachRead(graph_.nodes[index], mention);
     std::ranges::for_each(graph_.nodes[index].outputs, mention);

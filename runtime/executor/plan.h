@@ -44,6 +44,13 @@ class Plan {
   const std::vector<ValueId>& counters() const { return counters_; }
   const std::vector<ValueId>& state_values() const { return state_values_; }
 
+  // The inputs that are tensors, and their twins.
+  const std::vector<ValueId>& input_tensors() const { return input_tensors_; }
+  // Whether a call uses more of it than its shape.
+  bool NeedsElements(ValueId id) const { return needs_elements_[id]; }
+  // The operators of the calls that fall back to the CPU, by name.
+  const std::vector<pterun_use>& cpu_operators() const { return cpu_operators_; }
+
   // From each value's first mention to its last. Outputs last until the node past the end.
   std::vector<NodeRange> Lifetimes() const;
   // For each node and the one past the end, the outermost loop around it, or an empty range.
@@ -54,6 +61,8 @@ class Plan {
   void ResolveJumps();
   void ChooseInference();
   void FindChangingValues();
+  void FindNeededInputs();
+  void CountCpuOperators();
 
   const Device device_;
   const Graph graph_;
@@ -61,6 +70,9 @@ class Plan {
   std::vector<Instruction> instructions_;  // One per node.
   std::vector<ValueId> counters_;
   std::vector<ValueId> state_values_;
+  std::vector<ValueId> input_tensors_;
+  std::vector<bool> needs_elements_;
+  std::vector<pterun_use> cpu_operators_;
   bool has_jumps_ = false;
 };
 

@@ -2,7 +2,6 @@
 
 #include <cstring>
 
-#include "runtime/device/host_copy.h"
 #include "runtime/support/value.h"
 
 namespace pterun {
@@ -88,18 +87,17 @@ pterun_value CheckInput(const Graph& graph, size_t index, const pterun_value& gi
   return input;
 }
 
+OutputBlock::OutputBlock(int64_t bytes, const Device* device)
+    : buffer_(kHeaderBytes + (device ? 0 : bytes)),
+      on_device_(device ? std::make_unique<DeviceMemory>(*device, bytes) : nullptr),
+      bytes_(bytes) {}
+
 pterun_value OutputBlock::Release(const Tensor& tensor) {
-  return {PTERUN_KIND_TENSOR, {.tensor = new (buffer_.Release()) Tensor(tensor)}};
+  Header* const header = new (buffer_.Release()) Header{tensor, on_device_.release()};
+  return {PTERUN_KIND_TENSOR, {.tensor = &header->tensor}};
 }
 
-pterun_value CopyForCaller(const pterun_value& value, DimSpan order) {
-  if (value.kind == PTERUN_KIND_TENSOR) {
-    const Tensor& tensor = *value.as.tensor;
-    OutputBlock block(Bytes(tensor));
-    const Tensor copy = DenseTensor(block.data(), tensor.dtype, Sizes(tensor), order);
-    CopyTensor(copy, tensor);
-    return block.Release(copy);
-  }
+pterun_value CopyForCaller(const pterun_value& value) {
   if (value.kind == PTERUN_KIND_STRING) {
     Buffer text(std::strlen(value.as.string) + 1);
     std::memcpy(text.data(), value.as.string, text.size());
@@ -109,7 +107,10 @@ pterun_value CopyForCaller(const pterun_value& value, DimSpan order) {
 }
 
 void FreeOutput(pterun_value& output) {
-  if (output.kind == PTERUN_KIND_TENSOR) Buffer::Free(output.as.tensor);
+  if (output.kind == PTERUN_KIND_TENSOR && output.as.tensor) {
+    delete reinterpret_cast<OutputBlock::Header*>(output.as.tensor)->on_device;
+    Buffer::Free(output.as.tensor);
+  }
   if (output.kind == PTERUN_KIND_STRING) Buffer::Free(const_cast<char*>(output.as.string));
   output = {};
 }

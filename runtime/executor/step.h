@@ -16,6 +16,8 @@ bool ShapeReadsData(const Graph& graph, const Node& node);
 struct Assignment {
   bool on_device = false;  // Its inputs and its scratch are in a device's own memory.
   pterun_kernel kernel{};  // A device's. If it has no `run`, the operator's own is used.
+  bool is_transfer = false;
+  bool is_fallback = false;  // The CPU computes it because the device has no kernel for it.
 };
 
 // What an executor lends to its steps.

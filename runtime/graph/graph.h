@@ -40,6 +40,8 @@ struct TensorValue {
 
   // Whether it lies in a device's own memory. Only placement sets it.
   bool on_device = false;
+  // For an input that the device reads: another input, which is the same tensor there.
+  ValueId twin = -1;
 };
 
 struct Value {

@@ -6,6 +6,8 @@
 namespace pterun {
 namespace {
 
+constinit std::atomic<uint64_t> methods_made = 0;
+
 template <typename Map>
 MutableBuffers ValuesOf(const Map& map) {
   MutableBuffers buffers;
@@ -25,6 +27,7 @@ class Method::Call final : public Caller {
   }
 
   std::byte* StateAddress(int state) const override { return method_.buffers_[state]->data(); }
+  uint64_t StateIdentity() const override { return method_.identity_; }
   RandomStream& random() const override { return method_.session_->random_; }
   void WillChangeState() override {
     if (!std::exchange(has_changed_state_, true)) lease_.MarkHalfUpdated(true);
@@ -36,6 +39,13 @@ class Method::Call final : public Caller {
   BufferLease lease_;
   bool has_changed_state_ = false;
 };
+
+Method::Method(std::shared_ptr<const PlannedMethod> planned, std::shared_ptr<Session> session,
+               MutableBuffers buffers)
+    : planned_(std::move(planned)),
+      session_(std::move(session)),
+      buffers_(std::move(buffers)),
+      identity_(++methods_made) {}
 
 void Method::Execute(std::span<const pterun_value> inputs, std::span<pterun_value> outputs,
                      const pterun_execute_options& options) const {

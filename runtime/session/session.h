@@ -15,8 +15,7 @@ class Session;
 class Method {
  public:
   Method(std::shared_ptr<const PlannedMethod> planned, std::shared_ptr<Session> session,
-         MutableBuffers buffers)
-      : planned_(std::move(planned)), session_(std::move(session)), buffers_(std::move(buffers)) {}
+         MutableBuffers buffers);
 
   const PlannedMethod& planned() const { return *planned_; }
 
@@ -30,6 +29,7 @@ class Method {
   std::shared_ptr<const PlannedMethod> planned_;
   std::shared_ptr<Session> session_;
   MutableBuffers buffers_;  // One for each of the graph's states.
+  uint64_t identity_;
 };
 
 // All that calls change. Thread-safe. session.h of the public API has the contracts.

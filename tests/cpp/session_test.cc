@@ -53,7 +53,9 @@ pterun_error_code RunSlow(const Session& session, During during) {
   const pterun::Value x = Identity(2), zero = Tensor::zeros(PTERUN_INT64, {1});
   const pterun_value inputs[] = {x.get(), zero.get()};
   pterun_value outputs[2] = {};
-  pterun_execute_options options{sizeof(options), &during, nullptr, nullptr};
+  pterun_execute_options options{};
+  options.struct_size = sizeof(options);
+  options.context = &during;
   options.should_stop = [](void* context) { return (*static_cast<During*>(context))(); };
   const pterun_error_code code = CodeOf([&] {
     pterun::check(pterun_method_execute_with_options(session.load_method("slow").get(), inputs, 2,

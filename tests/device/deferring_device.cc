@@ -45,6 +45,7 @@ struct Work {
 struct Stream {
   Mode mode;
   std::vector<Work> queue;
+  size_t recording_from = 0;
 };
 
 // Addresses are never used twice, so a stale one is never valid.
@@ -55,7 +56,7 @@ char* const region = static_cast<char*>(
 std::mutex mutex;
 size_t used_bytes = 0;
 std::map<const char*, size_t> allocations;
-std::atomic<int64_t> live_bytes = 0, uploaded_bytes = 0, kernels_run = 0;
+std::atomic<int64_t> live_bytes = 0, uploaded_bytes = 0, kernels_run = 0, replays = 0;
 
 bool IsAllocated(const void* address) {
   const auto after = allocations.upper_bound(static_cast<const char*>(address));
@@ -151,6 +152,29 @@ pterun_error* Zero(void* stream, void* data, size_t bytes) {
                           }});
 }
 
+pterun_error* BeginRecording(void* handle) {
+  Stream& stream = *static_cast<Stream*>(handle);
+  stream.recording_from = stream.queue.size();
+  return nullptr;
+}
+
+pterun_error* EndRecording(void* handle, void** recording) {
+  Stream& stream = *static_cast<Stream*>(handle);
+  *recording = new std::vector<Work>(stream.queue.begin() + stream.recording_from, stream.queue.end());
+  stream.queue.resize(stream.recording_from);
+  return nullptr;
+}
+
+pterun_error* Replay(void* stream, void* recording) {
+  ++replays;
+  for (const Work& work : *static_cast<std::vector<Work>*>(recording)) {
+    static_cast<Stream*>(stream)->queue.push_back(work);
+  }
+  return nullptr;
+}
+
+void FreeRecording(void*, void* recording) { delete static_cast<std::vector<Work>*>(recording); }
+
 // A call as it was when it was queued.
 class SavedCall {
  public:
@@ -218,6 +242,7 @@ bool FindKernel(void* context, const pterun_operator* op, const pterun_call*,
 PTERUN_PLUGIN_ENTRY int64_t pterun_test_live_bytes() { return live_bytes; }
 PTERUN_PLUGIN_ENTRY int64_t pterun_test_uploaded_bytes() { return uploaded_bytes; }
 PTERUN_PLUGIN_ENTRY int64_t pterun_test_kernels_run() { return kernels_run; }
+PTERUN_PLUGIN_ENTRY int64_t pterun_test_replays() { return replays; }
 
 PTERUN_PLUGIN(test_device) {
   const pterun_device device{.struct_size = sizeof(device),
@@ -234,6 +259,13 @@ PTERUN_PLUGIN(test_device) {
                              .upload = Upload,
                              .download = Download,
                              .copy = Copy,
-                             .zero = Zero};
+                             .zero = Zero,
+ .begin_recording = BeginRecording,
+ .end_recording = EndRecording,
+ .replay = Replay,
+ .free_recording = FreeRecording,
+ .follow = nullptr,
+ .allocate_output = nullptr,
+ .deallocate_output = nullptr};
   return pterun_register_device(&device);
 }
