@@ -12,12 +12,19 @@ namespace pterun::python {
 
 namespace py = pybind11;
 
+// Where a call takes CUDA tensors.
+struct GpuInputs {
+  int index = -1;  // Of the program's GPU, if it has one.
+  intptr_t stream = 0;
+};
+
 // One input of a call. It keeps alive the object that its value points into.
 class Input {
  public:
   // The runtime checks the value against the method; this refuses only what cannot be one.
   // `label` starts a message: "forward: input 1 (mask)".
-  Input(py::handle object, const pterun_value_info& declared, py::handle label)
+  Input(py::handle object, const pterun_value_info& declared, py::handle label,
+        const GpuInputs& gpu)
       : declared_(declared), label_(label), owner_(py::reinterpret_borrow<py::object>(object)) {
     if (!py::isinstance<py::array>(owner_) && py::isinstance(owner_, Numpy("generic"))) {
       owner_ = wants_tensor() ? Numpy("asarray")(owner_) : owner_.attr("item")();
@@ -25,7 +32,7 @@ class Input {
     if (py::isinstance<py::array>(owner_)) {
       BindArray();
     } else if (py::hasattr(owner_, "__dlpack__")) {
-      BindDLPack();
+      BindDLPack(gpu);
     } else if (wants_tensor() || !BindLiteral()) {
       Refuse("is of type {}, but must be {}", py::type::of(object).attr("__name__"),
              wants_tensor()               ? "an array or a tensor"
@@ -39,6 +46,7 @@ class Input {
     return value_;
   }
   bool is_torch() const { return is_torch_; }
+  bool is_on_gpu() const { return is_on_gpu_; }
 
  private:
   static py::object Numpy(const char* name) { return py::module_::import("numpy").attr(name); }
@@ -88,18 +96,22 @@ class Input {
   }
 
   // The capsule is only borrowed, so its own destructor releases the tensor.
-  void BindDLPack() {
+  void BindDLPack(const GpuInputs& gpu) {
     const py::object object = owner_;
     const py::tuple exported =
-        py::module_::import("pterun._tensors").attr("export")(object, label_);
+        py::module_::import("pterun._tensors").attr("export")(object, label_, gpu.stream);
     const py::capsule capsule(owner_ = exported[0]);
     is_torch_ = exported[1].cast<bool>();
     const DLTensor& given = std::string_view(capsule.name()) == "dltensor"
                                 ? capsule.get_pointer<DLManagedTensor>()->dl_tensor
                                 : capsule.get_pointer<DLManagedTensorVersioned>()->dl_tensor;
-    if (given.device.device_type != kDLCPU && given.device.device_type != kDLCUDAHost) {
-      Refuse("is not in the CPU's memory");
+    const DLDeviceType type = given.device.device_type;
+    is_on_gpu_ = type == kDLCUDA || type == kDLCUDAManaged;
+    if (is_on_gpu_ && given.device.device_id != gpu.index) {
+      Refuse("is on cuda:{}, but the program is not; move it, or load with device=\"cuda:{}\"",
+             given.device.device_id, given.device.device_id);
     }
+    if (!is_on_gpu_ && type != kDLCPU && type != kDLCUDAHost) Refuse("is not in the CPU's memory");
     BeginTensor(object, given.ndim, [&](const DTypeInfo& info) {
       return DLPackCode(info.dtype) == given.dtype.code && 8 * info.size == given.dtype.bits &&
              given.dtype.lanes == 1;
@@ -134,6 +146,7 @@ class Input {
   pterun_tensor tensor_;
   pterun_value value_{};
   bool is_torch_ = false;
+  bool is_on_gpu_ = false;
 };
 
 }  // namespace pterun::python

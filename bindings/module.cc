@@ -105,7 +105,13 @@ class Program : public Closable<pterun_program> {
                  data_sources.size(), &options, &program);
     // The program reads from these bytes.
     object_.reset(program, [pte, data](pterun_program* done) { pterun_program_free(done); });
+    const std::string_view device = options.device ? options.device : "";
+    if (device == "cuda") gpu_ = 0;
+    if (device.starts_with("cuda:")) gpu_ = std::atoi(device.substr(5).data());
   }
+
+  // The index of its GPU, or -1.
+  int gpu() const { return gpu_; }
 
   py::list Methods() const {
     const std::shared_ptr<pterun_program> program = Get();
@@ -124,6 +130,9 @@ class Program : public Closable<pterun_program> {
     }
     return methods;
   }
+
+ private:
+  int gpu_ = -1;
 };
 
 class Session : public Closable<pterun_session> {
@@ -162,7 +171,8 @@ class Session : public Closable<pterun_session> {
 
 class Method : public Closable<pterun_method> {
  public:
-  Method(const Program& owner, const Session& session, size_t index) : session_(session.Get()) {
+  Method(const Program& owner, const Session& session, size_t index)
+      : session_(session.Get()), gpu_(owner.gpu()) {
     const std::shared_ptr<pterun_program> program = owner.Get();
     const pterun_method_info* info = pterun_program_method_info(program.get(), index);
     if (!info) throw py::index_error();
@@ -208,6 +218,15 @@ class Method : public Closable<pterun_method> {
     return buffers;
   }
 
+  py::dict CpuOperators() const {
+    const std::shared_ptr<pterun_method> method = Get();
+    py::dict calls;
+    for (size_t i = 0; const pterun_use* use = pterun_method_cpu_operator(method.get(), i); ++i) {
+      calls[ToStr(use->name)] = use->calls;
+    }
+    return calls;
+  }
+
   void Reset() const { CallReleased(pterun_method_reset, Get().get()); }
 
  private:
@@ -225,12 +244,27 @@ class Method : public Closable<pterun_method> {
     std::vector<Input> inputs;
     inputs.reserve(objects.size());  // The values point into it.
     std::vector<pterun_value> values(objects.size());
+    GpuInputs gpu{gpu_};
+    if (gpu_ >= 0) {
+      const py::object find = py::module_::import("pterun._tensors").attr("input_stream");
+      gpu.stream = find(objects).cast<intptr_t>();
+    }
     // A wrong count is the runtime's to report, ahead of anything about the values.
     for (size_t i = 0; i < values.size() && values.size() == declared_.size(); ++i) {
-      values[i] = inputs.emplace_back(objects[i], declared_[i], input_labels_[i]).value();
+      values[i] = inputs.emplace_back(objects[i], declared_[i], input_labels_[i], gpu).value();
     }
     Outputs outputs(output_count_);
-    const pterun_execute_options options{sizeof(options), &poller, observe, poller.should_stop()};
+    const auto first_on_gpu = std::ranges::find_if(inputs, &Input::is_on_gpu);
+    const bool uses_gpu_memory = first_on_gpu != inputs.end();
+    const auto on_gpu = uses_gpu_memory ? std::make_unique<bool[]>(inputs.size()) : nullptr;
+    if (uses_gpu_memory) std::ranges::transform(inputs, on_gpu.get(), &Input::is_on_gpu);
+    const pterun_execute_options options{.struct_size = sizeof(options),
+                                         .context = &poller,
+                                         .observe = observe,
+                                         .should_stop = poller.should_stop(),
+                                         .inputs_on_device = on_gpu.get(),
+                                         .input_stream = reinterpret_cast<void*>(gpu.stream),
+                                         .outputs_on_device = uses_gpu_memory};
     pterun_error* const error =
         TryReleased(pterun_method_execute_with_options, method.get(), values.data(), values.size(),
                     outputs.data(), output_count_, &options);
@@ -242,12 +276,15 @@ class Method : public Closable<pterun_method> {
     const bool as_torch = std::ranges::any_of(inputs, &Input::is_torch);
     py::list results;
     for (size_t i = 0; i < output_count_; ++i) {
-      results.append(outputs.Take(i, as_torch, output_labels_[i]));
+      results.append(uses_gpu_memory
+                         ? outputs.TakeFromGpu(i, gpu_, objects[first_on_gpu - inputs.begin()])
+                         : outputs.Take(i, as_torch, output_labels_[i]));
     }
     return results;
   }
 
   std::weak_ptr<pterun_session> session_;
+  int gpu_;
   std::vector<py::str> input_labels_, output_labels_;
   std::vector<pterun_value_info> declared_;
   size_t output_count_;
@@ -282,7 +319,11 @@ PYBIND11_MODULE(_native, module) {
       .def("execute", &Method::Execute)
       .def("profile", &Method::Profile)
       .def("buffers", &Method::Buffers)
+      .def("cpu_operators", &Method::CpuOperators)
       .def("reset", &Method::Reset);
+  py::class_<GpuOutput>(module, "GpuOutput", py::module_local())
+      .def("gpu", &GpuOutput::gpu)
+      .def("to_dlpack", &GpuOutput::ToDLPack);
   module.def("set_main_thread", [](unsigned long id) { InterruptPoller::main_thread = id; });
   module.def("register_kernels", [] { RaiseIfError(pterun_register_kernels()); });
   module.def("register_backend_xnnpack", [] { RaiseIfError(pterun_register_backend_xnnpack()); });

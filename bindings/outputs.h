@@ -8,6 +8,7 @@
 
 #include "bindings/dtypes.h"
 #include "bindings/errors.h"
+#include "bindings/gpu_output.h"
 
 namespace pterun::python {
 
@@ -42,6 +43,14 @@ class Outputs {
     const py::module_ tensors = py::module_::import("pterun._tensors");
     return as_torch ? tensors.attr("to_torch")(array, is_bfloat16)
                     : tensors.attr("to_bfloat16")(array, label);
+  }
+
+  // A tensor comes as one of the library that `like` is of.
+  py::object TakeFromGpu(size_t index, int gpu, py::handle like) {
+    pterun_value& value = values_[index];
+    if (value.kind != PTERUN_KIND_TENSOR) return ToLiteral(value);
+    GpuOutput output(std::exchange(value, {}).as.tensor, gpu);
+    return py::module_::import("pterun._tensors").attr("from_gpu")(std::move(output), like);
   }
 
  private:

@@ -34,6 +34,11 @@ class Method:
             for value, has_first_contents in self._native.buffers()
         ]
 
+    @property
+    def cpu_operators(self) -> dict[str, int]:
+        """The calls that its device has no kernel for, and leaves to the CPU, by operator."""
+        return self._native.cpu_operators()
+
     def execute(self, inputs: Sequence[Any]) -> list[Any]:
         """Run on a flat list of arrays, tensors and numbers, in the file's order."""
         return self._native.execute(_as_tuple(inputs))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import os
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
@@ -30,6 +31,7 @@ class Program(Session):
     def __init__(self, sources: Sequence[Source], settings: Settings) -> None:
         self._origins = [Origin.of(source) for source in sources]
         self._settings = settings
+        _import_backend(settings[0])
         native = _native.Program(sources[0], tuple(sources[1:]), settings)
         super().__init__(LoadedFile(native), _native.Session(native))
         self._weight_bytes = native.weight_bytes()
@@ -78,10 +80,10 @@ def load(
     """Open and verify a .pte, given as a path, bytes or a binary file.
 
     `data` is the .ptd, or a list of them, for a program that keeps its weights outside itself.
-    `precision="bf16"` lets float32 products round their factors to bfloat16, on a CPU where that
-    is faster. `device` names one that a plugin has registered. `threads` and `limits` take the
-    place of the process's settings. `cache` is a folder that keeps the packed weights, for other
-    processes to share and later starts to reuse.
+    `precision="bf16"` lets float32 products round their factors to bfloat16, on a device where
+    that is faster. `device` is "cpu", "cuda", "cuda:1" or one that a plugin has registered.
+    `threads` and `limits` take the place of the process's settings. `cache` is a folder that keeps
+    the packed weights, for other processes to share and later starts to reuse.
     """
     if precision not in PRECISIONS:
         raise UnsupportedError(f"precision is {precision!r}, but must be 'f32' or 'bf16'")
@@ -102,6 +104,20 @@ def load(
 def load_library(path: str | os.PathLike[str]) -> None:
     """Add a plugin's operators, backends and devices to the process, for Python and C++ alike."""
     _native.load_library(encode_path(path))
+
+
+def _import_backend(device: bytes | None) -> None:
+    if not device or device.partition(b":")[0] != b"cuda":
+        return
+    try:
+        importlib.import_module("pterun_cuda")
+    except ModuleNotFoundError as error:
+        if error.name != "pterun_cuda":
+            raise
+        raise UnsupportedError(
+            "the device 'cuda' needs the pterun-cuda wheel; install the one for your driver's "
+            "CUDA version (12 or 13), which nvidia-smi shows"
+        ) from None
 
 
 def _cache_folder(cache: object) -> bytes:

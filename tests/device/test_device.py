@@ -15,11 +15,12 @@ import programs
 import sessions
 
 import pterun
+from pterun import cli
 
 PLUGIN = Path(__file__).with_name("libtest_device.so.0")
 pterun.load_library(PLUGIN)
 COUNTERS = ctypes.CDLL(str(PLUGIN))
-for counter in ("live_bytes", "uploaded_bytes", "kernels_run"):
+for counter in ("live_bytes", "uploaded_bytes", "kernels_run", "replays"):
     getattr(COUNTERS, f"pterun_test_{counter}").restype = ctypes.c_int64
 
 ALL, HALF, OTHER_HALF, NONE, IGNORES_WAITS, RUNS_ON_HOST = (f"test:{i}" for i in range(6))
@@ -35,21 +36,57 @@ def operators_run(program, name):
 def test_matches_eager_wherever_the_calls_are_placed(name, device):
     before = COUNTERS.pterun_test_live_bytes()
     with programs.load(name, device=device) as program:
-        programs.assert_program_matches(name, program)
+        for _ in range(4):  # The last two are replayed, as far as they can be.
+            programs.assert_program_matches(name, program.session())
+            programs.assert_program_matches(name, program)
+            program.reset()
     assert COUNTERS.pterun_test_live_bytes() <= before
 
 
-def test_only_inputs_and_outputs_cross_if_the_device_has_every_kernel():
+def test_no_call_needs_a_transfer_if_the_device_has_every_kernel():
     before = COUNTERS.pterun_test_kernels_run()
-    names = operators_run(programs.load("resnet", device="test"), "resnet")
-    assert [name for name in names if name.endswith("load")] == ["upload", "download"]
+    program = programs.load("resnet", device="test")
+    assert not {"upload", "download"} & {*operators_run(program, "resnet")}
     assert COUNTERS.pterun_test_kernels_run() - before > 10
+    assert program.load_method("forward").cpu_operators == {}
 
 
 def test_nothing_crosses_if_it_has_none():
-    assert not {"upload", "download"} & {
-        *operators_run(programs.load("resnet", device=NONE), "resnet")
-    }
+    program = programs.load("resnet", device=NONE)
+    names = operators_run(program, "resnet")
+    assert not {"upload", "download"} & {*names}
+    left = program.load_method("forward").cpu_operators
+    assert left["aten::convolution.out"] == names.count("aten::convolution.out") > 0
+
+
+def test_inspect_lists_what_is_left_on_the_cpu(capsys):
+    arguments = ["inspect", str(programs.path("resnet")), "--device"]
+    assert cli.main([*arguments, ALL]) == 0
+    assert "all but shape arithmetic runs on test:0" in capsys.readouterr().out
+    assert cli.main([*arguments, NONE]) == 0
+    assert "aten::convolution.out" in capsys.readouterr().out.partition("left on the CPU")[2]
+
+
+def test_a_static_plan_is_replayed():
+    program = programs.load("resnet", device=ALL)
+    for _ in range(3):
+        programs.assert_program_matches("resnet", program)
+    kernels, replays = COUNTERS.pterun_test_kernels_run(), COUNTERS.pterun_test_replays()
+    program(*programs.calls("resnet")[0][0])
+    assert COUNTERS.pterun_test_replays() - replays == 1
+    # Those that read the input or write the output.
+    assert COUNTERS.pterun_test_kernels_run() - kernels == 2
+
+
+def test_a_recording_is_replayed_only_on_its_own_buffers():
+    program = programs.load("state", device=ALL)
+    for count in (2, 20):  # The second is more than are kept.
+        group = [program.session() for _ in range(count)]
+        before = COUNTERS.pterun_test_replays()
+        for session in group * 3:
+            session.reset()
+            programs.assert_program_matches("state", session)
+        assert COUNTERS.pterun_test_replays() > before
 
 
 @pytest.mark.parametrize("name", ["resnet", "state", "branch"])
@@ -130,4 +167,4 @@ def test_the_device_decides_which_indices_it_has():
     with pytest.raises(pterun.InputError, match="no such test device"):
         programs.load("linear", device="test:9")
     with pytest.raises(pterun.UnsupportedError, match=r"this process has \[cpu, test\]"):
-        programs.load("linear", device="cuda")
+        programs.load("linear", device="metal")

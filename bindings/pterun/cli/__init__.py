@@ -43,6 +43,7 @@ def _parse(arguments: Sequence[str]) -> argparse.Namespace:
             "--limit", type=_limit, action="append", metavar="NAME=N",
             help=f"change a limit: {', '.join(pterun.get_limits())}",
         )  # fmt: skip
+        parser.add_argument("--device", default="cpu", help="cpu, cuda or cuda:N; default: cpu")
         parser.set_defaults(precision="f32")
         command.add_arguments(parser)
         # Subparsers cannot take files after options.
@@ -84,7 +85,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
             pterun.set_limits(**dict(options.limit or ()))
             for library in options.library or ():
                 pterun.load_library(library)
-            program = pterun.load(options.model, data=options.data, precision=options.precision)
+            program = pterun.load(
+                options.model, data=options.data, precision=options.precision, device=options.device
+            )
             status = options.action(program, options)
         else:
             _print_sdk_folder(options.folder)

@@ -104,7 +104,8 @@ def main(program: pterun.Program, options: argparse.Namespace) -> int:
         method.execute(inputs)
     times = _time_calls(lambda: method.execute(inputs), options)
     low, median, high = np.percentile(times, [10, 50, 90])
-    print(f"{options.method}: {pterun.get_num_threads()} threads, {pterun.get_isa()}")
+    cpu = f"{pterun.get_num_threads()} threads, {pterun.get_isa()}"
+    print(f"{options.method}: {cpu if options.device.startswith('cpu') else options.device}")
     print(f"load    {load_time:.3f} ms")
     print(f"median  {median:.3f} ms over {len(times)} calls")
     print(f"spread  {low:.3f} to {high:.3f} ms (10th to 90th percentile), best {min(times):.3f} ms")

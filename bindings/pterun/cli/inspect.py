@@ -49,7 +49,8 @@ def _for_json(value: Any) -> Any:
 class _Report:
     """What can be said of one method."""
 
-    def __init__(self, program: pterun.Program, name: str) -> None:
+    def __init__(self, program: pterun.Program, name: str, device: str) -> None:
+        self.device = device
         self.metadata = metadata = program.metadata(name)
         runtime = pterun.Runtime.get()
         self.missing_operators = (
@@ -60,10 +61,13 @@ class _Report:
         )
         self.error: str | None = None
         self.buffers: list[pterun.BufferInfo] | None = None  # Only a loaded method knows them.
+        self.cpu_operators: dict[str, int] | None = None  # Likewise, and on another device.
         self.constants: list[Any] = []
         try:
             method = program.load_method(name)
             self.buffers = method.buffers
+            if device.partition(":")[0] != "cpu":
+                self.cpu_operators = method.cpu_operators
             if not (metadata.inputs or metadata.operators or metadata.backends or self.buffers):
                 with contextlib.suppress(pterun.UnsupportedError):  # numpy may lack the dtype.
                     self.constants = method()
@@ -84,6 +88,7 @@ class _Report:
             "buffers": None if self.buffers is None else list(map(_buffer, self.buffers)),
             "operators": metadata.operators,
             "delegates": metadata.backends,
+            "cpu_operators": self.cpu_operators,
             "missing_operators": sorted(self.missing_operators),
             "missing_backends": sorted(self.missing_backends),
             "error": self.error,
@@ -115,6 +120,11 @@ class _Report:
                 lines.append(f"  {heading}:")
             for name, calls in uses.items():
                 lines.append(f"  {calls:7}  {name}{'  (missing)' if name in missing else ''}")
+        if self.cpu_operators:
+            lines.append("  left on the CPU, with copies:")
+            lines += [f"  {calls:7}  {name}" for name, calls in self.cpu_operators.items()]
+        elif self.cpu_operators is not None:
+            lines.append(f"  all but shape arithmetic runs on {self.device}")
         if self.error:
             lines.append(f"  cannot run: {self.error}")
         return lines
@@ -127,7 +137,7 @@ def _as_text(value: Any) -> str:
 
 
 def main(program: pterun.Program, options: argparse.Namespace) -> int:
-    reports = [_Report(program, name) for name in sorted(program.method_names)]
+    reports = [_Report(program, name, options.device) for name in sorted(program.method_names)]
     if options.json:
         methods = [report.as_json() for report in reports]
         print(json.dumps({"weight_bytes": program.weight_bytes, "methods": methods}, indent=2))
