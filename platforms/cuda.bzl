@@ -111,7 +111,7 @@ def cuda_device_library(name, src, cuda, arch_list, symbol, hdrs = [], includes 
     images = []
     for arch in arch_list:
         sm = arch.removesuffix("+PTX").replace(".", "")
-        stem = "%s/cuda%s/sm_%s" % (src.lstrip("/:").replace(":", "/"), cuda, sm)
+        stem = "cuda%s/%s/sm_%s" % (cuda, src.lstrip("/:").replace(":", "/"), sm)
         if not native.existing_rule(stem + ".ptx"):
             # The cubin is made from the PTX, so a list that wants both compiles the source once.
             common = {"nvcc": Label(toolkit + "nvcc"), "sm": sm, "tags": ["manual"], "toolkit": Label(toolkit + "files")}

@@ -3,6 +3,10 @@
 load("//runtime:libraries.bzl", "pterun_shared_library")
 load("//runtime/backends/cuda/driver:defs.bzl", "cuda_device_code")
 
+def outside_a_wheel(name, cuda, arch_list):
+    """Stands for the wheel, in a library that none holds. Its errors call it `name`."""
+    return struct(arch_list = arch_list, cuda = cuda, filename = name)
+
 def cuda_backend_library(name, wheel, siblings = [], src = "//runtime/backends/cuda:kernels.cu", hdrs = [Label(":device_sources"), Label("//runtime:header_files")], **kwargs):
     """Declares libpterun_backend_cuda.
 
