@@ -166,9 +166,11 @@ class TransferInserter {
     if (ShapeReadsData(graph_, node)) return {.is_fallback = !is_arithmetic_[index]};
     if ((IsAlwaysView(node) || node.kind == Node::Kind::kMove) && !node.inputs.empty()) {
       const auto is_wanted = [&](ValueId id) { return is_read_on_device_[id]; };
-      const bool views_twin = is_call && HasTwin(node.inputs[0]) && !is_arithmetic_[index] &&
-                              std::ranges::any_of(node.outputs, is_wanted);
-      return {.on_device = views_twin || IsOnDevice(node.inputs[0])};
+      const ValueId source = node.inputs[0];
+      const bool is_on_both_sides = HasTwin(source) || graph_.IsConstant(source);
+      const bool prefers_device = is_call && is_on_both_sides && !is_arithmetic_[index] &&
+                                  std::ranges::any_of(node.outputs, is_wanted);
+      return {.on_device = prefers_device || IsOnDevice(source)};
     }
     bool reads_device = false;
     graph_.ForEachRead(node, [&](ValueId id) { reads_device |= IsOnDevice(id); });

@@ -43,10 +43,11 @@ def test_matches_eager_wherever_the_calls_are_placed(name, device):
     assert COUNTERS.pterun_test_live_bytes() <= before
 
 
-def test_no_call_needs_a_transfer_if_the_device_has_every_kernel():
+@pytest.mark.parametrize("name", ["resnet", "llm_int4_xnnpack"])
+def test_no_call_needs_a_transfer_if_the_device_has_every_kernel(name):
     before = COUNTERS.pterun_test_kernels_run()
-    program = programs.load("resnet", device="test")
-    assert not {"upload", "download"} & {*operators_run(program, "resnet")}
+    program = programs.load(name, device="test")
+    assert not {"upload", "download"} & {*operators_run(program, name)}
     assert COUNTERS.pterun_test_kernels_run() - before > 10
     assert program.load_method("forward").cpu_operators == {}
 
@@ -79,13 +80,13 @@ def test_a_static_plan_is_replayed():
 
 
 def test_a_recording_is_replayed_only_on_its_own_buffers():
-    program = programs.load("state", device=ALL)
+    program = programs.load("odd_buffers", device=ALL)
     for count in (2, 20):  # The second is more than are kept.
         group = [program.session() for _ in range(count)]
         before = COUNTERS.pterun_test_replays()
         for session in group * 3:
             session.reset()
-            programs.assert_program_matches("state", session)
+            programs.assert_program_matches("odd_buffers", session)
         assert COUNTERS.pterun_test_replays() > before
 
 
