@@ -31,13 +31,17 @@ def wheel_matrix(name, plan, pure_wheels = []):
       plan: see wheels.bzl.
       pure_wheels: other py_wheel targets to put in the folder, on every platform.
     """
+    in_folder = {wheel.target: wheel.target for wheel in plan.wheels}
     for wheel in plan.wheels:
         if wheel.build:
             source_wheel(name = wheel.target, wheel = wheel, build = plan.builds[wheel.build], in_repository = plan.in_repository)
         else:
             siblings = [other for other in plan.wheels if (other.folder, other.platform) == (wheel.folder, wheel.platform)]
             arguments = plan.definitions[wheel.folder](wheel, siblings, target_compatible_with = TARGETS[wheel.platform].constraints)
-            matrix_wheel(name = wheel.target, wheel = wheel, **arguments)
+            matrix_wheel(name = wheel.target, wheel = wheel, **{key: value for key, value in arguments.items() if key != "only_if"})
+            if "only_if" in arguments:
+                in_folder[wheel.target] = wheel.target + "_if_built"
+                native.alias(name = wheel.target + "_if_built", actual = select({arguments["only_if"]: wheel.target, "//conditions:default": Label(":no_wheel")}))
         verify_test(
             name = wheel.target + "_verify",
             size = "medium" if wheel.torch else "small",
@@ -53,7 +57,7 @@ def wheel_matrix(name, plan, pure_wheels = []):
         name = name,
         unbuildable = select({condition: plan.unbuildable.get(platform, []) for platform, condition in conditions.items()}),
         wheels = pure_wheels + select({
-            condition: [wheel.target for wheel in plan.wheels if wheel.platform == platform]
+            condition: [in_folder[wheel.target] for wheel in plan.wheels if wheel.platform == platform]
             for platform, condition in conditions.items()
         }),
     )

@@ -72,7 +72,8 @@ def _wheel_folder(ctx):
     folder = ctx.actions.declare_directory(ctx.label.name)
     inputs = []
     for wheel in ctx.attr.wheels:
-        inputs += [wheel[PyWheelInfo].wheel, wheel[PyWheelInfo].name_file]
+        if wheel.label != Label(":no_wheel"):
+            inputs += [wheel[PyWheelInfo].wheel, wheel[PyWheelInfo].name_file]
     ctx.actions.run(
         executable = ctx.executable._collect,
         arguments = [folder.path] + [file.path for file in inputs],
@@ -87,7 +88,7 @@ wheel_folder = rule(
     implementation = _wheel_folder,
     attrs = {
         "unbuildable": attr.string_list(doc = "What is left out, and why."),
-        "wheels": attr.label_list(providers = [PyWheelInfo]),
+        "wheels": attr.label_list(),
         "_collect": attr.label(default = "//matrix/actions:collect_wheels", executable = True, cfg = "exec"),
     },
 )

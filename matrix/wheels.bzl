@@ -137,6 +137,7 @@ def _declare(ctx, name, packages):
     _plan(name = name, defs = defs, files = sorted(files), packages = packages)
 
 def _wheels(ctx):
+    ctx.getenv("WHEELMATRIX_ARCH_LIST")
     ctx.getenv(_TORCH_INDEX)
     for module in ctx.modules:
         for plan in module.tags.plan:

@@ -1,9 +1,10 @@
-# find_package(pterun [COMPONENTS runtime kernels backend_xnnpack])
+# find_package(pterun [COMPONENTS runtime kernels backend_xnnpack backend_cuda])
 #
 #   pterun::runtime          loads and runs programs; has no operators
 #   pterun::kernels          the CPU operators
 #   pterun::backend_xnnpack  for files that were lowered to XNNPACK; brings the kernels
-#   pterun::pterun           all of them
+#   pterun::pterun           all of those
+#   pterun::backend_cuda     the device "cuda", from the wheel pterun-cuda; brings the kernels
 #   pterun_LIBRARY_DIR       the folder of the shared libraries
 #   pterun_add_plugin(NAME SOURCE...)
 
@@ -15,19 +16,6 @@ endif()
 
 get_filename_component(pterun_LIBRARY_DIR "${CMAKE_CURRENT_LIST_DIR}/../.." ABSOLUTE)
 get_filename_component(pterun_INCLUDE_DIR "${pterun_LIBRARY_DIR}/../include" ABSOLUTE)
-
-set(pterun_runtime_FOUND TRUE)
-set(pterun_kernels_FOUND TRUE)
-set(pterun_backend_xnnpack_FOUND TRUE)
-set(pterun_pterun_FOUND TRUE)
-foreach(_pterun_component IN LISTS pterun_FIND_COMPONENTS)
-  if(pterun_FIND_REQUIRED_${_pterun_component} AND NOT pterun_${_pterun_component}_FOUND)
-    set(pterun_FOUND FALSE)
-    set(pterun_NOT_FOUND_MESSAGE
-        "pterun has no component ${_pterun_component}; it has runtime, kernels and backend_xnnpack")
-    return()
-  endif()
-endforeach()
 
 # Nothing calls a library that registers itself, so a linker may drop it as unused. This makes
 # whatever links `target` keep it.
@@ -82,3 +70,19 @@ if(NOT TARGET pterun::pterun)
   add_library(pterun::pterun INTERFACE IMPORTED)
   target_link_libraries(pterun::pterun INTERFACE pterun::backend_xnnpack)
 endif()
+
+set(pterun_runtime_FOUND TRUE)
+set(pterun_kernels_FOUND TRUE)
+set(pterun_backend_xnnpack_FOUND TRUE)
+set(pterun_pterun_FOUND TRUE)
+get_filename_component(_pterun_packages "${pterun_LIBRARY_DIR}/../.." ABSOLUTE)
+include("${_pterun_packages}/pterun_cuda/lib/pterun_cuda.cmake" OPTIONAL)
+foreach(_pterun_component IN LISTS pterun_FIND_COMPONENTS)
+  if(pterun_FIND_REQUIRED_${_pterun_component} AND NOT pterun_${_pterun_component}_FOUND)
+    set(pterun_FOUND FALSE)
+    string(CONCAT pterun_NOT_FOUND_MESSAGE
+        "pterun has no component ${_pterun_component}; it has runtime, kernels and backend_xnnpack, "
+        "and backend_cuda if the wheel pterun-cuda is installed beside it")
+    return()
+  endif()
+endforeach()

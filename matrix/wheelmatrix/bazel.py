@@ -14,7 +14,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from packaging.specifiers import SpecifierSet
-from packaging.utils import parse_wheel_filename
+from packaging.utils import canonicalize_name, parse_wheel_filename
 
 from wheelmatrix.axes import PLATFORMS, parse_cuda
 from wheelmatrix.errors import MatrixError
@@ -22,7 +22,7 @@ from wheelmatrix.flags import for_platform, soname
 from wheelmatrix.grid import Status, Wheel, expand, wheels_to_build
 from wheelmatrix.package import read_package, read_packages
 from wheelmatrix.recipe import Extension
-from wheelmatrix.settings import PYPI, read_settings
+from wheelmatrix.settings import ARCH_LIST_VARIABLE, PYPI, read_settings
 from wheelmatrix.sources.layout import lay_out, pack
 from wheelmatrix.torch_sdk import unpack_sdk
 from wheelmatrix.torch_wheel import find_torch
@@ -87,6 +87,10 @@ def _plan(folder: Path) -> object:
         left_out = Counter((c.platform, c.reason) for c in cells if c.status is Status.UNBUILDABLE)
         for (platform, reason), count in left_out.items():
             skipped[platform.bazel_name].append(f"{count} cells of {package.name}, since {reason}")
+        if canonicalize_name(package.name) in settings.trial_arch_lists:
+            for platform in package.platforms:
+                note = f"the usual sms of {package.name}, since {ARCH_LIST_VARIABLE} is set"
+                skipped[platform.bazel_name].append(note)
     return {"wheels": wheels, "builds": builds, "local_files": local_files, "unbuildable": skipped}
 
 

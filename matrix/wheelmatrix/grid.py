@@ -124,6 +124,7 @@ def _judge(cell: Cell, settings: Settings) -> Cell:
             return _excluded(cell, reason)
         overrides = package.arm_arch_lists if platform.is_arm else package.x86_arch_lists
         arches = overrides.get(cell.cuda, arches)
+        arches = settings.trial_arch_lists.get(canonicalize_name(package.name), arches)
         if package.recipe and not package.recipe.has_device_code:
             arches = ()
     if package.pythons and cell.python not in package.pythons:

@@ -1,12 +1,15 @@
 """The three inputs that all packages share, and the rows of the grid that follow from them."""
 
 import os
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
+from packaging.utils import canonicalize_name
 from packaging.version import Version
 
+from wheelmatrix.arch import ArchList, parse_arch
 from wheelmatrix.axes import (
     LINUX,
     WINDOWS,
@@ -24,6 +27,7 @@ from wheelmatrix.releases import Release, Releases, read_releases
 DEFAULTS_FILE = "_defaults.yml"
 POLICY_FILE = "arch_policy.yml"
 RELEASES_FILE = "torch_releases.tsv"
+ARCH_LIST_VARIABLE = "WHEELMATRIX_ARCH_LIST"
 
 # A torch index is one of these, a URL with pages like cu130/torch/, or a folder of wheels.
 PYTORCH, PYPI = "pytorch", "pypi"
@@ -43,6 +47,8 @@ class Settings:
     policy: ArchPolicy
     releases: Releases
     torch_index: str
+    # By a package's canonical name: what replaces all of its arch lists, for a quick build.
+    trial_arch_lists: Mapping[str, ArchList] = field(default_factory=dict)
 
     @cached_property
     def rows(self) -> dict[Release, tuple[Version, ...]]:
@@ -79,6 +85,19 @@ def read_defaults(path: Path) -> Defaults:
     )
 
 
+def _read_trial_arch_lists(text: str) -> dict[str, ArchList]:
+    lists: dict[str, ArchList] = {}
+    for entry in text.split():
+        name, _, arches = entry.partition("=")
+        try:
+            lists[canonicalize_name(name)] = tuple(map(parse_arch, arches.split(",")))
+        except ValueError as error:
+            raise MatrixError(
+                f"{ARCH_LIST_VARIABLE} has {entry!r}, but takes NAME=8.0,9.0: {error}"
+            ) from None
+    return lists
+
+
 def read_settings(packages: Path | None = None, torch_index: str | None = None) -> Settings:
     defaults = read_defaults(locate(DEFAULTS_FILE, packages))
     index = torch_index or os.environ.get("WHEELMATRIX_TORCH_INDEX") or defaults.torch_index
@@ -93,4 +112,5 @@ def read_settings(packages: Path | None = None, torch_index: str | None = None) 
         read_policy(locate(POLICY_FILE, packages)),
         read_releases(locate(RELEASES_FILE, packages)),
         index,
+        _read_trial_arch_lists(os.environ.get(ARCH_LIST_VARIABLE, "")),
     )

@@ -104,6 +104,16 @@ def test_a_hidden_second_owner_of_a_component(verify, tmp_path, platform):
     assert "is stripped" in verify(draft, "--packages", PACKAGES, unchecked=["owners"])["text"]
 
 
+@pytest.mark.parametrize("platform", TAGS)
+def test_a_second_owner_of_a_required_packages_component(verify, tmp_path, platform):
+    draft = Draft.of(built(platform, "pterun_cuda-0.1.0+cu130"))
+    source = 'int Copy() asm("_ZN6pterun16OperatorRegistryEv"); int Copy() { return 0; }'
+    name = file_name("copy", platform)
+    draft.files[f"pterun_cuda/lib/{name}"] = library(tmp_path, name, source, platform=platform)
+    report = verify(draft, "--packages", PACKAGES, faults=["owners"])
+    assert f"{name}: is a second owner of the operator registry, which pterun has" in report["text"]
+
+
 def test_a_second_owner_of_what_a_library_exports(verify, tmp_path):
     source = "int answer() { return 42; } void start() {} void stop() {}"
     files = {"demo/libcore.so": library(tmp_path, "libcore.so", source)}

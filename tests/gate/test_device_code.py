@@ -77,3 +77,14 @@ def test_code_for_one_chip_or_one_family(verify):
     assert found == ["sm_87", "sm_90a", "sm_100f", "compute_90a"]
     gpus = verify(Draft.new(files, ARM), faults=["machine"])["gpus"]
     assert [name for name in gpus if gpus[name] != "no"] == ["RTX 4090", "GH200", "GB200", "Orin"]
+
+
+def test_a_trial_arch_list_is_checked_and_holds_only_while_it_is_set(verify, monkeypatch):
+    wheel = Draft.of(cclabel(X86, 126)).relabel("+cu126", "+cu128")
+    options = "--packages", PACKAGES
+    monkeypatch.setenv("WHEELMATRIX_ARCH_LIST", "cclabel=5.0,6.0,7.0,7.5,8.0,8.6,9.0")
+    assert any("do not publish it" in note for note in verify(wheel, *options)["notes"])
+    monkeypatch.setenv("WHEELMATRIX_ARCH_LIST", "cclabel=9.0")
+    assert "has an extra" in verify(wheel, *options, faults=["device-code"])["text"]
+    monkeypatch.delenv("WHEELMATRIX_ARCH_LIST")
+    assert "lacks" in verify(wheel, *options, faults=["device-code"])["text"]

@@ -42,6 +42,7 @@ def wheel_for(name, wheel, platform):
 def wheel_with_extra_files(name, wheel, define_wheel, files):
     """A wheel of the plan once more, with files that it should not have."""
     arguments = define_wheel(wheel, [wheel], target_compatible_with = TARGETS[wheel.platform].constraints)
+    arguments.pop("only_if", None)
     matrix_wheel(name = name, wheel = wheel, **(arguments | {"files": arguments["files"] | files}))
 
 # By name: the wheel's platform, run_suites.py's options, and the files that those need.
@@ -64,7 +65,7 @@ def _if_sanitized(pattern):
     chosen = {Label(name): [part.format("@gcc_%s//:%s" % (HOST, name)) for part in pattern] for name in ("asan", "tsan")}
     return select(chosen | {"//conditions:default": []})
 
-def installed_wheel_test(name, wheel, suites, python = HOST_PYTHON, machine = "native", data = [], args = [], deps = [], target_compatible_with = [], **kwargs):
+def installed_wheel_test(name, wheel, suites, python = HOST_PYTHON, machine = "native", also = [], data = [], args = [], deps = [], target_compatible_with = [], **kwargs):
     """Installs a wheel and numpy, and runs pytest on them.
 
     Args:
@@ -73,6 +74,7 @@ def installed_wheel_test(name, wheel, suites, python = HOST_PYTHON, machine = "n
       suites: test files, or groups of them.
       python: the version to run.
       machine: native, or one of the emulators above.
+      also: more wheels, named as `wheel` is, to install without their requirements.
       data: what the suites read.
       args: more options for run_suites.py, or for pytest.
       deps: Python packages that the suites may import. Without any they see just numpy and pytest.
@@ -85,15 +87,19 @@ def installed_wheel_test(name, wheel, suites, python = HOST_PYTHON, machine = "n
     wheel_for(name + "_wheel", "//wheels:%s_%s.dist" % (wheel, platform), platform)
     cpython = "@cpython//:%s_%s" % (python_tag(python), platform)
     inputs = {"numpy": cpython + "_numpy", "python": cpython + "_interpreter", "wheel": name + "_wheel"}
+    others = ["%s_%s" % (name, other) for other in also]
+    for target, other in zip(others, also):
+        wheel_for(target, "//wheels:%s_%s.dist" % (other, platform), platform)
     py_test(
         name = name,
         srcs = [Label(":pytest_main.py"), Label(":run_suites.py")],
         main = Label(":run_suites.py"),
         args = ["--%s=$(rootpath %s)" % item for item in inputs.items()] + machine_args + args +
+               ["--also=$(rootpath %s)" % other for other in others] +
                (["--no-deps", "--share-imports"] if deps else []) +
                _if_sanitized(["--preload", "$(rootpaths {})"]) +
                ["--suites"] + ["$(rootpaths %s)" % suite for suite in suites],
-        data = inputs.values() + machine_files + suites + data + [cpython + "_files"] + _if_sanitized(["{}"]),
+        data = inputs.values() + others + machine_files + suites + data + [cpython + "_files"] + _if_sanitized(["{}"]),
         deps = deps + ["@pytest//:packages", "@wheel_tools//:packages"],
         target_compatible_with = ON_HOST + target_compatible_with,
         **kwargs

@@ -24,6 +24,7 @@ def parse():
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     for name in ("wheel", "numpy", "python"):
         parser.add_argument(f"--{name}", type=lambda path: Path(path).resolve(), required=True)
+    parser.add_argument("--also", action="append", default=[], type=Path, help="another's folder")
     parser.add_argument("--qemu", nargs=2, metavar=("PROGRAM", "CPU"))
     parser.add_argument("--sysroot", nargs="+", type=Path, help="files in its lib folders")
     parser.add_argument("--wine", type=Path, metavar="PROGRAM")
@@ -34,7 +35,7 @@ def parse():
     return parser.parse_known_args()
 
 
-def install(wheel, numpy, no_deps):
+def install(wheel, others, numpy, no_deps):
     _, _, python_tag, _, numpy_platforms = numpy.stem.split("-")
     platforms = {wheel.stem.rpartition("-")[2], *numpy_platforms.split(".")}
     site = SCRATCH / "site"
@@ -44,7 +45,8 @@ def install(wheel, numpy, no_deps):
     subprocess.run(
         [sys.executable, "-m", "pip", "install", *options.split(), f"--target={site}",
          f"--python-version={python_tag[2:]}", *(f"--platform={tag}" for tag in platforms),
-         f"--find-links={numpy.parent}", *(["--no-deps", numpy] if no_deps else []), wheel],
+         f"--find-links={numpy.parent}", *(["--no-deps", numpy] if no_deps or others else []),
+         wheel, *others],
         check=True,
     )  # fmt: skip
     return site
@@ -78,7 +80,8 @@ def run_under_wine(wine, python, arguments, environment):
 def main():
     args, pytest_options = parse()
     (wheel,) = args.wheel.iterdir()
-    site = install(wheel, args.numpy, args.no_deps)
+    others = [path.resolve() for folder in args.also for path in folder.iterdir()]
+    site = install(wheel, others, args.numpy, args.no_deps)
     imports = os.environ["PYTHONPATH"] if args.share_imports else Path(pytest.__file__).parents[1]
     environment = {**os.environ, "PYTHONPATH": f"{site}:{imports}", "HOME": str(SCRATCH)}
     arguments = ["tests/harness/pytest_main.py", *pytest_options, *args.suites]

@@ -9,7 +9,7 @@ from packaging.version import Version
 from wheelmatrix.axes import minor
 from wheelmatrix.gpus import DeviceCode, coverage
 from wheelmatrix.package import Package
-from wheelmatrix.settings import Settings
+from wheelmatrix.settings import ARCH_LIST_VARIABLE, Settings
 from wheelmatrix.verify.contents import Contents
 from wheelmatrix.verify.report import Report
 from wheelmatrix.wheel_name import platform_of
@@ -48,6 +48,8 @@ def check_device_code(
         return report.cannot_check("device-code", f"{message}, so there is no arch list to compare")
 
     expected, listed = DeviceCode.of_list(planned.arch_list), " ".join(map(str, planned.arch_list))
+    if name.project in settings.trial_arch_lists:
+        report.notes.append(f"{ARCH_LIST_VARIABLE} makes its arch list {listed}; do not publish it")
     if expected and not carriers and not report.unchecked:
         report.fault("device-code", f"it has no device code, but its arch list is {listed}")
     for binary in carriers:

@@ -6,6 +6,8 @@ from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
+from packaging.utils import canonicalize_name
+
 from wheelmatrix.errors import MatrixError
 from wheelmatrix.package import Package
 from wheelmatrix.settings import Settings
@@ -84,7 +86,9 @@ class Gate:
         info = check_dist_info(archive, name, report)
         wheel = Contents(name, archive, info.requirements, info.requires_python)
         check_installing(wheel, report)
-        wheel.find_binaries(components.values(), report)
+        lenders = [p for p in self.packages if wheel.requires(canonicalize_name(p.name))]
+        borrowed = [symbol for lender in lenders for symbol in lender.components.values()]
+        wheel.find_binaries([*components.values(), *borrowed], report)
         targets = {t: platform_tags.target_of(t) for t in name.platform_tags if t != "any"}
         if unknown := [tag for tag, target in targets.items() if not target]:
             report.cannot_check("machine", f"there are no rules for {', '.join(unknown)}")
@@ -98,6 +102,7 @@ class Gate:
         check_search_paths(wheel, report)
         owners.check_duplicates(wheel, report)
         owners.check_components(wheel, components, report)
+        owners.check_borrowed_components(wheel, lenders, report)
         owners.check_copied_libraries(wheel, report)
         check_device_code(wheel, package, self.settings, report)
         wheel.torch_pin = check_torch_pin(wheel, report)

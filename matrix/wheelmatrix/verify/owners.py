@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 
+from wheelmatrix.package import Package
 from wheelmatrix.verify.binary import Binary
 from wheelmatrix.verify.contents import Contents
 from wheelmatrix.verify.report import Report
@@ -53,6 +54,16 @@ def check_components(wheel: Contents, components: Mapping[str, str], report: Rep
             report.cannot_check("owners", message, stripped[0].path)
         elif not owners:
             report.fault("owners", f"the {component} has no owner: nothing defines {symbol}")
+
+
+def check_borrowed_components(wheel: Contents, lenders: Iterable[Package], report: Report) -> None:
+    """The packages that it requires own theirs, so a copy here would be a second in the process."""
+    for lender in lenders:
+        for component, symbol in lender.components.items():
+            for binary in wheel.binaries:
+                if symbol in binary.defines:
+                    message = f"is a second owner of the {component}, which {lender.name} has"
+                    report.fault("owners", message, binary.path)
 
 
 def check_copied_libraries(wheel: Contents, report: Report) -> None:
