@@ -5,8 +5,9 @@
 
 namespace pterun::cuda {
 
-// Describes tensors of one shape to a kernel, with as few axes as their layouts allow. The flat index
-// follows `order`, which lists the axes from outermost to innermost. Missing operands have stride 0.
+// Describes tensors of one shape to a kernel, with as few axes as their layouts allow. The flat
+// index follows `order`, which lists the axes from outermost to innermost. Missing operands have
+// stride 0.
 template <int kOperands>
 Strided<kOperands> StridedInOrder(std::span<const Tensor> tensors, DimSpan order) {
   Strided<kOperands> result{};
@@ -36,6 +37,14 @@ template <std::same_as<Tensor>... Others>
 auto StridedOver(const Tensor& first, const Others&... others) {
   const Tensor tensors[] = {first, others...};
   return StridedInOrder<1 + sizeof...(Others)>(tensors, MemoryOrder(first));
+}
+
+// For a layout that has at most kAxes.
+template <int kAxes, int kOperands>
+Strided<kOperands, kAxes> Shortened(const Strided<kOperands>& layout) {
+  Strided<kOperands, kAxes> result{layout.count, layout.rank, {}};
+  std::copy_n(layout.axes, kAxes, result.axes);
+  return result;
 }
 
 inline uint64_t Address(const Tensor& tensor) { return reinterpret_cast<uintptr_t>(tensor.data); }

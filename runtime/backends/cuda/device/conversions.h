@@ -30,6 +30,11 @@ PTERUN_HOST_AND_DEVICE constexpr int BytesOf(pterun_dtype dtype) {
   return dtype == PTERUN_UINT8 || dtype == PTERUN_INT8 || dtype == PTERUN_BOOL ? 1 : 2;
 }
 
+// Clears what lies past the element.
+PTERUN_HOST_AND_DEVICE Bits Trimmed(Bits bits, pterun_dtype dtype) {
+  return bits & ~Bits{0} >> (64 - 8 * BytesOf(dtype));
+}
+
 // ---- Half precision. Ties round to even. ----
 
 PTERUN_HOST_AND_DEVICE float WidenBFloat16(uint16_t bits) {

@@ -38,7 +38,8 @@ PTERUN_KERNEL(Transpose) {
     for (int i = 0; i < kRowsEach; ++i) {
       const int64_t row = written + first_row + i * kRowsAtOnce;
       if (row < p.written.size.value() && read + lane < p.read.size.value()) {
-        loaded[i] = LoadBits(p.from, from_bytes, at.of[1] + row * p.written.strides[1] + read + lane);
+        loaded[i] =
+            LoadBits(p.from, from_bytes, at.of[1] + row * p.written.strides[1] + read + lane);
       }
     }
 #pragma unroll
@@ -53,6 +54,45 @@ PTERUN_KERNEL(Transpose) {
       }
     }
     __syncthreads();
+  }
+}
+
+PTERUN_KERNEL(CopyParts) {
+  int index = 0;
+  while (index + 1 < p.count && blockIdx.x >= p.parts[index + 1].first_block) ++index;
+  const CopiedPart& part = p.parts[index];
+  const int64_t first = int64_t{blockIdx.x - part.first_block} * blockDim.x + threadIdx.x;
+  for (int64_t i = first; i < part.layout.count; i += int64_t{part.blocks} * blockDim.x) {
+    const auto at = part.layout.Locate(i);
+    if (!part.from) {
+      FillWord(part.to, at.of[0], part.bytes, part.pattern[0], part.pattern[1]);
+    } else if (part.to_dtype == part.from_dtype) {
+      CopyWord(part.to, at.of[0], part.from, at.of[1], part.bytes);
+    } else {
+      const Bits bits = LoadBits(part.from, BytesOf(part.from_dtype), at.of[1]);
+      StoreBits(part.to, part.bytes, at.of[0], ConvertBits(bits, part.from_dtype, part.to_dtype));
+    }
+  }
+}
+
+PTERUN_KERNEL(LowerTriangle) {
+  for (int64_t i = ThreadInGrid(); i < p.layout.count; i += ThreadsInGrid()) {
+    const auto at = p.layout.Locate(i);
+    if (at.of[2] > p.diagonal) {
+      FillWord(p.to, at.of[0], p.bytes);
+    } else {
+      CopyWord(p.to, at.of[0], p.from, at.of[1], p.bytes);
+    }
+  }
+}
+
+PTERUN_KERNEL(Arange) {
+  for (int64_t i = ThreadInGrid(); i < p.count; i += ThreadsInGrid()) {
+    if (HoldsFloats(p.dtype)) {
+      StoreDouble(p.to, p.dtype, i, BitCast<double>(p.start) + double(i) * BitCast<double>(p.step));
+    } else {
+      StoreInteger(p.to, p.dtype, i, int64_t(p.start + Bits(i) * p.step));
+    }
   }
 }
 

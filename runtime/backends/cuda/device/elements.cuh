@@ -35,6 +35,17 @@ __device__ __forceinline__ void CopyWord(void* to, int64_t to_offset, const void
   }
 }
 
+// Stores the first `bytes` of the pattern as such a word.
+__device__ __forceinline__ void FillWord(void* to, int64_t offset, int bytes, Bits low = 0,
+                                         Bits high = 0) {
+  if (bytes == 16) {
+    static_cast<uint4*>(to)[offset] =
+        uint4{uint32_t(low), uint32_t(low >> 32), uint32_t(high), uint32_t(high >> 32)};
+  } else {
+    StoreBits(to, bytes, offset, low);
+  }
+}
+
 __device__ __forceinline__ float LoadFloat(const void* data, pterun_dtype dtype, int64_t offset) {
   if (dtype == PTERUN_FLOAT32) return static_cast<const float*>(data)[offset];
   return DecodeFloat(LoadBits(data, BytesOf(dtype), offset), dtype);

@@ -37,18 +37,22 @@ class Divisor {
 };
 
 template <int kOperands>
+struct StridedAxis {
+  Divisor size;
+  int64_t strides[kOperands];
+};
+
+// With room for fewer axes, a launch has fewer bytes of parameters to send.
+template <int kOperands, int kAxes = PTERUN_MAX_RANK>
 struct Strided {
-  struct Axis {
-    Divisor size;
-    int64_t strides[kOperands];
-  };
+  using Axis = StridedAxis<kOperands>;
   struct Offsets {
     int64_t of[kOperands];  // In elements.
   };
 
   int64_t count;
-  int32_t rank;                // At least 1.
-  Axis axes[PTERUN_MAX_RANK];  // Innermost first.
+  int32_t rank;      // At least 1.
+  Axis axes[kAxes];  // Innermost first.
 
   PTERUN_HOST_AND_DEVICE Offsets Locate(int64_t index) const {
     Offsets offsets{};

@@ -7,6 +7,9 @@ namespace pterun::cuda {
 
 using namespace rewriting;
 
+// It takes the C API's graph, since Graph does not tell an int from a float.
+pterun_error* FuseElementwise(pterun_graph* graph, void* user_data);
+
 // Registers them for the device "cuda". Throws if that fails.
 void RegisterPasses();
 
