@@ -1,19 +1,22 @@
 #include "runtime/backends/cuda/passes/passes.h"
 
 namespace pterun::cuda {
+namespace {
+
+constexpr pterun_pass kPasses[] = {
+    DeclarePass<PackWeights>("pack_weights", "cuda", PTERUN_STAGE_LOWER),
+    DeclarePass<FoldBatchNorm>("fold_batch_norm", "cuda", PTERUN_STAGE_LOWER),
+    DeclarePass<AbsorbPadding>("absorb_padding", "cuda", PTERUN_STAGE_LOWER),
+    DeclarePass<FuseEpilogues>("fuse_epilogues", "cuda", PTERUN_STAGE_LOWER),
+    DeclarePass<JoinQuantizedLayers>("join_quantized_layers", "cuda", PTERUN_STAGE_LOWER),
+    // Last, so that it takes only what no larger kernel has absorbed.
+    {sizeof(pterun_pass), "fuse_elementwise", "cuda", PTERUN_STAGE_FUSE, FuseElementwise, {}},
+};
+
+}  // namespace
 
 void RegisterPasses() {
-  for (const pterun_pass& pass : std::initializer_list<pterun_pass>{
-           // Last, so that it takes only what no larger kernel has absorbed.
-           {sizeof(pterun_pass),
-            "fuse_elementwise",
-            "cuda",
-            PTERUN_STAGE_FUSE,
-            FuseElementwise,
-            {}},
-       }) {
-    Check(pterun_register_pass(&pass));
-  }
+  for (const pterun_pass& pass : kPasses) Check(pterun_register_pass(&pass));
 }
 
 }  // namespace pterun::cuda

@@ -13,4 +13,14 @@ pterun_error* FuseElementwise(pterun_graph* graph, void* user_data);
 // Registers them for the device "cuda". Throws if that fails.
 void RegisterPasses();
 
+// Writes products by constant weights as the operators of engines/fused_products.h.
+void PackWeights(Graph& graph);
+// These move into such a product the batch norm after it, the zero padding before it, and the view,
+// bias, residual addition and activation after it.
+void FoldBatchNorm(Graph& graph);
+void AbsorbPadding(Graph& graph);
+void FuseEpilogues(Graph& graph);
+// Makes one call of up to three quantized layers that read one input.
+void JoinQuantizedLayers(Graph& graph);
+
 }  // namespace pterun::cuda
