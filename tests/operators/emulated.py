@@ -15,6 +15,7 @@ from pterun.errors import BY_CODE
 from pterun.program import PRECISIONS
 
 IS_WANTED = "EMULATED_CPU" in os.environ
+_DEVICE = os.environ.get("TEST_DEVICE", "cpu")
 _DTYPES = {number: dtype for dtype, number in SCALAR_TYPES.items()}
 _NUMBER_FORMATS = {2: "q", 3: "d", 4: "?7x"}
 
@@ -69,9 +70,9 @@ def _read_value():
 
 
 def execute(file, inputs, precision="f32"):
-    """Runs natively, unless the test is one of the emulated."""
+    """Runs natively, on TEST_DEVICE if that is set, unless the test is one of the emulated."""
     if not IS_WANTED:
-        return pterun.load(file, precision=precision)(*inputs)
+        return pterun.load(file, precision=precision, device=_DEVICE)(*inputs)
     _server().stdin.write(
         b"".join(
             [

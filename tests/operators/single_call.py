@@ -71,11 +71,11 @@ def write(name, arguments, result, mutates=(), random=None):
     return writer.finish(), inputs
 
 
-def run(name, arguments, result, mutates=(), seed=0):
+def run(name, arguments, result, mutates=(), seed=0, execute=emulated.execute):
     random = None if seed is None else random_module.Random(seed)
     file, inputs = write(name, arguments, result, mutates, random)
     if (folder := os.environ.get("PTERUN_FUZZ_FOLDER")) and len(file) < 3000:
         # A few small seeds for each operator.
         (corpus := Path(folder, "corpus")).mkdir(parents=True, exist_ok=True)
         (corpus / f"{name}-{len(file) // 8 % 8}").write_bytes(file)
-    return emulated.execute(file, inputs)
+    return execute(file, inputs)

@@ -5,6 +5,7 @@ import json
 import re
 from pathlib import Path
 
+import emulated
 import pytest
 import single_call
 import torch
@@ -53,15 +54,22 @@ def describe(arguments):
     return tree_map_only(torch.Tensor, lambda t: f"{str(t.dtype)[6:]}{list(t.shape)}", arguments)
 
 
-def check_call(name, call):
-    outputs = single_call.run(name, call.arguments, call.result, call.spec.mutates, call.seed)
+def run(name, call, arguments, execute=emulated.execute):
+    return single_call.run(name, arguments, call.result, call.spec.mutates, call.seed, execute)
+
+
+def check_outputs(call, outputs):
     if call.spec.check:
         call.spec.check(call.arguments, outputs, call.expected)
     else:
         compare(outputs, call.expected, call.expected_in_float64)
+
+
+def check_call(name, call):
+    check_outputs(call, run(name, call, call.arguments))
     # A file can hold any numbers. With wrong ones a call may fail or succeed, but not crash.
     with contextlib.suppress(pterun.Error):
-        single_call.run(name, call.perturbed, call.result, call.spec.mutates, call.seed)
+        run(name, call, call.perturbed)
 
 
 @pytest.mark.parametrize("name", OPERATORS)

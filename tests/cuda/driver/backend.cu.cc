@@ -1,0 +1,3 @@
+#include "tests/cuda/driver/prelude.h"
+// After it:
+#include "runtime/backends/cuda/kernels.cu"

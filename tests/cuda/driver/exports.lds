@@ -1,0 +1,4 @@
+{
+  global: cu*; test_*;
+  local: *;
+};
