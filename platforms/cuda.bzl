@@ -119,4 +119,6 @@ def cuda_device_library(name, src, cuda, arch_list, symbol, hdrs = [], includes 
             cuda_image(name = stem + ".cubin", src = stem + ".ptx", kind = "elf", **common)
         images += [stem + ".cubin"] + ([stem + ".ptx"] if arch.endswith("+PTX") else [])
     cuda_fatbin(name = name + "_fatbin", assembly = name + ".S", exported = exported, fatbinary = Label(toolkit + "fatbinary"), images = images, symbol = symbol, **kwargs)
-    cc_library(name = name, srcs = [name + ".S"], textual_hdrs = [name + "_fatbin"], linkstatic = True, alwayslink = True, **kwargs)
+
+    # Not a header: Bazel forgets those that the preprocessor does not read, and would keep stale kernels.
+    cc_library(name = name, srcs = [name + ".S"], additional_compiler_inputs = [name + "_fatbin"], linkstatic = True, alwayslink = True, **kwargs)
