@@ -55,12 +55,12 @@ class Executor {
  private:
   // Where a tensor that is not a view keeps its elements.
   struct Slot {
-    int block = -1;           // In its side's arena.
+    int block = -1;              // In its side's arena.
     bool is_for_caller = false;  // It is computed into `output`, if that is on its side.
-    OutputBlock output{};     // New for each call, so that it can be returned without a copy.
-    ValueId shares = -1;      // The tensor whose memory it shares at present.
-    uint64_t defined_in = 0;  // The call that last computed it.
-    uint64_t changed_at = 0;  // By clock_: when its shape or number last changed.
+    OutputBlock output{};        // New for each call, so that it can be returned without a copy.
+    ValueId shares = -1;         // The tensor whose memory it shares at present.
+    uint64_t defined_in = 0;     // The call that last computed it.
+    uint64_t changed_at = 0;     // By clock_: when its shape or number last changed.
   };
   // An output that a step needs an address for.
   struct Destination {

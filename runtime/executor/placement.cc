@@ -113,9 +113,10 @@ std::vector<bool> FindReadOnDevice(const Graph& graph, std::span<const Assignmen
   std::vector<bool> is_read(graph.values.size());
   for (int index = int(graph.nodes.size()) - 1; index >= 0; --index) {
     const Node& node = graph.nodes[index];
-    const bool reads = IsAlwaysView(node) ? std::ranges::any_of(
-                                                node.outputs, [&](ValueId id) { return is_read[id]; })
-                                          : chosen[index].on_device && !ReadsOnlyShapes(node);
+    const bool reads =
+        IsAlwaysView(node)
+            ? std::ranges::any_of(node.outputs, [&](ValueId id) { return is_read[id]; })
+            : chosen[index].on_device && !ReadsOnlyShapes(node);
     if (reads) graph.ForEachRead(node, [&](ValueId id) { is_read[id] = true; });
   }
   return is_read;
@@ -239,7 +240,8 @@ class TransferInserter {
       return copies[id] = graph_.AddTensor(Value::Role::kConstant, std::move(constant));
     }
     const ValueId copy = AddCopy(id, side);
-    Append(Call(side ? kUpload : kDownload, {id}, {copy}), {.on_device = !side, .is_transfer = true});
+    Append(Call(side ? kUpload : kDownload, {id}, {copy}),
+           {.on_device = !side, .is_transfer = true});
     return copies[id] = copy;
   }
 

@@ -38,63 +38,77 @@ constexpr pterun_device kDevice = {
     .name = "cuda",
     .variant = nullptr,
     .user_data = nullptr,
-    .open = [](void*, int32_t index, void** context) {
-      return Guard([&] { *context = &Gpu::Open(index); });
-    },
+    .open = [](void*, int32_t index,
+               void** context) { return Guard([&] { *context = &Gpu::Open(index); }); },
     .find_kernel = FindKernel,
 
-    .allocate = [](void* context, size_t bytes, void** data) {
-      return OnGpu(context, [&](Gpu& gpu) { *data = gpu.memory().Allocate(bytes); });
-    },
-    .deallocate = [](void* context, void* data) {
-      FreeOnGpu(context, [&](Gpu& gpu) { gpu.memory().Free(data); });
-    },
+    .allocate =
+        [](void* context, size_t bytes, void** data) {
+          return OnGpu(context, [&](Gpu& gpu) { *data = gpu.memory().Allocate(bytes); });
+        },
+    .deallocate =
+        [](void* context, void* data) {
+          FreeOnGpu(context, [&](Gpu& gpu) { gpu.memory().Free(data); });
+        },
 
-    .new_stream = [](void* context, void** stream) {
-      return OnGpu(context, [&](Gpu& gpu) { *stream = new Stream(gpu); });
-    },
-    .free_stream = [](void* handle) {
-      pterun_error_free(OnStream(handle, [](Stream& stream) { delete &stream; }));
-    },
+    .new_stream =
+        [](void* context, void** stream) {
+          return OnGpu(context, [&](Gpu& gpu) { *stream = new Stream(gpu); });
+        },
+    .free_stream =
+        [](void* handle) {
+          pterun_error_free(OnStream(handle, [](Stream& stream) { delete &stream; }));
+        },
     .wait = [](void* handle) { return OnStream(handle, [](Stream& stream) { stream.Wait(); }); },
 
-    .upload = [](void* handle, void* to, const void* from, size_t bytes) {
-      return OnStream(handle, [&](Stream& stream) { stream.Upload(to, from, bytes); });
-    },
-    .download = [](void* handle, void* to, const void* from, size_t bytes) {
-      return OnStream(handle, [&](Stream& stream) { stream.Download(to, from, bytes); });
-    },
-    .copy = [](void* handle, const pterun_tensor* to, const pterun_tensor* from) {
-      return OnStream(handle, [&](Stream& stream) { CopyTensor(stream, *to, *from); });
-    },
-    .zero = [](void* handle, void* data, size_t bytes) {
-      return OnStream(handle, [&](Stream& stream) { stream.Zero(data, bytes); });
-    },
+    .upload =
+        [](void* handle, void* to, const void* from, size_t bytes) {
+          return OnStream(handle, [&](Stream& stream) { stream.Upload(to, from, bytes); });
+        },
+    .download =
+        [](void* handle, void* to, const void* from, size_t bytes) {
+          return OnStream(handle, [&](Stream& stream) { stream.Download(to, from, bytes); });
+        },
+    .copy =
+        [](void* handle, const pterun_tensor* to, const pterun_tensor* from) {
+          return OnStream(handle, [&](Stream& stream) { CopyTensor(stream, *to, *from); });
+        },
+    .zero =
+        [](void* handle, void* data, size_t bytes) {
+          return OnStream(handle, [&](Stream& stream) { stream.Zero(data, bytes); });
+        },
 
-    .begin_recording = [](void* handle) {
-      return OnStream(handle, [](Stream& stream) { stream.BeginRecording(); });
-    },
-    .end_recording = [](void* handle, void** recording) {
-      return OnStream(handle, [&](Stream& stream) { *recording = stream.EndRecording(); });
-    },
-    .replay = [](void* handle, void* recording) {
-      return OnStream(handle, [&](Stream& stream) { stream.Replay(recording); });
-    },
-    .free_recording = [](void* context, void* recording) {
-      FreeOnGpu(context, [&](Gpu& gpu) {
-        gpu.context().driver().cuGraphExecDestroy(static_cast<CUgraphExec>(recording));
-      });
-    },
+    .begin_recording =
+        [](void* handle) {
+          return OnStream(handle, [](Stream& stream) { stream.BeginRecording(); });
+        },
+    .end_recording =
+        [](void* handle, void** recording) {
+          return OnStream(handle, [&](Stream& stream) { *recording = stream.EndRecording(); });
+        },
+    .replay =
+        [](void* handle, void* recording) {
+          return OnStream(handle, [&](Stream& stream) { stream.Replay(recording); });
+        },
+    .free_recording =
+        [](void* context, void* recording) {
+          FreeOnGpu(context, [&](Gpu& gpu) {
+            gpu.context().driver().cuGraphExecDestroy(static_cast<CUgraphExec>(recording));
+          });
+        },
 
-    .follow = [](void* handle, void* callers_stream) {
-      return OnStream(handle, [&](Stream& stream) { stream.Follow(callers_stream); });
-    },
-    .allocate_output = [](void* context, size_t bytes, void** data) {
-      return OnGpu(context, [&](Gpu& gpu) { *data = gpu.memory().AllocateOutput(bytes); });
-    },
-    .deallocate_output = [](void* context, void* data) {
-      FreeOnGpu(context, [&](Gpu& gpu) { gpu.memory().FreeOutput(data); });
-    },
+    .follow =
+        [](void* handle, void* callers_stream) {
+          return OnStream(handle, [&](Stream& stream) { stream.Follow(callers_stream); });
+        },
+    .allocate_output =
+        [](void* context, size_t bytes, void** data) {
+          return OnGpu(context, [&](Gpu& gpu) { *data = gpu.memory().AllocateOutput(bytes); });
+        },
+    .deallocate_output =
+        [](void* context, void* data) {
+          FreeOnGpu(context, [&](Gpu& gpu) { gpu.memory().FreeOutput(data); });
+        },
 };
 
 [[maybe_unused]] const bool kAtLoad = (pterun_plugin_start(pterun_register_backend_cuda), true);

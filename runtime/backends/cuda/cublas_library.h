@@ -9,7 +9,8 @@ namespace pterun::cuda {
 // Throws an error that says what to do.
 SharedLibrary OpenCublasLt();
 
-// A folder of Python packages in which to look for that wheel, before the one that has this library.
+// A folder of Python packages in which to look for that wheel, before the one that has this
+// library.
 void AddPackageFolder(const char* folder);
 
 }  // namespace pterun::cuda

@@ -8,7 +8,7 @@
 namespace pterun::cuda {
 namespace {
 
-constinit std::mutex opening;
+std::mutex opening;
 constinit Gpu* newest = nullptr;
 
 }  // namespace

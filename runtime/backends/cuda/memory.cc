@@ -13,8 +13,8 @@ constexpr size_t kMiB = 1 << 20;
 // Past either of these, an allocation that misses the cache ends the quarantine.
 constexpr size_t kBatchBlocks = 32;
 constexpr size_t kBatchBytes = 64 * kMiB;
-// Past either of these, so does dropping an output. That is the last resort: a garbage collector may
-// drop one while the caller captures a graph, which waiting would spoil.
+// Past either of these, so does dropping an output. That is the last resort: a garbage collector
+// may drop one while the caller captures a graph, which waiting would spoil.
 constexpr size_t kMostBlocks = 1024;
 constexpr size_t kMostBytes = 256 * kMiB;
 

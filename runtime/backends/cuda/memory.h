@@ -14,8 +14,8 @@ inline CUdeviceptr Address(const void* data) { return reinterpret_cast<CUdevicep
 // A GPU's memory. Any thread may use it, within a Context::Scope.
 //
 // An output belongs to the caller, who may drop it while streams that we know nothing of still read
-// it. So its block waits in quarantine until the whole GPU has been idle, and only then serves again.
-// Waiting for the GPU is slow, so it is done for many blocks at once.
+// it. So its block waits in quarantine until the whole GPU has been idle, and only then serves
+// again. Waiting for the GPU is slow, so it is done for many blocks at once.
 class Memory {
  public:
   explicit Memory(const Context& context) : context_(context), driver_(context.driver()) {}

@@ -110,7 +110,8 @@ void Stream::Follow(void* callers_stream) {
   CUstreamCaptureStatus status;
   PTERUN_CHECKED(driver, cuStreamIsCapturing, theirs, &status);
   if (status != CU_STREAM_CAPTURE_STATUS_NONE) {
-    Throw(PTERUN_ERROR_STATE, "the caller's stream is capturing a CUDA graph, but a call waits for ",
+    Throw(PTERUN_ERROR_STATE,
+          "the caller's stream is capturing a CUDA graph, but a call waits for ",
           "its results; call outside the capture, since pterun replays graphs of its own");
   }
   PTERUN_CHECKED(driver, cuEventRecord, own_->event, theirs);

@@ -51,7 +51,8 @@ void* Transfers::Stage(size_t bytes) {
   if (used_ + bytes > capacity_) {
     const size_t wanted = std::clamp(std::bit_ceil(used_ + bytes), kSmallestBuffer, kLargestBuffer);
     if (used_ > 0) Finish();
-    if (void* larger; wanted > capacity_ && driver_.cuMemHostAlloc(&larger, wanted, 0) == CUDA_SUCCESS) {
+    if (void* larger;
+        wanted > capacity_ && driver_.cuMemHostAlloc(&larger, wanted, 0) == CUDA_SUCCESS) {
       if (buffer_) driver_.cuMemFreeHost(buffer_);
       buffer_ = larger;
       capacity_ = wanted;

@@ -8,8 +8,9 @@ namespace pterun::cuda {
 
 // One stream's copies between the host and the GPU. All of it needs a Context::Scope.
 //
-// The caller's memory may be pageable, in which case the driver's copy may block, or pinned, in which
-// case it reads the bytes after returning. So what fits goes through a pinned buffer of our own.
+// The caller's memory may be pageable, in which case the driver's copy may block, or pinned, in
+// which case it reads the bytes after returning. So what fits goes through a pinned buffer of our
+// own.
 class Transfers {
  public:
   Transfers(const Driver& driver, CUstream stream) : driver_(driver), stream_(stream) {}

@@ -35,7 +35,8 @@ void* Work::TakeElements(int64_t count, int64_t size) {
   const int64_t offset = bytes_;
   bytes_ += RoundUp(CheckedProduct(Dims{count}) * size, kScratchAlignment);
   if (is_planning_) return nullptr;
-  const int64_t start = RoundUp(reinterpret_cast<intptr_t>(call.scratch<void>()), kScratchAlignment);
+  const int64_t start =
+      RoundUp(reinterpret_cast<intptr_t>(call.scratch<void>()), kScratchAlignment);
   return reinterpret_cast<void*>(start + offset);
 }
 

@@ -25,8 +25,8 @@ class Work {
   Stream& stream() const { return stream_; }
   Fault* fault() const { return stream_.fault(); }
 
-  // Aligned to 256, as cuBLASLt wants its workspace. A tensor of the call may be aligned only to its
-  // elements.
+  // Aligned to 256, as cuBLASLt wants its workspace. A tensor of the call may be aligned only to
+  // its elements.
   template <typename T>
   T* Take(int64_t count) {
     return static_cast<T*>(TakeElements(count, sizeof(T)));

@@ -66,8 +66,8 @@ PTERUN_API void pterun_session_cancel(pterun_session* session);
 /* ---- Calls ---- */
 
 /* The operators that compute on the CPU although the method is on another device, and how many of
- * its calls they have. Arithmetic on numbers is left out. Valid until the method is freed. NULL past
- * the last. */
+ * its calls they have. Arithmetic on numbers is left out. Valid until the method is freed. NULL
+ * past the last. */
 PTERUN_API const pterun_use* pterun_method_cpu_operator(const pterun_method* method, size_t index);
 
 /* The functions are called on the calling thread, and may be NULL. They must not throw. */

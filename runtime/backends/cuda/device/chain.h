@@ -134,7 +134,7 @@ struct Arguments {
 // quads. Each is aligned to its size, which is at most 16 bytes, unless it repeats one element.
 PTERUN_DECLARE_KERNEL(ChainQuads, chain::Arguments<chain::kMaxQuadAxes>, 128);
 // One element for each thread.
-PTERUN_DECLARE_KERNEL(ChainFloats, chain::Arguments<PTERUN_MAX_RANK>, 256);
-PTERUN_DECLARE_KERNEL(ChainIntegers, chain::Arguments<PTERUN_MAX_RANK>, 256);
+PTERUN_DECLARE_KERNEL(ChainFloats, chain::Arguments<PTERUN_MAX_RANK>, 256, 2);
+PTERUN_DECLARE_KERNEL(ChainIntegers, chain::Arguments<PTERUN_MAX_RANK>, 256, 2);
 
 }  // namespace pterun::cuda

@@ -8,7 +8,7 @@ namespace pterun::cuda {
 namespace products {
 
 inline constexpr int kDecodingThreads = 512;
-inline constexpr int kChunkBytes = 16;   // What a lane loads at once.
+inline constexpr int kChunkBytes = 16;  // What a lane loads at once.
 inline constexpr int kChunksInFlight = 4;
 inline constexpr int kStagedBytes = 32768;  // For a block's rows, as int8 or float32.
 inline constexpr int kMaxLayers = 3;
@@ -44,13 +44,13 @@ struct Rounding {
 }  // namespace products
 
 // These round the input to int8, and take one row or four.
-PTERUN_DECLARE_KERNEL(DecodeInt4, products::Decoding, products::kDecodingThreads);
-PTERUN_DECLARE_KERNEL(DecodeInt8, products::Decoding, products::kDecodingThreads);
-PTERUN_DECLARE_KERNEL(DecodeInt4FourRows, products::Decoding, products::kDecodingThreads);
-PTERUN_DECLARE_KERNEL(DecodeInt8FourRows, products::Decoding, products::kDecodingThreads);
+PTERUN_DECLARE_KERNEL(DecodeInt4, products::Decoding, products::kDecodingThreads, 1);
+PTERUN_DECLARE_KERNEL(DecodeInt8, products::Decoding, products::kDecodingThreads, 1);
+PTERUN_DECLARE_KERNEL(DecodeInt4FourRows, products::Decoding, products::kDecodingThreads, 1);
+PTERUN_DECLARE_KERNEL(DecodeInt8FourRows, products::Decoding, products::kDecodingThreads, 1);
 // These take one row as it is.
-PTERUN_DECLARE_KERNEL(DecodeInt4Unrounded, products::Decoding, products::kDecodingThreads);
-PTERUN_DECLARE_KERNEL(DecodeInt8Unrounded, products::Decoding, products::kDecodingThreads);
+PTERUN_DECLARE_KERNEL(DecodeInt4Unrounded, products::Decoding, products::kDecodingThreads, 1);
+PTERUN_DECLARE_KERNEL(DecodeInt8Unrounded, products::Decoding, products::kDecodingThreads, 1);
 
 PTERUN_DECLARE_KERNEL(RoundSlices, products::Rounding, products::kDecodingThreads);
 

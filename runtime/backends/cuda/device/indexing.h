@@ -55,6 +55,6 @@ struct ScatterArguments {
   indexing::Layout lines;    // It counts words of `bytes`.
   indexing::Layout entries;  // It counts elements.
 };
-PTERUN_DECLARE_KERNEL(Scatter, ScatterArguments, 256);
+PTERUN_DECLARE_KERNEL(Scatter, ScatterArguments, 256, 2);
 
 }  // namespace pterun::cuda

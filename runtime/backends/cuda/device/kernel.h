@@ -29,15 +29,18 @@ struct Kernel {
   using Arguments = Struct;
   const char* name;
   int threads;  // In each block, along x.
+  // How many blocks ptxas leaves registers for on one multiprocessor. With 0 it guesses, and may
+  // spill to fit one more.
+  int resident_blocks = 0;
 };
 
-#define PTERUN_DECLARE_KERNEL(name, Arguments, threads) \
-  inline constexpr ::pterun::cuda::Kernel<Arguments> k##name { "pterun_" #name, threads }
+#define PTERUN_DECLARE_KERNEL(name, Arguments, ...) \
+  inline constexpr ::pterun::cuda::Kernel<Arguments> k##name { "pterun_" #name, __VA_ARGS__ }
 
 // The tests' driver has its own.
 #ifndef PTERUN_KERNEL
-#define PTERUN_KERNEL(name)                                     \
-  extern "C" __global__ void __launch_bounds__(k##name.threads) \
+#define PTERUN_KERNEL(name)                                                              \
+  extern "C" __global__ void __launch_bounds__(k##name.threads, k##name.resident_blocks) \
       pterun_##name(const __grid_constant__ decltype(k##name)::Arguments p)
 #endif
 

@@ -40,8 +40,8 @@ struct Matrix {
   bool has_quads;
 };
 
-// A convolution's input, unfolded: a line for each pixel of the result, a matrix for each group, and
-// a depth of taps x channels.
+// A convolution's input, unfolded: a line for each pixel of the result, a matrix for each group,
+// and a depth of taps x channels.
 struct Patches {
   // Tap t of result r reads the input at (r * step + first + t * dilation) / spacing, if that is a
   // whole number inside it. Only a transposed convolution has a spacing.
@@ -59,8 +59,8 @@ struct Patches {
   const float* data;
   int64_t image_stride;
   int32_t channel_stride;  // Offsets within an image fit an int.
-  IntDivisor channels;  // Of one group.
-  Axis axes[3];         // Innermost first.
+  IntDivisor channels;     // Of one group.
+  Axis axes[3];            // Innermost first.
   bool is_spaced;
   bool has_quads;
 };

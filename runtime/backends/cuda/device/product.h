@@ -7,8 +7,8 @@
 namespace pterun::cuda {
 namespace products {
 
-// Element (batch, row, column) lies at batch * batch_stride + row * row_stride + column. Its channel
-// in the epilogue is batch * batch_channels + column.
+// Element (batch, row, column) lies at batch * batch_stride + row * row_stride + column. Its
+// channel in the epilogue is batch * batch_channels + column.
 struct Result {
   float* data;
   int32_t batches;
@@ -54,7 +54,7 @@ PTERUN_DECLARE_KERNEL(Convolve32, products::Convolution, products::kTileThreads)
 PTERUN_DECLARE_KERNEL(Convolve64, products::Convolution, products::kTileThreads);
 PTERUN_DECLARE_KERNEL(Convolve128, products::Convolution, products::kTileThreads);
 PTERUN_DECLARE_KERNEL(MultiplyQuantized32, products::QuantizedProduct, products::kTileThreads);
-PTERUN_DECLARE_KERNEL(MultiplyQuantized64, products::QuantizedProduct, products::kTileThreads);
+PTERUN_DECLARE_KERNEL(MultiplyQuantized64, products::QuantizedProduct, products::kTileThreads, 2);
 
 // Add up the partial sums in order, and finish them. One split may lie in the result itself.
 PTERUN_DECLARE_KERNEL(FinishProduct, products::Result, 256);

@@ -9,7 +9,7 @@
 namespace pterun::cuda {
 namespace {
 
-constinit std::mutex opening;
+std::mutex opening;
 constinit const Context* newest = nullptr;
 
 void CheckIndex(const Driver& driver, int index) {
@@ -17,8 +17,9 @@ void CheckIndex(const Driver& driver, int index) {
   PTERUN_CHECKED(driver, cuDeviceGetCount, &count);
   if (count == 0) driver.Fail(CUDA_ERROR_NO_DEVICE, "cuDeviceGetCount");
   if (index >= 0 && index < count) return;
-  Throw(PTERUN_ERROR_INPUT, "there is no GPU ", index, ": this process sees ", count, ". Use cuda:0",
-        count > 1 ? Text(" to cuda:", count - 1) : "", ", or change CUDA_VISIBLE_DEVICES.");
+  Throw(PTERUN_ERROR_INPUT, "there is no GPU ", index, ": this process sees ", count,
+        ". Use cuda:0", count > 1 ? Text(" to cuda:", count - 1) : "",
+        ", or change CUDA_VISIBLE_DEVICES.");
 }
 
 }  // namespace

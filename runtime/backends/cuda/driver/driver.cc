@@ -112,21 +112,25 @@ void Driver::Fail(CUresult result, const char* function) const {
   const std::string failure = Text(function, " failed with ", name, " (", int(result), ")");
   switch (result) {
     case CUDA_ERROR_STUB_LIBRARY:
-      Throw(PTERUN_ERROR_UNSUPPORTED, kLibrary, " is the CUDA toolkit's stub, not NVIDIA's driver. ",
+      Throw(PTERUN_ERROR_UNSUPPORTED, kLibrary,
+            " is the CUDA toolkit's stub, not NVIDIA's driver. ",
             "Take the toolkit's stubs folder off the library search path. ", kInstallDriver);
     case CUDA_ERROR_NO_DEVICE: Throw(PTERUN_ERROR_UNSUPPORTED, ExplainNoGpu());
     case CUDA_ERROR_SYSTEM_DRIVER_MISMATCH:
     case CUDA_ERROR_COMPAT_NOT_SUPPORTED_ON_DEVICE:
-      Throw(PTERUN_ERROR_UNSUPPORTED, failure, ": ", kLibrary, " does not match the running driver. ",
-            "Reboot if that was just updated, or take any compat folder off the library search path.");
+      Throw(PTERUN_ERROR_UNSUPPORTED, failure, ": ", kLibrary,
+            " does not match the running driver. ",
+            "Reboot if that was just updated, or take any compat folder off the library search "
+            "path.");
     case CUDA_ERROR_DEVICE_UNAVAILABLE:
       Throw(PTERUN_ERROR_UNSUPPORTED, failure, ": the GPU's compute mode keeps this process out. ",
             "Choose another GPU, or stop the process that nvidia-smi shows on it.");
     case CUDA_ERROR_OUT_OF_MEMORY:
       Throw(PTERUN_ERROR_LIMIT, "out of memory: ", failure, ". ", kFreeMemory);
     default:
-      Throw(PTERUN_ERROR_EXECUTION, failure,
-            IsFatal(result) ? ". The GPU takes no more work from this process, so restart it." : "");
+      Throw(
+          PTERUN_ERROR_EXECUTION, failure,
+          IsFatal(result) ? ". The GPU takes no more work from this process, so restart it." : "");
   }
 }
 

@@ -3,8 +3,8 @@
 
 #include "cuda.h"
 
-// A CUDA 12.0 driver has all of these. cuda.h's macros turn some into their versioned names, such as
-// cuMemAlloc_v2, both here and where they are called.
+// A CUDA 12.0 driver has all of these. cuda.h's macros turn some into their versioned names, such
+// as cuMemAlloc_v2, both here and where they are called.
 #define PTERUN_FOR_EACH_DRIVER_FUNCTION(X) \
   X(cuCtxPopCurrent)                       \
   X(cuCtxPushCurrent)                      \
@@ -51,7 +51,8 @@
 namespace pterun::cuda {
 
 inline constexpr char kFreeMemory[] =
-    "Free some of the GPU's memory (nvidia-smi shows who has it, and torch.cuda.empty_cache() gives "
+    "Free some of the GPU's memory (nvidia-smi shows who has it, and torch.cuda.empty_cache() "
+    "gives "
     "back torch's), or choose another GPU.";
 
 struct Driver {

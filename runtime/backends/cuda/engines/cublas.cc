@@ -42,7 +42,8 @@ struct Library {
   const Library* next;
 
   void Check(cublasStatus_t status, const char* what) const {
-    if (status != CUBLAS_STATUS_SUCCESS) Fail("cuBLASLt cannot ", what, ": ", GetStatusName(status));
+    if (status != CUBLAS_STATUS_SUCCESS)
+      Fail("cuBLASLt cannot ", what, ": ", GetStatusName(status));
   }
 };
 
@@ -228,7 +229,8 @@ class Choice {
 struct StreamState : Stream::Attachment {
   static constexpr size_t kMaxChoices = 1024;
 
-  std::optional<const Library*> library;
+  bool has_looked = false;
+  const Library* library = nullptr;
   std::map<Problem, Choice> choices;
 };
 
@@ -242,8 +244,11 @@ CublasWorkspace::CublasWorkspace(Work& work, const products::Result& c)
 bool HasCublas(Stream& stream) {
   StreamState& state = stream.State<StreamState>();
   // Making a handle allocates, which a recording does not allow.
-  if (!state.library && !stream.is_recording()) state.library = OpenLibrary(stream.gpu());
-  return state.library.value_or(nullptr);
+  if (!state.has_looked && !stream.is_recording()) {
+    state.library = OpenLibrary(stream.gpu());
+    state.has_looked = true;
+  }
+  return state.library;
 }
 
 bool MultiplyWithCublas(Stream& stream, const products::MatrixProduct& product,
@@ -264,8 +269,8 @@ bool MultiplyWithCublas(Stream& stream, const products::MatrixProduct& product,
                         .has_bias = c.epilogue.bias != nullptr};
   StreamState& state = stream.State<StreamState>();
   if (state.choices.size() >= StreamState::kMaxChoices) state.choices.clear();
-  const auto [found, is_new] = state.choices.try_emplace(problem, **state.library, problem,
-                                                         c.epilogue.bias, workspace.bytes);
+  const auto [found, is_new] =
+      state.choices.try_emplace(problem, *state.library, problem, c.epilogue.bias, workspace.bytes);
   return found->second.Run(stream, product, workspace);
 }
 

@@ -4,8 +4,8 @@
 
 namespace pterun::cuda {
 
-// The shape of a convolution's weight: [outputs, inputs of a group, taps...], or [inputs, outputs of
-// a group, taps...] if it is transposed.
+// The shape of a convolution's weight: [outputs, inputs of a group, taps...], or [inputs, outputs
+// of a group, taps...] if it is transposed.
 struct Filter {
   Filter(const Dims& sizes, int64_t groups, bool is_transposed)
       : sizes(sizes), groups(groups), is_transposed(is_transposed) {

@@ -7,7 +7,8 @@
 namespace pterun::cuda::fused {
 
 // activation(clamp(factors * product + bias + residual, min, max)), where each may be none. The
-// product and the residual broadcast. The shape is that of a view, to be used in the product's place.
+// product and the residual broadcast. The shape is that of a view, to be used in the product's
+// place.
 #define PTERUN_EPILOGUE(n) \
   " factors" n " bias" n " residual" n " min" n " max" n " activation" n " shape" n
 #define PTERUN_QUANTIZED_LAYER(n) " weight" n " scales" n PTERUN_EPILOGUE(n)
@@ -16,12 +17,15 @@ namespace pterun::cuda::fused {
 inline constexpr Schema kOperators[] = {
     // Gives the (factors, bias) that do to a product what its bias and then this batch norm do.
     {"pterun::cuda_batch_norm_as_factors", "product_bias weight bias running_mean running_var eps"},
-    // Unless it is transposed, the padding may be an amount before each axis and then one after each.
+    // Unless it is transposed, the padding may be an amount before each axis and then one after
+    // each.
     {"pterun::cuda_convolution",
-     "input weight" PTERUN_EPILOGUE("") " stride padding dilation transposed output_padding groups"},
+     "input weight" PTERUN_EPILOGUE(
+         "") " stride padding dilation transposed output_padding groups"},
     // The weight is [N, K].
     {"pterun::cuda_linear", "input weight" PTERUN_EPILOGUE("")},
-    // These two give the weight in the layout that the kernels read best, and in the output's dtype.
+    // These two give the weight in the layout that the kernels read best, and in the output's
+    // dtype.
     // If it is so already they give a view. Of a batch of matrices, only the first is kept.
     {"pterun::cuda_pack_filter", "weight groups transposed", traits::kMayView},
     {"pterun::cuda_pack_matrix", "weight has_rows_of_outputs", traits::kMayView},

@@ -160,13 +160,20 @@ Grid Tiling::Apply(Result& c) const {
 
 void Tiling::Launch(Work& work, MatrixProduct product) const {
   const Grid grid = Apply(product.c);
-  work.Launch(width_ == 32 ? kMultiply32 : width_ == 64 ? kMultiply64 : kMultiply128, grid, product);
-  if (splits_ > 1) work.Launch(kFinishProduct, GridFor(kFinishProduct, Count(product.c)), product.c);
+  work.Launch(width_ == 32   ? kMultiply32
+              : width_ == 64 ? kMultiply64
+                             : kMultiply128,
+              grid, product);
+  if (splits_ > 1)
+    work.Launch(kFinishProduct, GridFor(kFinishProduct, Count(product.c)), product.c);
 }
 
 void Tiling::Launch(Work& work, Convolution product) const {
   const Grid grid = Apply(product.c);
-  work.Launch(width_ == 32 ? kConvolve32 : width_ == 64 ? kConvolve64 : kConvolve128, grid, product);
+  work.Launch(width_ == 32   ? kConvolve32
+              : width_ == 64 ? kConvolve64
+                             : kConvolve128,
+              grid, product);
   if (splits_ == 1) return;
   work.Launch(kFinishConvolution, GridFor(kFinishConvolution, Count(product.c)), product);
 }
@@ -174,7 +181,8 @@ void Tiling::Launch(Work& work, Convolution product) const {
 void Tiling::Launch(Work& work, QuantizedProduct product) const {
   const Grid grid = Apply(product.c);
   work.Launch(width_ == 32 ? kMultiplyQuantized32 : kMultiplyQuantized64, grid, product);
-  if (splits_ > 1) work.Launch(kFinishProduct, GridFor(kFinishProduct, Count(product.c)), product.c);
+  if (splits_ > 1)
+    work.Launch(kFinishProduct, GridFor(kFinishProduct, Count(product.c)), product.c);
 }
 
 bool SuitsCublas(const Gpu& gpu, const Result& c, bool is_bfloat16) {

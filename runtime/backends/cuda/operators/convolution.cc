@@ -7,6 +7,7 @@
 #include "runtime/backends/cuda/engines/fused_products.h"
 #include "runtime/backends/cuda/engines/fused_result.h"
 #include "runtime/backends/cuda/engines/products.h"
+#include "runtime/backends/cuda/engines/requantization.h"
 #include "runtime/backends/cuda/operator.h"
 #include "runtime/toolkit/shapes.h"
 #include "runtime/toolkit/window.h"
@@ -17,16 +18,15 @@ namespace {
 using products::IntDivisor;
 using products::Patches;
 
-// A call whose first two arguments are the input and the weight.
 class Convolver {
  public:
   // The arguments from `first` on are these.
   enum { kStride, kPadding, kDilation, kTransposed, kOutputPadding, kGroups };
 
-  Convolver(Work& work, size_t first)
+  Convolver(Work& work, const Tensor& input, const Tensor& weight, size_t first)
       : work_(work),
-        input_(work.call[0].tensor()),
-        weight_(work.call[1].tensor()),
+        input_(input),
+        weight_(weight),
         filter_(Sizes(weight_), work.call[first + kGroups].integer(),
                 work.call[first + kTransposed].boolean()),
         sizes_(Sizes(input_)),
@@ -182,7 +182,7 @@ class Convolver {
 
 // (input, weight, bias?, geometry...)
 void Convolution(Work& work) {
-  Convolver convolver(work, 3);
+  Convolver convolver(work, work.call[0].tensor(), work.call[1].tensor(), 3);
   const Dims& sizes = convolver.sizes();
   work.Describe(sizes, convolver.order());
   if (Product(sizes) == 0) return;
@@ -191,14 +191,36 @@ void Convolution(Work& work) {
 }
 
 void FusedConvolution(Work& work) {
-  Convolver convolver(work, 2 + fused::kEpilogueInputs);
+  Convolver convolver(work, work.call[0].tensor(), work.call[1].tensor(),
+                      2 + fused::kEpilogueInputs);
   const FusedResult result(work, 2, convolver.sizes(), convolver.order());
   convolver.Run(result.data(), result.epilogue);
   result.Finish(work);
 }
 
+constexpr OperatorName kRequantizing = "pterun::requantizing_convolution";
+
+// The weight is [outputs, height, width, inputs], with a scale for each output or one for all.
+void RequantizingConvolution(Work& work) {
+  const Tensor& stored = work.call[1].tensor();
+  Tensor weight = stored;
+  for (int axis = 1; const int source : {3, 1, 2}) {
+    weight.sizes[axis] = stored.sizes[source];
+    weight.strides[axis++] = stored.strides[source];
+  }
+  const Tensor input = ReadRealInput(work, ChannelsLast(4));
+  Convolver convolver(work, input, weight, PositionOf(kRequantizing, "stride"));
+  const Tensor sums = work.Temporary(PTERUN_FLOAT32, convolver.sizes(), convolver.order());
+  const Tensor scales = Broadcast(work.call[2].tensor(), Dims{weight.sizes[0], 1});
+  Epilogue epilogue = ReadInt8Epilogue(work, weight.sizes[0]);
+  epilogue.factors = Data<float>(work.Read(scales, PTERUN_FLOAT32));
+  convolver.Run(Data<float>(sums), epilogue);
+  WriteRounded(work, sums);
+}
+
 constexpr Implementation kOperators[] = {
     Standard("aten::convolution.out", Convolution, IsSummedInFloat32),
+    Standard(kRequantizing, RequantizingConvolution),
     Own(fused::kConvolution, FusedConvolution),
 };
 

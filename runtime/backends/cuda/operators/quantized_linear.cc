@@ -6,6 +6,7 @@
 #include "runtime/backends/cuda/engines/fused_products.h"
 #include "runtime/backends/cuda/engines/fused_result.h"
 #include "runtime/backends/cuda/engines/products.h"
+#include "runtime/backends/cuda/engines/requantization.h"
 #include "runtime/backends/cuda/operator.h"
 #include "runtime/toolkit/shapes.h"
 
@@ -200,6 +201,17 @@ void FusedQuantizedLinear(Work& work) {
   for (size_t i = 0; i < call.output_count(); ++i) results[i]->Finish(work);
 }
 
+// (input, weight, scales, bias?, min?, max?, factor, zero_point, in_features)
+void RequantizingLinear(Work& work) {
+  const Call& call = work.call;
+  const Layer layer = CheckedLayer(call[1].tensor(), call[2].tensor(), call[8].integer());
+  const Tensor sums = work.Temporary(PTERUN_FLOAT32, Sizes(call.output()));
+  Multiplier multiplier(work, ReadRealInput(work), 0);
+  multiplier.Add(layer, Data<float>(sums), ReadInt8Epilogue(work, layer.columns));
+  multiplier.Run();
+  WriteRounded(work, sums);
+}
+
 void MultiplyUnrounded(Work& work, const Layer& layer) {
   Multiplier multiplier(work, work.call[0].tensor(), 0);
   multiplier.Add(layer, Data<float>(work.Write(PTERUN_FLOAT32)), {});
@@ -229,6 +241,7 @@ void MixedMatmul(Work& work) {
 
 constexpr Implementation kOperators[] = {
     Standard("pterun::quantized_weight_linear", QuantizedWeightLinear),
+    Standard("pterun::requantizing_linear", RequantizingLinear),
     Standard("quantized_decomposed::mixed_linear.out", MixedLinear),
     Standard("quantized_decomposed::mixed_mm.out", MixedMatmul),
     Own(fused::kQuantizedLinear, FusedQuantizedLinear),

@@ -10,15 +10,15 @@
 namespace pterun::cuda {
 namespace {
 
-// Grows a copy of a product over the calls that follow it. Each Absorb function changes that only if
-// it returns true.
+// Grows a copy of a product over the calls that follow it. Each Absorb function changes that only
+// if it returns true.
 class Grower {
  public:
   Grower(Graph& graph, int index)
       : graph_(graph), product_(graph.nodes[index]), place_(index), replaced_{index} {}
 
-  // The product moves to the place of the last call that it takes, where its new inputs exist. A view
-  // costs no launch, so it is taken only along with a call after it.
+  // The product moves to the place of the last call that it takes, where its new inputs exist. A
+  // view costs no launch, so it is taken only along with a call after it.
   void Grow() {
     while (graph_.ReadsStableValues(product_)) {
       const int reader = graph_.reads(result()) == 2 ? FindSilu() : graph_.SoleReader(result());
@@ -164,16 +164,19 @@ void JoinQuantizedLayers(Graph& graph) {
     const std::optional<DType> dtype = graph.DTypeOf(node.input("weight"));
     if (std::isnan(depth + axes) || !dtype || !graph.IsStable(node.input("input"))) continue;
 
-    const auto [found, is_first] = open.try_emplace({node.input("input"), depth, axes, *dtype}, index);
+    const auto [found, is_first] =
+        open.try_emplace({node.input("input"), depth, axes, *dtype}, index);
     Node& first = graph.nodes[found->second];
     const auto layer = std::span(node.inputs).subspan(fused::kFirstLayer, fused::kLayerInputs);
     if (is_first || std::ssize(first.outputs) == products::kMaxLayers ||
-        graph.DefinitionInBlockOf(index, first.outputs[0]) < 0 || !graph.IsStable(node.outputs[0]) ||
+        graph.DefinitionInBlockOf(index, first.outputs[0]) < 0 ||
+        !graph.IsStable(node.outputs[0]) ||
         !std::ranges::all_of(layer, [&](ValueId id) { return graph.IsConstant(id); })) {
       found->second = index;
       continue;
     }
-    std::ranges::copy(layer, &first.inputs[fused::kFirstLayer + first.outputs.size() * layer.size()]);
+    std::ranges::copy(layer,
+                      &first.inputs[fused::kFirstLayer + first.outputs.size() * layer.size()]);
     first.outputs.push_back(node.outputs[0]);
     node = {};
   }

@@ -60,7 +60,8 @@ Dims JoinedPadding(const Graph& graph, const Node& convolution, const Node& pad)
 
 }  // namespace
 
-// The factors stay out of the weights, where they could make a sum overflow that the file's does not.
+// The factors stay out of the weights, where they could make a sum overflow that the file's does
+// not.
 void FoldBatchNorm(Graph& graph) {
   for (Node& node : graph.nodes) {
     Node* norm = FoldableNorm(graph, node);

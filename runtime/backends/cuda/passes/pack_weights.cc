@@ -92,8 +92,8 @@ class Packer {
     const Dims sizes = WeightSizes(weight);
     const Dims outputs{sizes[sizes.size() - (has_rows_of_outputs ? 2 : 1)]};
     if (!HasOneDType(node, input, weight)) return;
-    if (!graph_.IsNone(bias) && (graph_.StaticSizes(bias) != outputs ||
-                                 graph_.DTypeOf(bias) != graph_.OutputDType(node))) {
+    if (!graph_.IsNone(bias) &&
+        (graph_.StaticSizes(bias) != outputs || graph_.DTypeOf(bias) != graph_.OutputDType(node))) {
       return;
     }
     const ValueId packed =

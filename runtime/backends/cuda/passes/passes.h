@@ -7,11 +7,11 @@ namespace pterun::cuda {
 
 using namespace rewriting;
 
+// Makes one call of the five or six in which a file spells out an RMS norm.
+void FuseRmsNorm(Graph& graph);
+
 // It takes the C API's graph, since Graph does not tell an int from a float.
 pterun_error* FuseElementwise(pterun_graph* graph, void* user_data);
-
-// Registers them for the device "cuda". Throws if that fails.
-void RegisterPasses();
 
 // Writes products by constant weights as the operators of engines/fused_products.h.
 void PackWeights(Graph& graph);
@@ -22,5 +22,8 @@ void AbsorbPadding(Graph& graph);
 void FuseEpilogues(Graph& graph);
 // Makes one call of up to three quantized layers that read one input.
 void JoinQuantizedLayers(Graph& graph);
+
+// Registers them for the device "cuda". Throws if that fails.
+void RegisterPasses();
 
 }  // namespace pterun::cuda
