@@ -13,6 +13,7 @@ from pterun._version import __version__
 from pterun.cpu import get_isa, get_num_threads, set_num_threads
 from pterun.errors import (
     CancelledError,
+    CpuFallbackWarning,
     Error,
     ExecutionError,
     FileError,
@@ -41,6 +42,7 @@ __all__ = [
     "BackendRegistry",
     "BufferInfo",
     "CancelledError",
+    "CpuFallbackWarning",
     "Error",
     "Event",
     "ExecutionError",

@@ -54,3 +54,7 @@ BY_CODE: dict[int, type[Error]] = {
     7: StateError,
     8: CancelledError,
 }
+
+
+class CpuFallbackWarning(UserWarning):
+    """A device has no kernel for some of a method's calls."""

@@ -31,9 +31,10 @@ class Program(Session):
     def __init__(self, sources: Sequence[Source], settings: Settings) -> None:
         self._origins = [Origin.of(source) for source in sources]
         self._settings = settings
-        _import_backend(settings[0])
+        device = (settings[0] or b"cpu").decode()
+        _import_backend(device)
         native = _native.Program(sources[0], tuple(sources[1:]), settings)
-        super().__init__(LoadedFile(native), _native.Session(native))
+        super().__init__(LoadedFile(native, device), _native.Session(native))
         self._weight_bytes = native.weight_bytes()
 
     @property
@@ -106,8 +107,8 @@ def load_library(path: str | os.PathLike[str]) -> None:
     _native.load_library(encode_path(path))
 
 
-def _import_backend(device: bytes | None) -> None:
-    if not device or device.partition(b":")[0] != b"cuda":
+def _import_backend(device: str) -> None:
+    if device.partition(":")[0] != "cuda":
         return
     try:
         importlib.import_module("pterun_cuda")

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import numbers
+import warnings
 import weakref
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from pterun import _native
-from pterun.errors import InputError, NotFoundError
+from pterun.errors import CpuFallbackWarning, InputError, NotFoundError
 from pterun.metadata import MethodMeta
 from pterun.method import Method
 
@@ -41,8 +42,10 @@ class Handles:
 class LoadedFile:
     """What the sessions of one program have in common."""
 
-    def __init__(self, native: _native.Program) -> None:
+    def __init__(self, native: _native.Program, device: str) -> None:
         self.native = native
+        self._device = device
+        self._announced: set[str] = set()
         self.methods = [MethodMeta(method) for method in native.methods()]
         self.handles = Handles()
         self.handles.add(native)
@@ -52,6 +55,15 @@ class LoadedFile:
         if name not in names:
             raise NotFoundError(f"there is no method {name!r}; the program has {sorted(names)}")
         return names.index(name)
+
+    def announce_fallbacks(self, name: str, method: _native.Method) -> None:
+        """Once for each method, however many sessions load it."""
+        if name in self._announced or self._device.partition(":")[0] == "cpu":
+            return
+        self._announced.add(name)
+        if operators := method.cpu_operators():
+            message = f"{name}: {self._device} has no kernel for calls of {', '.join(operators)}"
+            warnings.warn(f"{message}, so they run on the CPU", CpuFallbackWarning, stacklevel=3)
 
 
 class Session:
@@ -74,6 +86,7 @@ class Session:
         index = self._file.index(name)
         native = _native.Method(self._file.native, self._native, index)
         self._track(native)
+        self._file.announce_fallbacks(name, native)
         return self._loaded.setdefault(name, Method(native, self._file.methods[index]))
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> list[Any]:

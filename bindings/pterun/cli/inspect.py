@@ -4,6 +4,7 @@ import argparse
 import contextlib
 import json
 import math
+import warnings
 from typing import Any
 
 import numpy as np
@@ -64,7 +65,9 @@ class _Report:
         self.cpu_operators: dict[str, int] | None = None  # Likewise, and on another device.
         self.constants: list[Any] = []
         try:
-            method = program.load_method(name)
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore", pterun.CpuFallbackWarning)
+                method = program.load_method(name)
             self.buffers = method.buffers
             if device.partition(":")[0] != "cpu":
                 self.cpu_operators = method.cpu_operators
