@@ -1,9 +1,8 @@
 """What cclabel's wheels hold."""
 
-load("@bazel_skylib//rules:write_file.bzl", "write_file")
 load("@rules_cc//cc:defs.bzl", "cc_binary")
-load("//platforms:cuda.bzl", "cuda_device_library")
 load("//platforms:targets.bzl", "runtime_licenses")
+load("//runtime/backends/cuda/driver:defs.bzl", "cuda_device_code")
 
 _EXPORTS = "//wheels/cclabel:exports.lds"
 
@@ -21,13 +20,12 @@ def define_wheel(wheel, siblings, **kwargs):
     is_windows = wheel.platform.startswith("windows")
     file_name = "cclabel.dll" if is_windows else "libcclabel.so"
     library = "%s_library/%s" % (wheel.target, file_name)
-    cuda_device_library(
+    cuda_device_code(
         name = wheel.target + "_device",
         src = "//wheels/cclabel:src/kernels.cu",
         hdrs = ["//wheels/cclabel:src/threads.h"],
-        arch_list = wheel.arch_list,
-        cuda = wheel.cuda,
-        symbol = "cclabel_fatbin",
+        siblings = siblings,
+        wheel = wheel,
         **kwargs
     )
     cc_binary(
@@ -36,16 +34,7 @@ def define_wheel(wheel, siblings, **kwargs):
         features = ["own_search_path"],
         linkopts = [] if is_windows else ["-Wl,--version-script=$(location %s)" % _EXPORTS],
         linkshared = True,
-        deps = [wheel.target + "_device", "//wheels/cclabel:cpu"],
-        **kwargs
-    )
-    write_file(
-        name = wheel.target + "_siblings",
-        out = wheel.target + "_siblings.json",
-        content = [json.encode({
-            "installed": wheel.filename,
-            "wheels": {other.filename: {"arch_list": other.arch_list, "cuda": other.cuda} for other in siblings},
-        })],
+        deps = [wheel.target + "_device", "//wheels/cclabel:host"],
         **kwargs
     )
     return {
@@ -54,7 +43,6 @@ def define_wheel(wheel, siblings, **kwargs):
         "files": {
             "//wheels/cclabel:python_files": "cclabel/",
             library: "cclabel/" + file_name,
-            wheel.target + "_siblings": "cclabel/_wheels.json",
         },
         "license": "Apache-2.0",
         "requires": ["torch>=2.4"],

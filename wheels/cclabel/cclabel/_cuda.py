@@ -1,12 +1,11 @@
 """Launches the kernels of src/threads.h, on torch's current stream of the mask's device."""
 
 import ctypes
-import functools
 from itertools import pairwise
 
 import torch
 
-from cclabel import _coverage, _driver, _library
+from cclabel import _library
 
 _GROUP = 32
 _BLOCK_THREADS = 256
@@ -29,22 +28,9 @@ class _Job(ctypes.Structure):
     )
 
 
-@functools.cache
-def _load(index: int) -> tuple[_driver.Device, _driver.Module]:
-    device = _driver.Device(index)
-    try:
-        with device.current():
-            return device, _driver.Module(_library.FATBIN_ADDRESS)
-    except _driver.DriverError as error:
-        if error.code in _driver.NO_CODE_FOR_GPU:
-            raise RuntimeError(_coverage.explain(index, device.capability())) from error
-        raise
-
-
 def label(images: torch.Tensor, labels: torch.Tensor, connectivity: int) -> None:
     """`images` is a dense [N, H, W] that is not empty. Nothing here waits for the GPU."""
     stream = torch.cuda.current_stream(images.device)
-    device, module = _load(stream.device_index)
     count, height, width = images.shape
 
     # torch's allocator reuses these only for later work on this stream, so they can be dropped.
@@ -64,15 +50,16 @@ def label(images: torch.Tensor, labels: torch.Tensor, connectivity: int) -> None
         if fine is not None:
             job.fine, job.fine_count = fine.data_ptr(), fine.shape[1]
         blocks = min(-(-threads // _BLOCK_THREADS), _MAX_BLOCKS)
-        module.launch(kernel, blocks, _BLOCK_THREADS, stream.cuda_stream, job)
+        _library.launch(
+            stream.device_index, stream.cuda_stream, kernel, blocks, _BLOCK_THREADS, job
+        )
 
-    with device.current():
-        launch("Start")
-        launch("Merge")
-        launch("CountRoots", levels[0])
-        for fine, coarse in pairwise(levels):
-            launch("SumCounts", coarse, fine)
-        for coarse, fine in pairwise(reversed(levels)):
-            launch("SpreadCounts", coarse, fine)
-        launch("LabelRoots", levels[0])
-        launch("LabelOthers")
+    launch("Start")
+    launch("Merge")
+    launch("CountRoots", levels[0])
+    for fine, coarse in pairwise(levels):
+        launch("SumCounts", coarse, fine)
+    for coarse, fine in pairwise(reversed(levels)):
+        launch("SpreadCounts", coarse, fine)
+    launch("LabelRoots", levels[0])
+    launch("LabelOthers")

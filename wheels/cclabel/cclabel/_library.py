@@ -12,4 +12,24 @@ label = _library.cclabel_label
 label.argtypes = [*[ctypes.c_void_p] * 2, *[ctypes.c_int64] * 3, ctypes.c_int]
 label.restype = ctypes.c_bool
 
-FATBIN_ADDRESS = ctypes.addressof(ctypes.c_char.in_dll(_library, "cclabel_fatbin"))
+# (GPU, stream, kernel, blocks, threads, job, error, the error's room) -> whether it worked
+_launch = _library.cclabel_launch
+_launch.argtypes = [
+    ctypes.c_int,
+    ctypes.c_void_p,
+    ctypes.c_char_p,
+    *[ctypes.c_uint] * 2,
+    *[ctypes.c_void_p] * 2,
+    ctypes.c_size_t,
+]
+_launch.restype = ctypes.c_bool
+
+
+def launch(
+    gpu: int, stream: int, kernel: str, blocks: int, threads: int, job: ctypes.Structure
+) -> None:
+    """The first call loads NVIDIA's driver."""
+    error = ctypes.create_string_buffer(1024)
+    arguments = gpu, stream, kernel.encode(), blocks, threads, ctypes.byref(job)
+    if not _launch(*arguments, error, len(error)):
+        raise RuntimeError(f"cclabel: {error.value.decode(errors='replace')}")

@@ -14,12 +14,11 @@
 #include <emmintrin.h>
 #endif
 
-#ifdef _WIN32
-#define CCLABEL_EXPORT extern "C" __declspec(dllexport)
-#else
+#ifndef _WIN32
 #include <sys/mman.h>
-#define CCLABEL_EXPORT extern "C" __attribute__((visibility("default")))
 #endif
+
+#include "wheels/cclabel/src/export.h"
 
 namespace {
 

@@ -1,35 +1,37 @@
-"""The launch code and the kernels' logic, on driver.cc. CPU tensors stand in for the GPU's."""
+"""The launch code and the kernels' logic, on the test driver. CPU tensors stand for the GPU's."""
 
-import ctypes
-import os
+import runpy
+import shutil
+from pathlib import Path
 from types import SimpleNamespace
 
+import gpu_driver
 import pytest
 import torch
 from masks import MASKS
 from reference import assert_labels
 
-from cclabel import _cuda, _driver
+from cclabel import _cuda, _library
 
-DRIVER = ctypes.CDLL(os.path.abspath(os.environ["TEST_DRIVER"]))
 NOISE = torch.from_numpy(MASKS["width 65"])
-
-
-def variable(name, kind=ctypes.c_int):
-    return kind.in_dll(DRIVER, f"test_{name}")
 
 
 @pytest.fixture(autouse=True)
 def stream(monkeypatch):
-    _driver._driver.cache_clear()
-    _cuda._load.cache_clear()
-    variable("sm").value, variable("host_threads").value, variable("loads").value = 90, 1, 0
-    variable("failing_kernel", ctypes.c_char_p).value = b""
+    gpu_driver.configure(host_memory=1, blocking=1)
     stream = SimpleNamespace(device_index=0, cuda_stream=0)
     monkeypatch.setattr(torch.cuda, "current_stream", lambda device: stream)
-    monkeypatch.setattr(ctypes, "CDLL", {"libcuda.so.1": DRIVER}.__getitem__)
     yield stream
-    assert variable("context_depth").value == 0
+    gpu_driver.reset()
+    assert gpu_driver.take_reports() == []
+    assert gpu_driver.counters()["context_depth"] == 0
+
+
+@pytest.fixture
+def first_use(monkeypatch, tmp_path):
+    """A copy of the library, which has loaded nothing yet."""
+    folder = shutil.copytree(Path(_library.__file__).parent, tmp_path / "copy")
+    monkeypatch.setattr(_library, "launch", runpy.run_path(str(folder / "_library.py"))["launch"])
 
 
 def label(mask, connectivity=8):
@@ -38,11 +40,11 @@ def label(mask, connectivity=8):
     return labels
 
 
-@pytest.mark.parametrize("host_threads", [1, 4])
+@pytest.mark.parametrize("seed", [1, 2])
 @pytest.mark.parametrize("connectivity", [4, 8])
 @pytest.mark.parametrize("name", MASKS)
-def test_labels_equal_scipys_in_any_thread_order(name, connectivity, host_threads):
-    variable("host_threads").value = host_threads
+def test_labels_equal_scipys_in_any_thread_order(name, connectivity, seed):
+    gpu_driver.configure(seed=seed)
     mask = torch.from_numpy(MASKS[name])
     assert_labels(label(mask, connectivity), mask, connectivity)
 
@@ -52,17 +54,20 @@ def test_a_grid_smaller_than_the_job(monkeypatch):
     assert_labels(label(NOISE), NOISE, 8)
 
 
-def test_it_follows_the_stream_and_device_and_loads_once_for_each(stream):
-    for stream.device_index, stream.cuda_stream in [(1, 0x7F12_3456_7890), (0, 0), (1, 0x40)]:
-        assert_labels(label(NOISE), NOISE, 8)
-        assert variable("last_device").value == stream.device_index
-        assert variable("last_stream", ctypes.c_size_t).value == stream.cuda_stream
-    assert variable("loads").value == 2
+def test_it_follows_the_stream_and_device_and_loads_once_for_each(stream, first_use):
+    choices = [(1, gpu_driver.new_stream(1)), (0, 0), (1, gpu_driver.new_stream(1))]
+    with gpu_driver.counting() as calls:
+        for stream.device_index, stream.cuda_stream in choices:
+            assert_labels(label(NOISE), NOISE, 8)
+            last = gpu_driver.counters()
+            assert last["last_device"] == stream.device_index
+            assert last["last_stream"] == stream.cuda_stream
+    assert calls["cuModuleLoadData"] == 2
 
 
 @pytest.mark.parametrize("sm", [75, 89, 103, 110, 121, 130])
-def test_gpus_that_a_cubin_or_the_ptx_covers(sm):
-    variable("sm").value = sm
+def test_gpus_that_a_cubin_or_the_ptx_covers(sm, first_use):
+    gpu_driver.configure(sm=sm)
     assert_labels(label(NOISE), NOISE, 8)
 
 
@@ -74,22 +79,16 @@ def test_gpus_that_a_cubin_or_the_ptx_covers(sm):
         (35, "build one with 3.5 in its arch list."),
     ],
 )
-def test_a_gpu_without_code_is_told_which_wheel_to_use(sm, advice):
-    variable("sm").value = sm
+def test_a_gpu_without_code_is_told_which_wheel_to_use(sm, advice, first_use):
+    gpu_driver.configure(sm=sm)
     with pytest.raises(RuntimeError, match=rf"GPU 0 is sm_{sm}, but cclabel-0.1.0\+cu130") as error:
         label(NOISE)
     assert str(error.value).endswith(advice)
 
 
 def test_a_failed_launch_raises():
-    variable("failing_kernel", ctypes.c_char_p).value = b"Merge"
+    gpu_driver.fail("cuLaunchKernel", 719, calls_before=1)
     with pytest.raises(
         RuntimeError, match=r"cuLaunchKernel failed with CUDA_ERROR_LAUNCH_FAILED \(719\)"
     ):
-        label(NOISE)
-
-
-def test_a_missing_driver_is_named(monkeypatch):
-    monkeypatch.setattr(ctypes, "CDLL", lambda name: type(DRIVER)(f"/nonexistent/{name}"))
-    with pytest.raises(RuntimeError, match=r"cannot load NVIDIA's driver, libcuda\.so\.1"):
         label(NOISE)

@@ -1,8 +1,8 @@
 """The native library without torch or scipy, which is how the emulators run it."""
 
+import ctypes
 import importlib.util
 import runpy
-from ctypes import string_at
 from pathlib import Path
 
 import numpy as np
@@ -41,5 +41,8 @@ def test_labels_equal_a_flood_fills(name, connectivity):
     np.testing.assert_array_equal(labels, [flood_fill(image, connectivity) for image in mask])
 
 
-def test_the_fatbin_is_where_the_driver_will_be_told_it_is():
-    assert string_at(LIBRARY["FATBIN_ADDRESS"], 4) == bytes.fromhex("50ed55ba")
+def test_a_launch_that_cannot_work_says_why():
+    """It also shows that a C++ exception stays inside the library."""
+    reasons = "cannot load NVIDIA's driver, .*cuda|there is no GPU 99"
+    with pytest.raises(RuntimeError, match=f"cclabel: ({reasons})"):
+        LIBRARY["launch"](99, 0, "Start", 1, 1, ctypes.c_int64())

@@ -87,7 +87,7 @@ def test_device_code(name, tmp_path):
 
 @pytest.mark.parametrize("name", EXPECTED)
 def test_it_links_neither_torch_nor_cuda_nor_python(name):
-    allowed = r"(?i)lib(c|m|pthread)\.so\.\d|ld-linux.*|kernel32\.dll|api-ms-win-crt-.*"
+    allowed = r"(?i)lib(c|dl|m|pthread)\.so\.\d|ld-linux.*|kernel32\.dll|api-ms-win-crt-.*"
     assert [needed for needed in library(name).libraries if not re.fullmatch(allowed, needed)] == []
 
 
