@@ -178,3 +178,14 @@ def test_the_github_matrix_has_a_job_for_each_wheel(workspace):
     )
     workspace.add(name="other", links_torch=True)
     assert "272 wheels are more than GitHub's limit of 256" in workspace.error("--format=github")
+
+
+def test_a_trial_arch_list_replaces_one_packages(workspace, monkeypatch):
+    workspace.add(name="My.Demo")
+    workspace.add(name="other")
+    monkeypatch.setenv("WHEELMATRIX_ARCH_LIST", "my-demo=8.0,9.0")
+    lists = {(c["package"], " ".join(c["arch_list"])) for c in workspace.plan() if c["wheel"]}
+    assert [arches for name, arches in lists if name == "My.Demo"] == ["8.0 9.0+PTX"]
+    assert len(lists) > 2
+    monkeypatch.setenv("WHEELMATRIX_ARCH_LIST", "9.0")
+    assert "WHEELMATRIX_ARCH_LIST has '9.0', but takes NAME=8.0,9.0" in workspace.error()

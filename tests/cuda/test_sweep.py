@@ -34,7 +34,9 @@ def execute(file, inputs):
 
 def pin(name, count, path):
     counts = (json.loads(path.read_text()) if path.exists() else {}) | {name: count}
-    path.write_text(json.dumps({k: counts[k] for k in sorted(counts) if counts[k]}, indent=2) + "\n")
+    path.write_text(
+        json.dumps({k: counts[k] for k in sorted(counts) if counts[k]}, indent=2) + "\n"
+    )
 
 
 @pytest.mark.parametrize("name", OPERATORS)
@@ -71,5 +73,7 @@ def test_every_operator_that_has_a_count_is_swept():
 @pytest.mark.parametrize("name", [name for name, spec in SAMPLES.items() if spec.refused])
 def test_bad_arguments_are_refused(name):
     for arguments, result, message in SAMPLES[name].refused:
-        with pytest.raises(pterun.Error, match=re.escape(message)):
+        # A kernel knows only the size of the axis that an index is too large for.
+        expected = re.sub(r"(?<=out of range for )axis \d+ of shape \[(\d+)\]", r"size \1", message)
+        with pytest.raises(pterun.Error, match=re.escape(expected)):
             single_call.run(name, arguments, result, SAMPLES[name].mutates, seed=None)

@@ -172,7 +172,7 @@ if not IS_SANITIZED:
             call("cuCtxSynchronize")
 
     def test_a_kernel_cannot_touch_another_devices_memory_or_freed_memory(data):
-        with gpu_driver.context(1), caught("ILLEGAL_ADDRESS", "4000 bytes on device 0"):  # noqa: PT012
+        with gpu_driver.context(1), caught("ILLEGAL_ADDRESS", "4000 bytes on device 0"):
             launch("Increment", data)
             call("cuCtxSynchronize")
         call("cuMemFree", freed := get("cuMemAlloc", 512))
@@ -279,7 +279,9 @@ def test_a_forbidden_call_invalidates_a_capture(mode, action, is_allowed, stream
     call("cuStreamBeginCapture", stream, mode)
     with contextlib.nullcontext() if is_allowed else caught("STREAM_CAPTURE_UNSUPPORTED", "captur"):
         action()
-    with contextlib.nullcontext() if is_allowed else pytest.raises(DriverError, match="INVALIDATED"):
+    with (
+        contextlib.nullcontext() if is_allowed else pytest.raises(DriverError, match="INVALIDATED")
+    ):
         call("cuStreamEndCapture", stream, ctypes.byref(ctypes.c_void_p()))
     call("cuStreamSynchronize", stream)
 

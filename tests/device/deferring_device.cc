@@ -160,7 +160,8 @@ pterun_error* BeginRecording(void* handle) {
 
 pterun_error* EndRecording(void* handle, void** recording) {
   Stream& stream = *static_cast<Stream*>(handle);
-  *recording = new std::vector<Work>(stream.queue.begin() + stream.recording_from, stream.queue.end());
+  *recording =
+      new std::vector<Work>(stream.queue.begin() + stream.recording_from, stream.queue.end());
   stream.queue.resize(stream.recording_from);
   return nullptr;
 }
@@ -260,12 +261,12 @@ PTERUN_PLUGIN(test_device) {
                              .download = Download,
                              .copy = Copy,
                              .zero = Zero,
- .begin_recording = BeginRecording,
- .end_recording = EndRecording,
- .replay = Replay,
- .free_recording = FreeRecording,
- .follow = nullptr,
- .allocate_output = nullptr,
- .deallocate_output = nullptr};
+                             .begin_recording = BeginRecording,
+                             .end_recording = EndRecording,
+                             .replay = Replay,
+                             .free_recording = FreeRecording,
+                             .follow = nullptr,
+                             .allocate_output = nullptr,
+                             .deallocate_output = nullptr};
   return pterun_register_device(&device);
 }

@@ -118,6 +118,7 @@ def test_each_component_adds_its_part(components):
         ("99", "compatible"),
         ("0.0.1...0.0.2", "compatible"),
         ("COMPONENTS vulkan", "has no component vulkan"),
+        ("COMPONENTS backend_cuda", "pterun-cuda"),
     ],
 )
 def test_versions_and_components(request_, complaint, tmp_path):

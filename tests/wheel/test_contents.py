@@ -17,7 +17,7 @@ import wheels
 
 PLATFORMS = ["manylinux_2_28_x86_64", "manylinux_2_28_aarch64", "win_amd64"]
 LIBRARIES = ["libpterun", "libpterun_backend_xnnpack", "libpterun_kernels", "libpterun_threadpool"]
-PROMISED = [line.split() for line in Path(os.environ["SYMBOLS"]).read_text().splitlines()]
+PROMISED = [(library, symbol) for library, symbol in wheels.PROMISED if "cuda" not in library]
 
 
 def each(prefix=""):

@@ -30,6 +30,17 @@ def test_one_owner(wheel, component):
     check_one_owner(wheel, component)
 
 
+@pytest.mark.parametrize("cuda", wheels.CUDA, ids=lambda wheel: wheel.path.name)
+def test_one_owner_across_both_wheels(cuda):
+    base = next(wheel for wheel in wheels.ALL if wheel.platform == cuda.platform)
+    binaries = base.binaries | cuda.binaries
+    symbols = {name: wheels.defined_symbols(binary) for name, binary in binaries.items()}
+    expected = {symbol: base.library(owner) for symbol, owner in COMPONENTS.values()}
+    expected["_ZN6pterun4cuda6Driver3GetEv"] = cuda.library("libpterun_backend_cuda")
+    for symbol, owner in expected.items():
+        assert [name for name, defined in symbols.items() if symbol in defined] == [owner]
+
+
 @pytest.mark.parametrize("wheel", wheels.from_environment("DUPLICATED"), ids=lambda w: w.platform)
 @pytest.mark.parametrize("component", COMPONENTS)
 def test_a_duplicated_build_fails_the_check(wheel, component):

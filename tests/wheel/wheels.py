@@ -30,7 +30,8 @@ class Wheel:
         }
 
     def library(self, stem):
-        return f"pterun/lib/{stem}" + ("-0.dll" if self.platform == "win_amd64" else ".so.0")
+        package = self.path.name.partition("-")[0]
+        return f"{package}/lib/{stem}" + ("-0.dll" if self.platform == "win_amd64" else ".so.0")
 
 
 def from_environment(variable):
@@ -51,3 +52,5 @@ def exported_symbols(binary):
 
 
 ALL = from_environment("WHEELS")
+CUDA = from_environment("CUDA_WHEELS")
+PROMISED = [line.split() for line in Path(os.environ["SYMBOLS"]).read_text().splitlines()]

@@ -73,8 +73,10 @@ namespace {
 
 inline void Check(const void* at, size_t bytes, const char* verb) {
   const uintptr_t address = uintptr_t(at), library = uintptr_t(__ehdr_start);
-  if (address - library < uintptr_t(test_driver_end) - library || Fiber::IsOnAStack(address)) return;
-  if (IsAllocated(address, accessing_device) && IsAllocated(address + bytes - 1, accessing_device)) {
+  if (address - library < uintptr_t(test_driver_end) - library || Fiber::IsOnAStack(address))
+    return;
+  if (IsAllocated(address, accessing_device) &&
+      IsAllocated(address + bytes - 1, accessing_device)) {
     return;
   }
   CheckUnusual(address, bytes, verb);
@@ -82,21 +84,19 @@ inline void Check(const void* at, size_t bytes, const char* verb) {
 
 }  // namespace
 
-#define TEST_DRIVER_HOOKS(verb, bytes)                                               \
-  extern "C" void __tsan_##verb##bytes(void* at) { Check(at, bytes, #verb "s"); }    \
-  extern "C" void __tsan_volatile_##verb##bytes(void* at) {                          \
-    MayPreempt();                                                                    \
-    Check(at, bytes, #verb "s");                                                     \
+#define TEST_DRIVER_HOOKS(verb, bytes)                                            \
+  extern "C" void __tsan_##verb##bytes(void* at) { Check(at, bytes, #verb "s"); } \
+  extern "C" void __tsan_volatile_##verb##bytes(void* at) {                       \
+    MayPreempt();                                                                 \
+    Check(at, bytes, #verb "s");                                                  \
   }
-#define TEST_DRIVER_HOOKS_OF_ALL_SIZES(verb)                      \
-  TEST_DRIVER_HOOKS(verb, 1)                                      \
-  TEST_DRIVER_HOOKS(verb, 2)                                      \
-  TEST_DRIVER_HOOKS(verb, 4)                                      \
-  TEST_DRIVER_HOOKS(verb, 8)                                      \
-  TEST_DRIVER_HOOKS(verb, 16)                                     \
-  extern "C" void __tsan_##verb##_range(void* at, size_t bytes) { \
-    Check(at, bytes, #verb "s");                                  \
-  }
+#define TEST_DRIVER_HOOKS_OF_ALL_SIZES(verb) \
+  TEST_DRIVER_HOOKS(verb, 1)                 \
+  TEST_DRIVER_HOOKS(verb, 2)                 \
+  TEST_DRIVER_HOOKS(verb, 4)                 \
+  TEST_DRIVER_HOOKS(verb, 8)                 \
+  TEST_DRIVER_HOOKS(verb, 16)                \
+  extern "C" void __tsan_##verb##_range(void* at, size_t bytes) { Check(at, bytes, #verb "s"); }
 TEST_DRIVER_HOOKS_OF_ALL_SIZES(read)
 TEST_DRIVER_HOOKS_OF_ALL_SIZES(write)
 extern "C" void __tsan_init() {}
@@ -111,7 +111,8 @@ struct SourceLocation {
   uint32_t line;
 };
 
-[[noreturn]] void AbandonAt(const void* details, Outcome outcome, const char* problem, void* value) {
+[[noreturn]] void AbandonAt(const void* details, Outcome outcome, const char* problem,
+                            void* value) {
   const auto [file, line] = *static_cast<const SourceLocation*>(details);
   if (IsInKernel()) Abandon(outcome, "%s:%u: %s %#lx", file, line, problem, uintptr_t(value));
   Report("%s:%u: %s %#lx", file, line, problem, uintptr_t(value));

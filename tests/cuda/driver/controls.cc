@@ -126,7 +126,6 @@ bool test_is_device_memory(const void* data, size_t bytes) {
   const Allocation* allocation = FindAllocation(uintptr_t(data));
   return allocation && allocation->device != kPinned && allocation->Holds(uintptr_t(data), bytes);
 }
-
 }
 #pragma GCC visibility pop
 

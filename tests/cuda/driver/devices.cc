@@ -93,7 +93,8 @@ CUresult cuDeviceGetName(char* name, int length, CUdevice device) {
 }
 
 CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice device) {
-  return Call(__func__, Needs::kInit, [&] { *value = Attribute(attribute, ContextOf(device).device); });
+  return Call(__func__, Needs::kInit,
+              [&] { *value = Attribute(attribute, ContextOf(device).device); });
 }
 
 CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) {

@@ -21,15 +21,15 @@
 // One block runs at a time. layout.lds gathers these, so that each block can start with junk.
 #define __shared__ static
 
-#define TEST_DRIVER_REGISTER(function, name, threads, Arguments)                                \
-  static const ::test_driver::Registration registered_##function(                               \
-      {name, threads, sizeof(Arguments),                                                        \
+#define TEST_DRIVER_REGISTER(function, name, threads, Arguments)  \
+  static const ::test_driver::Registration registered_##function( \
+      {name, threads, sizeof(Arguments),                          \
        [](const void* arguments) { function(*static_cast<const Arguments*>(arguments)); }})
 
-#define PTERUN_KERNEL(kernel)                                                    \
-  static void pterun_##kernel(const decltype(k##kernel)::Arguments& p);          \
-  TEST_DRIVER_REGISTER(pterun_##kernel, k##kernel.name, k##kernel.threads,       \
-                       decltype(k##kernel)::Arguments);                          \
+#define PTERUN_KERNEL(kernel)                                              \
+  static void pterun_##kernel(const decltype(k##kernel)::Arguments& p);    \
+  TEST_DRIVER_REGISTER(pterun_##kernel, k##kernel.name, k##kernel.threads, \
+                       decltype(k##kernel)::Arguments);                    \
   static void pterun_##kernel(const decltype(k##kernel)::Arguments& p)
 
 using test_driver::blockDim;
@@ -37,10 +37,10 @@ using test_driver::blockIdx;
 using test_driver::gridDim;
 using test_driver::threadIdx;
 
-#define TEST_DRIVER_VECTORS(name, T)                                       \
-  struct alignas(2 * sizeof(T)) name##2 { T x, y; };                       \
-  struct alignas(4 * sizeof(T)) name##4 { T x, y, z, w; };                 \
-  inline name##2 make_##name##2(T x, T y) { return {x, y}; }               \
+#define TEST_DRIVER_VECTORS(name, T)                         \
+  struct alignas(2 * sizeof(T)) name##2 { T x, y; };         \
+  struct alignas(4 * sizeof(T)) name##4 { T x, y, z, w; };   \
+  inline name##2 make_##name##2(T x, T y) { return {x, y}; } \
   inline name##4 make_##name##4(T x, T y, T z, T w) { return {x, y, z, w}; }
 TEST_DRIVER_VECTORS(float, float)
 TEST_DRIVER_VECTORS(int, int)
@@ -164,8 +164,12 @@ inline float __uint_as_float(unsigned x) { return __builtin_bit_cast(float, x); 
 inline long long __double_as_longlong(double x) { return __builtin_bit_cast(long long, x); }
 inline double __longlong_as_double(long long x) { return __builtin_bit_cast(double, x); }
 
-inline float __fadd_rn(float a, float b) { return test_driver::Rounded(a) + test_driver::Rounded(b); }
-inline float __fsub_rn(float a, float b) { return test_driver::Rounded(a) - test_driver::Rounded(b); }
+inline float __fadd_rn(float a, float b) {
+  return test_driver::Rounded(a) + test_driver::Rounded(b);
+}
+inline float __fsub_rn(float a, float b) {
+  return test_driver::Rounded(a) - test_driver::Rounded(b);
+}
 inline float __fmul_rn(float a, float b) { return test_driver::Rounded(a * b); }
 inline float rsqrtf(float x) { return 1 / sqrtf(x); }
 inline double rsqrt(double x) { return 1 / sqrt(x); }

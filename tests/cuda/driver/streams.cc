@@ -256,7 +256,7 @@ CUresult cuStreamIsCapturing(CUstream handle, CUstreamCaptureStatus* status) {
         throw CUDA_ERROR_STREAM_CAPTURE_IMPLICIT;
       }
     }
-    *status = !stream.capture             ? CU_STREAM_CAPTURE_STATUS_NONE
+    *status = !stream.capture              ? CU_STREAM_CAPTURE_STATUS_NONE
               : stream.capture->is_invalid ? CU_STREAM_CAPTURE_STATUS_INVALIDATED
                                            : CU_STREAM_CAPTURE_STATUS_ACTIVE;
   });
@@ -283,7 +283,8 @@ CUresult cuStreamEndCapture(CUstream handle, CUgraph* graph) {
 }
 
 CUresult cuGraphInstantiateWithFlags(CUgraphExec* executable, CUgraph graph, unsigned long long) {
-  return Call(__func__, Needs::kContext, [&] { *executable = Keep(new CUgraphExec_st{Live(graph)}); });
+  return Call(__func__, Needs::kContext,
+              [&] { *executable = Keep(new CUgraphExec_st{Live(graph)}); });
 }
 
 CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream) {
