@@ -55,9 +55,17 @@ def _write_case(stem: Path, inputs: tuple[Any, ...], answer: Any) -> None:
     np.savez(f"{stem}.npz", out0=answer.numpy(), **arrays)
 
 
-def _export_model(model: models.Model, stem: Path, suffixes: Collection[str]) -> None:
+@torch.no_grad()  # type: ignore[untyped-decorator]
+def make(model: models.Model) -> tuple[Any, tuple[Any, ...]]:
+    """The module that is exported, with the same weights each time, and its inputs."""
+    torch.manual_seed(0)
+    torch.set_num_threads(1)  # The statistics of batch norms would depend on it.
     inputs = tuple(map(torch.from_numpy, model.arguments.values()))
-    module = _FirstOutput(model.make(), list(model.arguments)).eval()
+    return _FirstOutput(model.make(), list(model.arguments)).eval(), inputs
+
+
+def _export_model(model: models.Model, stem: Path, suffixes: Collection[str]) -> None:
+    module, inputs = make(model)
     if model.int8:
         module = _to_int8(module, inputs, model.int8 == "dynamic")
     for kind in ("portable", "xnnpack"):
