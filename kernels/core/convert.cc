@@ -3,8 +3,8 @@
 #include <bit>
 #include <cstring>
 
-#include "runtime/toolkit/shapes.h"
 #include "runtime/support/strided_loop.h"
+#include "runtime/toolkit/shapes.h"
 
 namespace pterun {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "runtime/toolkit/call.h"
 #include "kernels/simd/chain.h"
+#include "runtime/toolkit/call.h"
 
 namespace pterun {
 

@@ -1,8 +1,8 @@
 #include "kernels/engines/convolver.h"
 
-#include "runtime/toolkit/shapes.h"
 #include "kernels/engines/depthwise.h"
 #include "runtime/support/parallel.h"
+#include "runtime/toolkit/shapes.h"
 
 namespace pterun {
 namespace {

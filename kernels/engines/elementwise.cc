@@ -1,7 +1,7 @@
 #include "kernels/engines/elementwise.h"
 
-#include "runtime/toolkit/shapes.h"
 #include "runtime/support/strided_loop.h"
+#include "runtime/toolkit/shapes.h"
 
 namespace pterun {
 namespace {

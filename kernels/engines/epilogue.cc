@@ -3,8 +3,8 @@
 #include <utility>
 
 #include "kernels/core/packed_operators.h"
-#include "runtime/toolkit/shapes.h"
 #include "runtime/support/parallel.h"
+#include "runtime/toolkit/shapes.h"
 
 namespace pterun {
 

@@ -3,9 +3,9 @@
 #include <cstring>
 
 #include "kernels/core/packed_operators.h"
-#include "runtime/toolkit/shapes.h"
 #include "kernels/engines/depthwise.h"
 #include "kernels/engines/thread_memory.h"
+#include "runtime/toolkit/shapes.h"
 
 namespace pterun {
 namespace {

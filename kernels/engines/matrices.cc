@@ -1,7 +1,7 @@
 #include "kernels/engines/matrices.h"
 
-#include "runtime/toolkit/shapes.h"
 #include "kernels/simd/kernels.h"
+#include "runtime/toolkit/shapes.h"
 
 namespace pterun {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "runtime/toolkit/window.h"
 #include "kernels/simd/tiles.h"
+#include "runtime/toolkit/window.h"
 
 namespace pterun {
 

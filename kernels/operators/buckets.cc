@@ -1,8 +1,8 @@
 // Finding where elements fall among sorted boundaries.
 
 #include "kernels/core/operator.h"
-#include "runtime/toolkit/shapes.h"
 #include "runtime/support/parallel.h"
+#include "runtime/toolkit/shapes.h"
 
 namespace pterun {
 namespace {

@@ -4,9 +4,9 @@
 #include <numeric>
 
 #include "kernels/core/operator.h"
-#include "runtime/toolkit/shapes.h"
 #include "kernels/engines/winograd.h"
 #include "runtime/support/parallel.h"
+#include "runtime/toolkit/shapes.h"
 
 namespace pterun {
 namespace {

@@ -6,8 +6,8 @@
 #include <numeric>
 
 #include "kernels/core/operator.h"
-#include "runtime/toolkit/shapes.h"
 #include "kernels/engines/quantized_product.h"
+#include "runtime/toolkit/shapes.h"
 
 namespace pterun {
 namespace {

@@ -4,9 +4,9 @@
 #include <cmath>
 
 #include "kernels/core/operator.h"
-#include "runtime/toolkit/shapes.h"
 #include "kernels/engines/fft.h"
 #include "runtime/support/strided_loop.h"
+#include "runtime/toolkit/shapes.h"
 
 namespace pterun {
 namespace {

@@ -3,8 +3,8 @@
 #include <cfloat>
 
 #include "kernels/core/operator.h"
-#include "runtime/toolkit/shapes.h"
 #include "kernels/engines/attention.h"
+#include "runtime/toolkit/shapes.h"
 
 namespace pterun {
 namespace {

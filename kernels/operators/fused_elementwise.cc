@@ -4,10 +4,10 @@
 
 #include "kernels/core/convert.h"
 #include "kernels/core/operator.h"
-#include "runtime/toolkit/shapes.h"
 #include "kernels/engines/chain.h"
 #include "kernels/simd/kernels.h"
 #include "runtime/support/strided_loop.h"
+#include "runtime/toolkit/shapes.h"
 
 namespace pterun {
 namespace {

@@ -1,9 +1,9 @@
 // Convolutions and linear layers from int8 to int8, with parameters that are fixed at export.
 
 #include "kernels/core/operator.h"
-#include "runtime/toolkit/shapes.h"
 #include "kernels/engines/depthwise.h"
 #include "kernels/engines/layer.h"
+#include "runtime/toolkit/shapes.h"
 
 namespace pterun {
 namespace {

@@ -1,10 +1,10 @@
 // Upstream's other operators for language models.
 
 #include "kernels/core/operator.h"
-#include "runtime/toolkit/shapes.h"
 #include "kernels/engines/delta_rule.h"
 #include "kernels/engines/hadamard.h"
 #include "kernels/engines/quantization.h"
+#include "runtime/toolkit/shapes.h"
 
 namespace pterun {
 namespace {

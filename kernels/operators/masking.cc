@@ -6,8 +6,8 @@
 #include <cstring>
 
 #include "kernels/core/operator.h"
-#include "runtime/toolkit/shapes.h"
 #include "kernels/engines/mask.h"
+#include "runtime/toolkit/shapes.h"
 
 namespace pterun {
 namespace {

@@ -1,9 +1,9 @@
 // Matrix products. Those in float32 and the half-precision dtypes run on the packed engine.
 
 #include "kernels/core/operator.h"
-#include "runtime/toolkit/shapes.h"
 #include "kernels/engines/gemm.h"
 #include "runtime/support/strided_loop.h"
+#include "runtime/toolkit/shapes.h"
 
 namespace pterun {
 namespace {

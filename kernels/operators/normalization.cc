@@ -3,11 +3,11 @@
 #include <cmath>
 
 #include "kernels/core/operator.h"
-#include "runtime/toolkit/shapes.h"
 #include "kernels/engines/images.h"
 #include "kernels/engines/pivot.h"
 #include "kernels/simd/kernels.h"
 #include "runtime/support/strided_loop.h"
+#include "runtime/toolkit/shapes.h"
 
 namespace pterun {
 namespace {

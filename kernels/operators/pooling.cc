@@ -3,8 +3,8 @@
 #include <limits>
 
 #include "kernels/core/operator.h"
-#include "runtime/toolkit/shapes.h"
 #include "kernels/engines/images.h"
+#include "runtime/toolkit/shapes.h"
 #include "runtime/toolkit/window.h"
 
 namespace pterun {

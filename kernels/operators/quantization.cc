@@ -5,8 +5,8 @@
 #include <cmath>
 
 #include "kernels/core/operator.h"
-#include "runtime/toolkit/shapes.h"
 #include "runtime/support/parallel.h"
+#include "runtime/toolkit/shapes.h"
 
 namespace pterun {
 namespace {

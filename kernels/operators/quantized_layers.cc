@@ -4,11 +4,11 @@
 #include <cmath>
 
 #include "kernels/core/operator.h"
-#include "runtime/toolkit/shapes.h"
 #include "kernels/engines/quantization.h"
 #include "kernels/engines/quantized_product.h"
 #include "runtime/support/parallel.h"
 #include "runtime/support/transpose.h"
+#include "runtime/toolkit/shapes.h"
 
 namespace pterun {
 namespace {

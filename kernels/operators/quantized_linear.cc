@@ -1,9 +1,9 @@
 // A linear layer on int8 or int4 weights, which keep their size in memory.
 
 #include "kernels/core/operator.h"
-#include "runtime/toolkit/shapes.h"
 #include "kernels/engines/quantized_product.h"
 #include "runtime/support/parallel.h"
+#include "runtime/toolkit/shapes.h"
 
 namespace pterun {
 namespace {

@@ -5,8 +5,8 @@
 #include <functional>
 
 #include "kernels/core/operator.h"
-#include "runtime/toolkit/shapes.h"
 #include "kernels/engines/pivot.h"
+#include "runtime/toolkit/shapes.h"
 
 namespace pterun {
 namespace {

@@ -6,8 +6,8 @@
 #include <cmath>
 
 #include "kernels/core/operator.h"
-#include "runtime/toolkit/shapes.h"
 #include "kernels/engines/images.h"
+#include "runtime/toolkit/shapes.h"
 
 namespace pterun {
 namespace {

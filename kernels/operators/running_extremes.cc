@@ -3,8 +3,8 @@
 #include <functional>
 
 #include "kernels/core/operator.h"
-#include "runtime/toolkit/shapes.h"
 #include "runtime/support/parallel.h"
+#include "runtime/toolkit/shapes.h"
 
 namespace pterun {
 namespace {

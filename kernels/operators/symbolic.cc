@@ -6,8 +6,8 @@
 
 #include "kernels/core/convert.h"
 #include "kernels/core/operator.h"
-#include "runtime/toolkit/shapes.h"
 #include "kernels/engines/division.h"
+#include "runtime/toolkit/shapes.h"
 
 namespace pterun {
 namespace {

@@ -5,8 +5,8 @@
 
 #include "kernels/core/convert.h"
 #include "kernels/core/operator.h"
-#include "runtime/toolkit/shapes.h"
 #include "runtime/support/strided_loop.h"
+#include "runtime/toolkit/shapes.h"
 
 namespace pterun {
 namespace {

@@ -4,10 +4,10 @@
 #include <numbers>
 
 #include "kernels/core/operator.h"
-#include "runtime/toolkit/shapes.h"
 #include "kernels/engines/division.h"
 #include "kernels/engines/elementwise.h"
 #include "kernels/simd/kernels.h"
+#include "runtime/toolkit/shapes.h"
 
 namespace pterun {
 namespace {
