@@ -63,10 +63,11 @@ def test_other_dlpack_objects_give_numpy(kind):
 @pytest.mark.parametrize("convert", [lambda x: x, torch.from_numpy, Foreign])
 def test_an_input_that_fits_is_not_copied(convert, restore_limits):
     x = np.ones(100_000, np.float32)
-    file, (_, extra) = single_call.write("aten::sym_size.int", (torch.from_numpy(x), 0), 0)
+    arguments = torch.from_numpy(x), 0, 7
+    file, (_, extra) = single_call.write("aten::select_copy.int_out", arguments, torch.ones(()))
     method = pterun.load(file).load_method("forward")
     pterun.set_limits(memory=x.nbytes // 2)
-    assert method(convert(x), extra) == [len(x)]
+    assert method(convert(x), extra)[0] == 1
     with pytest.raises(pterun.LimitError):
         method(convert(np.repeat(x, 2)[::2]), extra)
 

@@ -52,5 +52,5 @@ def exported_symbols(binary):
 
 
 ALL = from_environment("WHEELS")
-CUDA = from_environment("CUDA_WHEELS")
+CUDA = [Wheel(next(Path(folder).iterdir())) for folder in os.environ["CUDA_WHEELS"].split()]
 PROMISED = [line.split() for line in Path(os.environ["SYMBOLS"]).read_text().splitlines()]
