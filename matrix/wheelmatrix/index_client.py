@@ -2,28 +2,43 @@
 
 import base64
 import contextlib
+import email.utils
 import http.client
+import io
 import ssl
 import subprocess
 import sys
+import time
 import urllib.error
 import urllib.parse
 import urllib.request
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 from html.parser import HTMLParser
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 import truststore
 from packaging.tags import Tag
 from packaging.utils import parse_wheel_filename
 from packaging.version import Version
 
+from wheelmatrix.download import Download, Downloaded, RangeError
 from wheelmatrix.errors import MatrixError
+from wheelmatrix.retrying import TransientError
 
 MAX_PAGE_BYTES = 64 * 1024 * 1024
+MAX_FILE_BYTES = 16 << 30
 TIMEOUT_SECONDS = 30
+_BROKEN_CONNECTION = (
+    ConnectionAbortedError,
+    ConnectionResetError,
+    BrokenPipeError,
+    TimeoutError,
+    http.client.BadStatusLine,
+    http.client.IncompleteRead,
+    ssl.SSLEOFError,
+)
 
 
 class PublishedWheel(NamedTuple):
@@ -74,6 +89,23 @@ class _PageParser(HTMLParser):
         self.page.text += data.split()
 
 
+def _seconds_to_wait(retry_after: str) -> float:
+    """The header is a number of seconds or a date."""
+    if retry_after.strip().isdecimal():
+        return float(retry_after)
+    try:
+        return email.utils.parsedate_to_datetime(retry_after).timestamp() - time.time()
+    except (ValueError, OverflowError):
+        return 0
+
+
+def _refusal(url: str, error: urllib.error.HTTPError) -> MatrixError:
+    message = f"cannot read {url}: HTTP {error.code} {error.reason}"
+    if error.code in (408, 429) or (error.code >= 500 and error.code not in (501, 505)):
+        return TransientError(message, _seconds_to_wait(error.headers.get("Retry-After", "")))
+    return {404: NotFoundError, 416: RangeError}.get(error.code, MatrixError)(message)
+
+
 class Index:
     """An index at an http(s) URL. A user and password in the URL never appear in messages."""
 
@@ -85,12 +117,13 @@ class Index:
         credentials, _, host = parts.netloc.rpartition("@")
         self.url = f"{parts.scheme}://{host}{parts.path.rstrip('/')}/"
         self._credentials = urllib.parse.unquote(credentials)
+        self._has_answered = False
         if parts.scheme not in ("http", "https") or not host:
             raise MatrixError("the index's address must start with http:// or https://")
 
     @contextlib.contextmanager
     def open(self, url: str, headers: Mapping[str, str]) -> Iterator[http.client.HTTPResponse]:
-        """Any address that it links to. Only its own host is given the password."""
+        """One try at any address that it links to. Only its own host is given the password."""
         try:
             if not url.startswith(("http://", "https://")):
                 raise ValueError("it is not an http(s) address")
@@ -103,28 +136,42 @@ class Index:
             with urllib.request.urlopen(
                 request, timeout=TIMEOUT_SECONDS, context=trust
             ) as response:
+                self._has_answered = True
                 yield response
         except urllib.error.HTTPError as error:
-            kind = NotFoundError if error.code == 404 else MatrixError
-            raise kind(f"cannot read {url}: HTTP {error.code} {error.reason}") from None
+            error.close()
+            raise _refusal(url, error) from None
         except (OSError, ValueError, http.client.HTTPException) as error:
-            raise MatrixError(f"cannot read {url}: {getattr(error, 'reason', error)}") from None
+            kind = TransientError if self._may_pass(error) else MatrixError
+            raise kind(f"cannot read {url}: {getattr(error, 'reason', None) or error}") from None
+
+    def _may_pass(self, error: Exception) -> bool:
+        if not isinstance(error, urllib.error.URLError):
+            return isinstance(error, _BROKEN_CONNECTION)
+        # No connection was made. If none ever was, the address is wrong or the machine offline.
+        is_down = self._has_answered and not isinstance(error.reason, ssl.SSLError)
+        return is_down or isinstance(error.reason, _BROKEN_CONNECTION)
+
+    def download(
+        self, url: str, file: IO[bytes], sha256: str | None = None, max_bytes: int = MAX_FILE_BYTES
+    ) -> Downloaded:
+        """Retries and resumes. The caller compares the result with `sha256`."""
+        return Download(url, partial(self.open, url), file, max_bytes, sha256).run()
+
+    def read(self, url: str) -> bytes:
+        """A file that is no larger than a page."""
+        self.download(url, body := io.BytesIO(), max_bytes=MAX_PAGE_BYTES)
+        return body.getvalue()
 
     def page(self, path: str = "") -> Page:
-        url = self.url + path
-        with self.open(url, {"Accept": "text/html"}) as response:
-            content_type = response.headers.get("Content-Type", "text/html")
-            body = response.read(MAX_PAGE_BYTES + 1)
-            # read(n) returns what came, with no error, when the connection closes early.
-            is_cut_off = bool(response.length)
-            parser = _PageParser(response.url)
-        if len(body) > MAX_PAGE_BYTES:
-            raise MatrixError(f"cannot read {url}: it is over {MAX_PAGE_BYTES >> 20} MiB")
-        if is_cut_off:
-            raise MatrixError(f"cannot read {url}: it is cut off after {len(body)} bytes")
+        url, body, html = self.url + path, io.BytesIO(), {"Accept": "text/html"}
+        reply = Download(
+            url, lambda headers: self.open(url, {**html, **headers}), body, MAX_PAGE_BYTES, None
+        ).run()
+        parser, content_type = _PageParser(reply.url), reply.content_type or "text/html"
         if "html" not in content_type:
             raise MatrixError(f"cannot read {url}: it is {content_type}, not an index's HTML")
-        parser.feed(body.decode("utf-8", "replace"))
+        parser.feed(body.getvalue().decode("utf-8", "replace"))
         parser.close()
         return parser.page
 

@@ -1,8 +1,6 @@
 """Finds a cell's wheel of torch, and reads files from it without downloading the rest."""
 
 import contextlib
-import hashlib
-import io
 import re
 import tempfile
 import zipfile
@@ -10,7 +8,7 @@ import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
@@ -18,46 +16,10 @@ from packaging.version import Version
 from wheelmatrix.axes import Platform, cuda_tag, python_tag
 from wheelmatrix.errors import MatrixError
 from wheelmatrix.index_client import Index, parse_wheels, pypi
+from wheelmatrix.remote_file import open_remote
 from wheelmatrix.settings import PYPI, PYTORCH
 from wheelmatrix.toolchain import toolchain
 from wheelmatrix.wheel_name import platform_of
-
-_BYTES_PER_REQUEST = 4 << 20
-
-
-class _RemoteFile(io.RawIOBase):
-    def __init__(self, index: Index, url: str) -> None:
-        self._index, self._url, self._position = index, url, 0
-        self._size = self._request(0, 1)[1]
-
-    def _request(self, start: int, count: int) -> tuple[bytes, int]:
-        """The bytes, and the size of the whole file."""
-        with self._index.open(self._url, {"Range": f"bytes={start}-{start + count - 1}"}) as reply:
-            served = re.fullmatch(
-                rf"bytes {start}-\d+/(\d+)", reply.headers.get("Content-Range", "")
-            )
-            if not served:
-                raise ValueError("the server does not serve ranges of a file")
-            if len(data := reply.read(count)) != count:
-                raise ValueError("it is cut off")
-            return data, int(served[1])
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        self._position = max(0, offset + (0, self._position, self._size)[whence])
-        return self._position
-
-    def readinto(self, buffer: Any) -> int:
-        if (count := min(len(buffer), self._size - self._position)) <= 0:
-            return 0
-        buffer[:count] = self._request(self._position, count)[0]
-        self._position += count
-        return count
 
 
 @dataclass(frozen=True)
@@ -75,30 +37,26 @@ class TorchWheel:
 
     @contextlib.contextmanager
     def whole(self) -> Iterator["TorchWheel"]:
-        """The wheel as a file of this machine. A download must have the hash that was listed."""
+        """The wheel as a file of this machine. A download must have its listed hash, if any."""
         if not self.index:
             yield self
             return
-        with tempfile.NamedTemporaryFile() as file:
-            digest = hashlib.sha256()
-            with self.index.open(self.location, {}) as reply:
-                while block := reply.read(1 << 20):
-                    digest.update(block)
-                    file.write(block)
-                file.flush()
-            if digest.hexdigest() != self.listed_sha256:
+        with tempfile.TemporaryDirectory() as folder:
+            with (path := Path(folder, Path(self.filename).name)).open("wb") as file:
+                digest = self.index.download(self.location, file, self.listed_sha256).sha256
+            if self.listed_sha256 not in (None, digest):
                 raise MatrixError(
-                    f"the sha256 of {self.filename} is {digest.hexdigest()},"
+                    f"the sha256 of {self.filename} is {digest},"
                     f" but its index lists {self.listed_sha256}"
                 )
-            yield replace(self, location=file.name, index=None)
+            yield replace(self, location=str(path), index=None)
 
     @contextlib.contextmanager
     def open(self) -> Iterator[zipfile.ZipFile]:
         try:
             file: str | IO[bytes] = self.location
             if self.index:
-                file = io.BufferedReader(_RemoteFile(self.index, self.location), _BYTES_PER_REQUEST)
+                file = open_remote(self.index, self.location)
             with zipfile.ZipFile(file) as archive:
                 # Not every file's name says which CUDA it is for.
                 says = re.search(rb"^cuda\b.*= '(.*)'", archive.read("torch/version.py"), re.M)

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import shutil
 import stat
 import subprocess
@@ -18,10 +19,19 @@ from packaging.utils import parse_sdist_filename
 from wheelmatrix.errors import MatrixError
 from wheelmatrix.index_client import Index, pypi
 from wheelmatrix.recipe import Source
+from wheelmatrix.retrying import TransientError, retrying
 
 MAX_BYTES = 2 << 30
 MAX_FILES = 200_000
 _NOT_SOURCE = (".git", ".hg", "__pycache__", ".venv", ".tox")
+# git tells why it failed only in words.
+_PASSING_GIT_FAILURE = re.compile(
+    r"returned error: (408|429|5\d\d)|RPC failed; (curl|HTTP (408|429|5))|early EOF|Empty reply"
+    r"|unexpected disconnect|Connection reset|timed out|too slow|transfer closed|bytes missing"
+    r"|non-properly terminated|Connection was reset"
+)
+# Left to itself, git waits for ever. A server may be silent for minutes while it packs.
+_GIT_STALL = {"GIT_HTTP_LOW_SPEED_LIMIT": "1", "GIT_HTTP_LOW_SPEED_TIME": "300"}
 
 
 def _not_source(folder: str, names: list[str]) -> list[str]:
@@ -41,7 +51,7 @@ def fetch(source: Source, base: Path, folder: Path) -> str:
             shutil.copytree(base / source.location, folder, ignore=_not_source)
             return ""
         if source.kind == "git":
-            return _clone(source, base, folder)
+            return retrying(lambda: _try_to_clone(source, base, folder))
         with tempfile.TemporaryFile() as file:
             digest = _download(source, base, file)
             if source.pin not in ("", digest):
@@ -63,8 +73,7 @@ def _download(source: Source, base: Path, file: IO[bytes]) -> str:
     else:
         with (base / source.location).open("rb") as local:
             return _copy(local, file)
-    with index.open(url, {}) as response:
-        return _copy(response, file)
+    return index.download(url, file, source.pin or None, MAX_BYTES).sha256
 
 
 def _copy(origin: IO[bytes], file: IO[bytes]) -> str:
@@ -107,7 +116,7 @@ def _unpack(file: IO[bytes], folder: Path) -> None:
 
 
 def git(*arguments: str | Path) -> str:
-    environment = os.environ | {"GIT_TERMINAL_PROMPT": "0"}
+    environment = _GIT_STALL | os.environ | {"GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"}
     try:
         result = subprocess.run(
             ["git", "-c", "core.autocrlf=false", *arguments],
@@ -118,8 +127,17 @@ def git(*arguments: str | Path) -> str:
     except OSError as error:
         raise MatrixError(f"cannot run git: {error.strerror}") from None
     if result.returncode:
-        raise MatrixError(f"git failed: {result.stderr.strip()}")
+        kind = TransientError if _PASSING_GIT_FAILURE.search(result.stderr) else MatrixError
+        raise kind(f"git failed: {result.stderr.strip()}")
     return result.stdout.strip()
+
+
+def _try_to_clone(source: Source, base: Path, folder: Path) -> str:
+    try:
+        return _clone(source, base, folder)
+    except TransientError:
+        shutil.rmtree(folder, ignore_errors=True)
+        raise
 
 
 def _clone(source: Source, base: Path, folder: Path) -> str:
