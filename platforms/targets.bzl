@@ -1,28 +1,12 @@
-"""The platforms that wheels are built for, and what each ecosystem calls them."""
+"""The platforms that wheels are built for."""
 
-TARGETS = {
-    "linux_aarch64": struct(
-        conda_subdir = "linux-aarch64",
-        constraints = [Label("@platforms//os:linux"), Label("@platforms//cpu:aarch64")],
-        extension_suffix = ".cpython-{python}-aarch64-linux-gnu.so",
-        triple = "aarch64-conda-linux-gnu",
-        wheel_tag = "manylinux_2_28_aarch64",
-    ),
-    "linux_x86_64": struct(
-        conda_subdir = "linux-64",
-        constraints = [Label("@platforms//os:linux"), Label("@platforms//cpu:x86_64")],
-        extension_suffix = ".cpython-{python}-x86_64-linux-gnu.so",
-        triple = "x86_64-conda-linux-gnu",
-        wheel_tag = "manylinux_2_28_x86_64",
-    ),
-    "windows_x86_64": struct(
-        conda_subdir = "win-64",
-        constraints = [Label("@platforms//os:windows"), Label("@platforms//cpu:x86_64")],
-        extension_suffix = ".cp{python}-win_amd64.pyd",
-        triple = "x86_64-w64-mingw32",
-        wheel_tag = "win_amd64",
-    ),
-}
+load("//matrix:wheelmatrix/data/platforms.bzl", "PLATFORMS")
+
+def _constraints(name):
+    os, _, cpu = name.partition("_")
+    return [Label("@platforms//os:" + os), Label("@platforms//cpu:" + cpu)]
+
+TARGETS = {name: struct(constraints = _constraints(name), **PLATFORMS[name]) for name in sorted(PLATFORMS)}
 
 # The one platform that tools run on.
 HOST = "linux_x86_64"

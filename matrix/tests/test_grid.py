@@ -5,7 +5,10 @@ from collections import Counter
 
 import pytest
 
+from wheelmatrix.axes import WINDOWS, parse_python
+from wheelmatrix.releases import torch_arch_list
 from wheelmatrix.settings import locate
+from wheelmatrix.wheel_name import WheelName
 
 
 def test_totals(workspace):
@@ -189,3 +192,41 @@ def test_a_trial_arch_list_replaces_one_packages(workspace, monkeypatch):
     assert len(lists) > 2
     monkeypatch.setenv("WHEELMATRIX_ARCH_LIST", "9.0")
     assert "WHEELMATRIX_ARCH_LIST has '9.0', but takes NAME=8.0,9.0" in workspace.error()
+
+
+def test_a_python_is_a_version_and_an_abi(workspace):
+    workspace.add(matrix="build_matrix:\n  platforms: linux\n", links_torch=True)
+    (workspace.folder / "torch_releases.tsv").write_text(
+        "cuda\ttorch\tlinux\twindows\tlinux_aarch64\n13.0\t2.13.0\t3.14t 3.14 3.13\t-\t-\n"
+    )
+    assert [(cell["python"], cell["wheel"].split("-")[2:4]) for cell in workspace.plan()] == [
+        ("3.13", ["cp313", "cp313"]),
+        ("3.14", ["cp314", "cp314"]),
+        ("3.14t", ["cp314", "cp314t"]),
+    ]
+    (job,) = json.loads(workspace.run("plan", "--format=github", "--python=cp314t"))["include"]
+    assert job["target"] == "demo_cu130torch2.13_cp314t_linux_x86_64"
+    workspace.add(matrix="build_matrix:\n  python: 3.13t\n")
+    assert "unknown Python 3.13t" in workspace.error()
+
+
+@pytest.mark.parametrize(
+    ("tags", "pythons"),
+    [
+        ("cp314-cp314", ["3.14"]),
+        ("cp314-cp314t", ["3.14t"]),
+        ("cp312-abi3", ["3.14", "3.15"]),
+        ("py3-none", ["3.14", "3.14t", "3.15"]),
+    ],
+)
+def test_which_pythons_take_a_wheel(tags, pythons):
+    name = WheelName.parse(f"demo-1.0-{tags}-win_amd64.whl")
+    assert [
+        p for p in ("3.14", "3.14t", "3.15") if name.runs_on(WINDOWS, parse_python(p))
+    ] == pythons
+
+
+def test_torchs_own_arch_lists():
+    assert torch_arch_list("2.13.0", "12.6", "linux_aarch64") == ("8.0", "9.0")
+    assert torch_arch_list("2.10", "cu130", "linux")[-1] == "12.0+PTX"
+    assert torch_arch_list("2.13", "12.4", "linux") is None

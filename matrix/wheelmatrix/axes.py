@@ -1,12 +1,18 @@
 """The values of the grid's axes, and how people write them. Parsers raise ValueError."""
 
+import ast
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
+from packaging import tags
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from wheelmatrix.errors import choices
+
+DATA = Path(__file__).parent / "data"
 
 
 @dataclass(frozen=True)
@@ -15,16 +21,71 @@ class Platform:
     wheel_tag: str
     # Its name in //platforms.
     bazel_name: str
-    is_arm: bool = False
+    conda_subdir: str
+
+    @property
+    def is_arm(self) -> bool:
+        return self.bazel_name.endswith("aarch64")
 
     def __str__(self) -> str:
         return self.name
 
 
-LINUX = Platform("linux", "manylinux_2_28_x86_64", "linux_x86_64")
-WINDOWS = Platform("windows", "win_amd64", "windows_x86_64")
-LINUX_AARCH64 = Platform("linux_aarch64", "manylinux_2_28_aarch64", "linux_aarch64", is_arm=True)
-PLATFORMS = (LINUX, WINDOWS, LINUX_AARCH64)
+def _read_platforms() -> tuple[Platform, ...]:
+    literal = (DATA / "platforms.bzl").read_text("utf-8").partition("\nPLATFORMS = ")[2]
+    return tuple(
+        Platform(row["name"], row["wheel_tag"], bazel_name, row["conda_subdir"])
+        for bazel_name, row in ast.literal_eval(literal).items()
+    )
+
+
+LINUX, WINDOWS, LINUX_AARCH64 = PLATFORMS = _read_platforms()
+
+
+class Python(Version):
+    """A CPython's version and ABI. The free-threaded 3.14t sorts between 3.14 and 3.15."""
+
+    def __init__(self, minor: int, is_free_threaded: bool = False) -> None:
+        super().__init__(f"3.{minor}")
+        self.is_free_threaded = is_free_threaded
+
+    @property
+    def abi(self) -> str:
+        return f"cp{self}".replace(".", "")
+
+    def tags(self, platform_tags: Sequence[str]) -> frozenset[tags.Tag]:
+        """Those of the wheels that it can install. A free-threaded one takes no abi3."""
+        own = tags.cpython_tags(self.release, [self.abi], platform_tags)
+        pure = tags.compatible_tags(self.release, python_tag(self), platform_tags)
+        return frozenset(t for t in (*own, *pure) if t.abi != "abi3" or not self.is_free_threaded)
+
+    def __str__(self) -> str:
+        return f"3.{self.minor}{'t' * self.is_free_threaded}"
+
+    def __hash__(self) -> int:
+        return hash(str(self)) if self.is_free_threaded else super().__hash__()
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Version) and _rank(self) == _rank(other)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def __lt__(self, other: object) -> bool:
+        return _rank(self) < _rank(other) if isinstance(other, Version) else NotImplemented
+
+    def __le__(self, other: object) -> bool:
+        return self < other or self == other
+
+    def __gt__(self, other: object) -> bool:
+        return not self <= other
+
+    def __ge__(self, other: object) -> bool:
+        return not self < other
+
+
+def _rank(version: Version) -> tuple[tuple[int, ...], bool]:
+    return version.release, isinstance(version, Python) and version.is_free_threaded
 
 
 def parse_platform(text: str) -> Platform:
@@ -45,12 +106,12 @@ def parse_cuda(text: str) -> Version:
     return Version(f"{match[1]}.{match[2]}")
 
 
-def parse_python(text: str) -> Version:
-    """3.12, or cp312."""
-    match = re.fullmatch(r"(?:3\.|cp3|py3)(\d\d?)", text.lower())
+def parse_python(text: str) -> Python:
+    """3.12 or cp312; 3.14t or cp314t."""
+    match = re.fullmatch(r"(?:3\.|cp3|py3)(\d\d?)(t?)", text.lower())
     if not match:
-        raise ValueError(f"{text!r} is not a Python version; write it like 3.12")
-    return Version(f"3.{match[1]}")
+        raise ValueError(f"{text!r} is not a Python version; write it like 3.12 or 3.14t")
+    return Python(int(match[1]), bool(match[2]))
 
 
 def parse_torch(text: str) -> Version:
@@ -71,7 +132,7 @@ def names_release(wanted: Version, release: Version) -> bool:
 def admits(versions: SpecifierSet, wanted: Version) -> bool:
     """Whether any release of that minor satisfies it."""
     named = [spec.version.removesuffix(".*") for spec in versions if spec.operator != "==="]
-    candidates = [f"{wanted}.{patch}" for patch in range(10)]
+    candidates = [f"{minor(wanted)}.{patch}" for patch in range(10)]
     candidates += [text for text in named if Version(text).release[:2] == wanted.release]
     return any(versions.contains(candidate, prereleases=True) for candidate in candidates)
 
@@ -81,4 +142,5 @@ def cuda_tag(cuda: Version) -> str:
 
 
 def python_tag(python: Version) -> str:
+    """The interpreter's tag, which says nothing of the ABI."""
     return f"cp{python.major}{python.minor}"

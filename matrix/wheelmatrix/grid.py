@@ -9,7 +9,7 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from wheelmatrix.arch import Arch, ArchList, normalize
-from wheelmatrix.axes import WINDOWS, Platform, cuda_tag, minor, python_tag
+from wheelmatrix.axes import WINDOWS, Platform, Python, cuda_tag, minor, python_tag
 from wheelmatrix.package import Package
 from wheelmatrix.releases import Release
 from wheelmatrix.settings import PYPI, Settings
@@ -32,7 +32,7 @@ class Wheel:
     platform: Platform
     cuda: Version | None
     torch: Version | None
-    python: Version | None
+    python: Python | None
     arch_list: ArchList = ()
 
     @property
@@ -50,7 +50,7 @@ class Wheel:
 
     @property
     def abi_tag(self) -> str:
-        return python_tag(self.python) if self.python else "none"
+        return self.python.abi if self.python else "none"
 
     @property
     def distribution(self) -> str:
@@ -64,7 +64,7 @@ class Wheel:
     @property
     def target(self) -> str:
         """The name of its py_wheel."""
-        python = self.python_tag if self.python else ""
+        python = self.abi_tag if self.python else ""
         parts = self.distribution, self.local_version, python, self.platform.bazel_name
         return "_".join(part for part in parts if part)
 
@@ -77,7 +77,7 @@ class Cell:
     platform: Platform
     cuda: Version | None
     torch: Version | None
-    python: Version
+    python: Python
     status: Status = Status.BUILD
     reason: str | None = None
     # None for a phantom or an excluded cell.
@@ -154,7 +154,7 @@ def _why_unbuildable(cell: Cell, settings: Settings) -> str | None:
     if runs_nvcc and cell.cuda and oldest and cell.cuda < oldest:
         return f"nvcc before {oldest} refuses the GCC that builds for {cell.platform}"
     if package.links_torch and cell.torch and settings.torch_index == PYPI:
-        cuda = tools.cuda_on_pypi(cell.platform, cell.torch)
+        cuda = settings.builds.cuda_on_pypi(cell.platform, cell.torch)
         if cuda != cell.cuda:
             has = f"only for CUDA {cuda}" if cuda else "for no CUDA line of the grid"
             return f"the torch index is PyPI, which has torch {minor(cell.torch)} {has}"
@@ -199,5 +199,6 @@ def _distance(a: Cell, b: Cell) -> tuple[int, int, int, int]:
     def gap(x: Version | None, y: Version | None) -> int:
         return abs(10 * (x.major - y.major) + x.minor - y.minor) if x and y else 0
 
-    gaps = gap(a.torch, b.torch), gap(a.python, b.python), gap(a.cuda, b.cuda)
+    other_abi = a.python.is_free_threaded != b.python.is_free_threaded
+    gaps = gap(a.torch, b.torch), 2 * gap(a.python, b.python) + other_abi, gap(a.cuda, b.cuda)
     return sum(map(bool, gaps)), *gaps

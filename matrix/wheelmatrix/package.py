@@ -1,8 +1,10 @@
 """package.yml. docs/packages.md is its reference."""
 
+import operator
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import TypeVar
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
@@ -12,6 +14,7 @@ from wheelmatrix.arch import ArchList
 from wheelmatrix.axes import (
     PLATFORMS,
     Platform,
+    Python,
     minor,
     names_release,
     parse_cuda,
@@ -31,6 +34,8 @@ _OPTIONAL_KEYS = ("cuda", "links_torch", "links_python", "build_matrix", "min_py
 _GATE_KEYS = ("allowed_libraries", "components")
 _MATRIX_KEYS = ("platforms", "cuda", "torch", "python")
 
+V = TypeVar("V", bound=Version)
+
 
 @dataclass(frozen=True)
 class Package:
@@ -45,7 +50,7 @@ class Package:
     # From build_matrix. Empty means all.
     cudas: tuple[Version, ...] = ()
     torches: tuple[Version, ...] = ()
-    pythons: tuple[Version, ...] = ()
+    pythons: tuple[Python, ...] = ()
     # For the gate: patterns of libraries that it need not ship, and a symbol of each component.
     allowed_libraries: tuple[str, ...] = ()
     components: Mapping[str, str] = field(default_factory=dict, compare=False)
@@ -106,7 +111,7 @@ def read_package(path: Path, settings: Settings) -> Package:
     def flag(key: str, default: bool) -> bool:
         return fields[key].boolean() if key in fields else default
 
-    def axis(key: str, parse: Callable[[str], Version]) -> tuple[Version, ...]:
+    def axis(key: str, parse: Callable[[str], V]) -> tuple[V, ...]:
         return matrix[key].values(parse) if key in matrix else ()
 
     has_cuda = flag("cuda", True)
@@ -171,12 +176,11 @@ def _read_overrides(
     return overrides
 
 
-def _one_of(
-    parse: Callable[[str], Version], known: Collection[Version], noun: str
-) -> Callable[[str], Version]:
-    def parse_known(text: str) -> Version:
+def _one_of(parse: Callable[[str], V], known: Collection[V], noun: str) -> Callable[[str], V]:
+    def parse_known(text: str) -> V:
         version = parse(text)
-        if not any(names_release(version, candidate) for candidate in known):
+        names = operator.eq if isinstance(version, Python) else names_release
+        if not any(names(version, candidate) for candidate in known):
             raise ValueError(f"unknown {noun} {text}; {choices(str(version), sorted(set(known)))}")
         return version
 

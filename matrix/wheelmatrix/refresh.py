@@ -15,6 +15,7 @@ from wheelmatrix.axes import (
     PLATFORMS,
     WINDOWS,
     Platform,
+    Python,
     cuda_tag,
     parse_python,
 )
@@ -56,7 +57,7 @@ def _read_line(index: Index, cuda: Version, min_python: Version) -> Releases:
         if wheel.name == "torch" and wheel.version.public == wheel.version.base_version
     ]
     labelled = {wheel.version.public for wheel in wheels if wheel.version.local == cuda_tag(cuda)}
-    found: defaultdict[str, defaultdict[Platform, set[Version]]] = defaultdict(
+    found: defaultdict[str, defaultdict[Platform, set[Python]]] = defaultdict(
         lambda: defaultdict(set)
     )
     for wheel in wheels:
@@ -86,7 +87,7 @@ def _platform(tag: Tag) -> Platform | None:
     )
 
 
-def _python(tag: Tag) -> Version | None:
+def _python(tag: Tag) -> Python | None:
     """None unless it is ordinary CPython: cp313t is another ABI."""
     is_ordinary = re.fullmatch(r"cp3\d\d?", tag.abi) and tag.interpreter == tag.abi
     return parse_python(tag.abi) if is_ordinary else None

@@ -1,4 +1,4 @@
-"""The three inputs that all packages share, and the rows of the grid that follow from them."""
+"""The inputs that all packages share, and the rows of the grid that follow from them."""
 
 import os
 from collections.abc import Mapping
@@ -11,9 +11,11 @@ from packaging.version import Version
 
 from wheelmatrix.arch import ArchList, parse_arch
 from wheelmatrix.axes import (
+    DATA,
     LINUX,
     WINDOWS,
     Platform,
+    Python,
     minor,
     parse_cuda,
     parse_platform,
@@ -22,7 +24,7 @@ from wheelmatrix.axes import (
 from wheelmatrix.errors import MatrixError
 from wheelmatrix.fields import read_yaml
 from wheelmatrix.policy import ArchPolicy, read_policy
-from wheelmatrix.releases import Release, Releases, read_releases
+from wheelmatrix.releases import BUILDS_FILE, Builds, Release, Releases, read_builds, read_releases
 
 DEFAULTS_FILE = "_defaults.yml"
 POLICY_FILE = "arch_policy.yml"
@@ -36,7 +38,7 @@ PYTORCH, PYPI = "pytorch", "pypi"
 @dataclass(frozen=True)
 class Defaults:
     cudas: tuple[Version, ...]
-    min_python: Version
+    min_python: Python
     platforms: tuple[Platform, ...]
     torch_index: str
 
@@ -46,12 +48,13 @@ class Settings:
     defaults: Defaults
     policy: ArchPolicy
     releases: Releases
+    builds: Builds
     torch_index: str
     # By a package's canonical name: what replaces all of its arch lists, for a quick build.
     trial_arch_lists: Mapping[str, ArchList] = field(default_factory=dict)
 
     @cached_property
-    def rows(self) -> dict[Release, tuple[Version, ...]]:
+    def rows(self) -> dict[Release, tuple[Python, ...]]:
         """For each CUDA line and torch minor: the newest patch shipped for x86, and its Pythons."""
         newest = {}
         for release, shipped in sorted(self.releases.items()):
@@ -62,7 +65,7 @@ class Settings:
         return dict(newest.values())
 
     @cached_property
-    def pythons(self) -> tuple[Version, ...]:
+    def pythons(self) -> tuple[Python, ...]:
         return tuple(sorted({python for pythons in self.rows.values() for python in pythons}))
 
 
@@ -70,7 +73,7 @@ def locate(name: str, packages: Path | None) -> Path:
     """The packages folder's own copy of an input file, or else the built-in one."""
     if packages and (packages / name).exists():
         return packages / name
-    return (Path(__file__).parent / "data" / name).resolve()
+    return (DATA / name).resolve()
 
 
 def read_defaults(path: Path) -> Defaults:
@@ -111,6 +114,7 @@ def read_settings(packages: Path | None = None, torch_index: str | None = None) 
         defaults,
         read_policy(locate(POLICY_FILE, packages)),
         read_releases(locate(RELEASES_FILE, packages)),
+        read_builds(locate(BUILDS_FILE, packages)),
         index,
         _read_trial_arch_lists(os.environ.get(ARCH_LIST_VARIABLE, "")),
     )

@@ -5,7 +5,7 @@ from functools import cache
 
 from packaging.version import Version
 
-from wheelmatrix.axes import Platform, minor, parse_cuda, parse_platform, parse_python, parse_torch
+from wheelmatrix.axes import Platform, Python, parse_cuda, parse_platform, parse_python
 from wheelmatrix.fields import read_yaml
 from wheelmatrix.settings import locate
 
@@ -13,13 +13,9 @@ from wheelmatrix.settings import locate
 @dataclass(frozen=True)
 class Toolchain:
     cudas: tuple[Version, ...]
-    pythons: tuple[Version, ...]
+    pythons: tuple[Python, ...]
     oldest_nvcc: dict[Platform, Version]
     pytorch_index: str
-    _pypi_builds: dict[tuple[Platform, Version], Version]
-
-    def cuda_on_pypi(self, platform: Platform, torch: Version) -> Version | None:
-        return self._pypi_builds.get((platform, minor(torch)))
 
 
 @cache
@@ -33,10 +29,4 @@ def toolchain() -> Toolchain:
             for platform, line in fields["oldest_nvcc"].mapping(parse_platform).items()
         },
         fields["pytorch_index"].text(),
-        {
-            (platform, torch): cuda
-            for platform, lines in fields["torch_on_pypi"].mapping(parse_platform).items()
-            for cuda, torches in lines.mapping(parse_cuda).items()
-            for torch in torches.values(parse_torch)
-        },
     )

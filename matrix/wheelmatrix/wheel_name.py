@@ -10,7 +10,7 @@ from packaging import tags
 from packaging.utils import canonicalize_name, parse_wheel_filename
 from packaging.version import Version
 
-from wheelmatrix.axes import LINUX, LINUX_AARCH64, PLATFORMS, WINDOWS, Platform, minor, python_tag
+from wheelmatrix.axes import LINUX, LINUX_AARCH64, PLATFORMS, WINDOWS, Platform, minor, parse_python
 from wheelmatrix.errors import MatrixError
 from wheelmatrix.grid import Cell, expand
 from wheelmatrix.package import Package
@@ -57,13 +57,7 @@ class WheelName:
 
     def runs_on(self, platform: Platform, python: Version) -> bool:
         own = [tag for tag in self.platform_tags if platform_of(tag) == platform] or ["none"]
-        tag = python_tag(python)
-        return not self.tags.isdisjoint(
-            [
-                *tags.cpython_tags(python.release, [tag], own),
-                *tags.compatible_tags(python.release, tag, own),
-            ]
-        )
+        return not self.tags.isdisjoint(parse_python(str(python)).tags(own))
 
     def is_for(self, cell: Cell) -> bool:
         """Whether it is the build that the cell needs, for whichever Python."""

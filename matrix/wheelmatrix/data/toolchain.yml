@@ -8,13 +8,3 @@ oldest_nvcc:
 
 # What `torch_index: pytorch` stands for.
 pytorch_index: https://download.pytorch.org/whl
-
-# PyPI has one CUDA build of each release, and none for Windows.
-torch_on_pypi:
-  linux:
-    12.4: [2.5, 2.6]
-    12.6: [2.7]
-    12.8: [2.8, 2.9, 2.10]
-    13.0: [2.11, 2.12, 2.13, 2.14]
-  linux_aarch64:
-    13.0: [2.11, 2.12, 2.13, 2.14]

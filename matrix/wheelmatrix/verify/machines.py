@@ -15,7 +15,6 @@ from wheelmatrix.cache import cached
 from wheelmatrix.errors import MatrixError
 
 TIMEOUT_SECONDS = 900
-_SUBDIRS = {LINUX: "linux-64", LINUX_AARCH64: "linux-aarch64", WINDOWS: "win-64"}
 _HOSTS = {"Linux x86_64": LINUX, "Linux aarch64": LINUX_AARCH64, "Windows AMD64": WINDOWS}
 HOST = _HOSTS.get(f"{host.system()} {host.machine()}")
 
@@ -73,7 +72,7 @@ def _python(platform: Platform, version: Version, tools: Tools) -> Path:
         return tools.python.absolute()
     if platform == HOST and sys.version_info[:2] == version.release:
         return Path(sys.executable)
-    prefix = _from_conda(_SUBDIRS[platform], f"python={version}")
+    prefix = _from_conda(platform.conda_subdir, f"python={version}")
     return prefix / ("python.exe" if platform == WINDOWS else f"bin/python{version}")
 
 

@@ -4,11 +4,12 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 
+from wheelmatrix.axes import Python
 from wheelmatrix.verify.binary import INIT_PREFIXES, Binary, installed_path
 from wheelmatrix.verify.contents import Contents
 from wheelmatrix.verify.platform_tags import Target
 from wheelmatrix.verify.python_code import module_name, submodules_needed
-from wheelmatrix.verify.pythons import Python, in_suffix, pythons_of
+from wheelmatrix.verify.pythons import in_suffix, pythons_of
 from wheelmatrix.verify.report import Report
 
 _MODULE_FILE = re.compile(r"(?:\w+/)*\w+(\.(?:cp|abi3)[\w-]*)?\.(so|pyd)")

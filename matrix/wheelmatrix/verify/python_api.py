@@ -3,11 +3,12 @@
 import re
 from collections.abc import Sequence
 
+from wheelmatrix.axes import Python
 from wheelmatrix.verify.binary import Binary
 from wheelmatrix.verify.contents import Contents
 from wheelmatrix.verify.libraries import is_stranger
 from wheelmatrix.verify.loading import Load
-from wheelmatrix.verify.pythons import Python, pythons_loading
+from wheelmatrix.verify.pythons import pythons_loading
 from wheelmatrix.verify.report import Report, some_of
 from wheelmatrix.verify.symbol_table import PYTHON_SYMBOL, exports
 

@@ -1,30 +1,15 @@
 """Which CPythons a wheel is for, and which of them a binary is for."""
 
 import re
-from dataclasses import dataclass
 
 from packaging.tags import Tag
-from packaging.version import Version
 
-from wheelmatrix.axes import admits
+from wheelmatrix.axes import Python, admits
 from wheelmatrix.verify.binary import Binary
 from wheelmatrix.verify.contents import Contents
 from wheelmatrix.verify.symbol_table import exports, numbers
 
 _SUFFIX = re.compile(r"\.cp(?:ython-)?3(\d+)(t?)[dm]*-([\w-]+)\.(?:so|pyd)$")
-
-
-@dataclass(frozen=True, order=True)
-class Python:
-    minor: int
-    is_free_threaded: bool = False
-
-    def __str__(self) -> str:
-        return f"3.{self.minor}{'t' * self.is_free_threaded}"
-
-    @property
-    def abi(self) -> str:
-        return f"cp{self}".replace(".", "")
 
 
 def known_pythons() -> list[Python]:
@@ -53,7 +38,7 @@ def _of_tag(tag: Tag) -> list[Python]:
 def pythons_of(wheel: Contents) -> list[Python]:
     """An open range ends with the newest that is known."""
     tagged = {python for tag in wheel.name.tags for python in _of_tag(tag)}
-    return sorted(p for p in tagged if admits(wheel.requires_python, Version(f"3.{p.minor}")))
+    return sorted(p for p in tagged if admits(wheel.requires_python, p))
 
 
 def pythons_loading(binary: Binary, wheel: Contents) -> list[Python]:

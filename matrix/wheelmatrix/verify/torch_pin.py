@@ -10,8 +10,8 @@ from packaging.version import Version
 
 from wheelmatrix.axes import admits, parse_cuda
 from wheelmatrix.errors import MatrixError
+from wheelmatrix.releases import built_in_builds
 from wheelmatrix.settings import PYPI, PYTORCH
-from wheelmatrix.toolchain import toolchain
 from wheelmatrix.torch_wheel import TorchWheel, find_torch
 from wheelmatrix.verify.binary import Binary
 from wheelmatrix.verify.contents import Contents
@@ -88,6 +88,7 @@ def torch_of(
         raise MatrixError(f"the grid has no torch for {tag}")
     if labelled := re.search(r"\+(cu\d{3})\b", str(pin)):
         cuda, pin = parse_cuda(labelled[1]), SpecifierSet(str(pin).replace(labelled[0], ""))
-    if setting == PYTORCH and cuda == toolchain().cuda_on_pypi(platform, _admitted_minors(pin)[0]):
+    on_pypi = built_in_builds().cuda_on_pypi(platform, _admitted_minors(pin)[0])
+    if setting == PYTORCH and cuda == on_pypi:
         setting = PYPI  # It is the same build, and more machines have a mirror of it.
     return find_torch(setting, platform, cuda, pin, python)
