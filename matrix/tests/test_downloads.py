@@ -127,7 +127,8 @@ def test_the_server_may_ask_for_a_longer_wait(download, waits):
 
 @pytest.mark.parametrize("status", [400, 401, 403, 404, 410, 501])
 def test_a_refusal_is_final(download, waits, status):
-    with pytest.raises(MatrixError, match=f"HTTP {status}"):
+    kind = {403: index_client.ForbiddenError, 404: index_client.NotFoundError}.get(status)
+    with pytest.raises(kind or MatrixError, match=f"HTTP {status}"):
         download(Unreliable(DATA, status))
     assert not waits
 

@@ -64,6 +64,10 @@ class NotFoundError(MatrixError):
     """The server answered that there is no such page."""
 
 
+class ForbiddenError(MatrixError):
+    """The server refused. A bucket does so for a missing file too."""
+
+
 @dataclass
 class Page:
     # From the last part of each link's path, a file or a project, to its whole address.
@@ -103,7 +107,8 @@ def _refusal(url: str, error: urllib.error.HTTPError) -> MatrixError:
     message = f"cannot read {url}: HTTP {error.code} {error.reason}"
     if error.code in (408, 429) or (error.code >= 500 and error.code not in (501, 505)):
         return TransientError(message, _seconds_to_wait(error.headers.get("Retry-After", "")))
-    return {404: NotFoundError, 416: RangeError}.get(error.code, MatrixError)(message)
+    kinds = {403: ForbiddenError, 404: NotFoundError, 416: RangeError}
+    return kinds.get(error.code, MatrixError)(message)
 
 
 class Index:
