@@ -4,14 +4,11 @@ py_wheel can write only a few fields of metadata, must know them before the sour
 keeps no file's mode. Of its fields, the version and the requirements are kept.
 """
 
-import base64
-import csv
-import hashlib
-import io
 import sys
 import zipfile
+from pathlib import Path
 
-_PLAIN, _EXECUTABLE = 0o100644, 0o100755
+from wheel_writer import EXECUTABLE, PLAIN, write_wheel
 
 
 def _merge(own: str, generated: str) -> str:
@@ -36,17 +33,11 @@ def _files(
     own_metadata = files[f"{info}METADATA"][0].decode()
     # What was built wins over a stale module in the source.
     for name in wheel.namelist():
-        files[name] = wheel.read(name), _PLAIN if name.startswith(info) else _EXECUTABLE
+        files[name] = wheel.read(name), PLAIN if name.startswith(info) else EXECUTABLE
     metadata = _merge(own_metadata, wheel.read(f"{info}METADATA").decode())
-    files[f"{info}METADATA"] = metadata.encode(), _PLAIN
+    files[f"{info}METADATA"] = metadata.encode(), PLAIN
     del files[f"{info}RECORD"]
     return files
-
-
-def _write(wheel: zipfile.ZipFile, name: str, data: bytes, mode: int) -> None:
-    entry = zipfile.ZipInfo(name)
-    entry.external_attr = mode << 16
-    wheel.writestr(entry, data, zipfile.ZIP_DEFLATED)
 
 
 def main(wheel: str, out: str, contents: str) -> None:
@@ -54,15 +45,8 @@ def main(wheel: str, out: str, contents: str) -> None:
         (record_name,) = (name for name in old.namelist() if name.endswith(".dist-info/RECORD"))
         info = record_name.removesuffix("RECORD")
         files = _files(old, added, info)
-    rows = csv.writer(record := io.StringIO(), lineterminator="\n")
-    with zipfile.ZipFile(out, "w") as new:
-        for name in sorted(files, key=lambda name: (name.startswith(info), name)):
-            data, mode = files[name]
-            digest = base64.urlsafe_b64encode(hashlib.sha256(data).digest()).rstrip(b"=")
-            rows.writerow([name, f"sha256={digest.decode()}", len(data)])
-            _write(new, name, data, mode)
-        rows.writerow([record_name, "", ""])
-        _write(new, record_name, record.getvalue().encode(), _PLAIN)
+    order = sorted(files, key=lambda name: (name.startswith(info), name))
+    write_wheel(Path(out), {name: files[name] for name in order}, record_name)
 
 
 if __name__ == "__main__":

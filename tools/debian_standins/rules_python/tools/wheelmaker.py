@@ -1,13 +1,10 @@
 """Stand-in for the program that py_wheel runs: writes a reproducible wheel."""
 
 import argparse
-import base64
-import csv
-import hashlib
-import io
 import re
-import zipfile
 from pathlib import Path
+
+from wheel_writer import EXECUTABLE, PLAIN, write_wheel
 
 
 def _parse() -> argparse.Namespace:
@@ -47,23 +44,13 @@ def _dist_info(args: argparse.Namespace, tag: str) -> dict[str, bytes]:
     return files
 
 
-def _record(files: dict[str, bytes], own_name: str) -> bytes:
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    for name, data in files.items():
-        digest = base64.urlsafe_b64encode(hashlib.sha256(data).digest()).rstrip(b"=").decode()
-        writer.writerow([name, f"sha256={digest}", len(data)])
-    writer.writerow([own_name, "", ""])
-    return text.getvalue().encode()
-
-
 def _mode(name: str, data: bytes) -> int:
     """Bazel does not track a file's mode, so the real program makes every file executable.
 
     This one does so for those that could be run.
     """
     can_run = data.startswith((b"#!", b"\x7fELF")) or ".data/scripts/" in name
-    return 0o100755 if can_run else 0o100644
+    return EXECUTABLE if can_run else PLAIN
 
 
 def main() -> None:
@@ -72,13 +59,8 @@ def main() -> None:
     tag = f"{args.python_tag}-{args.abi}-{args.platform}"
     files = _payload(args)
     files |= {f"{stem}.dist-info/{name}": data for name, data in _dist_info(args, tag).items()}
-    record = f"{stem}.dist-info/RECORD"
-    files[record] = _record(files, record)
-    with zipfile.ZipFile(args.out, "w") as wheel:
-        for name, data in files.items():
-            entry = zipfile.ZipInfo(name)
-            entry.external_attr = _mode(name, data) << 16
-            wheel.writestr(entry, data, zipfile.ZIP_DEFLATED)
+    with_modes = {name: (data, _mode(name, data)) for name, data in files.items()}
+    write_wheel(args.out, with_modes, f"{stem}.dist-info/RECORD")
     args.name_file.write_text(f"{stem}-{tag}.whl")
 
 

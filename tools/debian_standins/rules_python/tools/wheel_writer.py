@@ -1,0 +1,1 @@
+../../../../matrix/actions/wheel_writer.py
