@@ -182,8 +182,6 @@ def _link_flags(extension, built):
     openmp = ["-lgomp"] if _has(flags + extension["cxx_flags"], *_OPENMP) else []
     if "libtorch.so" in extension["needed"]:
         openmp = []  # torch brings its own, and a process must not have two.
-        top = "$ORIGIN" + "/.." * extension["name"].count(".")
-        flags.append("-Wl,-rpath,%s/torch/lib" % top)
     flags = [flag for flag in flags if flag not in _OPENMP]
     return flags + ["-nodefaultlibs", "-Wl,--as-needed,-z,noexecstack", built.runtime.path] + openmp + _SYSTEM_LIBRARIES
 
@@ -198,6 +196,7 @@ def _extension_modules(ctx):
         ctx.actions.write(job, json.encode({
             "compiler": built.compiler.path,
             "flags": _link_flags(extension, built),
+            "module": extension["name"],
             "needed": extension["needed"],
             "objects": [
                 {

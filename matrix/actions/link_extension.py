@@ -20,6 +20,8 @@ _IOSTREAM_MARKER = """.section .note.GNU-stack,"",%progbits
 .hidden _ZSt21ios_base_library_initv
 _ZSt21ios_base_library_initv: .byte 0
 """
+# Up to CUDA 12 each of NVIDIA's wheels has a folder, which but for these is named as its library.
+_CUDA_12_FOLDERS = {"cublasLt": "cublas", "cudart": "cuda_runtime", "nvrtc": "cuda_nvrtc"}
 
 
 def _run(*command: str, stdin: str = "") -> str:
@@ -40,6 +42,24 @@ def _objects(job: dict[str, Any]) -> Iterator[str]:
             yield own
 
 
+def _library_folders(needed: list[str]) -> Iterator[str]:
+    """Where installed wheels have them. torch loads only some of NVIDIA's when it is imported."""
+    if "libtorch.so" in needed:
+        yield "torch/lib"
+    parts = (name.removeprefix("lib").partition(".so.") for name in needed)
+    # Of the others, torch's have no number, and the driver's is in no wheel.
+    numbers = {library: int(number) for library, _, number in parts if number and library != "cuda"}
+    for library in numbers:
+        major = numbers["cudart"]
+        folder = f"cu{major}" if major > 12 else _CUDA_12_FOLDERS.get(library, library)
+        yield f"nvidia/{folder}/lib"
+
+
+def _search_path_flags(module: str, needed: list[str]) -> list[str]:
+    top = "$ORIGIN" + "/.." * module.count(".")
+    return [f"-Wl,-rpath,{top}/{folder}" for folder in dict.fromkeys(_library_folders(needed))]
+
+
 def main(job_file: str) -> None:
     job = json.loads(Path(job_file).read_bytes())
     compiler = [job["compiler"], "-no-canonical-prefixes"]
@@ -54,9 +74,11 @@ def main(job_file: str) -> None:
         _run(
             *compiler,
             "-shared",
-            "-Wl,--gc-sections,--no-as-needed",
+            # Unlike a RUNPATH, an RPATH also serves what a library opens, as nvrtc its builtins.
+            "-Wl,--gc-sections,--no-as-needed,--disable-new-dtags",
             *inputs,
             *job["flags"],
+            *_search_path_flags(job["module"], job["needed"]),
             "-o",
             job["out"],
         )

@@ -58,7 +58,7 @@ def build(tmp_path):
 
     def build(sources, share=True):
         objects = [compile_(name, text, share) for name, text in sources.items()]
-        job = {"compiler": COMPILER, "flags": [], "needed": [], "objects": objects}
+        job = {"compiler": COMPILER, "flags": [], "module": "a", "needed": [], "objects": objects}
         act("link_extension.py", job | {"out": f"{tmp_path}/a.so"}, tmp_path)
         return [n for index, n in enumerate(sources) if not (tmp_path / f"a.so.{index}.o").exists()]
 

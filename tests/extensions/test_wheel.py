@@ -1,6 +1,7 @@
 """A wheel that was built from a source, beside the real torch."""
 
 import importlib
+import io
 import os
 import subprocess
 import sys
@@ -9,6 +10,7 @@ from importlib import metadata
 
 import pytest
 import torch
+from elftools.elf.elffile import ELFFile
 
 
 @pytest.fixture(scope="module")
@@ -31,6 +33,13 @@ def test_pip_installs_its_scripts_programs_and_data(tmp_path):
     assert subprocess.check_output([tmp_path / "probe/program.sh"]) == b"a program\n"
     assert not os.access(tmp_path / "probe/__init__.py", os.X_OK)
     assert "same licence" in (tmp_path / "share/probe/terms").read_text()
+
+
+def test_its_cuda_module_searches_torchs_folder_and_nvidias():
+    with zipfile.ZipFile(os.environ["WHEEL"]) as wheel:
+        module = ELFFile(io.BytesIO(wheel.read("probe/_cuda.so")))
+    (tag,) = module.get_section_by_name(".dynamic").iter_tags("DT_RPATH")
+    assert tag.rpath == "$ORIGIN/../torch/lib:$ORIGIN/../nvidia/cu13/lib"
 
 
 def test_tensors_and_errors_cross_the_border(probe):
