@@ -86,7 +86,7 @@ def _verify(args: argparse.Namespace) -> int:
     if tools != Tools() and not args.imports:
         raise MatrixError("--python, --qemu and --sysroot are for --import")
     gate = _gate(args, Importer(tools) if args.imports else None)
-    reports = [gate.verify(path) for path in find_wheels(args.wheels)]
+    reports = gate.verify_all(find_wheels(args.wheels))
     print(REPORT_FORMATS[args.format](reports))
     return exit_status(reports)
 

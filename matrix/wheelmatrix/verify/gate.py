@@ -18,7 +18,7 @@ from wheelmatrix.verify.cuda_major import check_cuda_major
 from wheelmatrix.verify.device_code import check_device_code
 from wheelmatrix.verify.dist_info import check_dist_info
 from wheelmatrix.verify.headers import check_headers, check_impostors
-from wheelmatrix.verify.importing import Importer
+from wheelmatrix.verify.importing import Importer, Imports
 from wheelmatrix.verify.installing import check_installing
 from wheelmatrix.verify.loading import find_loads
 from wheelmatrix.verify.modules import check_modules, check_own_imports
@@ -57,6 +57,16 @@ class Gate:
     allowed_symbols: Sequence[str] = ()
 
     def verify(self, path: Path) -> Report:
+        return self.verify_all([path])[0]
+
+    def verify_all(self, paths: Sequence[Path]) -> list[Report]:
+        """Imports share their requirements only within one call."""
+        if not self.importer:
+            return [self._inspect(path, None) for path in paths]
+        with self.importer.collecting(self.settings.torch_index) as imports:
+            return [self._inspect(path, imports) for path in paths]
+
+    def _inspect(self, path: Path, imports: Imports | None) -> Report:
         report = Report(path.name)
         try:
             name = WheelName.parse(path.name)
@@ -72,8 +82,8 @@ class Gate:
             return report
         if self.is_strict:
             report.faults, report.untidy = report.faults + report.untidy, []
-        if self.importer:
-            self.importer.check(path, wheel, self.settings.torch_index, report)
+        if imports:
+            imports.add(path, wheel, report)
         return report
 
     def _check(self, name: WheelName, archive: Archive, report: Report) -> Contents:

@@ -1,19 +1,22 @@
-"""Installs a wheel into an empty folder, and imports it on a Python that sees nothing else."""
+"""Installs each wheel into an empty folder, and imports it on a Python that sees nothing else."""
 
 import re
 import sys
 import tempfile
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from packaging.specifiers import SpecifierSet
-from packaging.version import Version
 
-from wheelmatrix.axes import PLATFORMS, WINDOWS, Platform, admits
+from wheelmatrix.axes import PLATFORMS, Platform, Python, admits
 from wheelmatrix.errors import MatrixError
+from wheelmatrix.torch_wheel import TorchWheel
 from wheelmatrix.verify.contents import Contents
 from wheelmatrix.verify.dist_info import headers
+from wheelmatrix.verify.installer import Installer
 from wheelmatrix.verify.libraries import needs_from
 from wheelmatrix.verify.machines import HOST, Machine, Tools, find_machine, last_line
 from wheelmatrix.verify.report import Report
@@ -28,7 +31,11 @@ for module in sys.argv[1:]:
     importlib.import_module(module)
 print("imported")
 """
-_VERSION = "import sys; print('%d.%d' % sys.version_info[:2])"
+_VERSION = """
+import sys
+is_free_threaded = "t" in getattr(sys, "abiflags", "") or "free-threading" in sys.version
+print("%d.%d" % sys.version_info[:2] + "t" * is_free_threaded)
+"""
 
 
 def modules_of(paths: Iterable[str]) -> list[str]:
@@ -45,70 +52,106 @@ def modules_of(paths: Iterable[str]) -> list[str]:
     return sorted([module for module in outermost if "." not in module] or outermost)
 
 
-def _choose(wheel: Contents, report: Report) -> tuple[Platform, list[Version]]:
+def _choose(wheel: Contents, report: Report) -> tuple[Platform, list[Python]]:
     """The Pythons that it is for, the most convenient first."""
     required = SpecifierSet(headers(report.metadata).get("Requires-Python", ""))
     minors = sorted(range(8, 20), key=lambda minor: abs(minor - sys.version_info.minor))
+    pythons = [Python(minor) for minor in minors] + [Python(m, True) for m in minors if m >= 13]
     for platform in sorted(PLATFORMS, key=lambda platform: platform != HOST):
-        versions = [Version(f"3.{minor}") for minor in minors]
-        if fit := [v for v in versions if wheel.name.runs_on(platform, v) and admits(required, v)]:
+        if fit := [p for p in pythons if wheel.name.runs_on(platform, p) and admits(required, p)]:
             return platform, fit
     raise MatrixError("there is no machine here for its tags")
 
 
-def _pip_tags(wheel: Contents, platform: Platform) -> list[str]:
-    """pip derives only some of the older manylinux tags from a newer one."""
-    if platform == WINDOWS:
-        return [platform.wheel_tag]
-    machine = platform.wheel_tag.split("_", 3)[3]
-    older = [f"manylinux_2_{minor}_{machine}" for minor in range(28, 16, -1)]
-    return [*wheel.name.platform_tags, *older, f"manylinux2014_{machine}"]
+@contextmanager
+def _no_fault_of_the_wheels(report: Report) -> Iterator[None]:
+    try:
+        yield
+    except (MatrixError, OSError) as error:
+        report.cannot_check("import", str(error))
+
+
+@dataclass(frozen=True)
+class _Job:
+    path: Path
+    platform_tags: list[str]
+    modules: list[str]
+    machine: Machine
+    python: Python
+    torch: TorchWheel | None
+    report: Report
+
+    def run(self, installer: Installer, scratch: Path) -> None:
+        if problem := installer.why_not(self.path, self.platform_tags, scratch / "alone"):
+            return self.report.fault("import", f"it does not install: {problem}")
+        installer.install(self.path, self.platform_tags, scratch / "site")
+        if not self.modules:
+            return self.report.notes.append("it installs, and has no module to import")
+        result = self.machine.run("-I", "-S", "-B", "-c", _IMPORT, *self.modules, cwd=scratch)
+        where = f"on Python {self.python}, {self.machine.description}"
+        outcome = f"import {', '.join(self.modules)} {where}"
+        if result.returncode or "imported" not in result.stdout:
+            return self.report.fault("import", f"cannot {outcome}: {last_line(result)}")
+        return self.report.notes.append(f"could {outcome}")
+
+
+class Imports:
+    """Wheels wait here so that those of one torch run together, with no other torch on the disk."""
+
+    def __init__(self, tools: Tools, torch_index: str, scratch: Path) -> None:
+        self._tools, self._torch_index, self._scratch = tools, torch_index, scratch
+        self._machines: dict[tuple[Platform, Python], tuple[Machine, str]] = {}
+        self._jobs: dict[tuple[Platform, Python, str | None], list[_Job]] = defaultdict(list)
+
+    def add(self, path: Path, wheel: Contents, report: Report) -> None:
+        if any(fault.check == "metadata" for fault in report.faults):
+            report.cannot_check("import", "its metadata must be mended first")
+            return
+        with _no_fault_of_the_wheels(report):
+            platform, pythons = _choose(wheel, report)
+            machine, python = self._start(platform, pythons)
+            pin = wheel.torch_pin
+            torch = torch_of(wheel, pin, self._torch_index, python) if pin else None
+            modules = modules_of(wheel.archive.sizes)
+            if modules and any(needs_from("torch", binary, wheel) for binary in wheel.binaries):
+                modules.insert(0, "torch")  # It loads the libraries that they need.
+            tags = wheel.name.platform_tags
+            job = _Job(path.absolute(), tags, modules, machine, python, torch, report)
+            self._jobs[platform, python, torch.location if torch else None].append(job)
+
+    def _start(self, platform: Platform, pythons: list[Python]) -> tuple[Machine, Python]:
+        if (key := (platform, pythons[0])) not in self._machines:
+            machine = find_machine(*key, self._tools, self._scratch)
+            started = machine.run("-I", "-S", "-c", _VERSION, cwd=self._scratch)
+            version = started.stdout.strip()
+            self._machines[key] = machine, version or f"unable to start: {last_line(started)}"
+        machine, state = self._machines[key]
+        if not (python := next((python for python in pythons if str(python) == state), None)):
+            raise MatrixError(f"it needs Python {pythons[0]}, but {machine.command[-1]} is {state}")
+        return machine, python
+
+    def run(self) -> None:
+        for (platform, python, _), jobs in self._jobs.items():
+            with ExitStack() as stack:
+                installer = Installer(platform, python, jobs[0].torch, stack)
+                for job in jobs:
+                    with _no_fault_of_the_wheels(job.report), _scratch_folder() as scratch:
+                        job.run(installer, scratch)
+
+
+@contextmanager
+def _scratch_folder() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        yield Path(folder)
 
 
 @dataclass(frozen=True)
 class Importer:
     tools: Tools
 
-    def check(self, path: Path, wheel: Contents, torch_index: str, report: Report) -> None:
-        if any(fault.check == "metadata" for fault in report.faults):
-            return report.cannot_check("import", "its metadata must be mended first")
-        try:
-            with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-                return self._check(path.absolute(), wheel, torch_index, report, Path(scratch))
-        except (MatrixError, OSError) as error:
-            return report.cannot_check("import", str(error))
-
-    def _check(
-        self, path: Path, wheel: Contents, torch_index: str, report: Report, scratch: Path
-    ) -> None:
-        platform, versions = _choose(wheel, report)
-        machine = find_machine(platform, versions[0], self.tools, scratch)
-        # A Python that cannot start is no fault of the wheel's.
-        started = machine.run("-I", "-S", "-c", _VERSION, cwd=scratch)
-        if (version := started.stdout.strip()) not in map(str, versions):
-            problem = f"is {version}" if version else f"does not start: {last_line(started)}"
-            raise MatrixError(f"it needs Python {versions[0]}, but {machine.command[-1]} {problem}")
-
-        options = "install --quiet --no-compile --only-binary=:all: --disable-pip-version-check"
-        pip = [sys.executable, "-m", "pip", *options.split(), f"--python-version={version}"]
-        installer = Machine("", [*pip, *(f"--platform={t}" for t in _pip_tags(wheel, platform))])
-        alone = installer.run("--no-deps", f"--target={scratch / 'alone'}", path, cwd=Path.cwd())
-        if alone.returncode:
-            return report.fault("import", f"it does not install: {last_line(alone)}")
-        wanted: list[str | Path] = [path]
-        if wheel.torch_pin:
-            # pip would take any CUDA line's build, or the CPU's.
-            wanted.append(torch_of(wheel, wheel.torch_pin, torch_index, Version(version)).location)
-        whole = installer.run(f"--target={scratch / 'site'}", *wanted, cwd=Path.cwd())
-        if whole.returncode:
-            raise MatrixError(f"cannot install what it requires: {last_line(whole)}")
-
-        if not (modules := modules_of(wheel.archive.sizes)):
-            return report.notes.append("it installs, and has no module to import")
-        if any(needs_from("torch", binary, wheel) for binary in wheel.binaries):
-            modules.insert(0, "torch")  # It loads the libraries that they need.
-        result = machine.run("-I", "-S", "-B", "-c", _IMPORT, *modules, cwd=scratch)
-        outcome = f"import {', '.join(modules)} on Python {version}, {machine.description}"
-        if result.returncode or "imported" not in result.stdout:
-            return report.fault("import", f"cannot {outcome}: {last_line(result)}")
-        return report.notes.append(f"could {outcome}")
+    @contextmanager
+    def collecting(self, torch_index: str) -> Iterator[Imports]:
+        """Those that were added run when the block ends, and write to their reports."""
+        with _scratch_folder() as scratch:
+            yield (imports := Imports(self.tools, torch_index, scratch))
+            imports.run()
