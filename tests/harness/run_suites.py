@@ -36,7 +36,7 @@ def parse():
 
 
 def install(wheel, others, numpy, no_deps):
-    _, _, python_tag, _, numpy_platforms = numpy.stem.split("-")
+    _, _, python_tag, abi, numpy_platforms = numpy.stem.split("-")
     platforms = {wheel.stem.rpartition("-")[2], *numpy_platforms.split(".")}
     site = SCRATCH / "site"
     options = (
@@ -44,7 +44,8 @@ def install(wheel, others, numpy, no_deps):
     )
     subprocess.run(
         [sys.executable, "-m", "pip", "install", *options.split(), f"--target={site}",
-         f"--python-version={python_tag[2:]}", *(f"--platform={tag}" for tag in platforms),
+         f"--python-version={python_tag[2:]}", f"--abi={abi}",
+         *(f"--platform={tag}" for tag in platforms),
          f"--find-links={numpy.parent}", *(["--no-deps", numpy] if no_deps or others else []),
          wheel, *others],
         check=True,

@@ -21,7 +21,8 @@ def _conda(
 def _pypi(
     folder: Path, specs: list[str], python: str, tags: list[str], unpack: bool, dependencies: bool
 ) -> None:
-    options = [f"--python-version={python}", *(f"--platform={tag}" for tag in tags)]
+    options = [f"--python-version={python.rstrip('t')}", *(f"--platform={tag}" for tag in tags)]
+    options += [f"--abi=cp{python.replace('.', '')}"] if python.endswith("t") else []
     options += [] if dependencies else ["--no-deps"]
     (pypi.unpack if unpack else pypi.download)(specs, folder, options)
 
