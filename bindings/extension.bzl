@@ -3,12 +3,13 @@
 load("@pybind11_bazel//:build_defs.bzl", "pybind_extension")
 load("//runtime:libraries.bzl", "SHIPPED_FEATURES", "SHIPPED_LINKER_INPUTS", "if_shared", "shipped_link_flags")
 
-def native_extension(name, python_tag):
+def native_extension(name, python_tag, platforms):
     """Defines NAME.so. It links the shared libraries, or holds everything under --//runtime:shared=false.
 
     Args:
       name: the target's name.
       python_tag: cp312, for example.
+      platforms: the names of those that have this Python.
     """
 
     # Bazel drops an import library that a dependency brings once dynamic_deps is in use.
@@ -28,6 +29,7 @@ def native_extension(name, python_tag):
             "@platforms//os:windows": ["$(location %s)" % import_library],
             "//conditions:default": [],
         }),
+        target_compatible_with = select({"//platforms:is_" + each: [] for each in platforms} | {"//conditions:default": ["@platforms//:incompatible"]}),
         deps = [
             ":thread_exit",
             "//kernels",

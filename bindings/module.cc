@@ -1,5 +1,8 @@
 // pterun._native: the C API, for the Python package. It is the only file compiled per Python.
 
+#include <atomic>
+#include <memory>
+
 #include "bindings/inputs.h"
 #include "bindings/interrupts.h"
 #include "bindings/outputs.h"
@@ -73,13 +76,18 @@ template <typename Object>
 class Closable {
  public:
   std::shared_ptr<Object> Get() const {
-    if (!object_) Raise(PTERUN_ERROR_STATE, "the program or the session has been closed");
-    return object_;
+    std::shared_ptr<Object> object = object_;
+    if (!object) Raise(PTERUN_ERROR_STATE, "the program or the session has been closed");
+    return object;
   }
-  void Close() { object_.reset(); }
+  void Close() { object_ = nullptr; }
 
  protected:
-  std::shared_ptr<Object> object_;
+  void Open(std::shared_ptr<Object> object) { object_ = std::move(object); }
+
+ private:
+  // A free-threaded Python may close it during a Get(). All other members are set just once.
+  std::atomic<std::shared_ptr<Object>> object_;
 };
 
 class Program : public Closable<pterun_program> {
@@ -104,7 +112,7 @@ class Program : public Closable<pterun_program> {
     CallReleased(pterun_program_load_with_options, &pte_source, data_sources.data(),
                  data_sources.size(), &options, &program);
     // The program reads from these bytes.
-    object_.reset(program, [pte, data](pterun_program* done) { pterun_program_free(done); });
+    Open({program, [pte, data](pterun_program* done) { pterun_program_free(done); }});
     const std::string_view device = options.device ? options.device : "";
     if (device == "cuda") gpu_ = 0;
     if (device.starts_with("cuda:")) gpu_ = std::atoi(device.substr(5).data());
@@ -140,8 +148,8 @@ class Session : public Closable<pterun_session> {
   // The program's default one.
   explicit Session(const Program& program) {
     const std::shared_ptr<pterun_program> owner = program.Get();
-    object_ = {owner, pterun_program_default_session(owner.get())};
-    while_in_use_ = object_;
+    Open({owner, pterun_program_default_session(owner.get())});
+    while_in_use_ = Get();
   }
   Session(const Program& program, const py::object& seed) {
     Make(pterun_session_new, program.Get().get(), seed);
@@ -161,8 +169,8 @@ class Session : public Closable<pterun_session> {
     const uint64_t number = seed.is_none() ? 0 : seed.cast<uint64_t>();
     pterun_session* session;
     CallReleased(function, source, seed.is_none() ? nullptr : &number, &session);
-    object_.reset(session, pterun_session_free);
-    while_in_use_ = object_;
+    Open({session, pterun_session_free});
+    while_in_use_ = Get();
   }
 
   // A call keeps its session, so that it can be cancelled after close().
@@ -183,7 +191,7 @@ class Method : public Closable<pterun_method> {
     output_count_ = info->output_count;
     pterun_method* method;
     CallReleased(pterun_session_load_method, session.Get().get(), info->name, &method);
-    object_.reset(method, pterun_method_free);
+    Open({method, pterun_method_free});
   }
 
   py::list Execute(const py::tuple& objects) const {
@@ -299,7 +307,7 @@ py::list Names() {
 
 }  // namespace
 
-PYBIND11_MODULE(_native, module) {
+PYBIND11_MODULE(_native, module, py::mod_gil_not_used()) {
   py::class_<Program>(module, "Program", py::module_local())
       .def(py::init<const py::tuple&, const py::tuple&, const py::tuple&>())
       .def("close", &Program::Close)

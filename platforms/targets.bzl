@@ -12,7 +12,7 @@ TARGETS = {name: struct(constraints = _constraints(name), **PLATFORMS[name]) for
 HOST = "linux_x86_64"
 
 def python_tag(version):
-    """The wheel tag of a CPython version: cp312 for 3.12."""
+    """The ABI tag of a CPython: cp312 for 3.12, and cp314t for the free-threaded 3.14t."""
     return "cp" + version.replace(".", "")
 
 def runtime_licenses(platform):

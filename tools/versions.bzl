@@ -24,13 +24,16 @@ GCC = {
 }
 
 # Minors only: the ABI is fixed within one, and the platforms do not all get the same patches.
-PYTHONS = ["3.10", "3.11", "3.12", "3.13", "3.14"]
+PYTHONS = ["3.10", "3.11", "3.12", "3.13", "3.14", "3.14t", "3.15"]
+
+# Those that conda-forge lacks for the other platforms.
+PYTHONS_ONLY_FOR = {"3.15": ["linux_x86_64"]}
 
 # Runs the build's own tools and the tests.
 HOST_PYTHON = "3.11"
 
 # By CUDA line: what nvcc needs, without the C++ runtime that conda-forge would add to each.
-CUDA_LINES = ["12.4", "12.6", "12.8", "12.9", "13.0", "13.2"]
+CUDA_LINES = ["12.4", "12.6", "12.8", "12.9", "13.0", "13.2", "13.4"]
 CUDA_PACKAGES = [
     "cuda-cccl_linux-64",
     "cuda-crt-dev_linux-64",
@@ -54,6 +57,11 @@ CUDA_LIBRARY_HEADERS = [
     "libcusolver-dev",
     "libcusparse-dev",
 ]
+
+# The lines that conda-forge lacks come from PyPI, as these extras of NVIDIA's cuda-toolkit.
+CUDA_FROM_PYPI = {"13.4": "13.4.3"}
+CUDA_EXTRAS = ["cccl", "cuobjdump", "nvcc"]
+CUDA_LIBRARY_EXTRAS = ["cublas", "cufft", "curand", "cusolver", "cusparse", "nvrtc", "nvtx", "profiler"]
 
 # The GCC beside nvcc, which before CUDA 12.8 refuses 14. For Arm it cannot parse 13's headers either.
 EXTENSION_GCC = {"linux_aarch64": "14.3.0", "linux_x86_64": "13.4.0"}
@@ -94,6 +102,8 @@ NUMPY = {
     "3.12": "numpy==2.4.6",
     "3.13": "numpy==2.4.6",
     "3.14": "numpy==2.4.6",
+    "3.14t": "numpy==2.4.6",
+    "3.15": "numpy==2.5.5",
 }
 
 # The tests that need torch run in these, with whatever dependencies pip chooses.

@@ -45,7 +45,7 @@ class LoadedFile:
     def __init__(self, native: _native.Program, device: str) -> None:
         self.native = native
         self._device = device
-        self._announced: set[str] = set()
+        self._announced: dict[str, object] = {}
         self.methods = [MethodMeta(method) for method in native.methods()]
         self.handles = Handles()
         self.handles.add(native)
@@ -58,9 +58,10 @@ class LoadedFile:
 
     def announce_fallbacks(self, name: str, method: _native.Method) -> None:
         """Once for each method, however many sessions load it."""
-        if name in self._announced or self._device.partition(":")[0] == "cpu":
+        turn = object()  # Of several threads, one gets its own back.
+        is_first = self._announced.setdefault(name, turn) is turn
+        if not is_first or self._device.partition(":")[0] == "cpu":
             return
-        self._announced.add(name)
         if operators := method.cpu_operators():
             message = f"{name}: {self._device} has no kernel for calls of {', '.join(operators)}"
             warnings.warn(f"{message}, so they run on the CPU", CpuFallbackWarning, stacklevel=3)

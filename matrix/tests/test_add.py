@@ -77,7 +77,7 @@ arguments = {
         "overlay": "overlay",
         "build_matrix": {
             "platforms": ["linux", "windows", "linux_aarch64"],
-            "python": ["3.13", "3.14", "3.15"],
+            "python": ["3.13", "3.14", "3.14t", "3.15", "3.15t"],
         },
         "dependencies": ["numpy<3,>=1"],
         "licenses": ["LICENSE"],

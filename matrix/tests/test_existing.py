@@ -5,7 +5,7 @@ import base64
 import pytest
 
 LINUX = "demo-1.0+cu130-py3-none-manylinux_2_28_x86_64.whl"
-PYTHONS = ["3.10", "3.11", "3.12", "3.13", "3.14", "3.15"]
+PYTHONS = ["3.10", "3.11", "3.12", "3.13", "3.14", "3.14t", "3.15", "3.15t"]
 
 
 def existing(workspace, location):
@@ -22,9 +22,12 @@ def served(platform, pythons):
     [
         (LINUX, served("linux", PYTHONS)),
         (LINUX.replace("x86_64", "aarch64"), served("linux_aarch64", PYTHONS)),
-        ("Demo-1.0.0+cu130-1-py2.py3-none-win_amd64.whl", served("windows", PYTHONS[:-1])),
+        ("Demo-1.0.0+cu130-1-py2.py3-none-win_amd64.whl", served("windows", PYTHONS[:-2])),
         (LINUX.replace("manylinux", "manylinux_2_27_x86_64.manylinux"), served("linux", PYTHONS)),
-        (LINUX.replace("py3-none", "cp312-abi3"), served("linux", PYTHONS[2:])),
+        (
+            LINUX.replace("py3-none", "cp312-abi3"),
+            served("linux", ["3.12", "3.13", "3.14", "3.15"]),
+        ),
         (LINUX.replace("py3-none", "cp311-cp311"), served("linux", ["3.11"])),
         (LINUX.replace("py3-none", "cp313-cp313t"), []),
         (LINUX.replace("2_28", "2_39"), []),

@@ -4,6 +4,7 @@ import json
 from collections import Counter
 
 import pytest
+from making import EXTENSION, FOLDER
 
 from wheelmatrix.axes import WINDOWS, parse_python
 from wheelmatrix.releases import torch_arch_list
@@ -12,8 +13,13 @@ from wheelmatrix.wheel_name import WheelName
 
 
 def test_totals(workspace):
+    """Of the part of the grid that no refresh adds to."""
     workspace.add()
-    cells = workspace.plan()
+    torches, pythons = (
+        ",".join(f"{a}.{n}" for n in b) for a, b in ((2, range(4, 14)), (3, range(10, 16)))
+    )
+    past = f"--torch={torches}", f"--python={pythons}"
+    cells = workspace.plan(*past)
     assert Counter((cell["platform"], cell["status"]) for cell in cells) == {
         ("linux", "build"): 139,
         ("windows", "build"): 109,
@@ -29,7 +35,7 @@ def test_totals(workspace):
         "linux_aarch64": 5,
     }
     assert all(bool(cell["reason"]) == (cell["status"] != "build") for cell in cells)
-    assert workspace.run("plan").endswith(
+    assert workspace.run("plan", *past).endswith(
         "Total: 17 wheels to build; 417 cells: 364 build, 47 phantom, 6 excluded\n"
     )
 
@@ -115,6 +121,30 @@ def test_overrides_stay_on_their_own_side(workspace):
     assert not any(cell["wheel"] for cell in workspace.plan(platform="linux_aarch64", cuda="12.4"))
 
 
+def test_a_new_line_follows_the_exception_that_a_file_makes_for_its_major(workspace):
+    workspace.add("arch_list: 7.0 8.0\narch_list_by_cuda: {13.0: 8.0, 13.2: 8.0 9.0}")
+    assert arch_list(workspace, platform="linux", cuda="13.4") == "8.0 9.0+PTX"
+    workspace.add("arch_list: 8.6\narch_list_by_cuda: {13.2: 9.0}")
+    assert arch_list(workspace, platform="linux", cuda="13.4") == "8.6+PTX"
+
+
+def test_the_newest_torch_on_pypi(workspace):
+    workspace.add(links_torch=True)
+    cells = workspace.plan("--torch-index=pypi", torch="2.16", cuda="13.2,13.4")
+    built = {(c["cuda"], c["platform"], c["python"]) for c in cells if c["status"] == "build"}
+    assert built == {("13.2", "linux", "3.15")} | {
+        ("13.2", platform, python)
+        for platform in ("linux", "linux_aarch64")
+        for python in ("3.11", "3.12", "3.13", "3.14", "3.14t")
+    }
+
+
+def test_the_limited_api_has_no_free_threaded_wheel(workspace):
+    workspace.add(FOLDER + EXTENSION + "    defines: [Py_LIMITED_API=0x030A0000]")
+    cells = workspace.plan(platform="linux", torch="2.16", cuda="13.2", python="3.14,3.14t")
+    assert [cell["status"] for cell in cells] == ["build", "excluded"]
+
+
 def test_linking_torch(workspace):
     workspace.add("min_pytorch: 2.10", links_torch=True)
     linux, windows = workspace.plan(
@@ -149,8 +179,11 @@ def test_a_folder_can_have_its_own_inputs(workspace):
         + "13.2\t2.12.2\t3.14\t-\t-\n13.2\t2.12.3\t-\t-\t3.14\n"
     )
     (workspace.folder / "torch_releases.tsv").write_text(table)
-    rows = [(cell["torch"], cell["python"]) for cell in workspace.plan()]
-    assert rows == [("2.12.2", "3.14"), ("2.13.0", "3.14"), ("2.13.0", "3.15")]
+    rows = [(cell["torch"], cell["python"]) for cell in workspace.plan(torch="2.12,2.13")]
+    assert rows == [
+        ("2.12.2", "3.14"),
+        *(("2.13.0", p) for p in ("3.14", "3.14t", "3.15", "3.15t")),
+    ]
 
 
 @pytest.mark.parametrize(
@@ -160,7 +193,7 @@ def test_a_folder_can_have_its_own_inputs(workspace):
         (["--platform=macos"], "Known: linux, windows, linux_aarch64"),
         (["--cuda=12.8,11.8"], "no cell matches --cuda 11.8;"),
         (["--cuda="], "Known: 12.4, 12.6, 12.8, 12.9, 13.0, 13.2"),
-        (["--python=3.1"], "Known: 3.10, 3.11, 3.12, 3.13, 3.14, 3.15"),
+        (["--python=3.1"], "Known: 3.10, 3.11, 3.12, 3.13, 3.14, 3.14t, 3.15"),
         (["--torch=2.1"], "Known: 2.4.1, 2.5.1, 2.6.0, 2.7.1, 2.8.0, 2.9.1, 2.10.0"),
         (["--cuda=12.4", "--torch=2.13"], "no cell matches --torch 2.13 with --cuda 12.4;"),
     ],
@@ -174,13 +207,15 @@ def test_the_github_matrix_has_a_job_for_each_wheel(workspace):
     workspace.add()
     (line,) = workspace.run("plan", "--format=github").splitlines()
     jobs = json.loads(line)["include"]
-    assert len(jobs) == 17
+    assert len(jobs) == 20
     assert (jobs[-1]["target"], jobs[-1]["bazel_platform"]) == (
-        "demo_cu132_linux_aarch64",
+        "demo_cu134_linux_aarch64",
         "linux_aarch64",
     )
     workspace.add(name="other", links_torch=True)
-    assert "272 wheels are more than GitHub's limit of 256" in workspace.error("--format=github")
+    count = len({cell["wheel"] for cell in workspace.plan() if cell["status"] == "build"})
+    message = workspace.error("--format=github")
+    assert f"{count} wheels are more than GitHub's limit of 256" in message
 
 
 def test_a_trial_arch_list_replaces_one_packages(workspace, monkeypatch):

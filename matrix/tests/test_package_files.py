@@ -80,7 +80,7 @@ def test_every_spelling_gives_one_plan(workspace, text):
         ("arch_list: 86", ":3: arch_list: unknown sm '86'; write it like 8.6"),
         (
             "arch_list: 12.0",
-            ":3: arch_list: CUDA 12.4 cannot compile 12.0; only 12.8, 12.9, 13.0, 13.2 can. "
+            ":3: arch_list: CUDA 12.4 cannot compile 12.0; only 12.8, 12.9, 13.0, 13.2, 13.4 can. "
             "Remove it, or give that line its own list in arch_list_by_cuda",
         ),
         (

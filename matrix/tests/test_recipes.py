@@ -59,10 +59,12 @@ def test_no_cell_is_dropped_silently(workspace, capsys):
     assert {cell["reason"] for cell in cells if cell["status"] == "unbuildable"} == {
         "linking torch on Windows needs MSVC, which does not run on a Linux host",
         "the build has no headers of Python 3.15",
+        "the build has no headers of Python 3.15t",
         "nvcc before 12.8 refuses the GCC that builds for linux_aarch64",
     }
     notes = builds(workspace, capsys)["unbuildable"]["windows_x86_64"]
-    assert any(note.startswith("109 cells of demo, since linking torch") for note in notes)
+    count = sum(c["platform"] == "windows" and c["status"] != "phantom" for c in cells)
+    assert any(note.startswith(f"{count} cells of demo, since linking torch") for note in notes)
 
 
 @pytest.mark.parametrize(
@@ -110,7 +112,8 @@ def test_pythons_share_a_build_whose_flags_suit_its_platform(workspace, capsys):
     plan = builds(workspace, capsys)
     x86, arm = (f"demo_cu130torch2.13_linux_{machine}" for machine in ("x86_64", "aarch64"))
     pythons = [wheel["python"] for wheel in plan["wheels"] if wheel["build"] == arm]
-    assert pythons == plan["builds"][arm]["pythons"] == ["3.10", "3.11", "3.12", "3.13", "3.14"]
+    assert pythons == plan["builds"][arm]["pythons"]
+    assert pythons == ["3.10", "3.11", "3.12", "3.13", "3.14", "3.14t"]
     (on_x86,), (on_arm,) = (plan["builds"][name]["extensions"] for name in (x86, arm))
     assert on_x86["cxx_flags"] == ["-Wl,-z,now", "-mavx2", "-DA=b c", "-O2"]
     assert (on_arm["cxx_flags"], on_arm["nvcc_flags"]) == (
@@ -124,3 +127,7 @@ def test_the_plan_knows_what_the_build_pins():
     pinned = runpy.run_path("tools/versions.bzl")
     assert list(map(str, toolchain().pythons)) == pinned["PYTHONS"]
     assert list(map(str, toolchain().cudas)) == pinned["CUDA_LINES"]
+    assert pinned["PYTHONS_ONLY_FOR"] == {
+        str(python): [platform.bazel_name for platform in platforms]
+        for python, platforms in toolchain().python_only_for.items()
+    }

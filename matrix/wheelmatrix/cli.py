@@ -10,13 +10,12 @@ from wheelmatrix.axes import names_release, parse_cuda, parse_torch
 from wheelmatrix.errors import MatrixError
 from wheelmatrix.existing import mark_existing
 from wheelmatrix.grid import Status, expand
-from wheelmatrix.index_client import Index
 from wheelmatrix.package import read_packages
 from wheelmatrix.publish import publish
 from wheelmatrix.refresh import refresh
 from wheelmatrix.reports import FORMATS
 from wheelmatrix.selection import FILTERS, select
-from wheelmatrix.settings import DEFAULTS_FILE, RELEASES_FILE, locate, read_defaults, read_settings
+from wheelmatrix.settings import read_settings
 from wheelmatrix.verify import Gate
 from wheelmatrix.verify.importing import Importer
 from wheelmatrix.verify.machines import Tools
@@ -37,16 +36,7 @@ def _plan(args: argparse.Namespace) -> int:
 
 
 def _refresh(args: argparse.Namespace) -> int:
-    table = args.table or locate(RELEASES_FILE, args.packages)
-    defaults = read_defaults(locate(DEFAULTS_FILE, args.packages))
-    try:
-        changes = refresh(table, Index(args.index), defaults, write=not args.dry_run)
-    except MatrixError as error:
-        raise MatrixError(f"{error}; nothing was changed") from None
-    outcome = (
-        "is up to date" if not changes else "would change" if args.dry_run else "was rewritten"
-    )
-    print(*changes, f"{table} {outcome}", sep="\n")
+    print(refresh(args.packages, args.index, args.table, write=not args.dry_run))
     return 0
 
 
@@ -221,10 +211,16 @@ def _parser() -> argparse.ArgumentParser:
     index.add_argument("out", type=Path, metavar="OUT", help="the index's folder")
     index.add_argument("--skip-existing", action="store_true", help="even if the bytes differ")
 
-    update = add_command("refresh", "Rewrite the torch release table from an index.")
+    update = add_command(
+        "refresh", "Update the tables of what torch shipped, and list what to decide."
+    )
     update.set_defaults(run=_refresh)
-    update.add_argument("--index", required=True, metavar="URL", help="has pages like cu128/torch/")
-    update.add_argument("--table", type=Path, help="the file to write (default: the one in use)")
+    update.add_argument(
+        "--index", metavar="URL", help="has pages like cu128/torch/ (default: PyTorch's)"
+    )
+    update.add_argument(
+        "--table", type=Path, help="the release table to write (default: the one in use)"
+    )
     update.add_argument("--dry-run", action="store_true", help="only show the difference")
     return parser
 

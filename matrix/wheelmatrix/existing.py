@@ -13,7 +13,7 @@ from packaging import tags
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from wheelmatrix.axes import Platform, python_tag
+from wheelmatrix.axes import Platform, Python
 from wheelmatrix.errors import MatrixError
 from wheelmatrix.grid import Cell, Status
 from wheelmatrix.index_client import Index, NotFoundError, Page, PublishedWheel, parse_wheels
@@ -39,11 +39,9 @@ def mark_existing(cells: list[Cell], location: str) -> list[Cell]:
 
 
 @cache
-def _tags_serving(platform: Platform, python: Version) -> frozenset[tags.Tag]:
+def _tags_serving(platform: Platform, python: Python) -> frozenset[tags.Tag]:
     """The platform's own tag and no older or looser one, for this CPython, abi3 or no ABI."""
-    tag, platforms = python_tag(python), [platform.wheel_tag]
-    specific = tags.cpython_tags(python.release, [tag], platforms)
-    return frozenset([*specific, *tags.compatible_tags(python.release, tag, platforms)])
+    return python.tags([platform.wheel_tag])
 
 
 def _list_files(location: str, names: Collection[str]) -> list[str]:

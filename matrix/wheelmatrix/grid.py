@@ -129,6 +129,8 @@ def _judge(cell: Cell, settings: Settings) -> Cell:
             arches = ()
     if package.pythons and cell.python not in package.pythons:
         return _excluded(cell, f"build_matrix.python does not list {cell.python}")
+    if cell.python.is_free_threaded and package.uses_limited_api:
+        return _excluded(cell, "it defines Py_LIMITED_API, which a free-threaded Python refuses")
 
     torch = cell.torch if package.links_torch else None
     python = cell.python if package.links_python else None
@@ -145,7 +147,7 @@ def _why_unbuildable(cell: Cell, settings: Settings) -> str | None:
     if cell.platform == WINDOWS and (package.links_torch or package.recipe):
         what = "linking torch" if package.links_torch else "building an extension from its source"
         return f"{what} on Windows needs MSVC, which does not run on a Linux host"
-    if package.recipe and cell.python not in tools.pythons:
+    if package.links_python and not tools.has_headers(cell.python, cell.platform):
         return f"the build has no headers of Python {cell.python}"
     if package.recipe and cell.cuda and cell.cuda not in tools.cudas:
         return f"the build has no nvcc {cell.cuda}"

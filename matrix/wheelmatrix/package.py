@@ -60,6 +60,12 @@ class Package:
     # None if a wheel.bzl says what its wheels hold.
     recipe: Recipe | None = field(default=None, compare=False)
 
+    @property
+    def uses_limited_api(self) -> bool:
+        extensions = self.recipe.extensions if self.recipe else ()
+        words = (word for e in extensions for word in (*e.defines, *e.cxx_flags, *e.nvcc_flags))
+        return any(word.removeprefix("-D").startswith("Py_LIMITED_API") for word in words)
+
     def why_not(self, release: Release) -> str | None:
         """The package's own reason to leave a row of the grid out, if it has one."""
         if self.min_pytorch and release.torch < self.min_pytorch:
@@ -170,6 +176,13 @@ def _read_overrides(
         # Only the lines that will really use this list have to be able to compile it.
         is_built = any(platform.is_arm == on_arm for platform in package.platforms)
         built = {row.cuda for row in settings.rows if is_built and not package.why_not(row)}
+        wanted = {arch.sm for arch in read_arch_list(for_all, [], policy.compilable)}
+        for cuda in sorted((built & lines.keys()) - overrides.keys()):
+            # Or each new CUDA line would break the files that make an exception of its major.
+            earlier = [line for line in overrides if line.major == cuda.major and line < cuda]
+            able = set(policy.compilable.get(cuda, ()))
+            if earlier and not wanted <= able and {a.sm for a in overrides[max(earlier)]} <= able:
+                overrides[cuda] = overrides[max(earlier)]
         cudas = sorted((built & lines.keys()) - overrides.keys())
         advice = f", or give that line its own list in arch_list_by_cuda{suffix}"
         overrides |= dict.fromkeys(cudas, read_arch_list(for_all, cudas, policy.compilable, advice))

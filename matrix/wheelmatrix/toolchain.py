@@ -14,8 +14,12 @@ from wheelmatrix.settings import locate
 class Toolchain:
     cudas: tuple[Version, ...]
     pythons: tuple[Python, ...]
+    python_only_for: dict[Python, tuple[Platform, ...]]
     oldest_nvcc: dict[Platform, Version]
     pytorch_index: str
+
+    def has_headers(self, python: Python, platform: Platform) -> bool:
+        return python in self.pythons and platform in self.python_only_for.get(python, [platform])
 
 
 @cache
@@ -24,6 +28,10 @@ def toolchain() -> Toolchain:
     return Toolchain(
         fields["cuda"].values(parse_cuda),
         fields["python"].values(parse_python),
+        {
+            python: platforms.values(parse_platform)
+            for python, platforms in fields["python_only_for"].mapping(parse_python).items()
+        },
         {
             platform: line.value(parse_cuda)
             for platform, line in fields["oldest_nvcc"].mapping(parse_platform).items()

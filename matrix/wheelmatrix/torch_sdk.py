@@ -82,6 +82,14 @@ def _read_checked(wheel: TorchWheel, build: str, packages: Path) -> _Sdk:
     return sdk
 
 
+def hash_of_sdk(wheel: TorchWheel) -> str:
+    """For a lock file: from the whole wheel, which must have the hash that its index lists."""
+    if not wheel.listed_sha256:
+        raise MatrixError(f"its index gives no sha256 for {wheel.filename}")
+    with wheel.whole() as local:
+        return _read(local).sha256
+
+
 def unpack_sdk(wheel: TorchWheel, build: str, packages: Path, folder: Path) -> dict[str, object]:
     """Writes FOLDER/torch/include, and returns the arguments of the torch_sdk rule.
 

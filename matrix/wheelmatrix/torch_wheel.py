@@ -13,7 +13,7 @@ from typing import IO
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from wheelmatrix.axes import Platform, cuda_tag, python_tag
+from wheelmatrix.axes import Platform, cuda_tag, parse_python
 from wheelmatrix.errors import MatrixError
 from wheelmatrix.index_client import Index, parse_wheels, pypi
 from wheelmatrix.remote_file import open_remote
@@ -93,8 +93,11 @@ def find_torch(
         if wheel.name == "torch"
         and versions.contains(wheel.version, prereleases=False)
         and (not cuda or wheel.version.local in (None, cuda_tag(cuda)))
-        and (not python or any(tag.abi == python_tag(python) for tag in wheel.tags))
-        and any(platform_of(tag.platform) == platform and tag.abi[-1] != "t" for tag in wheel.tags)
+        and any(
+            platform_of(tag.platform) == platform
+            and (tag.abi == parse_python(str(python)).abi if python else tag.abi[-1] != "t")
+            for tag in wheel.tags
+        )
     ]
     if not fitting:
         line = f" on CUDA {cuda}" if cuda else ""

@@ -14,6 +14,8 @@ filegroup(
 cc_library(
     name = "headers",
     hdrs = [":header_files"],
+    # Windows has one pyconfig.h for both ABIs.
+    defines = ["Py_GIL_DISABLED=1"] if _WINDOWS and "{version}".endswith("t") else [],
     includes = [_INCLUDE],
     linkstatic = True,
 )
@@ -23,7 +25,10 @@ filegroup(
     name = "import_library",
     srcs = glob(
         ["libs/python3*.lib"],
-        exclude = ["libs/python3.lib"],
+        exclude = [
+            "libs/python3.lib",
+            "libs/python3t.lib",
+        ],
     ),
 )
 

@@ -1,4 +1,4 @@
-"""CPython for every version and platform, behind one repository of aliases.
+"""CPython for every version, ABI and platform, behind one repository of aliases.
 
   @cpython//:cp312_headers                      to compile an extension for the target platform
   @cpython//:cp312_header_files                 the same, as plain files
@@ -9,7 +9,7 @@
 """
 
 load("//platforms:targets.bzl", "TARGETS", "python_tag")
-load("//tools:versions.bzl", "NUMPY", "PYTHONS")
+load("//tools:versions.bzl", "NUMPY", "PYTHONS", "PYTHONS_ONLY_FOR")
 load(":aliases.bzl", "aliases_repository")
 load(":fetch.bzl", "conda_repository", "pypi_repository")
 
@@ -22,11 +22,11 @@ def cpython_repositories(name):
     aliases = {}
     for version in PYTHONS:
         header_repositories = {}
-        for target in TARGETS:
+        for target in PYTHONS_ONLY_FOR.get(version, TARGETS):
             stem = "%s_%s" % (python_tag(version), target)
             python = {
                 "build_file": Label(":cpython.BUILD"),
-                "specs": ["python %s.* *%s" % (version, _build_suffix(version))],
+                "specs": ["python %s.* *%s" % (version.rstrip("t"), _build_suffix(version))],
                 "substitutions": {"{version}": version},
                 "target": target,
             }
@@ -46,9 +46,9 @@ def cpython_repositories(name):
             aliases[stem + "_numpy"] = repr("@%s_numpy//:wheel" % stem)
         for part in ["header_files", "headers", "import_library"]:
             branches = {key: "%s//:%s" % (repository, part) for key, repository in header_repositories.items()}
-            aliases["%s_%s" % (python_tag(version), part)] = "select(%r)" % branches
+            aliases["%s_%s" % (python_tag(version), part)] = "select(%r, no_match_error = %r)" % (branches, "conda-forge has no Python %s for this platform" % version)
     aliases_repository(name = name, aliases = aliases)
 
 def _build_suffix(version):
-    """Tells the ordinary build from PyPy's, the free-threaded and the debug one."""
-    return "_" + python_tag(version) if int(version.split(".")[1]) >= 13 else "_cpython"
+    """Tells the build from PyPy's, the debug one and that of the other ABI."""
+    return "_" + python_tag(version) if int(version.rstrip("t").split(".")[1]) >= 13 else "_cpython"

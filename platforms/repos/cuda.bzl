@@ -8,24 +8,50 @@
 """
 
 load("//platforms:targets.bzl", "HOST", "TARGETS")
-load("//tools:versions.bzl", "CUDA_LIBRARY_HEADERS", "CUDA_LINES", "CUDA_PACKAGES")
+load("//tools:versions.bzl", "CUDA_EXTRAS", "CUDA_FROM_PYPI", "CUDA_LIBRARY_EXTRAS", "CUDA_LIBRARY_HEADERS", "CUDA_LINES", "CUDA_PACKAGES")
 load(":aliases.bzl", "aliases_repository")
-load(":fetch.bzl", "fetch")
+load(":fetch.bzl", "fetch", "fetch_wheels")
+
+_TARGET = "targets/x86_64-linux/"
+
+def _run(ctx, *command):
+    result = ctx.execute(command)
+    if result.return_code:
+        fail(result.stderr)
+
+def _from_pypi(ctx, extras, folders):
+    """Moves folders of NVIDIA's wheels to where conda-forge has them, and drops the libraries."""
+    fetch_wheels(ctx, ["cuda-toolkit[%s]==%s" % (",".join(extras), CUDA_FROM_PYPI[ctx.attr.line])], dependencies = True)
+    _run(ctx, "mkdir", "-p", _TARGET)
+    for folder, place in folders.items():
+        _run(ctx, "mv", "nvidia/cu%s/%s" % (ctx.attr.line.partition(".")[0], folder), place)
+    ctx.delete("nvidia")
 
 def _nvcc_repository(ctx):
-    fetch(ctx, "conda", specs = ctx.attr.specs, subdir = TARGETS[HOST].conda_subdir, dependencies = False)
+    if ctx.attr.line in CUDA_FROM_PYPI:
+        _from_pypi(ctx, CUDA_EXTRAS, {"bin": ".", "include": _TARGET, "nvvm": "."})
+        _run(ctx, "chmod", "-R", "+x", "bin", "nvvm/bin")
+        profile = ctx.read("bin/nvcc.profile", watch = "no")
+        ctx.file("bin/nvcc.profile", profile.replace("$(TOP)/include", "$(TOP)/%sinclude" % _TARGET))
+    else:
+        specs = ["%s=%s" % (package, ctx.attr.line) for package in CUDA_PACKAGES]
+        fetch(ctx, "conda", specs = specs, subdir = TARGETS[HOST].conda_subdir, dependencies = False)
 
     # From 12.6 nvcc looks for it here, where a package that is not fetched would put a link.
-    ctx.symlink("nvvm", "targets/x86_64-linux/nvvm")
+    ctx.symlink("nvvm", _TARGET + "nvvm")
     ctx.template("BUILD.bazel", Label(":nvcc.BUILD"), executable = False)
 
-_nvcc = repository_rule(implementation = _nvcc_repository, attrs = {"specs": attr.string_list()})
+_nvcc = repository_rule(implementation = _nvcc_repository, attrs = {"line": attr.string()})
 
 def _library_headers_repository(ctx):
-    fetch(ctx, "conda", specs = ctx.attr.specs, subdir = TARGETS[HOST].conda_subdir, dependencies = False, solve = True)
+    if ctx.attr.line in CUDA_FROM_PYPI:
+        _from_pypi(ctx, CUDA_LIBRARY_EXTRAS, {"include": _TARGET})
+    else:
+        specs = CUDA_LIBRARY_HEADERS + ["cuda-version=" + ctx.attr.line]
+        fetch(ctx, "conda", specs = specs, subdir = TARGETS[HOST].conda_subdir, dependencies = False, solve = True)
     ctx.template("BUILD.bazel", Label(":cuda_libraries.BUILD"), {"%{nvcc}": ctx.attr.nvcc}, executable = False)
 
-_library_headers = repository_rule(implementation = _library_headers_repository, attrs = {"nvcc": attr.string(), "specs": attr.string_list()})
+_library_headers = repository_rule(implementation = _library_headers_repository, attrs = {"line": attr.string(), "nvcc": attr.string()})
 
 def cuda_repositories(name):
     """Declares the repositories.
@@ -36,8 +62,8 @@ def cuda_repositories(name):
     aliases = {}
     for line in CUDA_LINES:
         repository = "nvcc_" + line.replace(".", "_")
-        _nvcc(name = repository, specs = ["%s=%s" % (package, line) for package in CUDA_PACKAGES])
-        _library_headers(name = repository + "_libraries", nvcc = repository, specs = CUDA_LIBRARY_HEADERS + ["cuda-version=" + line])
+        _nvcc(name = repository, line = line)
+        _library_headers(name = repository + "_libraries", line = line, nvcc = repository)
         aliases[line + "_library_headers"] = repr("@%s_libraries//:headers" % repository)
         aliases[line + "_cublas_headers"] = repr("@%s_libraries//:cublas_headers" % repository)
         for part in ["cuobjdump", "driver_headers", "fatbinary", "files", "nvcc"]:

@@ -59,11 +59,15 @@ def _compatible_tags(tag):
     older = ["manylinux_2_%d_%s" % (minor, machine) for minor in range(int(newest), 16, -1)]
     return older + ["manylinux2014_" + machine]
 
+def fetch_wheels(ctx, specs, dependencies, python = HOST_PYTHON, target = HOST, unpack = True):
+    """Fills the repository's folder from PyPI."""
+    tags = _compatible_tags(TARGETS[target].wheel_tag)
+    fetch(ctx, "pypi", specs = specs, python = python, tags = tags, unpack = unpack, dependencies = dependencies)
+
 def _pypi_repository(ctx):
     # Before the download, which would be repeated if Bazel restarted this to fetch the interpreter.
     python = ctx.path(_HOST_INTERPRETER) if ctx.attr.bytecode else None
-    tags = _compatible_tags(TARGETS[ctx.attr.target].wheel_tag)
-    fetch(ctx, "pypi", specs = ctx.attr.specs, python = ctx.attr.python, tags = tags, unpack = ctx.attr.unpack, dependencies = ctx.attr.dependencies)
+    fetch_wheels(ctx, ctx.attr.specs, ctx.attr.dependencies, ctx.attr.python, ctx.attr.target, ctx.attr.unpack)
     if python:
         # These files hold no time and no absolute path. The status is not checked, since packages ship
         # templates and code for other Pythons, and what has no bytecode is compiled on import.

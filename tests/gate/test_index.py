@@ -46,14 +46,14 @@ def assert_whole(index):
 def test_each_channel_has_just_its_wheels_and_each_is_stored_once(site):
     index = site.root / "index"
     assert_whole(index)
-    assert len(list(index.rglob("*.whl"))) == len(list(index.glob("files/*.whl"))) == 39
+    assert len(list(index.rglob("*.whl"))) == len(list(index.glob("files/*.whl"))) == 46
     names = [built(platform, "cclabel-0.1.0+cu130").name for platform in (ARM, X86, WINDOWS)]
     assert (
         listed(index, "cu130/torch2.13/cclabel") == names == listed(index, "cu130/torch2.9/cclabel")
     )
-    assert len(listed(index, "cu130/torch2.13/pterun")) == 15
+    assert len(listed(index, "cu130/torch2.13/pterun")) == 19
     assert not any("aarch64" in name for name in listed(index, "cu124/torch2.6/cclabel"))
-    assert len(listed(index, "simple/cclabel")) == 17
+    assert len(listed(index, "simple/cclabel")) == 20
     assert len(listed(index, "simple/pterun-cuda")) == 6
     assert not (index / "cu130" / "torch2.4").exists()
 

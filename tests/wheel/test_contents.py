@@ -32,7 +32,9 @@ def dist_info(wheel):
 
 def test_there_is_a_wheel_for_each_python_and_platform():
     tags = {wheel.path.stem.split("-", 2)[2] for wheel in wheels.ALL}
-    assert tags == {f"cp3{minor}-cp3{minor}-{p}" for minor in range(10, 15) for p in PLATFORMS}
+    pythons = [*(f"cp3{minor}-cp3{minor}" for minor in range(10, 15)), "cp314-cp314t"]
+    everywhere = {f"{python}-{platform}" for python in pythons for platform in PLATFORMS}
+    assert tags == everywhere | {"cp315-cp315-manylinux_2_28_x86_64"}
 
 
 @each()
@@ -126,7 +128,7 @@ def test_auditwheel_agrees_with_the_tag(wheel):
 
 @each("win")
 def test_windows_binaries_need_only_the_system_and_each_other(wheel):
-    python = "python" + wheel.path.name.split("-")[2][2:]
+    python = "python" + wheel.path.name.split("-")[3][2:]
     allowed = rf"(?i)(kernel32|api-ms-win-crt-[\w-]+|{python}|libpterun\w*-0)\.dll"
     for binary in wheel.binaries.values():
         assert binary.header.machine == lief.PE.Header.MACHINE_TYPES.AMD64

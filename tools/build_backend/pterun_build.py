@@ -17,18 +17,33 @@ sys.path.insert(0, str(ROOT))
 from tools.bootstrap.steps import cache_root
 from tools.bootstrap.workspace import pinned
 
+_HAS_GIL = """
+import sys, sysconfig
+sys.exit(sys.version_info < (3, 10) or bool(sysconfig.get_config_var("Py_GIL_DISABLED")))
+"""
+
 
 def _target() -> str:
-    version = f"{sys.version_info.major}.{sys.version_info.minor}"
-    is_ordinary = sys.implementation.name == "cpython" and not sysconfig.get_config_var(
-        "Py_GIL_DISABLED"
-    )
-    if not is_ordinary or version not in pinned("PYTHONS"):
+    abi = "t" if sysconfig.get_config_var("Py_GIL_DISABLED") else ""
+    version = f"{sys.version_info.major}.{sys.version_info.minor}{abi}"
+    if sys.implementation.name != "cpython" or version not in pinned("PYTHONS"):
         sys.exit(
-            f"pterun builds for CPython {', '.join(pinned('PYTHONS'))} with the GIL, "
-            f"but this is {sys.implementation.name} {sys.version}"
+            f"pterun builds for CPython {', '.join(pinned('PYTHONS'))}, "
+            f"but this is {sys.implementation.name} {version}"
         )
     return f"pterun_cp{version.replace('.', '')}_linux_x86_64"
+
+
+def _python_for_bazelw() -> str:
+    """It fetches with py-rattler, which has no wheel for a free-threaded Python."""
+    if not sysconfig.get_config_var("Py_GIL_DISABLED"):
+        return sys.executable
+    names = ["python3", *(f"python{version}" for version in pinned("PYTHONS"))]
+    for folder in (*os.get_exec_path(), "/usr/bin"):
+        for python in filter(None, (shutil.which(name, path=folder) for name in names)):
+            if not subprocess.run([python, "-I", "-c", _HAS_GIL], capture_output=True).returncode:
+                return python
+    sys.exit("pterun: the build's own tools need a Python 3.10 or later with the GIL on PATH")
 
 
 def build_wheel(
@@ -46,7 +61,7 @@ def build_wheel(
         startup = ["--batch", f"--output_base={cache_root() / 'output' / 'pip'}"]
         options = shlex.split((config_settings or {}).get("bazel", ""))
         build = ["build", *options, f"--symlink_prefix={links}/", f"//wheels:{target}.dist"]
-        command = [sys.executable, str(ROOT / "bazelw"), *startup, *build]
+        command = [_python_for_bazelw(), str(ROOT / "bazelw"), *startup, *build]
         if subprocess.run(command, cwd=ROOT, env=environment).returncode:
             sys.exit("pterun: the build failed; Bazel's messages are above")
         (wheel,) = Path(links, "bin", "wheels", f"{target}_dist").iterdir()

@@ -5,7 +5,7 @@ links_python: true
 build_matrix:
   platforms: [linux, windows, linux_aarch64]
   # Those whose headers tools/versions.bzl pins.
-  python: [3.10, 3.11, 3.12, 3.13, 3.14]
+  python: [3.10, 3.11, 3.12, 3.13, 3.14, 3.14t, 3.15]
 # Each must be in exactly one library. Any copy of it would have this symbol.
 components:
   operator registry: _ZN6pterun16OperatorRegistryEv

@@ -4,7 +4,7 @@ import json
 
 from packaging.version import Version
 
-from wheelmatrix.axes import PLATFORMS
+from wheelmatrix.axes import PLATFORMS, parse_python
 from wheelmatrix.publish.catalog import Catalog
 from wheelmatrix.publish.pages import EVERYTHING, FILES, channel_of
 from wheelmatrix.settings import locate
@@ -36,7 +36,9 @@ def finder_page(catalog: Catalog) -> str:
         "platform": [platform.name for platform in PLATFORMS],
         "cuda": sorted({row.split()[0] for row in catalog.rows}, key=Version),
         "torch": sorted({row.split()[1] for row in catalog.rows}, key=Version),
-        "python": sorted({python for own in catalog.rows.values() for python in own}, key=Version),
+        "python": sorted(
+            {python for own in catalog.rows.values() for python in own}, key=parse_python
+        ),
     }
     data = {
         "axes": axes,

@@ -5,12 +5,13 @@ import platform as host
 import shutil
 import subprocess
 import sys
+import sysconfig
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from packaging.version import Version
 
-from wheelmatrix.axes import LINUX, LINUX_AARCH64, WINDOWS, Platform
+from wheelmatrix.axes import LINUX, LINUX_AARCH64, WINDOWS, Platform, Python, minor, parse_python
 from wheelmatrix.cache import cached
 from wheelmatrix.errors import MatrixError
 
@@ -70,9 +71,12 @@ def _from_conda(subdir: str, spec: str) -> Path:
 def _python(platform: Platform, version: Version, tools: Tools) -> Path:
     if tools.python:
         return tools.python.absolute()
-    if platform == HOST and sys.version_info[:2] == version.release:
+    wanted = parse_python(str(version))
+    running = Python(sys.version_info.minor, bool(sysconfig.get_config_var("Py_GIL_DISABLED")))
+    if platform == HOST and running == wanted:
         return Path(sys.executable)
-    prefix = _from_conda(platform.conda_subdir, f"python={version}")
+    package = "python-freethreading" if wanted.is_free_threaded else "python"
+    prefix = _from_conda(platform.conda_subdir, f"{package}={minor(wanted)}")
     return prefix / ("python.exe" if platform == WINDOWS else f"bin/python{version}")
 
 

@@ -1,4 +1,4 @@
-"""All 17 wheels hold exactly their policy's device code, as NVIDIA's cuobjdump sees it."""
+"""All 20 wheels hold exactly their policy's device code, as NVIDIA's cuobjdump sees it."""
 
 import os
 import re
@@ -24,6 +24,7 @@ X86 = {
     "129": "70 75 80 86 90+ 100 120+",
     "130": "75 80 86 90+ 100 120+",
     "132": "75 80 86 90+ 100 120+",
+    "134": "75 80 86 90+ 100 120+",
 }
 ARM = {
     "126": "80 90+",
@@ -31,6 +32,7 @@ ARM = {
     "129": "80 90+ 100 120+",
     "130": "80 90+ 100 110 120+",
     "132": "80 90+ 100 110 120+",
+    "134": "80 90+ 100 110 120+",
 }
 EXPECTED = {
     f"cclabel-0.1.0+cu{line}-py3-none-{tag}.whl": sms
@@ -42,7 +44,7 @@ EXPECTED = {
     for line, sms in table.items()
 }
 # Each line writes its own version of PTX, which shows that the right nvcc ran.
-PTX_VERSIONS = {"124": 8.4, "126": 8.5, "128": 8.7, "129": 8.8, "130": 9.0, "132": 9.2}
+PTX_VERSIONS = {"124": 8.4, "126": 8.5, "128": 8.7, "129": 8.8, "130": 9.0, "132": 9.2, "134": 9.4}
 KERNELS = {"Start", "Merge", "CountRoots", "SumCounts", "SpreadCounts", "LabelRoots", "LabelOthers"}
 
 
@@ -58,7 +60,7 @@ def library(name):
 
 def test_there_are_just_these():
     assert WHEELS.keys() == EXPECTED.keys()
-    assert len(WHEELS) == 17
+    assert len(WHEELS) == 20
 
 
 @pytest.mark.parametrize("name", EXPECTED)
