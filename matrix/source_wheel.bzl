@@ -45,14 +45,14 @@ def source_wheel(name, wheel, build, in_repository):
         name = name + "_modules",
         objects = wheel.build,
         python_headers = _python_headers(wheel.python),
-        suffix = TARGETS[wheel.platform].extension_suffix.format(python = wheel.python.replace(".", "")),
+        suffix = ".abi3.so" if wheel.abi_tag == "abi3" else TARGETS[wheel.platform].extension_suffix.format(python = wheel.python.replace(".", "")),
         **common
     )
     planned_py_wheel(
         name = name + "_packed/wheel",
         wheel = wheel,
         extra_distinfo_files = {Label(gcc + "runtime_license"): "licenses/LICENSE.gcc"},
-        requires = ["torch==%s.*" % wheel.torch.rpartition(".")[0]] if wheel.torch else [],
+        requires = [wheel.torch_requirement] if wheel.torch else [],
         strip_path_prefixes = [("%s/%s_modules/" % (native.package_name(), name)).lstrip("/")],
         tags = ["manual"],
         deps = [name + "_modules"],

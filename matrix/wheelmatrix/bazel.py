@@ -16,7 +16,7 @@ from pathlib import Path
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name, parse_wheel_filename
 
-from wheelmatrix.axes import PLATFORMS, parse_cuda
+from wheelmatrix.axes import PLATFORMS, minor, parse_cuda
 from wheelmatrix.errors import MatrixError
 from wheelmatrix.flags import for_platform, soname
 from wheelmatrix.grid import Status, Wheel, expand, wheels_to_build
@@ -24,11 +24,14 @@ from wheelmatrix.package import read_package, read_packages
 from wheelmatrix.recipe import Extension
 from wheelmatrix.settings import ARCH_LIST_VARIABLE, PYPI, read_settings
 from wheelmatrix.sources.layout import lay_out, pack
+from wheelmatrix.stable_abi import python_define, torch_define
 from wheelmatrix.torch_sdk import unpack_sdk
 from wheelmatrix.torch_wheel import find_torch
 
 
 def _describe(wheel: Wheel) -> dict[str, object]:
+    torch = wheel.torch or wheel.oldest_torch
+    requirement = "torch=={}.*" if wheel.torch else "torch>={}"
     return {
         "abi_tag": wheel.abi_tag,
         "arch_list": list(map(str, wheel.arch_list)),
@@ -41,15 +44,25 @@ def _describe(wheel: Wheel) -> dict[str, object]:
         "python": wheel.python and str(wheel.python),
         "python_tag": wheel.python_tag,
         "target": wheel.target,
-        "torch": wheel.torch and str(wheel.torch),
+        "torch": torch and str(torch),
+        "torch_requirement": torch and requirement.format(minor(torch)),
         "version": str(wheel.version),
     }
 
 
 def _describe_extension(extension: Extension, wheel: Wheel) -> dict[str, object]:
     needed = []
-    if wheel.torch:
-        needed += ["libc10.so", "libtorch.so", "libtorch_cpu.so", "libtorch_python.so"]
+    defines = list(extension.defines)
+    if wheel.is_abi3 and wheel.python:
+        defines = [d for d in defines if not d.startswith("Py_LIMITED_API")]
+        defines.append(python_define(wheel.python))
+    if wheel.oldest_torch:
+        defines = [d for d in defines if not d.startswith("TORCH_TARGET_VERSION")]
+        defines.append(torch_define(wheel.oldest_torch))
+    if wheel.torch or wheel.oldest_torch:
+        needed += ["libc10.so", "libtorch.so", "libtorch_cpu.so"]
+        # Its interface changes with each Python and each torch.
+        needed += ["libtorch_python.so"] if wheel.torch and not wheel.is_abi3 else []
         needed += ["libc10_cuda.so", "libtorch_cuda.so"] if extension.cuda else []
     if extension.cuda and wheel.cuda:
         needed.append(f"libcudart.so.{wheel.cuda.major}")
@@ -58,11 +71,15 @@ def _describe_extension(extension: Extension, wheel: Wheel) -> dict[str, object]
         key: for_platform(getattr(extension, key), wheel.platform)
         for key in ("cxx_flags", "nvcc_flags", "link_flags")
     }
-    return {**asdict(extension), **flags, "needed": needed}
+    return {**asdict(extension), **flags, "defines": defines, "needed": needed}
+
+
+def _build_of(wheel: Wheel) -> str:
+    """Wheels that differ only in their Python share their objects, unless one is for abi3."""
+    return f"{wheel.target}_objects" if wheel.is_abi3 else replace(wheel, python=None).target
 
 
 def _plan(folder: Path) -> object:
-    """Wheels that differ only in their Python share one of the builds."""
     settings = read_settings(folder)
     wheels, builds, local_files, skipped = [], {}, {}, defaultdict(list)
     for package in read_packages(folder, settings):
@@ -70,10 +87,10 @@ def _plan(folder: Path) -> object:
         for wheel in (to_build := wheels_to_build(cells)):
             # The same in all of a package's wheels, since installers assume so.
             floor = min(cell.python for cell in cells if cell.wheel)
-            build = replace(wheel, python=None).target if recipe else None
+            build = _build_of(wheel) if recipe else None
             wheels.append({**_describe(wheel), "min_python": str(floor), "build": build})
             if recipe and build not in builds:
-                served = (w for w in to_build if replace(w, python=None).target == build)
+                served = (w for w in to_build if _build_of(w) == build)
                 builds[build] = {
                     "extensions": [_describe_extension(each, wheel) for each in recipe.extensions],
                     "nvcc_memory_gb": recipe.nvcc_memory_gb,

@@ -34,6 +34,10 @@ class Wheel:
     torch: Version | None
     python: Python | None
     arch_list: ArchList = ()
+    # Whether `python` is just the oldest that it serves, through the limited API.
+    is_abi3: bool = False
+    # In place of `torch`: the oldest that it serves, through the stable ABI.
+    oldest_torch: Version | None = None
 
     @property
     def local_version(self) -> str:
@@ -50,7 +54,7 @@ class Wheel:
 
     @property
     def abi_tag(self) -> str:
-        return self.python.abi if self.python else "none"
+        return "abi3" if self.is_abi3 else self.python.abi if self.python else "none"
 
     @property
     def distribution(self) -> str:
@@ -93,6 +97,7 @@ def expand(package: Package, settings: Settings) -> list[Cell]:
     cells = []
     for platform in package.platforms:
         judged = [_judge(cell, settings) for cell in _cells(package, platform, settings)]
+        judged = [_check_buildable(cell, settings) for cell in _use_stable_abis(judged, settings)]
         cells += _explain_phantoms(_share_wheels(judged))
     return cells
 
@@ -110,7 +115,7 @@ def _cells(package: Package, platform: Platform, settings: Settings) -> Iterator
 
 
 def _judge(cell: Cell, settings: Settings) -> Cell:
-    """Give the cell its status, and a wheel with the arch list that it alone would need."""
+    """Leave the cell out, or give it a wheel with the arch list that it alone would need."""
     package, platform = cell.package, cell.platform
     arches: ArchList = ()
     if cell.cuda and cell.torch:
@@ -129,33 +134,63 @@ def _judge(cell: Cell, settings: Settings) -> Cell:
             arches = ()
     if package.pythons and cell.python not in package.pythons:
         return _excluded(cell, f"build_matrix.python does not list {cell.python}")
+    if package.stable_abi.python and cell.python < package.stable_abi.python:
+        return _excluded(cell, f"stable_abi.python is {package.stable_abi.python}")
     if cell.python.is_free_threaded and package.uses_limited_api:
         return _excluded(cell, "it defines Py_LIMITED_API, which a free-threaded Python refuses")
 
     torch = cell.torch if package.links_torch else None
     python = cell.python if package.links_python else None
-    cell = replace(
+    return replace(
         cell, wheel=Wheel(package, platform, cell.cuda, torch, python, normalize(arches))
     )
-    if reason := _why_unbuildable(cell, settings):
-        return replace(cell, status=Status.UNBUILDABLE, reason=reason)
-    return cell
 
 
-def _why_unbuildable(cell: Cell, settings: Settings) -> str | None:
+def _use_stable_abis(cells: list[Cell], settings: Settings) -> Iterator[Cell]:
+    """One wheel for a CUDA line's torches, and for the Pythons that have the GIL.
+
+    It is built for the oldest of each, which is the one that the gate holds it to.
+    """
+    served = [cell for cell in cells if cell.wheel]
+    pythons = [cell.python for cell in served if not cell.python.is_free_threaded]
+    oldest: dict[Version | None, Version] = {}
+    for cell in served:
+        if cell.torch and not _why_no_torch(cell, settings):
+            oldest.setdefault(cell.cuda, cell.torch)
+    for cell in cells:
+        wheel, promise = cell.wheel, cell.package.stable_abi
+        if wheel and promise.python and not cell.python.is_free_threaded:
+            wheel = replace(wheel, python=min(pythons), is_abi3=True)
+        if wheel and promise.torch:
+            wheel = replace(wheel, torch=None, oldest_torch=oldest.get(cell.cuda))
+        yield replace(cell, wheel=wheel)
+
+
+def _check_buildable(cell: Cell, settings: Settings) -> Cell:
+    reason = cell.wheel and _why_unbuildable(cell, cell.wheel, settings)
+    return replace(cell, status=Status.UNBUILDABLE, reason=reason) if reason else cell
+
+
+def _why_unbuildable(cell: Cell, wheel: Wheel, settings: Settings) -> str | None:
     package, tools = cell.package, toolchain()
     if cell.platform == WINDOWS and (package.links_torch or package.recipe):
         what = "linking torch" if package.links_torch else "building an extension from its source"
         return f"{what} on Windows needs MSVC, which does not run on a Linux host"
-    if package.links_python and not tools.has_headers(cell.python, cell.platform):
-        return f"the build has no headers of Python {cell.python}"
+    if wheel.python and not tools.has_headers(wheel.python, cell.platform):
+        return f"the build has no headers of Python {wheel.python}"
     if package.recipe and cell.cuda and cell.cuda not in tools.cudas:
         return f"the build has no nvcc {cell.cuda}"
     runs_nvcc = package.recipe and package.recipe.has_device_code
     oldest = tools.oldest_nvcc.get(cell.platform)
     if runs_nvcc and cell.cuda and oldest and cell.cuda < oldest:
         return f"nvcc before {oldest} refuses the GCC that builds for {cell.platform}"
-    if package.links_torch and cell.torch and settings.torch_index == PYPI:
+    if wheel.oldest_torch and cell.torch and cell.torch >= wheel.oldest_torch:
+        return None
+    return _why_no_torch(cell, settings)
+
+
+def _why_no_torch(cell: Cell, settings: Settings) -> str | None:
+    if cell.package.links_torch and cell.torch and settings.torch_index == PYPI:
         cuda = settings.builds.cuda_on_pypi(cell.platform, cell.torch)
         if cuda != cell.cuda:
             has = f"only for CUDA {cuda}" if cuda else "for no CUDA line of the grid"

@@ -28,6 +28,7 @@ from wheelmatrix.policy import read_arch_list
 from wheelmatrix.recipe import RECIPE_KEYS, Recipe, read_recipe
 from wheelmatrix.releases import Release
 from wheelmatrix.settings import Settings
+from wheelmatrix.stable_abi import StableAbi, read_stable_abi
 
 _ARCH_KEYS = ("arch_list", "arch_list_by_cuda", "arch_list_aarch64", "arch_list_by_cuda_aarch64")
 _OPTIONAL_KEYS = ("cuda", "links_torch", "links_python", "build_matrix", "min_pytorch", *_ARCH_KEYS)
@@ -47,6 +48,7 @@ class Package:
     links_python: bool
     platforms: tuple[Platform, ...]
     min_pytorch: Version | None = None
+    stable_abi: StableAbi = field(default_factory=StableAbi)
     # From build_matrix. Empty means all.
     cudas: tuple[Version, ...] = ()
     torches: tuple[Version, ...] = ()
@@ -70,6 +72,8 @@ class Package:
         """The package's own reason to leave a row of the grid out, if it has one."""
         if self.min_pytorch and release.torch < self.min_pytorch:
             return f"min_pytorch is {self.min_pytorch}"
+        if self.stable_abi.torch and release.torch < self.stable_abi.torch:
+            return f"stable_abi.torch is {self.stable_abi.torch}"
         if self.cudas and release.cuda not in self.cudas:
             return f"build_matrix.cuda does not list {release.cuda}"
         if self.torches and not any(names_release(torch, release.torch) for torch in self.torches):
@@ -106,7 +110,7 @@ def read_packages(folder: Path, settings: Settings) -> list[Package]:
 def read_package(path: Path, settings: Settings) -> Package:
     fields = read_yaml(path).record(
         required=["name", "version"],
-        optional=(*_OPTIONAL_KEYS, *_GATE_KEYS, *RECIPE_KEYS),
+        optional=(*_OPTIONAL_KEYS, "stable_abi", *_GATE_KEYS, *RECIPE_KEYS),
         hints=dict.fromkeys(_MATRIX_KEYS, "it belongs under build_matrix, indented"),
     )
     matrix = {}
@@ -148,6 +152,7 @@ def read_package(path: Path, settings: Settings) -> Package:
         links_python=links_python,
         platforms=tuple(p for p in PLATFORMS if p in (platforms or settings.defaults.platforms)),
         min_pytorch=fields["min_pytorch"].value(parse_torch) if "min_pytorch" in fields else None,
+        stable_abi=read_stable_abi(fields.get("stable_abi"), links_python, links_torch),
         cudas=axis("cuda", _one_of(parse_cuda, settings.defaults.cudas, "CUDA line")),
         torches=axis("torch", _one_of(parse_torch, [row.torch for row in settings.rows], "torch")),
         pythons=axis("python", _one_of(parse_python, settings.pythons, "Python")),

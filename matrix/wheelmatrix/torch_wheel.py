@@ -13,7 +13,7 @@ from typing import IO
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from wheelmatrix.axes import Platform, cuda_tag, parse_python
+from wheelmatrix.axes import Platform, Python, cuda_tag
 from wheelmatrix.errors import MatrixError
 from wheelmatrix.index_client import Index, parse_wheels, pypi
 from wheelmatrix.remote_file import open_remote
@@ -73,7 +73,7 @@ def find_torch(
     platform: Platform,
     cuda: Version | None,
     versions: SpecifierSet,
-    python: Version | None = None,
+    python: Python | None = None,
 ) -> TorchWheel:
     """The newest that fits. Those of all Pythons have the same headers and symbols.
 
@@ -95,7 +95,7 @@ def find_torch(
         and (not cuda or wheel.version.local in (None, cuda_tag(cuda)))
         and any(
             platform_of(tag.platform) == platform
-            and (tag.abi == parse_python(str(python)).abi if python else tag.abi[-1] != "t")
+            and (tag.abi == python.abi if python else tag.abi[-1] != "t")
             for tag in wheel.tags
         )
     ]

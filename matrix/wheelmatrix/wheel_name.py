@@ -10,7 +10,7 @@ from packaging import tags
 from packaging.utils import canonicalize_name, parse_wheel_filename
 from packaging.version import Version
 
-from wheelmatrix.axes import LINUX, LINUX_AARCH64, PLATFORMS, WINDOWS, Platform, minor, parse_python
+from wheelmatrix.axes import LINUX, LINUX_AARCH64, PLATFORMS, WINDOWS, Platform, Python, minor
 from wheelmatrix.errors import MatrixError
 from wheelmatrix.grid import Cell, expand
 from wheelmatrix.package import Package
@@ -55,9 +55,9 @@ class WheelName:
         match = re.search(r"(?:torch|pt)(\d)\.?(\d\d?)", self.version.local or "")
         return Version(f"{match[1]}.{match[2]}") if match else None
 
-    def runs_on(self, platform: Platform, python: Version) -> bool:
+    def runs_on(self, platform: Platform, python: Python) -> bool:
         own = [tag for tag in self.platform_tags if platform_of(tag) == platform] or ["none"]
-        return not self.tags.isdisjoint(parse_python(str(python)).tags(own))
+        return not self.tags.isdisjoint(python.tags(own))
 
     def is_for(self, cell: Cell) -> bool:
         """Whether it is the build that the cell needs, for whichever Python."""

@@ -122,7 +122,9 @@ class Translator:
         if given["has_dlink"] or "nvcc_dlink" in by_compiler:
             self._note("dlink is left out: device code is not linked across files")
         if given["py_limited_api"]:
-            self._note("py_limited_api is left out: each Python gets a wheel")
+            self._note(
+                "py_limited_api is left out: for one wheel, add `stable_abi: {python: 3.10}`"
+            )
 
         defines = [
             name if value is None else f"{name}={value}" for name, value in given["define_macros"]

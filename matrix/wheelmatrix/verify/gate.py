@@ -11,6 +11,7 @@ from packaging.utils import canonicalize_name
 from wheelmatrix.errors import MatrixError
 from wheelmatrix.package import Package
 from wheelmatrix.settings import Settings
+from wheelmatrix.stable_abi import StableAbi
 from wheelmatrix.verify import owners, platform_tags
 from wheelmatrix.verify.archive import Archive
 from wheelmatrix.verify.contents import Contents
@@ -91,6 +92,7 @@ class Gate:
         if self.packages and not package:
             report.notes.append("it has no package file, so its name sets the expectations")
         components = package.components if package else {}
+        promise = package.stable_abi if package else StableAbi()
         allowed = [*self.allowed, *(package.allowed_libraries if package else ())]
 
         info = check_dist_info(archive, name, report)
@@ -115,14 +117,19 @@ class Gate:
         owners.check_borrowed_components(wheel, lenders, report)
         owners.check_copied_libraries(wheel, report)
         check_device_code(wheel, package, self.settings, report)
-        wheel.torch_pin = check_torch_pin(wheel, report)
+        wheel.torch_pin = check_torch_pin(wheel, promise, report)
         check_cuda_major(wheel, report)
         for target in platform_tags.targets_to_check(filter(None, targets.values())):
-            self._check_loading(wheel, target, allowed, report)
+            self._check_loading(wheel, target, allowed, promise, report)
         return wheel
 
     def _check_loading(
-        self, wheel: Contents, target: Target, allowed: Sequence[str], report: Report
+        self,
+        wheel: Contents,
+        target: Target,
+        allowed: Sequence[str],
+        promise: StableAbi,
+        report: Report,
     ) -> None:
         binaries = platform_tags.check_machine(wheel, target, report)
         loads = list(find_loads(binaries))
@@ -130,7 +137,7 @@ class Gate:
         check_headers(wheel, target, loads, report)
         check_modules(wheel, target, binaries, report)
         check_needs(wheel, target, loads, allowed, report)
-        check_python_api(wheel, loads, report)
+        check_python_api(wheel, loads, promise, report)
         for_torch = check_undefined(wheel, target, loads, report)
         check_torch_symbols(wheel, for_torch, self.settings.torch_index, report)
 

@@ -9,9 +9,7 @@ import sysconfig
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from packaging.version import Version
-
-from wheelmatrix.axes import LINUX, LINUX_AARCH64, WINDOWS, Platform, Python, minor, parse_python
+from wheelmatrix.axes import LINUX, LINUX_AARCH64, WINDOWS, Platform, Python, minor
 from wheelmatrix.cache import cached
 from wheelmatrix.errors import MatrixError
 
@@ -68,19 +66,18 @@ def _from_conda(subdir: str, spec: str) -> Path:
     return cached(f"{subdir}/{spec.replace('=', '-')}", fetch)
 
 
-def _python(platform: Platform, version: Version, tools: Tools) -> Path:
+def _python(platform: Platform, version: Python, tools: Tools) -> Path:
     if tools.python:
         return tools.python.absolute()
-    wanted = parse_python(str(version))
     running = Python(sys.version_info.minor, bool(sysconfig.get_config_var("Py_GIL_DISABLED")))
-    if platform == HOST and running == wanted:
+    if platform == HOST and running == version:
         return Path(sys.executable)
-    package = "python-freethreading" if wanted.is_free_threaded else "python"
-    prefix = _from_conda(platform.conda_subdir, f"{package}={minor(wanted)}")
+    package = "python-freethreading" if version.is_free_threaded else "python"
+    prefix = _from_conda(platform.conda_subdir, f"{package}={minor(version)}")
     return prefix / ("python.exe" if platform == WINDOWS else f"bin/python{version}")
 
 
-def find_machine(platform: Platform, version: Version, tools: Tools, scratch: Path) -> Machine:
+def find_machine(platform: Platform, version: Python, tools: Tools, scratch: Path) -> Machine:
     if platform == HOST:
         return Machine("natively", [_python(platform, version, tools)])
     if HOST != LINUX:

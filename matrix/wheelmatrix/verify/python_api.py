@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 
 from wheelmatrix.axes import Python
+from wheelmatrix.stable_abi import StableAbi
 from wheelmatrix.verify.binary import Binary
 from wheelmatrix.verify.contents import Contents
 from wheelmatrix.verify.libraries import is_stranger
@@ -13,14 +14,21 @@ from wheelmatrix.verify.report import Report, some_of
 from wheelmatrix.verify.symbol_table import PYTHON_SYMBOL, exports
 
 _DLL = re.compile(r"python3(\d*)(t?)(_d)?\.dll", re.I)
+# The table of the stable ABI is read from python3.dll, which cannot have these.
+_STABLE_ON_UNIX = {
+    f"PyOS_{name}" for name in ("BeforeFork", "AfterFork", "AfterFork_Child", "AfterFork_Parent")
+}
 
 
 def is_from_python(symbol: str, load: Load) -> bool:
     return load.root.is_library and bool(PYTHON_SYMBOL.match(symbol))
 
 
-def check_python_api(wheel: Contents, loads: Sequence[Load], report: Report) -> None:
+def check_python_api(
+    wheel: Contents, loads: Sequence[Load], promise: StableAbi, report: Report
+) -> None:
     done = set[Binary]()
+    is_limited = promise.python and any(tag.abi == "abi3" for tag in wheel.name.tags)
     for load in (load for load in loads if load.root.is_library):
         pythons = pythons_loading(load.root, wheel)
         for member in (member for member in load.members if member not in done):
@@ -35,6 +43,18 @@ def check_python_api(wheel: Contents, loads: Sequence[Load], report: Report) -> 
                     # Other libraries have names that start with Py too.
                     symbols = {s for s in symbols if any(s in each for each in exports().values())}
                 _check_symbols(member, symbols, "linux", pythons, report)
+                if is_limited:
+                    _check_limited_api(member, symbols, pythons, report)
+
+
+def _check_limited_api(
+    binary: Binary, symbols: set[str], pythons: list[Python], report: Report
+) -> None:
+    """That today's Pythons export a symbol does not show that the next one will."""
+    known = [python for python in pythons if f"stable-{python}" in exports()]
+    if not known:
+        return report.cannot_check("undefined", "its Python's stable ABI is not known", binary.path)
+    return _check_symbols(binary, symbols - _STABLE_ON_UNIX, "stable", known[:1], report)
 
 
 def _check_dlls(binary: Binary, load: Load, pythons: list[Python], report: Report) -> None:

@@ -8,15 +8,16 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from wheelmatrix.axes import admits, parse_cuda
+from wheelmatrix.axes import Python, admits, parse_cuda
 from wheelmatrix.errors import MatrixError
 from wheelmatrix.releases import built_in_builds
 from wheelmatrix.settings import PYPI, PYTORCH
+from wheelmatrix.stable_abi import StableAbi
 from wheelmatrix.torch_wheel import TorchWheel, find_torch
 from wheelmatrix.verify.binary import Binary
 from wheelmatrix.verify.contents import Contents
 from wheelmatrix.verify.libraries import needs_from
-from wheelmatrix.verify.report import Report
+from wheelmatrix.verify.report import Report, some_of
 from wheelmatrix.wheel_name import platform_of
 
 # An extension's own function may take a tensor too, so only the start of a name tells.
@@ -29,10 +30,10 @@ def is_torchs(symbol: str) -> bool:
     return symbol.startswith(("aoti_torch_", "torch_")) or bool(_CPP_SYMBOL.match(symbol))
 
 
-def _uses_cpp_abi(binary: Binary, wheel: Contents) -> bool:
+def _cpp_symbols(binary: Binary, wheel: Contents) -> list[str]:
     """The C functions of torch's stable ABI need no pin."""
     symbols = filter(_CPP_SYMBOL.match, binary.imports)
-    return any(all(symbol not in other.provides for other in wheel.binaries) for symbol in symbols)
+    return [s for s in symbols if all(s not in other.provides for other in wheel.binaries)]
 
 
 def torch_range(requirements: list[Requirement], platform_tag: str) -> SpecifierSet:
@@ -56,15 +57,25 @@ def torch_range(requirements: list[Requirement], platform_tag: str) -> Specifier
     return versions
 
 
-def check_torch_pin(wheel: Contents, report: Report) -> SpecifierSet | None:
-    """Returns the pin, if the wheel needs one and has it."""
+def check_torch_pin(wheel: Contents, promise: StableAbi, report: Report) -> SpecifierSet | None:
+    """Returns the torch to hold the wheel to: its pin, or the oldest that it has promised."""
     links_torch = any(needs_from("torch", binary, wheel) for binary in wheel.binaries)
-    linked = [binary for binary in wheel.binaries if links_torch and _uses_cpp_abi(binary, wheel)]
+    linked = [binary for binary in wheel.binaries if links_torch and _cpp_symbols(binary, wheel)]
     built_for = wheel.name.torch
-    if not linked and not built_for:
+    is_promised = promise.torch and not built_for
+    if not linked and not built_for and not is_promised:
         return None
     versions = torch_range(wheel.requirements, wheel.name.platform_tags[0])
     admitted = _admitted_minors(versions)
+    if is_promised and promise.torch:
+        for binary in linked:
+            symbols = some_of(_cpp_symbols(binary, wheel))
+            message = f"needs {symbols}, of torch's C++ ABI, but its package has stable_abi.torch"
+            report.fault("torch-pin", message, binary.path)
+        if admitted and admitted[0] >= promise.torch:
+            return None if linked else SpecifierSet(f"=={admitted[0]}.*")
+        report.fault("torch-pin", f"it must require torch>={promise.torch}, as stable_abi says")
+        return None
     if len(admitted) == 1 and built_for in (None, admitted[0]):
         return versions
     requires = f"requires torch{versions}" if versions else "sets no version of torch"
@@ -80,7 +91,7 @@ def _admitted_minors(versions: SpecifierSet) -> list[Version]:
 
 
 def torch_of(
-    wheel: Contents, pin: SpecifierSet, setting: str, python: Version | None = None
+    wheel: Contents, pin: SpecifierSet, setting: str, python: Python | None = None
 ) -> TorchWheel:
     """The build of torch that a wheel with this pin is for."""
     tag, cuda = wheel.name.platform_tags[0], wheel.name.cuda

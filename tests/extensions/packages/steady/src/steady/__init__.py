@@ -1,0 +1,1 @@
+"""Has the operator torch.ops.steady.transposed."""
