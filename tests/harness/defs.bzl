@@ -100,7 +100,7 @@ def installed_wheel_test(name, wheel, suites, python = HOST_PYTHON, machine = "n
                _if_sanitized(["--preload", "$(rootpaths {})"]) +
                ["--suites"] + ["$(rootpaths %s)" % suite for suite in suites],
         data = inputs.values() + others + machine_files + suites + data + [cpython + "_files"] + _if_sanitized(["{}"]),
-        deps = deps + ["@pytest//:packages", "@wheel_tools//:packages"],
+        deps = deps + ["//matrix:wine", "@pytest//:packages", "@wheel_tools//:packages"],
         target_compatible_with = ON_HOST + target_compatible_with,
         **kwargs
     )

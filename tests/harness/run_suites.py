@@ -10,6 +10,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import wine
 
 SCRATCH = Path(os.environ["TEST_TMPDIR"])
 # By a sanitizer's library: a function that only instrumented code calls.
@@ -61,19 +62,15 @@ def require_instrumented(site, sanitizers):
                 sys.exit(f"{name} was not compiled for {sanitizer.name}")
 
 
-def run_under_wine(wine, python, arguments, environment):
-    environment |= {
-        "WINEPREFIX": str(SCRATCH / "wine"),
-        "WINEDEBUG": "-all",
-        # numpy 2 crashes on Wine's own UCRT. The rest would open dialogs or ask for downloads.
-        "WINEDLLOVERRIDES": "ucrtbase=n,b;winedbg.exe=d;mscoree,mshtml=",
+def run_under_wine(program, python, arguments, environment):
+    environment |= wine.environment(SCRATCH / "wine") | {
         "PYTHONPATH": ";".join(f"Z:{path}" for path in environment["PYTHONPATH"].split(":")),
         "PYTHONUTF8": "1",
     }
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
     # Python on Wine cannot start if one of its standard streams is a file.
-    for command in (["winecfg", "-v", "win10"], [python, *arguments]):
-        result = subprocess.run([wine, *command], env=environment, **pipes)
+    for command in (wine.SET_UP, [python, *arguments]):
+        result = subprocess.run([program, *command], env=environment, **pipes)
         sys.stdout.buffer.write(result.stdout)
     return result.returncode
 
@@ -87,8 +84,7 @@ def main():
     environment = {**os.environ, "PYTHONPATH": f"{site}:{imports}", "HOME": str(SCRATCH)}
     arguments = ["tests/harness/pytest_main.py", *pytest_options, *args.suites]
     if args.wine:
-        # From 3.12 the platform module asks WMI, through a function that Wine 8 lacks.
-        (site / "sitecustomize.py").write_text("import sys; sys.modules['_wmi'] = None")
+        (site / "sitecustomize.py").write_text(wine.HIDE_WMI)
         return run_under_wine(args.wine.resolve(), args.python, arguments, environment)
     if args.preload:
         require_instrumented(site, args.preload)

@@ -13,6 +13,7 @@ from packaging.specifiers import SpecifierSet
 
 from wheelmatrix.axes import PLATFORMS, Platform, Python, admits
 from wheelmatrix.errors import MatrixError
+from wheelmatrix.standalone.wine import HIDE_WMI
 from wheelmatrix.torch_wheel import TorchWheel
 from wheelmatrix.verify.contents import Contents
 from wheelmatrix.verify.dist_info import headers
@@ -22,10 +23,9 @@ from wheelmatrix.verify.machines import HOST, Machine, Tools, find_machine, last
 from wheelmatrix.verify.report import Report
 from wheelmatrix.verify.torch_pin import torch_of
 
-# From 3.12 the platform module asks WMI, through a function that Wine 8 lacks.
-_IMPORT = """
+_IMPORT = f"""
+{HIDE_WMI}
 import importlib, site, sys
-sys.modules["_wmi"] = None
 site.addsitedir("site")
 for module in sys.argv[1:]:
     importlib.import_module(module)

@@ -12,6 +12,7 @@ from pathlib import Path
 from wheelmatrix.axes import LINUX, LINUX_AARCH64, WINDOWS, Platform, Python, minor
 from wheelmatrix.cache import cached
 from wheelmatrix.errors import MatrixError
+from wheelmatrix.standalone import wine
 
 TIMEOUT_SECONDS = 900
 _HOSTS = {"Linux x86_64": LINUX, "Linux aarch64": LINUX_AARCH64, "Windows AMD64": WINDOWS}
@@ -93,14 +94,8 @@ def find_machine(platform: Platform, version: Python, tools: Tools, scratch: Pat
         python = _python(platform, version, tools)
         return Machine("under QEMU", [qemu.absolute(), "-L", sysroot.absolute(), python])
 
-    if not (wine := shutil.which("wine")):
+    if not (program := shutil.which("wine")):
         raise MatrixError("Wine is not installed. On Debian: apt-get install wine wine64")
-    environment = {
-        "WINEPREFIX": str(scratch / "wine"),
-        "WINEDEBUG": "-all",
-        # numpy 2 crashes on Wine's own UCRT. The rest would open dialogs or ask for downloads.
-        "WINEDLLOVERRIDES": "ucrtbase=n,b;winedbg.exe=d;mscoree,mshtml=",
-        "KMP_AFFINITY": "disabled",  # torch's OpenMP asks for what Wine lacks.
-    }
-    Machine("", [wine], environment).run("winecfg", "-v", "win10", cwd=scratch)
-    return Machine("under Wine", [wine, _python(platform, version, tools)], environment)
+    environment = wine.environment(scratch / "wine")
+    Machine("", [program], environment).run(*wine.SET_UP, cwd=scratch)
+    return Machine("under Wine", [program, _python(platform, version, tools)], environment)

@@ -1,0 +1,1 @@
+"""Files that the build's own tools use too. Each imports only the standard library at its top."""
