@@ -1,5 +1,6 @@
 """A Python for a wheel's platform, on an x86-64 Linux host: itself, or under QEMU or Wine."""
 
+import importlib.util
 import os
 import platform as host
 import shutil
@@ -12,7 +13,7 @@ from pathlib import Path
 from wheelmatrix.axes import LINUX, LINUX_AARCH64, WINDOWS, Platform, Python, minor
 from wheelmatrix.cache import cached
 from wheelmatrix.errors import MatrixError
-from wheelmatrix.standalone import wine
+from wheelmatrix.standalone import conda, wine
 
 TIMEOUT_SECONDS = 900
 _HOSTS = {"Linux x86_64": LINUX, "Linux aarch64": LINUX_AARCH64, "Windows AMD64": WINDOWS}
@@ -58,11 +59,17 @@ def last_line(result: subprocess.CompletedProcess[str]) -> str:
 
 def _from_conda(subdir: str, spec: str) -> Path:
     def fetch(prefix: Path) -> None:
+        if not importlib.util.find_spec("rattler"):
+            raise MatrixError(f"cannot fetch {spec}: install wheelmatrix[import], or give --python")
         print(f"wheelmatrix: fetching {spec} for {subdir}", file=sys.stderr)
-        fetcher = Machine("", [sys.executable, "-m", "wheelmatrix.verify.conda"])
+        channel = os.environ.get("WHEELMATRIX_CONDA_CHANNEL", "")
+        fetcher = Machine("", [sys.executable, conda.__file__, f"--channel={channel}"])
         result = fetcher.run(prefix, subdir, spec, cwd=Path.cwd())
         if result.returncode:
-            raise MatrixError(f"cannot fetch {spec}: {last_line(result)}")
+            reason = " ".join(result.stderr.split()) or last_line(result)
+            raise MatrixError(f"cannot fetch {spec}: {reason}")
+        if (prefix / "Lib").exists() and HOST != WINDOWS:
+            shutil.rmtree(prefix / "lib", ignore_errors=True)  # Wine would take it for Lib.
 
     return cached(f"{subdir}/{spec.replace('=', '-')}", fetch)
 
