@@ -1,7 +1,5 @@
 """Installs conda-forge packages with py-rattler."""
 
-import asyncio
-import importlib
 import json
 import os
 import shutil
@@ -9,7 +7,6 @@ import subprocess
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from tools.bootstrap import pypi
 from tools.bootstrap.steps import SetupError, cache_root, once
@@ -18,6 +15,7 @@ from tools.bootstrap.workspace import ROOT, pinned
 # Conda writes the install folder into files. A fixed stand-in keeps tools byte-identical in
 # every checkout, which a shared Bazel cache depends on.
 _NEUTRAL_PREFIX = "/nonexistent"
+_INSTALLER = ROOT / "matrix" / "wheelmatrix" / "standalone" / "conda.py"
 
 
 def install(
@@ -36,10 +34,11 @@ def install(
         f"fetching {rattler}",
         lambda to: pypi.unpack([rattler], to, ["--no-deps"]),
     )
-    arguments = [str(prefix), subdir, choice, str(int(relocatable)), *specs]
-    # A process of its own, because rattler's threads can crash an interpreter that is exiting.
+    options = [f"--choice={choice}", f"--cache={cache_root() / 'conda'}"]
+    options.append(f"--channel={os.environ.get('PTERUN_CONDA_CHANNEL', '')}")
+    options += [f"--written-prefix={_NEUTRAL_PREFIX}"] if relocatable else []
     result = subprocess.run(
-        [sys.executable, "-B", "-m", __name__, *arguments],
+        [sys.executable, "-B", _INSTALLER, *options, prefix, subdir, *specs],
         cwd=ROOT,
         env={**os.environ, "PYTHONPATH": str(site)},
         capture_output=True,
@@ -59,53 +58,3 @@ def _replace_records_with_licences(prefix: Path) -> None:
         if licences.is_dir():
             shutil.copytree(licences, prefix / "licenses" / record["name"])
     shutil.rmtree(prefix / "conda-meta")
-
-
-async def _resolve(rattler: Any, specs: Sequence[str], subdir: str, choice: str) -> Any:
-    channels = [os.environ.get("PTERUN_CONDA_CHANNEL") or "conda-forge"]
-    subdirs = [subdir, "noarch"]
-    gateway = rattler.Gateway(cache_dir=cache_root() / "conda" / "repodata")
-    if choice != "newest alone":
-        # Solving for the oldest supported machine gives every machine the same packages.
-        machine = {"__unix": "0", "__linux": "4.18", "__glibc": "2.28"}
-        virtual = [
-            rattler.GenericVirtualPackage(
-                rattler.PackageName(name), rattler.Version(version), rattler.BuildString("0")
-            )
-            for name, version in ({"__win": "10"} if subdir == "win-64" else machine).items()
-        ]
-        solved = await rattler.solve(channels, specs, gateway, subdirs, virtual_packages=virtual)
-        named = {spec.partition("=")[0] for spec in specs}
-        return [
-            record for record in solved if choice == "solved" or record.name.normalized in named
-        ]
-    records = []
-    for spec in specs:
-        by_subdir = await gateway.query(channels, subdirs, [spec], recursive=False)
-        matches = [record for found in by_subdir for record in found]
-        if not matches:
-            raise SetupError(f"no package matches {spec} for {subdir}")
-        records.append(max(matches, key=lambda record: (record.version, record.build_number)))
-    return records
-
-
-async def _install(prefix: str, subdir: str, choice: str, relocatable: str, *specs: str) -> None:
-    rattler = importlib.import_module("rattler")
-    await rattler.install(
-        await _resolve(rattler, specs, subdir, choice),
-        prefix,
-        cache_dir=cache_root() / "conda" / "packages",
-        platform=rattler.Subdir(subdir),
-        execute_link_scripts=False,
-        show_progress=False,
-        alternative_target_prefix=_NEUTRAL_PREFIX if relocatable == "1" else None,
-    )
-
-
-if __name__ == "__main__":
-    try:
-        asyncio.run(_install(*sys.argv[1:]))
-    except Exception as error:  # rattler's errors share no base class
-        print(error, file=sys.stderr, flush=True)
-        os._exit(1)
-    os._exit(0)
