@@ -18,6 +18,11 @@ def native_extension(name, python_tag, platforms):
         name = name,
         srcs = ["module.cc"] + native.glob(["*.h"], exclude = ["thread_exit.h"]),
         additional_linker_inputs = SHIPPED_LINKER_INPUTS + [import_library],
+        # A free-threaded Python reads its thread's id at gs:48, which GCC takes for a null pointer.
+        copts = select({
+            "@platforms//os:windows": ["--param=min-pagesize=0"] if python_tag.endswith("t") else [],
+            "//conditions:default": [],
+        }),
         dynamic_deps = if_shared([
             "//kernels:libpterun_kernels",
             "//runtime:libpterun",
