@@ -28,7 +28,7 @@ _NOT_SOURCE = (".git", ".hg", "__pycache__", ".venv", ".tox")
 _PASSING_GIT_FAILURE = re.compile(
     r"returned error: (408|429|5\d\d)|RPC failed; (curl|HTTP (408|429|5))|early EOF|Empty reply"
     r"|unexpected disconnect|Connection reset|timed out|too slow|transfer closed|bytes missing"
-    r"|non-properly terminated|Connection was reset"
+    r"|non-properly terminated|Connection was reset|expected flush after"
 )
 # Left to itself, git waits for ever. A server may be silent for minutes while it packs.
 _GIT_STALL = {"GIT_HTTP_LOW_SPEED_LIMIT": "1", "GIT_HTTP_LOW_SPEED_TIME": "300"}
