@@ -61,9 +61,9 @@ class Farm:
         requires += (f"torch=={torch}.*",) if torch else ()
         self._wheels.append(wheel(self._folder, name, version, files, requires, tag))
 
-    def verify(self):
+    def verify(self, *options):
         """What each report says of the import."""
-        cli.main(["verify", "--import", "--format=json", *map(str, self._wheels)])
+        cli.main(["verify", "--import", "--format=json", *options, *map(str, self._wheels)])
         reports = json.loads(self._capsys.readouterr().out)
         assert [report["wheel"] for report in reports] == [path.name for path in self._wheels]
         findings = (report["faults"] + report["unchecked"] for report in reports)
@@ -139,6 +139,17 @@ def test_a_wheel_that_changes_a_requirement_does_not_reach_the_next(farm, code, 
     farm.add(code, "helper", files=files)
     farm.add("import helper; assert helper.version == '2.0'", "helper")
     assert farm.verify() == ["could import"] * 2
+
+
+def test_a_free_threaded_python_gets_the_requirements_of_its_abi(farm):
+    farm.publish("native", "1.0", tag=f"cp314-cp314t-{LINUX}")
+    farm.publish("native", "2.0", tag=f"cp314-cp314-{LINUX}")
+    farm.publish("native", "3.0", tag=f"cp310-abi3-{LINUX}")
+    for _ in range(2):
+        farm.add("import native", "native")
+    python = os.path.realpath(os.environ["FREE_THREADED_PYTHON"])
+    assert farm.verify(f"--python={python}") == ["could import"] * 2
+    assert farm.installations() == farm.downloads == ["native 1.0"]
 
 
 def test_a_torch_with_another_hash_is_not_installed(farm, pypi):
