@@ -60,6 +60,8 @@ def test_a_package_that_was_never_published(workspace, server):
     workspace.add()
     server.pages["/"] = '<a href="other/">other</a>'
     assert existing(workspace, server.url) == []
+    server.pages["/demo/"] = 403
+    assert existing(workspace, server.url) == []
     server.pages["/demo/"] = "<h1>Links for demo</h1>"
     assert existing(workspace, server.url) == []
 
@@ -80,6 +82,7 @@ def cut_off(request):
         ({}, "HTTP 404"),
         ({"/": '<a href="demo/">demo</a>'}, "demo/: HTTP 404"),
         ({"/demo/": 403}, "HTTP 403"),
+        ({"/demo/": 403, "/": '<a href="demo/">demo</a>'}, "demo/: HTTP 403"),
         ({"/demo/": 503}, "HTTP 503"),
         ({"/demo/": "<h1>Please sign in</h1>"}, "it is not an index's list of files"),
         ({"/": "<form></form>"}, "it is not an index"),

@@ -7,11 +7,15 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from wheelmatrix.axes import names_release, parse_cuda, parse_torch
+from wheelmatrix.environment import running_environment
 from wheelmatrix.errors import MatrixError
 from wheelmatrix.existing import mark_existing
 from wheelmatrix.grid import Status, expand
+from wheelmatrix.index_client import Index
+from wheelmatrix.jobs import as_jobs
 from wheelmatrix.package import read_packages
 from wheelmatrix.publish import publish
+from wheelmatrix.publish.offers import NoWheelError
 from wheelmatrix.refresh import refresh
 from wheelmatrix.reports import FORMATS
 from wheelmatrix.selection import FILTERS, select
@@ -21,15 +25,19 @@ from wheelmatrix.verify.importing import Importer
 from wheelmatrix.verify.machines import Tools
 from wheelmatrix.verify.report import REPORT_FORMATS, as_text, exit_status
 from wheelmatrix.wheel_name import find_wheels
+from wheelmatrix.which import INSTALLERS, which
 
 
 def _plan(args: argparse.Namespace) -> int:
+    per_job = args.builds_per_job
+    if per_job is not None and (per_job < 1 or args.format != "github"):
+        raise MatrixError("--builds-per-job must be 1 or more, and is for --format github")
     settings = read_settings(args.packages, args.torch_index)
     packages = read_packages(args.packages, settings)
     cells = select([cell for package in packages for cell in expand(package, settings)], vars(args))
     for location in args.existing:
         cells = mark_existing(cells, location)
-    print(FORMATS[args.format](cells))
+    print(as_jobs(cells, per_job) if per_job else FORMATS[args.format](cells))
     if args.format != "table" and all(cell.status is Status.PHANTOM for cell in cells):
         print(f"wheelmatrix: {cells[0].reason}", file=sys.stderr)
     return 0
@@ -84,7 +92,8 @@ def _verify(args: argparse.Namespace) -> int:
 def _index(args: argparse.Namespace) -> int:
     if args.out.suffix == ".whl":
         raise MatrixError(f"the last argument must be the index's folder, but is {args.out}")
-    outcome = publish(find_wheels(args.wheels), args.out, _gate(args), args.skip_existing)
+    wheels = find_wheels(args.wheels)
+    outcome = publish(wheels, args.out, _gate(args), args.skip_existing, args.files_url)
     if outcome.refused:
         print(
             as_text(outcome.refused),
@@ -97,6 +106,17 @@ def _index(args: argparse.Namespace) -> int:
     print(*(f"added {name}" for name in outcome.added), total, sep="\n")
     for name in outcome.unplaced:
         print(f"wheelmatrix: {name} serves no cell, so only simple/ lists it", file=sys.stderr)
+    return 0
+
+
+def _which(args: argparse.Namespace) -> int:
+    here = running_environment()
+    try:
+        print(*which(args.name, Index(args.index), here, args.cuda, args.installer), sep="\n")
+    except NoWheelError as error:
+        # The reason is the index's own text.
+        print(f"wheelmatrix: {''.join(filter(str.isprintable, str(error)))}", file=sys.stderr)
+        return 1
     return 0
 
 
@@ -152,6 +172,9 @@ def _parser() -> argparse.ArgumentParser:
     plan.set_defaults(run=_plan)
     add_torch_index(plan)
     plan.add_argument("--format", choices=FORMATS, default="table")
+    plan.add_argument(
+        "--builds-per-job", type=int, metavar="N", help="share the wheels out among GitHub's jobs"
+    )
     for name in FILTERS:
         plan.add_argument(f"--{name}", action="append", help="keep these; commas between several")
     plan.add_argument(
@@ -210,6 +233,17 @@ def _parser() -> argparse.ArgumentParser:
     index.set_defaults(run=_index)
     index.add_argument("out", type=Path, metavar="OUT", help="the index's folder")
     index.add_argument("--skip-existing", action="store_true", help="even if the bytes differ")
+    index.add_argument(
+        "--files-url", metavar="URL", help="link to the new wheels there, and keep no copy in OUT"
+    )
+
+    summary = "Print the commands that install a published package into this environment."
+    find = commands.add_parser("which", help=summary, description=summary)
+    find.set_defaults(run=_which)
+    find.add_argument("name", metavar="NAME")
+    find.add_argument("--index", required=True, metavar="URL", help="what `index` wrote, as served")
+    find.add_argument("--cuda", type=parse_cuda, help="(default: torch's, or else the newest)")
+    find.add_argument("--installer", choices=INSTALLERS, default="pip")
 
     update = add_command(
         "refresh", "Update the tables of what torch shipped, and list what to decide."

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import replace
 from functools import cache
+from pathlib import Path
 from typing import NoReturn
 
 from packaging import tags
@@ -16,7 +17,15 @@ from packaging.version import Version
 from wheelmatrix.axes import Platform, Python
 from wheelmatrix.errors import MatrixError
 from wheelmatrix.grid import Cell, Status
-from wheelmatrix.index_client import Index, NotFoundError, Page, PublishedWheel, parse_wheels
+from wheelmatrix.index_client import (
+    ForbiddenError,
+    Index,
+    NotFoundError,
+    Page,
+    PublishedWheel,
+    parse_wheels,
+)
+from wheelmatrix.publish.catalog import Catalog
 
 
 def mark_existing(cells: list[Cell], location: str) -> list[Cell]:
@@ -57,15 +66,21 @@ def _list_folder(folder: str) -> list[str]:
     def refuse(error: OSError) -> NoReturn:
         raise MatrixError(f"cannot read {error.filename}: {error.strerror}")
 
-    return [name for _, _, names in os.walk(folder, onerror=refuse) for name in sorted(names)]
+    found = [name for _, _, names in os.walk(folder, onerror=refuse) for name in sorted(names)]
+    # An index's folder lacks the wheels that are stored elsewhere.
+    return found + [name for name, e in Catalog.read(Path(folder)).wheels.items() if e.stored_at]
 
 
 def _list_project(index: Index, name: str) -> list[str]:
     try:
         page = index.page(f"{name}/")
-    except NotFoundError:
-        # A mistyped address gives the same 404 as an unpublished package. The root tells which.
-        root = index.page()
+    except (NotFoundError, ForbiddenError) as error:
+        # A mistyped address gives the same 404 as an unpublished package, and a bucket says 403
+        # for both. The root tells which.
+        try:
+            root = index.page()
+        except NotFoundError:
+            raise error from None
         if any(canonicalize_name(link) == name for link in root.links):
             raise
         if root.has_form:

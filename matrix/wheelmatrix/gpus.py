@@ -1,9 +1,9 @@
 """Which GPUs some device code runs on."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
-from typing import Literal
+from typing import Literal, get_args
 
 from packaging.version import Version
 
@@ -12,8 +12,9 @@ from wheelmatrix.axes import parse_cuda
 from wheelmatrix.fields import read_yaml
 from wheelmatrix.settings import locate
 
-# "ptx" means that the driver has to compile it first.
-Coverage = dict[str, Literal["cubin", "ptx", "no"]]
+# From best to worst. "ptx" means that the driver has to compile it first.
+Support = Literal["cubin", "ptx", "no"]
+Coverage = dict[str, Support]
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,15 @@ class DeviceCode:
     @classmethod
     def of_list(cls, arches: Collection[Arch]) -> "DeviceCode":
         return cls(frozenset(a.sm for a in arches), frozenset(a.sm for a in arches if a.ptx))
+
+    @classmethod
+    def parse(cls, text: str) -> "DeviceCode":
+        """The reverse of str(). Raises ValueError."""
+        words = text.split()
+        return cls(
+            frozenset(parse_arch(word) for word in words if word.startswith("sm_")),
+            frozenset(parse_arch(f"sm{word[7:]}") for word in words if word.startswith("compute_")),
+        )
 
     def __bool__(self) -> bool:
         return bool(self.cubins or self.ptx)
@@ -44,6 +54,7 @@ class DeviceCode:
 @dataclass(frozen=True)
 class _Gpu:
     sm: Arch
+    is_reported: bool
     is_arm_only: bool
     from_cuda: Version | None
     own_code_before: Version | None
@@ -54,32 +65,44 @@ class _Gpu:
             return built == own
         return built <= own and (code.major == self.sm.major or (is_ptx and not code.suffix))
 
+    def runs(self, code: DeviceCode, cuda: Version | None) -> Support:
+        if cuda and self.from_cuda and cuda < self.from_cuda:
+            return "no"
+        if self.own_code_before and not (cuda and cuda >= self.own_code_before):
+            code = DeviceCode(code.cubins & {self.sm})
+        if any(self.can_load(arch, is_ptx=False) for arch in code.cubins):
+            return "cubin"
+        return "ptx" if any(self.can_load(arch, is_ptx=True) for arch in code.ptx) else "no"
+
 
 @cache
 def _gpus() -> dict[str, _Gpu]:
     gpus = {}
+    flags, lines = ["finder_only", "arm"], ["from_cuda", "own_code_before"]
     for name, entry in read_yaml(locate("gpus.yml", None)).mapping(str).items():
-        fields = entry.record(required=["sm"], optional=["arm", "from_cuda", "own_code_before"])
-        lines = (fields.get(key) for key in ("from_cuda", "own_code_before"))
-        gpus[name] = _Gpu(
-            fields["sm"].value(parse_arch),
-            "arm" in fields and fields["arm"].boolean(),
-            *(line.value(parse_cuda) if line else None for line in lines),
-        )
+        fields = entry.record(required=["sm"], optional=["also", *flags, *lines])
+        is_hidden, is_arm_only = (key in fields and fields[key].boolean() for key in flags)
+        since, until = (fields[key].value(parse_cuda) if key in fields else None for key in lines)
+        gpus[name] = _Gpu(fields["sm"].value(parse_arch), not is_hidden, is_arm_only, since, until)
+        for other in fields["also"].items() if "also" in fields else []:
+            gpus[other.text()] = replace(gpus[name], is_reported=False)
     return gpus
 
 
+def gpu_names() -> list[str]:
+    return sorted(_gpus())
+
+
 def coverage(code: DeviceCode, cuda: Version | None, is_arm: bool) -> Coverage:
-    """`cuda` is None if the line is not known."""
-    covered: Coverage = {}
-    for name, gpu in _gpus().items():
-        usable = code
-        if gpu.own_code_before and not (cuda and cuda >= gpu.own_code_before):
-            usable = DeviceCode(code.cubins & {gpu.sm})
-        if (gpu.is_arm_only and not is_arm) or (cuda and gpu.from_cuda and cuda < gpu.from_cuda):
-            usable = DeviceCode()
-        if any(gpu.can_load(arch, is_ptx=False) for arch in usable.cubins):
-            covered[name] = "cubin"
-        else:
-            covered[name] = "ptx" if any(gpu.can_load(a, is_ptx=True) for a in usable.ptx) else "no"
-    return covered
+    """Of the few GPUs that a report names. `cuda` is None if the line is not known."""
+    covered = joint_coverage([(code, cuda)], is_arm)
+    return {name: covered.get(name, "no") for name, gpu in _gpus().items() if gpu.is_reported}
+
+
+def joint_coverage(parts: Collection[tuple[DeviceCode, Version | None]], is_arm: bool) -> Coverage:
+    """Of each GPU that such a machine can have, when all of the parts must run on it."""
+    return {
+        name: max((gpu.runs(*part) for part in parts), key=get_args(Support).index)
+        for name, gpu in _gpus().items()
+        if is_arm or not gpu.is_arm_only
+    }

@@ -1,6 +1,7 @@
 import functools
 import http.server
 import json
+import os
 import threading
 
 import pytest
@@ -51,6 +52,8 @@ def verify(run, tmp_path):
 class _Files(http.server.SimpleHTTPRequestHandler):
     def send_head(self):
         self.server.requested.append(self.path)
+        if self.path.startswith("/bucket/") and not os.path.isfile(self.translate_path(self.path)):
+            return self.send_error(403)
         if self.server.serves_json and self.path.endswith("/"):
             self.path += "index.json"
         return super().send_head()
@@ -65,7 +68,7 @@ class _Files(http.server.SimpleHTTPRequestHandler):
 
 @pytest.fixture(scope="session")
 def site(tmp_path_factory):
-    """A loopback server with every built wheel at /index/."""
+    """A loopback server with every built wheel at /index/. Its /bucket/ answers as one does."""
     root = tmp_path_factory.mktemp("site")
     dists = [str(tool("dist", platform)) for platform in TAGS]
     assert cli.main(["index", *dists, str(root / "index"), f"--packages={PACKAGES}"]) == 0

@@ -58,6 +58,33 @@ def test_each_channel_has_just_its_wheels_and_each_is_stored_once(site):
     assert not (index / "cu130" / "torch2.4").exists()
 
 
+def test_a_wheel_without_torch_serves_the_lines_of_its_major_that_have_none(site):
+    for channel, line in {"cu126": "cu128", "cu129": "cu128", "cu132": "cu130"}.items():
+        names = listed(site.root / "index", f"{channel}/torch2.13/pterun-cuda")
+        assert {name.split("-")[1] for name in names} == {f"0.1.0+{line}"}
+
+
+@pytest.mark.parametrize(
+    "url",
+    ["", "assets/", "s3://bucket", "http://[", "http://me:secret@host/", "http://host/?secret"],
+)
+def test_wheels_are_stored_only_at_a_plain_address(run, tmp_path, url):
+    status, output = run("index", Draft.new().save(tmp_path), tmp_path / "out", "--files-url", url)
+    assert (status, "--files-url" in output, "secret" in output) == (2, True, False)
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_wheel_can_move_out_of_the_folder(run, tmp_path):
+    wheel = Draft.new().save(tmp_path)
+    run("index", wheel, index := tmp_path / "index")
+    moved = (index / "files").rename(tmp_path / "moved")
+    assert run("index", moved, index, "--files-url=http://127.0.0.1/assets")[0] == 0
+    (file,) = json.loads((index / "simple/demo/index.json").read_text())["files"]
+    assert (file["url"], file["core-metadata"]) == (f"http://127.0.0.1/assets/{wheel.name}", False)
+    changed = Draft.new({"demo/more.py": b""}).save(tmp_path / "changed")
+    assert "already published with other bytes" in run("index", changed, index)[1]
+
+
 def test_a_link_has_its_hashes_its_pythons_and_no_plus_sign(site):
     index, wheel = site.root / "index", built(X86, "cclabel-0.1.0+cu130")
     draft = Draft.of(wheel)
@@ -204,7 +231,7 @@ def test_an_untidy_wheel_is_published_unless_that_is_refused(run, tmp_path):
     ("name", "text", "message"),
     [
         ("index.html", "mine", "would be overwritten"),
-        ("catalog.json", '{"format": 2}', "has format 2; upgrade wheelmatrix"),
+        ("catalog.json", '{"format": 3}', "has format 3; upgrade wheelmatrix"),
         ("catalog.json", '{"form', "is damaged, so nothing was changed"),
     ],
 )

@@ -3,8 +3,8 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from functools import cache
 from html import escape
-from urllib.parse import quote
 
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
@@ -13,7 +13,6 @@ from wheelmatrix.axes import admits, cuda_tag
 from wheelmatrix.publish.catalog import Catalog, Entry
 from wheelmatrix.wheel_name import WheelName
 
-FILES = "files"
 # It lists every wheel.
 EVERYTHING = "simple"
 _API_VERSION = "1.1"
@@ -29,18 +28,21 @@ def _channels(catalog: Catalog) -> dict[str, dict[str, list[WheelName]]]:
     channels: dict[str, dict[str, list[WheelName]]] = {
         channel: defaultdict(list) for channel in (EVERYTHING, *map(channel_of, catalog.rows))
     }
+    channel_of_row = {row: channel_of(row) for row in catalog.rows}
+
+    @cache
+    def rows_admitted(required: str) -> list[str]:
+        torches = SpecifierSet(required)
+        return [row for row in catalog.rows if admits(torches, Version(row.split()[1]))]
+
     for filename, entry in sorted(catalog.wheels.items()):
         name = WheelName.parse(filename)
         rows = {" ".join(cell.split()[1:-1]) for cell in entry.cells}
         if not name.cuda:
             pythons = {cell.split()[-1] for cell in entry.cells}
-            torches = SpecifierSet(entry.requires_torch)
-            rows = {
-                row
-                for row, own in catalog.rows.items()
-                if not pythons.isdisjoint(own) and admits(torches, Version(row.split()[1]))
-            }
-        for channel in (EVERYTHING, *map(channel_of, rows)):
+            admitted = rows_admitted(entry.requires_torch)
+            rows = {row for row in admitted if not pythons.isdisjoint(catalog.rows[row])}
+        for channel in (EVERYTHING, *(channel_of_row[row] for row in rows)):
             channels[channel][name.project].append(name)
     return channels
 
@@ -65,12 +67,13 @@ def _json(**fields: object) -> str:
 
 
 def _link(url: str, entry: Entry) -> dict[str, str]:
+    metadata = "" if entry.stored_at else f"sha256={entry.metadata_sha256}"
     return {
         "href": f"{url}#sha256={entry.sha256}",
         "data-requires-python": entry.requires_python,
         # The second is the name in PEP 658, which PEP 714 replaced.
-        "data-core-metadata": f"sha256={entry.metadata_sha256}",
-        "data-dist-info-metadata": f"sha256={entry.metadata_sha256}",
+        "data-core-metadata": metadata,
+        "data-dist-info-metadata": metadata,
     }
 
 
@@ -79,7 +82,7 @@ def _file(filename: str, url: str, entry: Entry) -> dict[str, object]:
         "filename": filename,
         "url": url,
         "hashes": {"sha256": entry.sha256},
-        "core-metadata": {"sha256": entry.metadata_sha256},
+        "core-metadata": not entry.stored_at and {"sha256": entry.metadata_sha256},
         "size": entry.size,
         **({"requires-python": entry.requires_python} if entry.requires_python else {}),
     }
@@ -88,10 +91,10 @@ def _file(filename: str, url: str, entry: Entry) -> dict[str, object]:
 def pages(catalog: Catalog) -> Iterator[tuple[str, str]]:
     """Each path and its text. A page comes after all that it links to."""
     for channel, projects in _channels(catalog).items():
-        to_files = "../" * (channel.count("/") + 2) + FILES
+        root = "../" * (channel.count("/") + 2)
         for project, names in projects.items():
             files = [
-                (name.filename, f"{to_files}/{quote(name.filename)}", catalog.wheels[name.filename])
+                (name.filename, catalog.address(name.filename, root), catalog.wheels[name.filename])
                 for name in names
             ]
             links = [(filename, _link(url, entry)) for filename, url, entry in files]

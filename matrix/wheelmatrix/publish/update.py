@@ -11,17 +11,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from filelock import FileLock
-from packaging.requirements import Requirement
 
 from wheelmatrix.errors import MatrixError
 from wheelmatrix.publish import catalog as catalog_file
-from wheelmatrix.publish.catalog import Catalog, Entry
+from wheelmatrix.publish.catalog import FILES, Catalog, parse_files_url
+from wheelmatrix.publish.entries import complete, new_entry
 from wheelmatrix.publish.finder import finder_page
-from wheelmatrix.publish.pages import EVERYTHING, FILES, pages
+from wheelmatrix.publish.pages import EVERYTHING, pages
 from wheelmatrix.publish.placement import place
 from wheelmatrix.verify import Gate, Report
-from wheelmatrix.verify.dist_info import headers
-from wheelmatrix.verify.torch_pin import torch_range
 from wheelmatrix.wheel_name import WheelName
 
 
@@ -36,12 +34,18 @@ class Outcome:
 
 
 def publish(
-    wheels: Sequence[Path], folder: Path, gate: Gate, skip_existing: bool = False
+    wheels: Sequence[Path],
+    folder: Path,
+    gate: Gate,
+    skip_existing: bool = False,
+    files_url: str | None = None,
 ) -> Outcome:
     """Adds all of the wheels or none. Waits while another process is doing so.
 
     With `skip_existing`, other bytes under a published name are passed over and not refused.
+    With `files_url`, the pages link to the new wheels there, and the folder gets no copy.
     """
+    stored_at = "" if files_url is None else parse_files_url(files_url)
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with FileLock(folder / ".lock"):
@@ -49,7 +53,7 @@ def publish(
             shutil.rmtree(staging, ignore_errors=True)
             staging.mkdir()
             try:
-                return _Update(folder, staging, gate).run(wheels, skip_existing)
+                return _Update(folder, staging, gate, stored_at).run(wheels, skip_existing)
             finally:
                 shutil.rmtree(staging, ignore_errors=True)
     except OSError as error:
@@ -71,8 +75,9 @@ def _identity(filename: str) -> object:
 
 
 class _Update:
-    def __init__(self, folder: Path, staging: Path, gate: Gate) -> None:
+    def __init__(self, folder: Path, staging: Path, gate: Gate, stored_at: str) -> None:
         self._folder, self._staging, self._gate = folder, staging, gate
+        self._stored_at = stored_at
         self._catalog = Catalog.read(folder)
         self._names = {_identity(filename): filename for filename in self._catalog.wheels}
         self._metadata: dict[str, bytes] = {}  # Of the wheels that are staged.
@@ -87,6 +92,9 @@ class _Update:
             self._stage(path, skip_existing, outcome)
         if outcome.refused:
             return Outcome(refused=outcome.refused)
+        for filename, entry in self._catalog.wheels.items():
+            if entry.requires is None:
+                complete(entry, self._folder / FILES / filename)
 
         for filename, metadata in self._metadata.items():
             self._move(self._staging / filename, f"{FILES}/{filename}")
@@ -101,7 +109,7 @@ class _Update:
     def _stage(self, path: Path, skip_existing: bool, outcome: Outcome) -> None:
         filename = self._names.setdefault(_identity(path.name), path.name)
         entry, stored = self._catalog.wheels.get(filename), self._folder / FILES / filename
-        is_there = entry and (stored.exists() or filename in self._metadata)
+        is_there = entry and (entry.stored_at or stored.exists() or filename in self._metadata)
         if entry and is_there and (skip_existing or _sha256(path) == entry.sha256):
             return outcome.unchanged.append(filename)
         # It is the copy that is verified, so that a wheel cannot change on its way in.
@@ -117,19 +125,15 @@ class _Update:
         if report.status != "ok":
             return outcome.refused.append(report)
 
-        fields, name = headers(report.metadata), WheelName.parse(filename)
-        requirements = list(map(Requirement, fields.get_all("Requires-Dist", [])))
-        self._metadata[filename] = report.metadata
-        self._catalog.wheels[filename] = entry or Entry(
-            sha256=digest,
-            size=copy.stat().st_size,
-            metadata_sha256=hashlib.sha256(report.metadata).hexdigest(),
-            requires_python=fields.get("Requires-Python", "").strip(),
-            requires_torch=str(torch_range(requirements, name.platform_tags[0])),
-            summary=fields.get("Summary", ""),
-            gpus=report.gpus,
-            is_planned=name.package_among(self._gate.packages) is not None,
-        )
+        is_planned = WheelName.parse(filename).package_among(self._gate.packages) is not None
+        added = self._catalog.wheels[filename] = new_entry(copy, digest, report, is_planned)
+        if entry:
+            added.is_planned, added.cells = entry.is_planned, entry.cells
+        if self._stored_at:
+            added.stored_at = self._stored_at
+            copy.unlink()
+        else:
+            self._metadata[filename] = report.metadata
         return outcome.added.append(filename)
 
     def _write(self, name: str, data: bytes) -> None:
