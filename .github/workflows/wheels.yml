@@ -10,6 +10,10 @@ on:
 permissions:
   contents: read
 
+# Releases take turns, so that each is planned against what the last one published.
+concurrency:
+  group: ${{ github.ref_type == 'tag' && 'release' || github.run_id }}
+
 defaults:
   run:
     shell: bash
@@ -21,7 +25,7 @@ jobs:
     timeout-minutes: 120
     steps:
       - run: apt-get update && apt-get install --yes git python3-venv
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
         with:
           # The linter reads the history of the exported symbols.
           fetch-depth: 0
@@ -29,40 +33,85 @@ jobs:
       - run: git config --global --add safe.directory '*'
       - run: .ci/run
 
+  plan:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 30
+    outputs:
+      matrix: ${{ steps.plan.outputs.matrix }}
+    steps:
+      - uses: actions/checkout@v7
+        with:
+          persist-credentials: false
+      - if: github.ref_type == 'tag'
+        uses: actions/checkout@v7
+        with:
+          ref: gh-pages
+          path: site
+          persist-credentials: false
+      - id: plan
+        name: Share the wheels out among jobs
+        env:
+          BUILDS_PER_JOB: ${{ vars.BUILDS_PER_JOB || 8 }}
+        run: |
+          options=(--format=github --builds-per-job="$BUILDS_PER_JOB")
+          # Elsewhere a published version's sources may have changed, so all of it is built.
+          if [[ $GITHUB_REF_TYPE == tag ]]; then
+            options+=(--existing=site)
+          fi
+          matrix=$(./bazelw run //matrix -- plan "${options[@]}")
+          if [[ $matrix != *targets* ]]; then
+            echo "::error::There is no wheel to build. Raise a version in wheels/*/package.yml."
+            exit 1
+          fi
+          echo "matrix=$matrix" >>"$GITHUB_OUTPUT"
+      - run: ./bazelw test //wheels:matrix_wheel_verify && ./bazelw build //matrix:wheel.dist
+      - uses: actions/upload-artifact@v7
+        with:
+          name: wheelmatrix
+          path: bazel-bin/matrix/wheel_dist/*.whl
+          if-no-files-found: error
+
   # Only main may enter this environment, and a pull request cannot change that by editing this file.
   fill-cache:
     if: github.ref == 'refs/heads/main' && vars.REMOTE_CACHE_URL
+    needs: plan
     environment: cache
     strategy:
       fail-fast: false
-      matrix:
-        platform: [linux_x86_64, linux_aarch64, windows_x86_64]
+      matrix: ${{ fromJSON(needs.plan.outputs.matrix) }}
+    name: fill-cache (${{ matrix.name }})
     runs-on: ubuntu-24.04
+    timeout-minutes: 240
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
         with:
           persist-credentials: false
       - env:
-          PLATFORM: ${{ matrix.platform }}
+          PLATFORM: ${{ matrix.bazel_platform }}
+          TARGETS: ${{ matrix.targets }}
           CACHE: ${{ vars.REMOTE_CACHE_URL }}
           AUTHORIZATION: ${{ secrets.REMOTE_CACHE_WRITE }}
         run: |
-          ./bazelw build //wheels:all --platforms="//platforms:$PLATFORM" --config=remote-cache-write \
-            --remote_cache="$CACHE" --remote_header="Authorization=$AUTHORIZATION"
+          read -ra targets <<<"$TARGETS"
+          ./bazelw build "${targets[@]/#///wheels:}" --platforms="//platforms:$PLATFORM" \
+            --config=remote-cache-write --remote_cache="$CACHE" --remote_header="Authorization=$AUTHORIZATION"
 
   build:
+    needs: plan
     strategy:
       fail-fast: false
-      matrix:
-        platform: [linux_x86_64, linux_aarch64, windows_x86_64]
+      matrix: ${{ fromJSON(needs.plan.outputs.matrix) }}
+    name: build (${{ matrix.name }})
     runs-on: ubuntu-24.04
+    timeout-minutes: 240
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
         with:
           persist-credentials: false
       - name: Build, and pass each wheel through the gate
         env:
-          PLATFORM: ${{ matrix.platform }}
+          PLATFORM: ${{ matrix.bazel_platform }}
+          TARGETS: ${{ matrix.targets }}
           CACHE: ${{ vars.REMOTE_CACHE_URL }}
           AUTHORIZATION: ${{ secrets.REMOTE_CACHE_READ }}
         run: |
@@ -72,12 +121,19 @@ jobs:
             options+=(--config=remote-cache --remote_cache="$CACHE")
             options+=(${AUTHORIZATION:+"--remote_header=Authorization=$AUTHORIZATION"})
           fi
-          ./bazelw build //wheels:all "${options[@]}"
-          ./bazelw test //wheels:all "${options[@]}"
-      - uses: actions/upload-artifact@v4
+          read -ra targets <<<"$TARGETS"
+          labels=("${targets[@]/#///wheels:}")
+          ./bazelw build "${labels[@]/%/.dist}" "${options[@]}"
+          ./bazelw test "${labels[@]/%/_verify}" "${options[@]}"
+          mkdir dist
+          for target in "${targets[@]}"; do
+            # py_wheel's folder is TARGET_dist, and that of a wheel built from a source TARGET.dist.
+            cp "bazel-bin/wheels/$target"[._]dist/*.whl dist
+          done
+      - uses: actions/upload-artifact@v7
         with:
-          name: wheels-${{ matrix.platform }}
-          path: bazel-bin/wheels/dist/*.whl
+          name: wheels-${{ matrix.name }}
+          path: dist/*.whl
           if-no-files-found: error
 
   test:
@@ -91,52 +147,105 @@ jobs:
           - {runner: ubuntu-24.04-arm, platform: linux_aarch64, isas: "neon_bf16,neon_dot"}
           - {runner: windows-2025, platform: windows_x86_64, isas: "avx512_bf16,avx512_vnni,avx512,avx2"}
     runs-on: ${{ matrix.machine.runner }}
+    timeout-minutes: 60
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
         with:
           persist-credentials: false
-      - uses: actions/setup-python@v5
+      - uses: actions/setup-python@v7
         with:
           python-version: ${{ matrix.python }}
-      - uses: actions/download-artifact@v4
+      - uses: actions/download-artifact@v8
         with:
-          name: wheels-${{ matrix.machine.platform }}
-          path: dist
-      - run: python -m pip install numpy pytest
-      - run: python -m pip install --no-index --find-links dist pterun
-      - run: python -m pytest tests/suites/test_{answers,api,command_line,errors}.py
-        env:
-          EXPECTED_ISAS: ${{ matrix.machine.isas }}
-
-  publish:
-    if: github.ref_type == 'tag'
-    needs: [checks, test]
-    environment: release
-    runs-on: ubuntu-24.04
-    concurrency: publish
-    steps:
-      - uses: actions/checkout@v4
-        with:
-          persist-credentials: false
-      - uses: actions/setup-python@v5
-        with:
-          python-version: "3.12"
-      - uses: actions/download-artifact@v4
-        with:
-          pattern: wheels-*
+          pattern: wheels-${{ matrix.machine.platform }}-*
           merge-multiple: true
           path: dist
+      - name: Run the suites
+        env:
+          EXPECTED_ISAS: ${{ matrix.machine.isas }}
+          PYTHON: ${{ matrix.python }}
+        run: |
+          if [[ $GITHUB_REF_TYPE == tag ]] && ! compgen -G "dist/pterun-*-cp${PYTHON/./}-[mw]*"; then
+            echo "This release has no new pterun for Python $PYTHON."
+            exit
+          fi
+          python -m pip install numpy pytest
+          python -m pip install --no-index --find-links dist pterun
+          python -m pytest tests/suites/test_{answers,api,command_line,errors}.py
+
+  # One build job's wheels at a time, since no runner's disk holds them all.
+  publish:
+    if: github.ref_type == 'tag'
+    needs: [checks, plan, test]
+    environment: release
+    strategy:
+      max-parallel: 1
+      matrix: ${{ fromJSON(needs.plan.outputs.matrix) }}
+    name: publish (${{ matrix.name }})
+    runs-on: ubuntu-24.04
+    timeout-minutes: 120
+    steps:
+      - uses: actions/checkout@v7
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v7
+        with:
+          python-version: "3.12"
+      - uses: actions/download-artifact@v8
+        with:
+          name: wheels-${{ matrix.name }}
+          path: dist
+      - uses: actions/download-artifact@v8
+        with:
+          name: wheelmatrix
+          path: dist
       - run: python -m pip install dist/wheelmatrix-*.whl
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
         with:
           ref: gh-pages
           path: site
           # Any branch's workflow can give its own token write access, so that token must not do here.
           ssh-key: ${{ secrets.INDEX_DEPLOY_KEY }}
-      - run: wheelmatrix index dist site --packages wheels --skip-existing
-      - name: Push the index
-        working-directory: site
+      - name: Upload the wheels, and then push the pages that link to them
+        env:
+          ASSETS: ${{ vars.ASSETS_REPOSITORY }}
+          GH_TOKEN: ${{ secrets.ASSETS_TOKEN }}
+          # A release holds 1000 files, so each job has its own.
+          RELEASE: wheels-${{ github.ref_name }}-${{ matrix.name }}
         run: |
+          : "${ASSETS:?Set the variable ASSETS_REPOSITORY}"
+          wheelmatrix index dist site --packages wheels --skip-existing \
+            --files-url "$GITHUB_SERVER_URL/$ASSETS/releases/download/$RELEASE" | tee outcome
+          mapfile -t added < <(sed -n 's|^added |dist/|p' outcome)
+          if ((${#added[@]})); then
+            gh release view "$RELEASE" --repo "$ASSETS" >/dev/null ||
+              gh release create "$RELEASE" --repo "$ASSETS" --latest=false --notes "$GITHUB_REPOSITORY@$GITHUB_SHA"
+            gh release upload "$RELEASE" --repo "$ASSETS" --clobber "${added[@]}"
+          fi
+          cd site
+          touch .nojekyll
           git add --all
-          git diff --cached --quiet || git -c user.name=wheelmatrix -c user.email= commit -m "Publish $GITHUB_REF_NAME"
+          git diff --cached --quiet || git -c user.name=wheelmatrix -c user.email= commit -m "Publish $RELEASE"
           git push
+
+  deploy:
+    needs: publish
+    permissions:
+      contents: read
+      id-token: write
+      pages: write
+    environment:
+      name: github-pages
+      url: ${{ steps.deploy.outputs.page_url }}
+    runs-on: ubuntu-24.04
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v7
+        with:
+          ref: gh-pages
+          persist-credentials: false
+      - uses: actions/upload-pages-artifact@v5
+        with:
+          path: .
+      - id: deploy
+        uses: actions/deploy-pages@v5
