@@ -53,6 +53,7 @@ class User:
             "HOME": str(home),
             "PATH": os.pathsep.join([str(self._venv / "bin"), os.defpath]),
             "PYTHONPATH": os.pathsep.join(sys.path),
+            "PYTHONPYCACHEPREFIX": str(home.parent / "bytecode"),
             "VIRTUAL_ENV": str(self._venv),
             "PIP_CONFIG_FILE": os.devnull,
             "PIP_DISABLE_PIP_VERSION_CHECK": "1",

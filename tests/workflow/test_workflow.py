@@ -33,6 +33,7 @@ class Runner:
     def shell(self, script, status=0, **settings):
         own = {"HOME": self.folder, "PATH": f"{self.folder}:{os.defpath}"}
         environment = {**own, "PYTHONPATH": os.pathsep.join(sys.path), **settings}
+        environment["PYTHONPYCACHEPREFIX"] = self.folder.parent / "bytecode"
         command = ["bash", "-eo", "pipefail", "-c", script]
         done = subprocess.run(command, cwd=self.folder, env=environment, capture_output=True)
         assert done.returncode == status, done.stderr
