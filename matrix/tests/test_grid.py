@@ -6,6 +6,7 @@ from collections import Counter
 import pytest
 from making import EXTENSION, FOLDER
 
+from wheelmatrix import bazel
 from wheelmatrix.axes import WINDOWS, parse_python
 from wheelmatrix.releases import torch_arch_list
 from wheelmatrix.settings import locate
@@ -259,6 +260,13 @@ def test_which_pythons_take_a_wheel(tags, pythons):
     assert [
         p for p in ("3.14", "3.14t", "3.15") if name.runs_on(WINDOWS, parse_python(p))
     ] == pythons
+
+
+def test_requires_python_names_no_abi(workspace, capsys):
+    workspace.add("cuda: false\nlinks_python: true", matrix="build_matrix:\n  python: 3.14t\n")
+    bazel.main("plan", str(workspace.folder))
+    wheels = json.loads(capsys.readouterr().out)["wheels"]
+    assert {(wheel["abi_tag"], wheel["min_python"]) for wheel in wheels} == {("cp314t", "3.14")}
 
 
 def test_torchs_own_arch_lists():

@@ -88,7 +88,7 @@ def _plan(folder: Path) -> object:
             # The same in all of a package's wheels, since installers assume so.
             floor = min(cell.python for cell in cells if cell.wheel)
             build = _build_of(wheel) if recipe else None
-            wheels.append({**_describe(wheel), "min_python": str(floor), "build": build})
+            wheels.append({**_describe(wheel), "min_python": str(minor(floor)), "build": build})
             if recipe and build not in builds:
                 served = (w for w in to_build if _build_of(w) == build)
                 builds[build] = {
