@@ -66,6 +66,12 @@ def test_a_package_that_was_never_published(workspace, server):
     assert existing(workspace, server.url) == []
 
 
+def test_another_programs_catalog_is_not_read(workspace, tmp_path):
+    workspace.add()
+    (tmp_path / "catalog.json").write_text("[]")
+    assert existing(workspace, tmp_path) == []
+
+
 def test_a_flat_page_of_files(workspace, server):
     workspace.add()
     server.pages["/"] = server.listing([LINUX])

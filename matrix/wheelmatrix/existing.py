@@ -26,6 +26,7 @@ from wheelmatrix.index_client import (
     parse_wheels,
 )
 from wheelmatrix.publish.catalog import Catalog
+from wheelmatrix.publish.pages import EVERYTHING
 
 
 def mark_existing(cells: list[Cell], location: str) -> list[Cell]:
@@ -66,9 +67,13 @@ def _list_folder(folder: str) -> list[str]:
     def refuse(error: OSError) -> NoReturn:
         raise MatrixError(f"cannot read {error.filename}: {error.strerror}")
 
-    found = [name for _, _, names in os.walk(folder, onerror=refuse) for name in sorted(names)]
-    # An index's folder lacks the wheels that are stored elsewhere.
-    return found + [name for name, e in Catalog.read(Path(folder)).wheels.items() if e.stored_at]
+    found = []
+    for parent, folders, names in os.walk(folder, onerror=refuse):
+        found += sorted(names)
+        # An index's folder lacks the wheels that are stored elsewhere.
+        if EVERYTHING in folders:
+            found += [name for name, e in Catalog.read(Path(parent)).wheels.items() if e.stored_at]
+    return found
 
 
 def _list_project(index: Index, name: str) -> list[str]:
