@@ -20,6 +20,7 @@ from tools.bootstrap import conda
 from tools.bootstrap.steps import once
 from tools.bootstrap.workspace import ROOT, pinned
 
+PYTHONS = ["3.10", "3.11", "3.12", "3.13", "3.14"]
 TORCH, CUDA = "2.13.0", "13.0"
 EXAMPLE = ROOT / "examples/extensions"
 
@@ -44,7 +45,7 @@ def with_wheelmatrix(package: str, arch_list: str, folder: Path) -> tuple[float,
     manifest = (EXAMPLE / "MODULE.bazel").read_text()
     (module / "MODULE.bazel").write_text(manifest.replace('"../.."', repr(str(ROOT))))
     keys = yaml.safe_load((EXAMPLE / "wheels" / package / "package.yml").read_text())
-    keys |= {"arch_list": arch_list, "build_matrix": {"cuda": CUDA, "torch": TORCH}}
+    keys |= {"arch_list": arch_list, "build_matrix": {"cuda": CUDA, "torch": TORCH, "python": PYTHONS}}
     (module / "wheels" / package / "package.yml").write_text(yaml.safe_dump(keys))
 
     # With --batch there is no server, so all that Bazel does is counted.
@@ -112,7 +113,7 @@ def main() -> None:
     with ProcessPoolExecutor() as pool:
         runs = {
             python: pool.submit(with_pip, source, python, options.arch_list, folder)
-            for python in pinned("PYTHONS")
+            for python in PYTHONS
         }
         for python, run in runs.items():
             theirs += run.result()
