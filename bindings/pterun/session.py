@@ -22,21 +22,20 @@ class Handles:
     """Native objects to close together. It does not keep them alive."""
 
     def __init__(self) -> None:
-        self._open: weakref.WeakSet[_Handle] = weakref.WeakSet()
+        self._open: weakref.WeakValueDictionary[int, _Handle] = weakref.WeakValueDictionary()
         self._is_closed = False
 
     def add(self, handle: _Handle) -> None:
-        self._open.add(handle)
+        self._open[id(handle)] = handle
         if self._is_closed:  # While another thread was making it.
             handle.close()
 
     def close(self) -> None:
         self._is_closed = True
-        while True:
-            try:
-                self._open.pop().close()
-            except KeyError:
-                return
+        # None is taken out, so a thread that closes at the same time also returns with all closed.
+        for reference in self._open.valuerefs():
+            if (handle := reference()) is not None:
+                handle.close()
 
 
 class LoadedFile:
