@@ -45,7 +45,10 @@ def with_wheelmatrix(package: str, arch_list: str, folder: Path) -> tuple[float,
     manifest = (EXAMPLE / "MODULE.bazel").read_text()
     (module / "MODULE.bazel").write_text(manifest.replace('"../.."', repr(str(ROOT))))
     keys = yaml.safe_load((EXAMPLE / "wheels" / package / "package.yml").read_text())
-    keys |= {"arch_list": arch_list, "build_matrix": {"cuda": CUDA, "torch": TORCH, "python": PYTHONS}}
+    keys |= {
+        "arch_list": arch_list,
+        "build_matrix": {"cuda": CUDA, "torch": TORCH, "python": PYTHONS},
+    }
     (module / "wheels" / package / "package.yml").write_text(yaml.safe_dump(keys))
 
     # With --batch there is no server, so all that Bazel does is counted.
