@@ -22,5 +22,5 @@ def test_its_command_plans_this_repositorys_packages(tmp_path):
     )
     built = [cell for cell in json.loads(result.stdout) if cell["status"] == "build"]
     assert sum(cell["package"] == "cclabel" for cell in built) == 583
-    assert len({cell["wheel"] for cell in built if cell["package"] == "pterun"}) == 15
+    assert len({cell["wheel"] for cell in built if cell["package"] == "pterun"}) == 19
     assert len({cell["wheel"] for cell in built if cell["package"] == "pterun-cuda"}) == 6
