@@ -4,7 +4,7 @@ load("@pybind11_bazel//:build_defs.bzl", "pybind_extension")
 load("//runtime:libraries.bzl", "SHIPPED_FEATURES", "SHIPPED_LINKER_INPUTS", "if_shared", "shipped_link_flags")
 
 def native_extension(name, python_tag, platforms):
-    """Defines NAME.so. It links the shared libraries, or holds everything under --//runtime:shared=false.
+    """The extension module. It links the shared libraries, or holds everything under --//runtime:shared=false.
 
     Args:
       name: the target's name.
@@ -12,8 +12,13 @@ def native_extension(name, python_tag, platforms):
       platforms: the names of those that have this Python.
     """
 
+    # pybind_extension() takes no constraints, so it inherits them from these two.
+    constraints = select({"//platforms:is_" + each: [] for each in platforms} | {"//conditions:default": ["@platforms//:incompatible"]})
+    headers, import_library = name + "_headers", name + "_import_library"
+    native.alias(name = headers, actual = "@cpython//:%s_headers" % python_tag, target_compatible_with = constraints)
+
     # Bazel drops an import library that a dependency brings once dynamic_deps is in use.
-    import_library = "@cpython//:%s_import_library" % python_tag
+    native.filegroup(name = import_library, srcs = ["@cpython//:%s_import_library" % python_tag], target_compatible_with = constraints)
     pybind_extension(
         name = name,
         srcs = ["module.cc"] + native.glob(["*.h"], exclude = ["thread_exit.h"]),
@@ -34,7 +39,6 @@ def native_extension(name, python_tag, platforms):
             "@platforms//os:windows": ["$(location %s)" % import_library],
             "//conditions:default": [],
         }),
-        target_compatible_with = select({"//platforms:is_" + each: [] for each in platforms} | {"//conditions:default": ["@platforms//:incompatible"]}),
         deps = [
             ":thread_exit",
             "//kernels",
@@ -42,7 +46,7 @@ def native_extension(name, python_tag, platforms):
             "//runtime:support",
             "//runtime/backends/xnnpack",
             "//runtime/threadpool",
-            "@cpython//:%s_headers" % python_tag,
+            headers,
             "@dlpack",
         ],
     )

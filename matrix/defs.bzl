@@ -37,7 +37,7 @@ def wheel_matrix(name, plan, pure_wheels = []):
             source_wheel(name = wheel.target, wheel = wheel, build = plan.builds[wheel.build], in_repository = plan.in_repository)
         else:
             siblings = [other for other in plan.wheels if (other.folder, other.platform) == (wheel.folder, wheel.platform)]
-            arguments = plan.definitions[wheel.folder](wheel, siblings, target_compatible_with = TARGETS[wheel.platform].constraints)
+            arguments = plan.definitions[wheel.folder](wheel, siblings, tags = ["manual"], target_compatible_with = TARGETS[wheel.platform].constraints)
             matrix_wheel(name = wheel.target, wheel = wheel, **{key: value for key, value in arguments.items() if key != "only_if"})
             if "only_if" in arguments:
                 in_folder[wheel.target] = wheel.target + "_if_built"

@@ -1,6 +1,7 @@
 """A test that runs `wheelmatrix verify`. It runs on the host, whatever the wheels are for."""
 
 load("@bazel_skylib//lib:shell.bzl", "shell")
+load("//platforms:targets.bzl", "HOST", "TARGETS")
 
 _DOWNLOAD_SETTINGS = ["WHEELMATRIX_TORCH_INDEX", "XDG_CACHE_HOME", "PIP_INDEX_URL", "PIP_CONFIG_FILE", "SSL_CERT_FILE", "SSL_CERT_DIR"] + [
     spelling
@@ -28,6 +29,8 @@ def _verify_test(ctx):
 verify_test = rule(
     implementation = _verify_test,
     test = True,
+    # From Bazel 9, a test without a group of its own needs a machine of the target platform.
+    exec_groups = {"test": exec_group(exec_compatible_with = [str(each) for each in TARGETS[HOST].constraints])},
     attrs = {
         "packages": attr.label(doc = "The files of a packages folder.", allow_files = True),
         "strict": attr.bool(doc = "Whether what is only untidy fails too."),

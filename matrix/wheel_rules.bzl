@@ -16,6 +16,14 @@ def planned_py_wheel(name, wheel, **kwargs):
         **kwargs
     )
 
+_EXTRA_TOOLCHAINS = "//command_line_option:extra_toolchains"
+
+def _with_pinned_compilers(settings, _attr):
+    """Another module's compiler would tie a wheel to that machine's libraries. This module registers its own."""
+    is_root = not Label(":BUILD.bazel").repo_name
+    added = [] if is_root else [str(Label("//platforms/toolchains:cc_" + name)) for name in TARGETS]
+    return {_EXTRA_TOOLCHAINS: [each for each in settings[_EXTRA_TOOLCHAINS] if each not in added] + added}
+
 def _wheel_contents(ctx):
     placed = []
     for target, destination in ctx.attr.files.items():
@@ -35,6 +43,7 @@ def _wheel_contents(ctx):
 wheel_contents = rule(
     doc = "Lays files out under PACKAGE/NAME/, which is the prefix for py_wheel to strip.",
     implementation = _wheel_contents,
+    cfg = transition(implementation = _with_pinned_compilers, inputs = [_EXTRA_TOOLCHAINS], outputs = [_EXTRA_TOOLCHAINS]),
     attrs = {
         "files": attr.label_keyed_string_dict(
             doc = "From a target to its path in the wheel, or to a folder that ends in a slash.",

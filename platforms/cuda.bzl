@@ -4,7 +4,7 @@ A cubin does not depend on the target platform, so images are built in the execu
 once for each source, CUDA line and sm, whichever wheels and platforms use it.
 """
 
-load("@rules_cc//cc:defs.bzl", "cc_library")
+load("@rules_cc//cc:cc_library.bzl", "cc_library")
 load("//tools:versions.bzl", "CUDA_LINES")
 
 _GCC = "@extension_gcc//:linux_x86_64_"

@@ -1,7 +1,7 @@
 """How pterun's C++ is built into libraries."""
 
+load("@rules_cc//cc:cc_library.bzl", "cc_library")
 load("@rules_cc//cc:cc_shared_library.bzl", "cc_shared_library")
-load("@rules_cc//cc:defs.bzl", "cc_library")
 
 # In every library's SONAME. It changes only if the C API breaks.
 ABI_VERSION = "0"

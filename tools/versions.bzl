@@ -170,6 +170,9 @@ LINTERS = [
 
 # ---- Debian ----
 
+# Their C++ rules are the ones built into Bazel, which 9 no longer has.
+DEBIAN_BAZEL = "7.7.1"
+
 # The suites roll, so ./bazelw takes the first whose packages all lie in [lowest, too new).
 DEBIAN_SUITES = ["forky", "sid"]
 DEBIAN_RULES = {

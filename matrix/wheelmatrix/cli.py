@@ -12,6 +12,7 @@ from wheelmatrix.errors import MatrixError
 from wheelmatrix.existing import mark_existing
 from wheelmatrix.grid import Status, expand
 from wheelmatrix.index_client import Index
+from wheelmatrix.init import init
 from wheelmatrix.jobs import as_jobs
 from wheelmatrix.package import read_packages
 from wheelmatrix.publish import publish
@@ -26,6 +27,12 @@ from wheelmatrix.verify.machines import Tools
 from wheelmatrix.verify.report import REPORT_FORMATS, as_text, exit_status
 from wheelmatrix.wheel_name import find_wheels
 from wheelmatrix.which import INSTALLERS, which
+
+
+def _init(args: argparse.Namespace) -> int:
+    print(*init(args.folder), sep="\n")
+    print("There, run `wheelmatrix add NAME==VERSION`, and then `./bazelw build //wheels:all`.")
+    return 0
 
 
 def _plan(args: argparse.Namespace) -> int:
@@ -144,6 +151,11 @@ def _parser() -> argparse.ArgumentParser:
             metavar="WHERE",
             help="pytorch, pypi, a URL with pages like cu130/torch/, or a folder of wheels",
         )
+
+    summary = "Make a repository of wheels, or bring one up to this version."
+    start = commands.add_parser("init", help=summary, description=summary)
+    start.set_defaults(run=_init)
+    start.add_argument("folder", type=Path, metavar="FOLDER")
 
     draft = add_command("add", "Draft a package.yml. This runs the package's setup.py.")
     draft.set_defaults(run=_add)

@@ -125,7 +125,7 @@ def read_bytes(path: Path, limit: int) -> bytes:
     return contents
 
 
-def read_yaml(path: Path) -> Field:
+def read_yaml(path: Path, may_be_empty: bool = False) -> Field:
     contents = read_bytes(path, MAX_FILE_BYTES)
     try:
         root = yaml.compose(contents, Loader=yaml.BaseLoader)
@@ -141,6 +141,6 @@ def read_yaml(path: Path) -> Field:
         raise MatrixError(f"{path}: not valid text: {reason}; save it as UTF-8") from None
     except RecursionError:
         raise MatrixError(f"{path}: not valid YAML: it is nested too deeply") from None
-    if root is None:
+    if root is None and not may_be_empty:
         raise MatrixError(f"{path} is empty")
-    return Field(path, "", root)
+    return Field(path, "", root or yaml.MappingNode("", []))

@@ -76,15 +76,17 @@ def locate(name: str, packages: Path | None) -> Path:
     return (DATA / name).resolve()
 
 
-def read_defaults(path: Path) -> Defaults:
-    fields = read_yaml(path).record(
-        required=["cuda", "min_python", "platforms"], optional=["torch_index"]
-    )
+def read_defaults(packages: Path | None) -> Defaults:
+    """The built-in ones, but for the keys that the packages folder's file has."""
+    keys = "cuda", "min_python", "platforms", "torch_index"
+    fields = {}
+    for folder in (None, packages):
+        fields |= read_yaml(locate(DEFAULTS_FILE, folder), may_be_empty=True).record(optional=keys)
     return Defaults(
         cudas=tuple(sorted(fields["cuda"].values(parse_cuda))),
         min_python=fields["min_python"].value(parse_python),
         platforms=fields["platforms"].values(parse_platform),
-        torch_index=fields["torch_index"].text() if "torch_index" in fields else PYTORCH,
+        torch_index=fields["torch_index"].text(),
     )
 
 
@@ -102,7 +104,7 @@ def _read_trial_arch_lists(text: str) -> dict[str, ArchList]:
 
 
 def read_settings(packages: Path | None = None, torch_index: str | None = None) -> Settings:
-    defaults = read_defaults(locate(DEFAULTS_FILE, packages))
+    defaults = read_defaults(packages)
     index = torch_index or os.environ.get("WHEELMATRIX_TORCH_INDEX") or defaults.torch_index
     if index.lower() in (PYTORCH, PYPI):
         index = index.lower()

@@ -1,8 +1,11 @@
-load("@rules_cc//cc:defs.bzl", "cc_library")
+load("@rules_cc//cc:cc_library.bzl", "cc_library")
 
 package(default_visibility = ["//visibility:public"])
 
-_WINDOWS = bool(glob(["*.exe"]))
+_WINDOWS = bool(glob(
+    ["*.exe"],
+    allow_empty = True,
+))
 
 _INCLUDE = "include" if _WINDOWS else "include/python{version}"
 
@@ -25,6 +28,7 @@ filegroup(
     name = "import_library",
     srcs = glob(
         ["libs/python3*.lib"],
+        allow_empty = True,
         exclude = [
             "libs/python3.lib",
             "libs/python3t.lib",
@@ -48,6 +52,7 @@ filegroup(
             "lib/*.so*",
             "lib/python{version}/**",
         ],
+        allow_empty = True,
         exclude = [
             "**/* *",
             "**/__pycache__/**",

@@ -1,4 +1,4 @@
-load("@rules_cc//cc:defs.bzl", "cc_toolchain")
+load("@rules_cc//cc/toolchains:cc_toolchain.bzl", "cc_toolchain")
 load("{config_bzl}", "gcc_config")
 
 package(default_visibility = ["//visibility:public"])
@@ -6,12 +6,15 @@ package(default_visibility = ["//visibility:public"])
 # Every file here is staged for every action that uses it, so the lists are kept short.
 filegroup(
     name = "programs",
-    srcs = glob([
-        "bin/*",
-        "lib/*.so*",
-        "libexec/gcc/{triple}/*/*",
-        "{triple}/bin/*",
-    ]),
+    srcs = glob(
+        [
+            "bin/*",
+            "lib/*.so*",
+            "libexec/gcc/{triple}/*/*",
+            "{triple}/bin/*",
+        ],
+        allow_empty = True,
+    ),
 )
 
 filegroup(
@@ -22,6 +25,7 @@ filegroup(
             "{triple}/include/**",
             "{triple}/sysroot/usr/include/**",
         ],
+        allow_empty = True,
         exclude = [
             "**/*.idl",
             "**/c++/ext/pb_ds/**",
@@ -32,12 +36,15 @@ filegroup(
 
 filegroup(
     name = "linker_files",
-    srcs = [":programs"] + glob([
-        "lib/gcc/{triple}/*/*",
-        "{triple}/lib*/*",
-        "{triple}/sysroot/lib*/*",
-        "{triple}/sysroot/usr/lib*/*",
-    ]),
+    srcs = [":programs"] + glob(
+        [
+            "lib/gcc/{triple}/*/*",
+            "{triple}/lib*/*",
+            "{triple}/sysroot/lib*/*",
+            "{triple}/sysroot/usr/lib*/*",
+        ],
+        allow_empty = True,
+    ),
 )
 
 filegroup(
@@ -55,13 +62,19 @@ alias(
 
 filegroup(
     name = "sysroot",
-    srcs = glob(["{triple}/sysroot/lib*/*"]),
+    srcs = glob(
+        ["{triple}/sysroot/lib*/*"],
+        allow_empty = True,
+    ),
 )
 
 [
     filegroup(
         name = sanitizer,
-        srcs = glob(["lib/lib%s.so.*.*.*" % library for library in libraries]),
+        srcs = glob(
+            ["lib/lib%s.so.*.*.*" % library for library in libraries],
+            allow_empty = True,
+        ),
     )
     for sanitizer, libraries in {
         "asan": [
@@ -79,7 +92,10 @@ filegroup(
 
 filegroup(
     name = "mingw_license",
-    srcs = glob(["licenses/mingw-w64-*-crt-git/COPYING"]),
+    srcs = glob(
+        ["licenses/mingw-w64-*-crt-git/COPYING"],
+        allow_empty = True,
+    ),
 )
 
 gcc_config(

@@ -6,11 +6,7 @@ load(":aliases.bzl", "aliases_repository")
 load(":fetch.bzl", "fetch")
 
 def _edit(ctx, path, old, new):
-    text = ctx.read(path, watch = "no")
-
-    # The file may be a hard link into conda's package cache.
-    ctx.delete(path)
-    ctx.file(path, text.replace(old, new), executable = False, legacy_utf8 = False)
+    ctx.file(path, ctx.read(path, watch = "no").replace(old, new), executable = False, legacy_utf8 = False)
 
 def _gcc_repository(ctx):
     fetch(ctx, "conda", specs = ctx.attr.specs, subdir = TARGETS[HOST].conda_subdir, dependencies = True)

@@ -3,6 +3,7 @@
 load("@rules_cc//cc:action_names.bzl", "ACTION_NAMES", "ALL_CC_COMPILE_ACTION_NAMES", "ALL_CC_LINK_ACTION_NAMES", "DYNAMIC_LIBRARY_LINK_ACTION_NAMES")
 load("@rules_cc//cc:cc_toolchain_config_lib.bzl", "artifact_name_pattern", "feature", "flag_group", "flag_set", "tool_path", "with_feature_set")
 load("@rules_cc//cc/common:cc_common.bzl", "cc_common")
+load("@rules_cc//cc/toolchains:cc_toolchain_config_info.bzl", "CcToolchainConfigInfo")
 
 _COMPILE = ALL_CC_COMPILE_ACTION_NAMES
 _LINK = ALL_CC_LINK_ACTION_NAMES
@@ -19,6 +20,8 @@ def _common_features():
             "-Wdate-time",
             "-fdebug-prefix-map=/proc/self/cwd=.",
         ]),
+        # Without it, rules_cc 0.2 would have GCC warn about other people's headers.
+        feature(name = "system_include_paths", enabled = True),
         _flags("warnings", _COMPILE, ["-Wall", "-Wextra", "-Werror"]),
         _flags("hidden_by_default", _COMPILE, ["-fvisibility=hidden"]),
         _flags("cxx", [ACTION_NAMES.cpp_compile], ["-std=c++20", "-fvisibility-inlines-hidden"]),

@@ -1,8 +1,8 @@
 """The two kinds of Python test, and the wheels that they take."""
 
 load("@host_cpu//:cpu.bzl", "ISAS")
-load("@rules_python//python:defs.bzl", "py_test")
 load("//matrix:defs.bzl", "matrix_wheel")
+load("//platforms:python.bzl", "python_test")
 load("//platforms:targets.bzl", "HOST", "TARGETS", "python_tag")
 load("//tools:versions.bzl", "HOST_PYTHON")
 load(":configured.bzl", "for_platform")
@@ -21,9 +21,9 @@ def only(expression):
 
 def pytest_test(name, srcs, args = [], data = [], deps = [], target_compatible_with = [], **kwargs):
     """Runs the test_*.py among `srcs` on the host's Python. `args` are options for pytest."""
-    py_test(
+    python_test(
         name = name,
-        srcs = srcs + [Label(":pytest_main.py")],
+        srcs = srcs,
         main = Label(":pytest_main.py"),
         args = args + ["$(rootpath %s)" % src for src in srcs if "test_" in src],
         data = data,
@@ -79,7 +79,7 @@ def installed_wheel_test(name, wheel, suites, python = HOST_PYTHON, machine = "n
       args: more options for run_suites.py, or for pytest.
       deps: Python packages that the suites may import. Without any they see just numpy and pytest.
       target_compatible_with: constraints besides the host's.
-      **kwargs: for py_test.
+      **kwargs: for python_test.
     """
     platform, machine_args, machine_files = _MACHINES[machine]
 
@@ -90,9 +90,9 @@ def installed_wheel_test(name, wheel, suites, python = HOST_PYTHON, machine = "n
     others = ["%s_%s" % (name, other) for other in also]
     for target, other in zip(others, also):
         wheel_for(target, "//wheels:%s_%s.dist" % (other, platform), platform)
-    py_test(
+    python_test(
         name = name,
-        srcs = [Label(":pytest_main.py"), Label(":run_suites.py")],
+        srcs = [Label(":pytest_main.py")],
         main = Label(":run_suites.py"),
         args = ["--%s=$(rootpath %s)" % item for item in inputs.items()] + machine_args + args +
                ["--also=$(rootpath %s)" % other for other in others] +

@@ -84,6 +84,11 @@ def _assemble(packages: Path, folder: Path) -> None:
         (folder / name).mkdir()
         (folder / name / "MODULE.bazel").write_text(f'module(name = "{name}")\n')
     shutil.copytree(_STANDINS, folder, dirs_exist_ok=True)
+    # Under their real name, they would be packages of this workspace.
+    for path in list(folder.rglob("package.BUILD")):
+        path.rename(path.with_name("BUILD.bazel"))
+    with open(folder / "rules_python" / "MODULE.bazel", "a") as manifest_file:
+        manifest_file.write('bazel_dep(name = "pterun")  # For the stand-in of wheelmaker.\n')
 
     modules = sorted(manifest.parent for manifest in folder.glob("*/MODULE.bazel"))
     flags = [f"--override_module={module.name}={module}" for module in modules]

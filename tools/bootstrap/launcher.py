@@ -1,4 +1,4 @@
-"""What ./bazelw does: install Bazel, choose where its rules come from, and hand over."""
+"""What ./bazelw does: choose where the rules come from, install a Bazel for them, and hand over."""
 
 import os
 import platform
@@ -9,11 +9,10 @@ from typing import NoReturn
 
 from tools.bootstrap import conda, debian_rules
 from tools.bootstrap.steps import SetupError, cache_root, once, say
-from tools.bootstrap.workspace import ROOT
+from tools.bootstrap.workspace import ROOT, pinned
 
 
-def _install_bazel() -> Path:
-    version = (ROOT / ".bazelversion").read_text().strip()
+def _install_bazel(version: str) -> Path:
     progress = f"fetching Bazel {version} and its Java runtime"
     return once("bazel", version, progress, lambda to: conda.install([f"bazel={version}"], to))
 
@@ -37,8 +36,9 @@ def main(arguments: Sequence[str]) -> NoReturn:
     try:
         if (host := f"{platform.system()} {platform.machine()}") != "Linux x86_64":
             raise SetupError(f"builds run on x86-64 Linux, for every platform; this is {host}")
-        prefix = _install_bazel()
         rules = _rules_options()
+        usual = (ROOT / ".bazelversion").read_text().strip()
+        prefix = _install_bazel(pinned("DEBIAN_BAZEL") if rules else usual)
     except (SetupError, OSError) as error:
         sys.exit(f"bazelw: {error}")
     except KeyboardInterrupt:

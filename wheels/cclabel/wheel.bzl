@@ -1,6 +1,6 @@
 """What cclabel's wheels hold."""
 
-load("@rules_cc//cc:defs.bzl", "cc_binary")
+load("@rules_cc//cc:cc_binary.bzl", "cc_binary")
 load("//platforms:targets.bzl", "runtime_licenses")
 load("//runtime/backends/cuda/driver:defs.bzl", "cuda_device_code")
 

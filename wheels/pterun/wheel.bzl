@@ -48,7 +48,7 @@ def define_wheel(wheel, _siblings, **kwargs):
         "description_file": "//wheels/pterun:description.txt",
         "extra_distinfo_files": _LICENSES | runtime_licenses(wheel.platform),
         "files": if_shared(_LIBRARIES | sdk, {}) | {
-            "//bindings:native_%s.so" % wheel.abi_tag: "pterun/_native" + suffix,
+            "//bindings:native_%s" % wheel.abi_tag: "pterun/_native" + suffix,
             "//bindings:command_line_files": "pterun/cli/",
             "//bindings:python_files": "pterun/",
             version: "pterun/_version.py",

@@ -24,6 +24,7 @@ from wheelmatrix.add.requirements import install_requirements
 from wheelmatrix.add.translate import Translator
 from wheelmatrix.axes import PLATFORMS, admits
 from wheelmatrix.errors import MatrixError
+from wheelmatrix.init import BUILD_FILE
 from wheelmatrix.package import read_package, why_dependencies_refuse
 from wheelmatrix.recipe import Source
 from wheelmatrix.releases import Release
@@ -32,7 +33,6 @@ from wheelmatrix.sources import metadata
 from wheelmatrix.sources.fetch import fetch
 
 _OVERLAY = "overlay"
-_BUILD_FILE = 'load("@wheel_plan//:defs.bzl", "wheel_matrix")\n\nwheel_matrix(name = "dist")\n'
 
 
 @dataclass(frozen=True)
@@ -175,7 +175,7 @@ class _Draft:
             ) from None
         shutil.copytree(self._folder, folder)
         if not any(folder.with_name(name).exists() for name in ("BUILD", "BUILD.bazel")):
-            folder.with_name("BUILD.bazel").write_text(_BUILD_FILE)
+            folder.with_name("BUILD.bazel").write_text(BUILD_FILE)
         return folder / "package.yml"
 
 

@@ -65,6 +65,8 @@ async def _install(args: argparse.Namespace) -> None:
         execute_link_scripts=False,
         show_progress=False,
         alternative_target_prefix=args.written_prefix,
+        # A new link changes a file's ctime, and Bazel 9 then fetches its other owners again.
+        config=rattler.Config.from_toml("allow-hard-links = false"),
     )
 
 

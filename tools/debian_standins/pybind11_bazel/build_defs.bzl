@@ -1,6 +1,6 @@
-"""Stand-in for pybind_extension(): defines NAME.so, as the real one does."""
+"""Stand-in for pybind_extension(): defines NAME.so and its alias NAME, as the real one does."""
 
-load("@rules_cc//cc:defs.bzl", "cc_binary")
+load("@rules_cc//cc:cc_binary.bzl", "cc_binary")
 
 def pybind_extension(name, deps = [], linkopts = [], **kwargs):
     cc_binary(
@@ -10,3 +10,4 @@ def pybind_extension(name, deps = [], linkopts = [], **kwargs):
         linkshared = True,
         **kwargs
     )
+    native.alias(name = name, actual = name + ".so")

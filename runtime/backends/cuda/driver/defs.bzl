@@ -1,7 +1,7 @@
 """The part of a library that differs between CUDA lines."""
 
 load("@bazel_skylib//rules:write_file.bzl", "write_file")
-load("@rules_cc//cc:defs.bzl", "cc_library")
+load("@rules_cc//cc:cc_library.bzl", "cc_library")
 load("//platforms:cuda.bzl", "cuda_device_library")
 
 _SOURCE = """#include "runtime/backends/cuda/driver/device_code.h"

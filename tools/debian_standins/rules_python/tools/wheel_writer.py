@@ -1,1 +1,0 @@
-../../../../matrix/actions/wheel_writer.py
