@@ -1,6 +1,7 @@
 """Declares py_wheel targets from a plan. The rules of the matrix are all in wheelmatrix."""
 
 load("//platforms:targets.bzl", "TARGETS")
+load(":own_build.bzl", "own_build_wheel")
 load(":source_wheel.bzl", "source_wheel")
 load(":verify_test.bzl", "verify_test")
 load(":wheel_rules.bzl", "planned_py_wheel", "wheel_contents", "wheel_folder")
@@ -33,7 +34,9 @@ def wheel_matrix(name, plan, pure_wheels = []):
     """
     in_folder = {wheel.target: wheel.target for wheel in plan.wheels}
     for wheel in plan.wheels:
-        if wheel.build:
+        if wheel.own_build:
+            own_build_wheel(name = wheel.target, wheel = wheel, in_repository = plan.in_repository)
+        elif wheel.build:
             source_wheel(name = wheel.target, wheel = wheel, build = plan.builds[wheel.build], in_repository = plan.in_repository)
         else:
             siblings = [other for other in plan.wheels if (other.folder, other.platform) == (wheel.folder, wheel.platform)]

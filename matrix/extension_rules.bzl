@@ -1,11 +1,13 @@
 """Compiles and links extension modules as torch's BuildExtension would, for any Linux target.
 
 These are not cc_* rules: such code needs a compiler that nvcc accepts and the system's libstdc++,
-and shares its objects between Pythons.
+and shares its objects between torches and Pythons. actions/compile_extension.py has the three stages.
 """
 
+load("@rules_python//python:packaging.bzl", "PyWheelInfo")
+
 _TorchInfo = provider(doc = "One build of torch.", fields = ["files", "flags", "include", "standard"])
-_ObjectsInfo = provider(doc = "A package's objects, and how they were made.", fields = ["compiler", "inputs", "modules", "python", "runtime", "source_root"])
+_ObjectsInfo = provider(doc = "A package's objects, and how they were made.", fields = ["compiler", "compiler_files", "inputs", "modules", "runtime", "source_root", "toolkit"])
 
 def _root(target, folder):
     """The target may be an alias, so its files tell which repository it stands for."""
@@ -18,6 +20,28 @@ def _torch_sdk(ctx):
 torch_sdk = rule(
     implementation = _torch_sdk,
     attrs = {"flags": attr.string_list(), "hdrs": attr.label_list(allow_files = True), "standard": attr.string()},
+)
+
+def _headers_of(ctx):
+    folder = ctx.actions.declare_directory(ctx.label.name)
+    inputs = ctx.files.archives + [target[PyWheelInfo].wheel for target in ctx.attr.wheels]
+    ctx.actions.run(
+        executable = ctx.executable._unpack,
+        arguments = [folder.path] + [file.path for file in inputs],
+        inputs = inputs,
+        outputs = [folder],
+        mnemonic = "UnpackHeaders",
+    )
+    return DefaultInfo(files = depset([folder]))
+
+headers_of = rule(
+    doc = "The folder that {site} stands for.",
+    implementation = _headers_of,
+    attrs = {
+        "archives": attr.label_list(allow_files = True),
+        "wheels": attr.label_list(providers = [PyWheelInfo]),
+        "_unpack": attr.label(default = "//matrix/actions:unpack_headers", executable = True, cfg = "exec"),
+    },
 )
 
 # Bazel takes only top-level functions here, so a request is rounded up to one of these.
@@ -61,34 +85,39 @@ def _gencodes(arch_list):
         flags += ["-gencode=arch=compute_%s,code=%s" % (sm, code) for code in codes]
     return flags
 
-def _library_folders(ctx, extension, source):
-    """Where torch's headers and CUDA's are."""
-    torch = ctx.attr.torch and ctx.attr.torch[_TorchInfo]
-    folders = [torch.include, torch.include + "/torch/csrc/api/include"] if torch else []
+def _torch_folders(torch):
+    return [torch.include, torch.include + "/torch/csrc/api/include"] if torch and torch.include else []
+
+def _library_folders(ctx, torch, extension, source):
+    """Where the headers of the build requirements, torch and CUDA are."""
+    folders = [name.replace("{site}", ctx.file.site.path) for name in extension["include_dirs"] if name.startswith("{site}")]
+    folders += _torch_folders(torch)
     if extension["cuda"]:
         toolkit, libraries = [_root(target, "targets/x86_64-linux/include") for target in (ctx.attr.nvcc, ctx.attr.cuda_headers)]
         folders += [libraries] + ([] if source.endswith(".cu") else [toolkit, toolkit + "/cccl"])
     return folders
 
-def _command(ctx, extension, source):
+def _nvcc(ctx, extension):
+    command = [ctx.file.nvcc.path, "-ccbin", ctx.file.compiler.path, "-target-dir", "x86_64-linux", "-Xcompiler=" + ",".join(_HOST_FLAGS)]
+    return command + ["-Wno-deprecated-gpu-targets", "--objdir-as-tempdir"] + _gencodes(extension["arch_list"])
+
+def _command(ctx, torch, extension, source):
     """All but Python's headers and the output. The source comes last."""
-    root, torch = _root(ctx.attr.source, "source"), ctx.attr.torch and ctx.attr.torch[_TorchInfo]
+    root = _root(ctx.attr.source, "source")
     is_cuda, is_c = source.endswith(".cu"), source.endswith(".c")
     own = [flag.replace("{source}", root) for flag in extension["nvcc_flags" if is_cuda else "cxx_flags"]]
     if is_cuda:
-        command = [ctx.file.nvcc.path, "-ccbin", ctx.file.compiler.path, "-target-dir", "x86_64-linux", "-Xcompiler=" + ",".join(_HOST_FLAGS)]
-        command += ["-Wno-deprecated-gpu-targets"] + _gencodes(ctx.attr.arch_list)
-
-        # Or its symbols would hold a process id and a hash of the source's absolute path.
+        # Or its symbols would hold a hash of the source's absolute path.
         stable_name = "--orig_src_path_name=%s.%d" % (extension["name"], extension["sources"].index(source))
-        command += ["--objdir-as-tempdir", "-Xcudafe", stable_name, "-Xcicc", stable_name]
+        command = _nvcc(ctx, extension) + ["-Xcudafe", stable_name, "-Xcicc", stable_name]
+        command += ["-rdc=true"] if extension["device_link"] else []
         command += (_TORCH_NVCC_FLAGS if torch else []) + ([] if _has(own, "-O", "--optimize") else ["-O2"])
     else:
         command = [ctx.file.compiler.path] + _HOST_FLAGS + _SETUPTOOLS_FLAGS + (["-xc"] if is_c else [])
     if not is_c and not _has(own, "-std", "--std"):
         command.append("-std=" + (torch.standard if torch else "c++17"))
-    command += ["-I%s/%s" % (root, folder) for folder in extension["include_dirs"]]
-    command += [word for folder in _library_folders(ctx, extension, source) for word in ("-isystem", folder)]
+    command += ["-I%s/%s" % (root, folder) for folder in extension["include_dirs"] if not folder.startswith("{site}")]
+    command += [word for folder in _library_folders(ctx, torch, extension, source) for word in ("-isystem", folder)]
 
     # nvcc would take a comma for the start of another.
     command += ["-D" + (define.replace(",", "\\,") if is_cuda else define) for define in extension["defines"]]
@@ -100,43 +129,52 @@ def _python_folder(headers):
     (main,) = [file for file in headers if file.basename == "Python.h"]
     return main.dirname
 
-def _with_python(command, headers):
-    return command[:-1] + ["-isystem", _python_folder(headers), command[-1]]
+def _compile(ctx, stage, unit, job, inputs):
+    """One stage of one source. Returns `unit` with the outputs of this stage in place of the earlier one's."""
+    stem = "%s/%s" % (ctx.label.name + ".objects" if stage == "one_python" else ctx.label.name, unit["stem"])
+    out, notes, job_file = [ctx.actions.declare_file(stem + suffix) for suffix in (".o", ".notes.json", ".job.json")]
+    earlier = {"earlier_" + key: unit[key] for key in ("notes", "out") if key in unit}
+    job = unit["job"] | job | {key: file.path for key, file in earlier.items()} | {"notes": notes.path, "out": out.path}
+    ctx.actions.write(job_file, json.encode(job))
+    ctx.actions.run(
+        executable = ctx.executable._compile,
+        arguments = [stage, job_file.path],
+        inputs = depset([job_file] + earlier.values() + ctx.files.python_headers, transitive = [inputs]),
+        outputs = [out, notes],
+        mnemonic = "Nvcc" if unit["stem"].endswith(".cu") else "ExtensionCompile",
+        progress_message = "Compiling %s for %s" % (unit["stem"].replace("%", ""), stage.replace("_", " ")),
+        resource_set = unit["resources"],
+    )
+    return unit | {"notes": notes, "out": out}
 
 def _extension_objects(ctx):
     build = json.decode(ctx.attr.build)
+    torch = struct(include = None, **build["guess"]) if ctx.attr.is_for_any_torch else ctx.attr.torch and ctx.attr.torch[_TorchInfo]
     nvcc_resources = _RESOURCES[min([size for size in _RESOURCES if size >= build["nvcc_memory_gb"]])]
-    inputs = [ctx.attr.source.files, ctx.attr.compiler_files.files]
-    inputs += [ctx.attr.torch[_TorchInfo].files] if ctx.attr.torch else []
-    inputs += [ctx.attr.toolkit.files, ctx.attr.cuda_headers.files] if ctx.attr.toolkit else []
+    toolkit = ctx.attr.toolkit.files if ctx.attr.toolkit else depset()
+    inputs = [ctx.attr.source.files, ctx.attr.compiler_files.files, toolkit]
+    inputs += [target.files for target in (ctx.attr.cuda_headers, ctx.attr.site) if target]
+    inputs = depset(transitive = inputs + ([torch.files] if ctx.attr.torch else []))
+    pythons = {"pythons": [_python_folder(each.files.to_list()) for each in ctx.attr.python_headers]}
     modules = []
-    for extension in build["extensions"]:
-        objects = []
+    for number, extension in enumerate(build["extensions"]):
+        units = []
         for index, source in enumerate(extension["sources"]):
-            stem = "%s/%s/%d/%s" % (ctx.label.name, extension["name"], index, source.rpartition("/")[2])
-            file, verdict, job = [ctx.actions.declare_file(stem + suffix) for suffix in (".o", ".verdict.json", ".job.json")]
-            command = _command(ctx, extension, source)
-            ctx.actions.write(job, json.encode({
-                "command": command,
-                "compiler": ctx.file.compiler.path,
-                "libraries": _library_folders(ctx, extension, source),
-                "out": file.path,
-                "pythons": [_python_folder(each.files.to_list()) for each in ctx.attr.python_headers],
-                "share": extension["share_objects"],
-                "verdict": verdict.path,
-            }))
-            ctx.actions.run(
-                executable = ctx.executable._compile,
-                arguments = [job.path],
-                inputs = depset([job] + ctx.files.python_headers, transitive = inputs),
-                outputs = [file, verdict],
-                mnemonic = "Nvcc" if source.endswith(".cu") else "ExtensionCompile",
-                progress_message = "Compiling %s of %s" % (source.replace("%", ""), extension["name"]),
-                resource_set = nvcc_resources if source.endswith(".cu") else _2_gb,
-            )
-            objects.append(struct(file = file, verdict = verdict, command = command))
-        resources = nvcc_resources if any([source.endswith(".cu") for source in extension["sources"]]) else _2_gb
-        modules.append(struct(extension = extension, objects = objects, resources = resources))
+            unit = (ctx.attr.any_torch[_ObjectsInfo].modules[number].units[index] if ctx.attr.any_torch else {}) | {
+                "job": {
+                    "command": _command(ctx, torch, extension, source),
+                    "compiler": ctx.file.compiler.path,
+                    "for_torch": _torch_folders(torch) + (torch.flags if torch else []),
+                    "libraries": _library_folders(ctx, torch, extension, source),
+                    "share": extension["share_objects"],
+                    "torch": torch.include if torch else None,
+                },
+                "resources": nvcc_resources if source.endswith(".cu") else _2_gb,
+                "stem": "%s/%d/%s" % (extension["name"], index, source.rpartition("/")[2]),
+            }
+            units.append(_compile(ctx, "any_torch" if ctx.attr.is_for_any_torch else "any_python", unit, pythons, inputs))
+        device_link = _nvcc(ctx, extension) + ["-dlink", "--cudadevrt=none"] if extension["device_link"] and extension["cuda"] else None
+        modules.append(struct(device_link = device_link, extension = extension, units = units))
 
     runtime = ctx.actions.declare_file(ctx.label.name + "/libstdc++.so.6")
     ctx.actions.run(
@@ -147,32 +185,37 @@ def _extension_objects(ctx):
         mnemonic = "OldLibstdcxx",
     )
     return [
-        DefaultInfo(files = depset([each.file for module in modules for each in module.objects])),
+        DefaultInfo(files = depset([unit["out"] for module in modules for unit in module.units])),
         _ObjectsInfo(
             compiler = ctx.file.compiler,
-            inputs = depset(transitive = inputs),
+            compiler_files = ctx.attr.compiler_files.files,
+            inputs = inputs,
             modules = modules,
-            python = ctx.attr.python_headers[0].files.to_list(),
             runtime = runtime,
             source_root = _root(ctx.attr.source, "source"),
+            toolkit = toolkit,
         ),
     ]
 
+_COMPILE = attr.label(default = "//matrix/actions:compile_extension", executable = True, cfg = "exec")
+
 extension_objects = rule(
-    doc = "Compiles every source of a package for one platform, CUDA line and torch.",
+    doc = "Compiles what needs no Python of a package, for one platform, CUDA line and torch.",
     implementation = _extension_objects,
     attrs = {
-        "arch_list": attr.string_list(),
+        "any_torch": attr.label(doc = "The stage before, if several torches have one in common.", providers = [_ObjectsInfo]),
         "build": attr.string(doc = "One of the plan's builds, as JSON."),
         "compiler": attr.label(allow_single_file = True),
         "compiler_files": attr.label(),
         "cuda_headers": attr.label(),
+        "is_for_any_torch": attr.bool(),
         "nvcc": attr.label(allow_single_file = True),
         "python_headers": attr.label_list(doc = "Those of each Python that the objects are for, oldest first."),
+        "site": attr.label(allow_single_file = True),
         "source": attr.label(),
         "toolkit": attr.label(),
         "torch": attr.label(providers = [_TorchInfo]),
-        "_compile": attr.label(default = "//matrix/actions:compile_extension", executable = True, cfg = "exec"),
+        "_compile": _COMPILE,
         "_old_libstdcxx": attr.label(default = "//matrix/actions:old_libstdcxx", executable = True, cfg = "exec"),
     },
 )
@@ -186,44 +229,44 @@ def _link_flags(extension, built):
     return flags + ["-nodefaultlibs", "-Wl,--as-needed,-z,noexecstack", built.runtime.path] + openmp + _SYSTEM_LIBRARIES
 
 def _extension_modules(ctx):
-    built, outputs = ctx.attr.objects[_ObjectsInfo], []
-    is_oldest = ctx.files.python_headers == built.python
+    built, outputs, sample = ctx.attr.objects[_ObjectsInfo], [], []
+    failure = {"description": ctx.attr.description, "repeat": ctx.attr.repeat}
+    python = {"pythons": [_python_folder(ctx.files.python_headers)]}
     for module in built.modules:
         extension = module.extension
+        objects = [(unit["out"], _compile(ctx, "one_python", unit, failure | python, built.inputs)["out"]) for unit in module.units]
+        sample += {source.rpartition(".")[2]: pair[1] for source, pair in zip(extension["sources"], objects)}.values()
         path = extension["name"].replace(".", "/") + (ctx.attr.suffix if extension["abi_suffix"] else ".so")
         outputs.append(ctx.actions.declare_file("%s/%s" % (ctx.label.name, path)))
         job = ctx.actions.declare_file("%s.%s.json" % (ctx.label.name, extension["name"]))
-        ctx.actions.write(job, json.encode({
+        ctx.actions.write(job, json.encode(failure | {
             "compiler": built.compiler.path,
+            "device_link": module.device_link,
             "flags": _link_flags(extension, built),
-            "module": extension["name"],
             "needed": extension["needed"],
-            "objects": [
-                {
-                    "compile_again": None if is_oldest else _with_python(each.command, ctx.files.python_headers),
-                    "file": each.file.path,
-                    "verdict": each.verdict.path,
-                }
-                for each in module.objects
-            ],
+            "objects": [[file.path for file in pair] for pair in objects],
             "out": outputs[-1].path,
+            "search_paths": extension["search_paths"],
         }))
-        objects = [file for each in module.objects for file in (each.file, each.verdict)]
+        reads_source = any(["{source}" in flag for flag in extension["link_flags"]])
+        tools = [built.inputs] if reads_source else [built.compiler_files] + ([built.toolkit] if module.device_link else [])
         ctx.actions.run(
             executable = ctx.executable._link,
             arguments = [job.path],
-            inputs = depset([job, built.runtime] + objects + ctx.files.python_headers, transitive = [built.inputs]),
+            inputs = depset([job, built.runtime] + [file for pair in objects for file in pair], transitive = tools),
             outputs = [outputs[-1]],
             mnemonic = "ExtensionLink",
             progress_message = "Linking %{output}",
-            resource_set = module.resources,
         )
-    return DefaultInfo(files = depset(outputs))
+    return [DefaultInfo(files = depset(outputs)), OutputGroupInfo(sample = depset(sample))]
 
 extension_modules = rule(
-    doc = "Links them for one Python, into PACKAGE/NAME/ as the wheel has them.",
+    doc = "Compiles the rest and links them, for one Python, into PACKAGE/NAME/ as the wheel has them. The output group `sample` compiles one source of each kind.",
     implementation = _extension_modules,
     attrs = {
+        "description": attr.string(doc = "The package and the cell, for errors."),
+        "repeat": attr.string(doc = "The command that builds it, for errors."),
+        "_compile": _COMPILE,
         "objects": attr.label(providers = [_ObjectsInfo]),
         "python_headers": attr.label(),
         "suffix": attr.string(),

@@ -9,15 +9,15 @@ That repository's defs.bzl has:
   wheel_matrix(name, ...)    defs.bzl's macro, with the plan filled in
   WHEELS                     the plan's wheels, as structs
 
-Its target :packages is the files that they were planned from. Each source and each torch is a
-repository of its own, fetched when a build first needs it.
+Its target :packages is the files that they were planned from. Each source, torch and set of
+requirements is a repository of its own, fetched when a build first needs it.
 """
 
 load("//tools:versions.bzl", "HOST_PYTHON")
-load(":source_wheel.bzl", "source_repository_name", "torch_repository_name")
 
 _PYTHON = Label("@cp%s_linux_x86_64//:bin/python%s" % (HOST_PYTHON.replace(".", ""), HOST_PYTHON))
 _DEPENDENCIES = Label("@wheelmatrix_dependencies//:BUILD.bazel")
+_FOR_CONDA = Label("@wheelmatrix_import_dependencies//:BUILD.bazel")
 _TORCH_INDEX = "WHEELMATRIX_TORCH_INDEX"
 
 # Text from package files goes in as one JSON string, so none of it is ever read as Starlark.
@@ -50,6 +50,9 @@ _TORCH_BUILD = """load({rules}, "torch_sdk")
 torch_sdk(name = "sdk", hdrs = glob(["torch/include/**"]), flags = {flags}, standard = {standard}, visibility = ["//visibility:public"])
 """
 
+_ARCHIVES_BUILD = """filegroup(name = "archives", srcs = glob(["*.tar", "*.whl"], allow_empty = True), visibility = ["//visibility:public"])
+"""
+
 def _watch(ctx, folder, depth):
     """A module extension has no watch_tree()."""
     level = [folder]
@@ -59,43 +62,49 @@ def _watch(ctx, folder, depth):
             ctx.watch(entry)
 
 def _wheelmatrix(ctx, command, packages, *arguments):
-    python, dependencies = ctx.path(_PYTHON), ctx.path(_DEPENDENCIES).dirname
-    source, folder = ctx.path(Label(":BUILD.bazel")).dirname, ctx.path(packages).dirname
-    _watch(ctx, source.get_child("wheelmatrix"), depth = 2)
+    python, source = ctx.path(_PYTHON), ctx.path(Label(":BUILD.bazel")).dirname
+    path = [source, ctx.path(_DEPENDENCIES).dirname]
+    if command not in ("headers", "plan", "source", "torch"):
+        path.append(ctx.path(_FOR_CONDA).dirname)
+
+    # What the other commands download stays as it is.
+    if command in ("plan", "source", "torch"):
+        _watch(ctx, source.get_child("wheelmatrix"), depth = 2)
+    else:
+        ctx.watch(source.get_child("wheelmatrix", "building", "tools.py"))
+        ctx.watch(source.get_child("wheelmatrix", "data", "compilers.bzl"))
     result = ctx.execute(
-        [python, "-B", "-s", "-P", "-m", "wheelmatrix.bazel", command, folder] + list(arguments),
-        environment = {"PYTHONHOME": "", "PYTHONPATH": "%s:%s" % (source, dependencies), "PYTHONUTF8": "1"},
+        [python, "-B", "-s", "-P", "-m", "wheelmatrix.bazel", command, ctx.path(packages).dirname] + list(arguments),
+        environment = {"PYTHONHOME": "", "PYTHONPATH": ":".join([str(each) for each in path]), "PYTHONUTF8": "1"},
         timeout = 3600,
     )
     if result.return_code:
         fail(result.stderr)
     return result.stdout
 
-def _source_repository(ctx):
+def _fetched_repository(ctx):
+    command = ctx.attr.command
     for path in [ctx.path(name) for name in ctx.attr.local_files]:
         if path.is_dir:
             ctx.watch_tree(path)
         else:
             ctx.watch(path)
-    _wheelmatrix(ctx, "source", ctx.attr.packages, ctx.attr.folder, ctx.path("."))
-    _wheelmatrix(ctx, "pack", ctx.attr.packages, ctx.path("."))
-    ctx.template("BUILD.bazel", Label(":source.BUILD"), executable = False)
+    if command in ("nvidia", "torch", "whole_torch"):
+        ctx.getenv(_TORCH_INDEX)
+        for name in ["_defaults.yml", "torch_headers.lock"]:
+            ctx.watch(ctx.path(ctx.attr.packages).dirname.get_child(name))
+    facts = json.decode(_wheelmatrix(ctx, command, ctx.attr.packages, ctx.path("."), *ctx.attr.arguments))
+    if command == "torch":
+        ctx.file("BUILD.bazel", _TORCH_BUILD.format(rules = repr(str(Label(":extension_rules.bzl"))), **{key: repr(value) for key, value in facts.items()}))
+    elif ctx.path("contents.zip").exists:
+        ctx.template("BUILD.bazel", Label(":source.BUILD"), executable = False)
+    else:
+        ctx.file("BUILD.bazel", _ARCHIVES_BUILD)
 
-_source = repository_rule(
-    implementation = _source_repository,
-    attrs = {"folder": attr.string(), "local_files": attr.string_list(), "packages": attr.label()},
-)
-
-def _torch_repository(ctx):
-    ctx.getenv(_TORCH_INDEX)
-    for name in ["_defaults.yml", "torch_headers.lock"]:
-        ctx.watch(ctx.path(ctx.attr.packages).dirname.get_child(name))
-    facts = _wheelmatrix(ctx, "torch", ctx.attr.packages, ctx.attr.platform, ctx.attr.cuda, ctx.attr.torch, ctx.path("."))
-    ctx.file("BUILD.bazel", _TORCH_BUILD.format(rules = repr(str(Label(":extension_rules.bzl"))), **{key: repr(value) for key, value in json.decode(facts).items()}))
-
-_torch = repository_rule(
-    implementation = _torch_repository,
-    attrs = {"cuda": attr.string(), "packages": attr.label(), "platform": attr.string(), "torch": attr.string()},
+_fetched = repository_rule(
+    doc = "What a command of wheelmatrix/bazel/__main__.py makes.",
+    implementation = _fetched_repository,
+    attrs = {"arguments": attr.string_list(), "command": attr.string(), "local_files": attr.string_list(), "packages": attr.label()},
 )
 
 def _plan_repository(ctx):
@@ -114,17 +123,15 @@ _plan = repository_rule(
 def _declare(ctx, name, packages):
     folder = ctx.path(packages).dirname
     _watch(ctx, folder, depth = 2)
-    text = _wheelmatrix(ctx, "plan", packages)
+    text = _wheelmatrix(ctx, "plan", packages, "//" + packages.package)
     plan = json.decode(text)
     wheels = [struct(**wheel) for wheel in plan["wheels"]]
 
-    for repository, wheel in {source_repository_name(wheel): wheel for wheel in wheels if wheel.build}.items():
-        _source(name = "%s_%s" % (name, repository), folder = wheel.folder, local_files = plan["local_files"][wheel.folder], packages = packages)
-    for repository, wheel in {torch_repository_name(wheel): wheel for wheel in wheels if wheel.build and wheel.torch}.items():
-        _torch(name = "%s_%s" % (name, repository), cuda = wheel.cuda, packages = packages, platform = wheel.platform, torch = wheel.torch)
+    for repository, attributes in plan["repositories"].items():
+        _fetched(name = "%s_%s" % (name, repository), packages = packages, **attributes)
 
     loads, definitions = [], []
-    for index, own in enumerate({wheel.folder: None for wheel in wheels if not wheel.build}):
+    for index, own in enumerate({wheel.folder: None for wheel in wheels if not wheel.build and not wheel.own_build}):
         if not folder.get_child(own, "wheel.bzl").exists or not folder.get_child(own, "BUILD.bazel").exists:
             fail("%s/%s needs a `source` in its package.yml, or else a BUILD.bazel and a wheel.bzl; see docs/packages.md" % (folder, own))
         label = "%s//%s:wheel.bzl" % (str(packages).partition("//")[0], ("%s/%s" % (packages.package, own)).lstrip("/"))

@@ -32,39 +32,8 @@ PYTHONS_ONLY_FOR = {"3.15": ["linux_x86_64"]}
 # Runs the build's own tools and the tests.
 HOST_PYTHON = "3.11"
 
-# By CUDA line: what nvcc needs, without the C++ runtime that conda-forge would add to each.
+# What each consists of, and the GCC that goes with it, is in matrix/wheelmatrix/data/compilers.bzl.
 CUDA_LINES = ["12.4", "12.6", "12.8", "12.9", "13.0", "13.2", "13.4"]
-CUDA_PACKAGES = [
-    "cuda-cccl_linux-64",
-    "cuda-crt-dev_linux-64",
-    "cuda-crt-tools",
-    "cuda-cudart-dev_linux-64",
-    "cuda-cuobjdump",
-    "cuda-nvcc-dev_linux-64",
-    "cuda-nvcc-tools",
-    "cuda-nvvm-impl",
-    "cuda-nvvm-tools",
-]
-
-# Headers that torch's own include, or that extensions often do. Each line takes its own release.
-CUDA_LIBRARY_HEADERS = [
-    "cuda-nvrtc-dev",
-    "cuda-nvtx-dev",
-    "cuda-profiler-api",
-    "libcublas-dev",
-    "libcufft-dev",
-    "libcurand-dev",
-    "libcusolver-dev",
-    "libcusparse-dev",
-]
-
-# The lines that conda-forge lacks come from PyPI, as these extras of NVIDIA's cuda-toolkit.
-CUDA_FROM_PYPI = {"13.4": "13.4.3"}
-CUDA_EXTRAS = ["cccl", "cuobjdump", "nvcc"]
-CUDA_LIBRARY_EXTRAS = ["cublas", "cufft", "curand", "cusolver", "cusparse", "nvrtc", "nvtx", "profiler"]
-
-# The GCC beside nvcc, which before CUDA 12.8 refuses 14. For Arm it cannot parse 13's headers either.
-EXTENSION_GCC = {"linux_aarch64": "14.3.0", "linux_x86_64": "13.4.0"}
 
 DLPACK = "dlpack=1.3"
 DOCTEST = "doctest=2.5.2"
@@ -123,6 +92,7 @@ WHEELMATRIX_DEPENDENCIES = [
     "pip==25.3",
     "pyelftools==0.32",
     "pyyaml==6.0.5",
+    "ruamel-yaml==0.19.1",
     "setuptools==80.10.2",
     "truststore==0.10.5",
     "wheel==0.48.0",
@@ -164,6 +134,7 @@ LINTERS = [
     # For mypy to read.
     "filelock==4.7.0",
     "packaging==26.0",
+    "ruamel-yaml==0.19.1",
     "truststore==0.10.5",
     "types-pyyaml==6.0.12.20261223",
 ]

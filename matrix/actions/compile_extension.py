@@ -1,147 +1,109 @@
-"""compile_extension.py JOB.json: compiles a source, without Python if it does not need Python.
+"""compile_extension.py STAGE JOB.json: one of the three actions that a source goes through.
 
-Most sources of a torch extension include Python.h, by way of torch/extension.h, and use nothing of
-it. Here every header that leads to Python is replaced by its #include lines alone, and every macro
-that those headers may define, in any of the package's Pythons, is poisoned. If the source compiles
-so, it has used no declaration of Python's and has not even asked about a macro, and its object
-serves every Python. Otherwise it is compiled with the oldest Python's headers.
+any_torch    compiles it, if it needs neither torch nor Python
+any_python   compiles it, or else its device code, if that needs no Python
+one_python   compiles what is left
+
+Each takes over the work of the one before where the inputs prove it equal. Whatever goes wrong in
+a short cut, the last one runs the plain command, and reports that one's errors.
 """
 
+import contextlib
+import hashlib
 import json
-import os
 import re
 import shutil
 import subprocess
 import sys
-from collections import defaultdict
-from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from headers import Texts, includes, places, possible_macros, preprocess
+from compile_job import Job
+from steps import StepError, Steps
+from without_python import WithoutPython
 
-_PYTHON_NAME = re.compile(rb"\b(?:_?Py[A-Z_]\w*|_(?:type)?object\b)")
-_PYBIND11_NAME = re.compile(rb"\b(?:pybind11|py)::")
-_HAS_INCLUDE = re.compile(rb'__has_include(?:_next)?\s*\(\s*(?:[<"](.*?)[>"])?')
-_DIRECTIVE = re.compile(rb"^[ \t]*#(?:.*\\\n)*.*", re.MULTILINE)
+Notes = dict[str, Any]
 
-
-@dataclass(frozen=True)
-class Job:
-    # Without Python's headers or an output. Its last word is the source.
-    command: list[str]
-    compiler: str
-    # The include folders of torch and CUDA, which `command` has.
-    libraries: list[str]
-    # Those of the package's Pythons, oldest first.
-    pythons: list[str]
-    share: bool
-    out: str
-    # Gets `true` if the object serves every Python, and `false` if only the oldest.
-    verdict: str
-
-    def with_python(self) -> list[str]:
-        return [*self.command[:-1], "-isystem", self.pythons[0], self.command[-1]]
-
-    def is_a_librarys(self, name: str) -> bool:
-        return name.startswith(tuple(f"{each}/" for each in (*self.libraries, self.pythons[0])))
-
-    def is_the_compilers(self, name: str) -> bool:
-        programs = self.compiler, self.command[0]
-        return name.startswith(tuple(os.path.dirname(os.path.dirname(p)) + "/" for p in programs))
+# As they are mangled in the name of a kernel that was instantiated for them.
+_PYTHON_TYPES = re.compile(r"8pybind11|7_object|11_typeobject|\d_?Py[A-Z]")
 
 
-def _leading_to_python(job: Job, texts: Texts) -> set[str]:
-    """The headers of Python and pybind11, and those of other libraries that include one."""
-    headers = [name for name in texts if job.is_a_librarys(name)]
-    included_by = defaultdict(list)
-    for name in headers:
-        for spelling in includes(texts[name]):
-            for place in places(spelling, name, [*job.libraries, job.pythons[0]]):
-                included_by[place].append(name)
-    starts = (f"{job.pythons[0]}/", *(f"{folder}/pybind11/" for folder in job.libraries))
-    pending, found = [name for name in headers if name.startswith(starts)], set()
-    while pending:
-        if (name := pending.pop()) not in found:
-            found.add(name)
-            pending += included_by[name]
-    return found
+def _fingerprint(job: Job, texts: list[str]) -> str:
+    """Of all that the compiler proper is given."""
+    options = [word for word in job.command if word not in (*job.for_torch, "-isystem")]
+    texts = [text.replace(str(job.work), "") for text in texts]
+    return hashlib.sha256(json.dumps([options, texts]).encode()).hexdigest()
 
 
-def _may_need_python(job: Job, texts: Texts, dropped: set[str]) -> bool:
-    """The ways to depend on Python that would not stop a compiler that lacks it."""
-    own = [name for name in texts if not job.is_a_librarys(name) and not job.is_the_compilers(name)]
-    for name in filter(os.path.isfile, own):
-        for header in map(os.fsdecode, _HAS_INCLUDE.findall(Path(name).read_bytes())):
-            # An empty name was a macro's, and gives the folder.
-            if any(os.path.exists(f"{folder}/{header}") for folder in job.pythons):
-                return True
-    if not dropped:
-        return False
-    if job.command[-1].endswith(".c"):
-        return True  # Python.h turns on glibc's extensions, and C lets a function go undeclared.
-    # A template can ask whether a type is complete, or a function declared.
-    code = b"\n".join(texts[name] for name in own)
-    pythons = b"\n".join(texts[name] for name in dropped if name.startswith(f"{job.pythons[0]}/"))
-    shared_names = set(_PYTHON_NAME.findall(code)).intersection(_PYTHON_NAME.findall(pythons))
-    return bool(shared_names or _PYBIND11_NAME.search(code))
+def _for_any_python(job: Job, earlier: Notes, wants_device_code: bool) -> Notes:
+    source = WithoutPython(job, job.work / "stubs")
+    if not source.command:
+        return {}
+    steps = Steps(source.command, job.work / "steps", job.out)
+    texts = steps.preprocess()
+    needed_by = source.needed_by(texts)
+    if needed_by == "nothing":
+        fingerprint = _fingerprint(job, texts)
+        if job.earlier_out and fingerprint == earlier.get("object"):
+            shutil.copyfile(job.earlier_out, job.out)
+            return {"object": fingerprint, "is_for_any_torch": True}
+        steps.compile(job.pruned)
+        sys.stderr.write(steps.warnings)
+        return {"object": fingerprint}
+    if needed_by == "host" and wants_device_code and job.source.endswith(".cu"):
+        steps = Steps(job.with_python(job.pythons[0]), job.work / "steps", job.out)
+        steps.preprocess()
+        steps.compile(job.pruned, makes_object=False)
+        if not _PYTHON_TYPES.search(steps.ptx()):
+            return {"device_code": steps.device_code()}
+    return {}
 
 
-def _macros_to_poison(job: Job, texts: Texts, dropped: set[str]) -> set[str]:
-    names, kept = set(), texts.keys() - dropped
-    for python in job.pythons:
-        files = (name.replace(f"{job.pythons[0]}/", f"{python}/") for name in dropped)
-        names |= possible_macros(files, [*job.libraries, python], skip=kept)
-    # Python sets or fills in some of the C library's macros, which that library must go on using.
-    for name in filter(job.is_the_compilers, texts):
-        directives = b"\n".join(_DIRECTIVE.findall(Path(name).read_bytes()))
-        names.difference_update(re.findall(r"\w+", directives.decode("latin-1")))
-    return names
+def _take_short_cuts(job: Job, device_code: dict[str, str] | None) -> bool:
+    steps = Steps(job.with_python(job.pythons[0]), job.work / "steps", job.out)
+    if device_code:
+        steps.take_device_code(device_code)
+    steps.preprocess()
+    steps.compile(job.pruned)
+    sys.stderr.write(steps.warnings)
+    # The host's step writes the module's id again, which the names in the device code hold.
+    return not device_code or steps.device_code() == device_code
 
 
-def _write_stubs(texts: Texts, dropped: set[str], folder: str) -> None:
-    for name in dropped:
-        (stub := Path(f"{folder}/{name}")).parent.mkdir(parents=True, exist_ok=True)
-        # The name keeps #pragma once from taking two stubs for one file.
-        lines = [f"// {name}", "#pragma once", *(f"#include {n}" for n in includes(texts[name]))]
-        stub.write_bytes(os.fsencode("\n".join(lines) + "\n"))
+def _for_one_python(job: Job, earlier: Notes) -> None:
+    if "object" in earlier:
+        return
+    with contextlib.suppress(StepError):
+        has_short_cut = job.pruned or "device_code" in earlier
+        if has_short_cut and _take_short_cuts(job, earlier.get("device_code")):
+            return
+    command = [*job.with_python(job.pythons[0]), "-o", job.out]
+    result = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+    if result.returncode:
+        job.fail(result.stdout.decode(errors="replace"))
+    sys.stderr.buffer.write(result.stdout)
 
 
-def _compile_without_python(job: Job, stubs: Path) -> bool:
-    if not (texts := preprocess(job.with_python())):
-        return False
-    dropped = _leading_to_python(job, texts)
-    if _may_need_python(job, texts, dropped):
-        return False
-    poisoned = _macros_to_poison(job, texts, dropped)
-    # Poison does not reach into a -D, which comes first.
-    if not poisoned.isdisjoint(re.findall(r"\w+", " ".join(job.command).replace("-D", " "))):
-        return False
-    _write_stubs(texts, dropped, str(stubs))
-    stubs.mkdir(exist_ok=True)
-    poison = stubs / "poison.h"
-    poison.write_text("".join(f"#pragma GCC poison {name}\n" for name in sorted(poisoned)))
-
-    program, *options, source = job.command
-    first = [word for folder in job.libraries for word in ("-isystem", f"{stubs}/{folder}")]
-    command = [program, "-include", str(poison), *first, *options]
-    command += ["-isystem", f"{stubs}/{job.pythons[0]}", source, "-o", job.out]
-    result = subprocess.run(command, capture_output=True)
-    if result.returncode == 0:
-        sys.stderr.buffer.write(result.stdout + result.stderr)
-    return result.returncode == 0
-
-
-def main(job_file: str) -> None:
-    job = Job(**json.loads(Path(job_file).read_bytes()))
-    stubs = Path(f"{job.out}.stubs")
+def main(stage: str, job_file: str) -> None:
+    job = Job.read(job_file)
+    earlier = json.loads(Path(job.earlier_notes).read_bytes()) if job.earlier_notes else {}
+    notes: Notes = {}
+    Path(job.out).write_bytes(b"")
     try:
-        is_shared = job.share and _compile_without_python(job, stubs)
+        if stage == "one_python":
+            _for_one_python(job, earlier)
+        elif job.share:
+            with contextlib.suppress(StepError):
+                notes = _for_any_python(
+                    job, earlier, stage == "any_python" and len(job.pythons) > 1
+                )
     finally:
-        shutil.rmtree(stubs, ignore_errors=True)
-    Path(job.verdict).write_text(json.dumps(is_shared))
-    if not is_shared:
-        sys.exit(subprocess.call([*job.with_python(), "-o", job.out]))
+        shutil.rmtree(job.work, ignore_errors=True)
+    if job.notes:
+        if "object" not in notes and stage != "one_python":
+            Path(job.out).write_bytes(b"")
+        Path(job.notes).write_text(json.dumps(notes))
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(*sys.argv[1:])

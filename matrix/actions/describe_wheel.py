@@ -8,7 +8,7 @@ import sys
 import zipfile
 from pathlib import Path
 
-from wheel_writer import EXECUTABLE, PLAIN, write_wheel
+from wheelmatrix.standalone.wheel_writer import EXECUTABLE, PLAIN, write_wheel
 
 
 def _merge(own: str, generated: str) -> str:

@@ -10,8 +10,8 @@ import pytest
 import yaml
 from making import commit, read, write
 
-from wheelmatrix import bazel
 from wheelmatrix.add.origin import parse_origin
+from wheelmatrix.bazel import __main__ as bazel
 from wheelmatrix.sources.fetch import fetch
 
 SETUP = """
@@ -66,8 +66,7 @@ class Project:
         """All but the metadata, by their names in a wheel: each file's bytes and execute bit."""
         shutil.rmtree(self.out, ignore_errors=True)
         self.out.mkdir()
-        bazel.main("source", str(self._workspace.folder), "demo", str(self.out))
-        bazel.main("pack", str(self._workspace.folder), str(self.out))
+        bazel.main("source", str(self._workspace.folder), str(self.out), "demo")
         files = contents(self.out / "contents.zip")
         return {
             name.removeprefix("payload/") if name[0] == "p" else f"demo-1.0.{name}": file

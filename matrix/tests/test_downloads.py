@@ -17,7 +17,7 @@ from unreliable import PART, Unreliable
 from wheelmatrix import index_client, retrying
 from wheelmatrix.errors import MatrixError
 from wheelmatrix.index_client import Index
-from wheelmatrix.recipe import Source
+from wheelmatrix.recipe.source import Source
 from wheelmatrix.remote_file import RemoteFile
 from wheelmatrix.sources.fetch import fetch
 from wheelmatrix.torch_wheel import TorchWheel

@@ -6,8 +6,8 @@ from collections import Counter
 import pytest
 from making import EXTENSION, FOLDER
 
-from wheelmatrix import bazel
 from wheelmatrix.axes import WINDOWS, parse_python
+from wheelmatrix.bazel import __main__ as bazel
 from wheelmatrix.releases import torch_arch_list
 from wheelmatrix.settings import locate
 from wheelmatrix.wheel_name import WheelName

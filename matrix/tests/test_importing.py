@@ -7,9 +7,9 @@ import sys
 import tempfile
 
 import pytest
-from wheel_writer import PLAIN, write_wheel
 
 from wheelmatrix import cli
+from wheelmatrix.standalone.wheel_writer import PLAIN, write_wheel
 
 PYTHON = "cp{0}{1}-cp{0}{1}".format(*sys.version_info)
 LINUX = "manylinux_2_28_x86_64"

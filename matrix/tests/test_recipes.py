@@ -6,7 +6,7 @@ import runpy
 import pytest
 from making import EXTENSION, FOLDER
 
-from wheelmatrix import bazel
+from wheelmatrix.bazel import __main__ as bazel
 from wheelmatrix.toolchain import toolchain
 
 HASH = "0" * 64

@@ -5,7 +5,7 @@ import email
 import pytest
 from making import EXTENSION, FOLDER, commit, publish, read, sdist, write
 
-from wheelmatrix import bazel
+from wheelmatrix.bazel import __main__ as bazel
 from wheelmatrix.sources import fetch
 
 PKG_INFO = """Metadata-Version: 2.4
@@ -34,7 +34,7 @@ def lay_out(workspace, tmp_path):
     def lay_out(keys):
         workspace.add(keys + EXTENSION, links_torch=True)
         (folder := tmp_path / f"out{len(list(tmp_path.iterdir()))}").mkdir()
-        bazel.main("source", str(workspace.folder), "demo", str(folder))
+        bazel.main("source", str(workspace.folder), str(folder), "demo")
         return read(folder)
 
     return lay_out

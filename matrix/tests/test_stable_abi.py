@@ -5,7 +5,7 @@ import json
 import pytest
 from making import EXTENSION, FOLDER
 
-from wheelmatrix import bazel
+from wheelmatrix.bazel import __main__ as bazel
 
 
 def add(workspace, promise):

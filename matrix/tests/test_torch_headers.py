@@ -9,7 +9,7 @@ import zipfile
 import pytest
 from making import EXTENSION, FOLDER, read
 
-from wheelmatrix import bazel
+from wheelmatrix.bazel import __main__ as bazel
 from wheelmatrix.torch_lock import LOCK_FILE, known_hashes
 
 NAME = "torch-2.6.0+cu124-cp313-cp313-linux_x86_64.whl"
@@ -36,7 +36,7 @@ def torch_wheel(cuda="12.4", is_old=False, extra=None, library_bytes=0):
 def unpack_from(workspace, tmp_path, monkeypatch, capsys):
     def unpack_from(index):
         monkeypatch.setenv("WHEELMATRIX_TORCH_INDEX", str(index))
-        bazel.main("torch", str(workspace.folder), "linux_x86_64", "12.4", "2.6.0", str(tmp_path))
+        bazel.main("torch", str(workspace.folder), str(tmp_path), "linux", "12.4", "2.6.0")
         return json.loads(capsys.readouterr().out)
 
     return unpack_from

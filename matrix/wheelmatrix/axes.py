@@ -27,6 +27,15 @@ class Platform:
     def is_arm(self) -> bool:
         return self.bazel_name.endswith("aarch64")
 
+    @property
+    def compatible_tags(self) -> list[str]:
+        """pip derives only some of the older manylinux tags from a newer one."""
+        if not self.wheel_tag.startswith("manylinux_"):
+            return [self.wheel_tag]
+        _, _, newest, machine = self.wheel_tag.split("_", 3)
+        older = [f"manylinux_2_{minor}_{machine}" for minor in range(int(newest), 16, -1)]
+        return [*older, f"manylinux2014_{machine}"]
+
     def __str__(self) -> str:
         return self.name
 

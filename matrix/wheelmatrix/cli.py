@@ -6,11 +6,15 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from wheelmatrix.axes import names_release, parse_cuda, parse_torch
+from packaging.version import Version
+
+from wheelmatrix.arch import parse_arch
+from wheelmatrix.axes import LINUX, names_release, parse_cuda, parse_torch
+from wheelmatrix.building import command as building
 from wheelmatrix.environment import running_environment
 from wheelmatrix.errors import MatrixError
 from wheelmatrix.existing import mark_existing
-from wheelmatrix.grid import Status, expand
+from wheelmatrix.grid import Cell, Status, expand, wheels_to_build
 from wheelmatrix.index_client import Index
 from wheelmatrix.init import init
 from wheelmatrix.jobs import as_jobs
@@ -20,10 +24,10 @@ from wheelmatrix.publish.offers import NoWheelError
 from wheelmatrix.refresh import refresh
 from wheelmatrix.reports import FORMATS
 from wheelmatrix.selection import FILTERS, select
-from wheelmatrix.settings import read_settings
+from wheelmatrix.settings import Settings, read_settings
 from wheelmatrix.verify import Gate
 from wheelmatrix.verify.importing import Importer
-from wheelmatrix.verify.machines import Tools
+from wheelmatrix.verify.machines import HOST, Tools
 from wheelmatrix.verify.report import REPORT_FORMATS, as_text, exit_status
 from wheelmatrix.wheel_name import find_wheels
 from wheelmatrix.which import INSTALLERS, which
@@ -35,19 +39,49 @@ def _init(args: argparse.Namespace) -> int:
     return 0
 
 
-def _plan(args: argparse.Namespace) -> int:
-    per_job = args.builds_per_job
-    if per_job is not None and (per_job < 1 or args.format != "github"):
-        raise MatrixError("--builds-per-job must be 1 or more, and is for --format github")
-    settings = read_settings(args.packages, args.torch_index)
+def _chosen_cells(args: argparse.Namespace, settings: Settings) -> list[Cell]:
     packages = read_packages(args.packages, settings)
     cells = select([cell for package in packages for cell in expand(package, settings)], vars(args))
     for location in args.existing:
         cells = mark_existing(cells, location)
+    return cells
+
+
+def _plan(args: argparse.Namespace) -> int:
+    per_job = args.builds_per_job
+    if per_job is not None and (per_job < 1 or args.format != "github"):
+        raise MatrixError("--builds-per-job must be 1 or more, and is for --format github")
+    cells = _chosen_cells(args, read_settings(args.packages, args.torch_index))
     print(as_jobs(cells, per_job) if per_job else FORMATS[args.format](cells))
     if args.format != "table" and all(cell.status is Status.PHANTOM for cell in cells):
         print(f"wheelmatrix: {cells[0].reason}", file=sys.stderr)
     return 0
+
+
+def _build(args: argparse.Namespace) -> int:
+    settings = read_settings(args.packages, args.torch_index)
+    wheels = wheels_to_build(_chosen_cells(args, settings))
+    if targets := [word for text in args.target for word in text.replace(",", " ").split()]:
+        for unknown in set(targets).difference(wheel.target for wheel in wheels):
+            raise MatrixError(
+                f"there is no wheel {unknown} to build; `plan --format github` has them"
+            )
+        wheels = [wheel for wheel in wheels if wheel.target in targets]
+    options = [f"--packages={args.packages}", *["--own-build"] * args.own_build]
+    bazel_options = list(args.bazel_option)
+    if args.torch_index:
+        bazel_options.append(f"--repo_env=WHEELMATRIX_TORCH_INDEX={settings.torch_index}")
+        # A URL may hold a password.
+        options.append(f"--torch-index={'URL' if '@' in args.torch_index else args.torch_index}")
+    is_worker = args.own_build or HOST != LINUX
+    request = building.Request(
+        args.packages, settings, args.out, args.keep_going, is_worker, bazel_options, options
+    )
+    importer = Importer(Tools()) if args.imports else None
+    gate = Gate(settings, read_packages(args.packages, settings), importer=importer)
+    outcomes = building.build(wheels, request, gate)
+    print(building.as_json(outcomes) if args.format == "json" else building.as_table(outcomes))
+    return int(building.has_failed(outcomes))
 
 
 def _refresh(args: argparse.Namespace) -> int:
@@ -56,7 +90,7 @@ def _refresh(args: argparse.Namespace) -> int:
 
 
 def _add(args: argparse.Namespace) -> int:
-    from wheelmatrix.add import Request, add  # It imports setuptools, which is slow.
+    from wheelmatrix.add import Request, add, update  # It imports setuptools, which is slow.
 
     settings = read_settings(args.packages)
     rows = [
@@ -70,13 +104,11 @@ def _add(args: argparse.Namespace) -> int:
     print(
         f"wheelmatrix: this runs the setup.py of {args.origin}, with your rights", file=sys.stderr
     )
-    request = Request(
-        args.origin, args.packages, max(rows), args.subdirectory, args.requirements, args.variables
-    )
-    path, notes = add(request, settings)
-    print(
-        f"wrote {path}", *(f"  note: {n if n.isprintable() else repr(n)}" for n in notes), sep="\n"
-    )
+    chosen = args.requirements, args.variables, args.recipe, args.gpu, args.version
+    request = Request(args.origin, args.packages, max(rows), args.subdirectory, *chosen)
+    result = update(request, args.package, settings) if args.update else add(request, settings)
+    lines = [f"wrote {result.path}, with {result.choice}", *(f"  note: {n}" for n in result.notes)]
+    print(*(line if line.isprintable() else repr(line)[1:-1] for line in lines), sep="\n")
     return 0
 
 
@@ -160,7 +192,12 @@ def _parser() -> argparse.ArgumentParser:
     draft = add_command("add", "Draft a package.yml. This runs the package's setup.py.")
     draft.set_defaults(run=_add)
     draft.add_argument("origin", metavar="SOURCE", help="NAME==VERSION, a path, or a URL[@REF]")
-    draft.add_argument("--subdirectory", default=".", metavar="DIR", help="that has setup.py")
+    draft.add_argument("--subdirectory", metavar="DIR", help="that has setup.py or pyproject.toml")
+    draft.add_argument("--update", action="store_true", help="move its package to this version")
+    draft.add_argument("--package", metavar="NAME", help="to update (default: the source's)")
+    draft.add_argument("--recipe", choices=["fast", "own"], help="(default: fast, where it can)")
+    draft.add_argument("--gpu", type=parse_arch, metavar="SM", help="to pretend (default: 8.0)")
+    draft.add_argument("--version", type=Version, help="for a source that does not tell its own")
     draft.add_argument("--torch", type=parse_torch, help="to pretend (default: the newest)")
     draft.add_argument("--cuda", type=parse_cuda, help="to pretend (default: the newest)")
     draft.add_argument(
@@ -180,22 +217,44 @@ def _parser() -> argparse.ArgumentParser:
         help="a variable for setup.py, which otherwise gets only a few of yours",
     )
 
+    def add_choice_of_cells(command: argparse.ArgumentParser) -> None:
+        add_torch_index(command)
+        for name in FILTERS:
+            command.add_argument(
+                f"--{name}", action="append", help="keep these; commas between several"
+            )
+        command.add_argument(
+            "--existing",
+            action="append",
+            default=[],
+            metavar="DIR_OR_INDEX_URL",
+            help="the cells that a wheel published there serves need no build",
+        )
+
     plan = add_command("plan", "List each cell of the grid, its status and its wheel.")
     plan.set_defaults(run=_plan)
-    add_torch_index(plan)
+    add_choice_of_cells(plan)
     plan.add_argument("--format", choices=FORMATS, default="table")
     plan.add_argument(
         "--builds-per-job", type=int, metavar="N", help="share the wheels out among GitHub's jobs"
     )
-    for name in FILTERS:
-        plan.add_argument(f"--{name}", action="append", help="keep these; commas between several")
-    plan.add_argument(
-        "--existing",
-        action="append",
-        default=[],
-        metavar="DIR_OR_INDEX_URL",
-        help="mark the cells that a wheel published there serves",
+
+    build = add_command(
+        "build", "Build and verify the wheels that this machine can, and list them."
     )
+    build.set_defaults(run=_build)
+    add_choice_of_cells(build)
+    build.add_argument("--target", action="append", default=[], help="keep these wheels")
+    build.add_argument(
+        "--out", type=Path, default=Path("dist"), metavar="DIR", help="(default: dist)"
+    )
+    build.add_argument("--format", choices=["table", "json"], default="table")
+    build.add_argument(
+        "--keep_going", "--keep-going", "-k", action="store_true", help="after a failure"
+    )
+    build.add_argument("--import", dest="imports", action="store_true", help="as `verify` does")
+    build.add_argument("--own-build", action="store_true", help="as a worker would, without Bazel")
+    build.add_argument("--bazel-option", action="append", default=[], metavar="OPTION")
 
     def add_gated_command(name: str, summary: str) -> argparse.ArgumentParser:
         command = commands.add_parser(name, help=summary, description=summary)
@@ -257,17 +316,17 @@ def _parser() -> argparse.ArgumentParser:
     find.add_argument("--cuda", type=parse_cuda, help="(default: torch's, or else the newest)")
     find.add_argument("--installer", choices=INSTALLERS, default="pip")
 
-    update = add_command(
+    tables = add_command(
         "refresh", "Update the tables of what torch shipped, and list what to decide."
     )
-    update.set_defaults(run=_refresh)
-    update.add_argument(
+    tables.set_defaults(run=_refresh)
+    tables.add_argument(
         "--index", metavar="URL", help="has pages like cu128/torch/ (default: PyTorch's)"
     )
-    update.add_argument(
+    tables.add_argument(
         "--table", type=Path, help="the release table to write (default: the one in use)"
     )
-    update.add_argument("--dry-run", action="store_true", help="only show the difference")
+    tables.add_argument("--dry-run", action="store_true", help="only show the difference")
     return parser
 
 

@@ -3,7 +3,7 @@
 import re
 import shlex
 from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NoReturn, TypeVar
 
@@ -23,6 +23,10 @@ class Field:
     path: Path
     key: str
     node: yaml.Node
+    # What an `if` may come to. None where there can be no `if`.
+    judge: Callable[[str], tuple[bool, ...]] | None = None
+    # Whether each `if` takes both of its branches, as when a file is checked.
+    is_for_every_cell: bool = True
 
     def fail(self, message: str) -> NoReturn:
         key = f" {self.key}:" if self.key else ""
@@ -31,6 +35,13 @@ class Field:
     @property
     def is_blank(self) -> bool:
         return isinstance(self.node, yaml.ScalarNode) and self.node.value in ("", "~", "null")
+
+    @property
+    def is_true(self) -> bool:
+        return isinstance(self.node, yaml.ScalarNode) and self.boolean()
+
+    def outcomes(self) -> tuple[bool, ...]:
+        return self.value(self.judge) if self.judge else self.fail("cannot have an `if` here")
 
     def text(self) -> str:
         if not isinstance(self.node, yaml.ScalarNode):
@@ -47,9 +58,18 @@ class Field:
         return text in ("true", "yes", "on")
 
     def items(self) -> list["Field"]:
-        """A list's items. Anything else counts as a list of one."""
+        """A list's items, with each `if` replaced by its branch. Anything else is a list of one."""
         nodes = self.node.value if isinstance(self.node, yaml.SequenceNode) else [self.node]
-        return [Field(self.path, self.key, node) for node in nodes]
+        found = []
+        for item in (replace(self, node=node) for node in nodes):
+            if not (self.judge and isinstance(item.node, yaml.MappingNode)):
+                found.append(item)
+                continue
+            parts = item.record(required=["if"], optional=["then", "else"])
+            for outcome in parts["if"].outcomes():
+                if branch := parts.get("then" if outcome else "else"):
+                    found += replace(branch, judge=None).items()
+        return found
 
     def values(self, parse: Callable[[str], T]) -> tuple[T, ...]:
         """A YAML list, or words split by spaces, semicolons or commas. Repeats count once."""
@@ -62,7 +82,7 @@ class Field:
 
     def words(self, parse: Callable[[str], T]) -> tuple[T, ...]:
         """A YAML list, or one line split as a shell would. Order, repeats and commas stay."""
-        if isinstance(self.node, yaml.SequenceNode):
+        if not isinstance(self.node, yaml.ScalarNode):
             return tuple(item.value(parse) for item in self.items())
         return tuple(self._parse(word, parse) for word in self.value(_split))
 
@@ -99,9 +119,9 @@ class Field:
         if not isinstance(self.node, yaml.MappingNode):
             self.fail("must be lines of `key: value`, with a space after each colon")
         for key_node, node in self.node.value:
-            name = Field(self.path, self.key, key_node).text()
+            name = replace(self, node=key_node).text()
             key = f"{self.key}.{name}" if self.key else name
-            yield Field(self.path, key, key_node), Field(self.path, key, node)
+            yield replace(self, key=key, node=key_node), replace(self, key=key, node=node)
 
     def _parse(self, text: str, parse: Callable[[str], T]) -> T:
         try:

@@ -1,7 +1,7 @@
 """What a package's compiler flags may say, and what they become in a cell."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from packaging.version import Version
 
@@ -12,12 +12,18 @@ LIBRARIES = {
     "cublas": {12: 12, 13: 13},
     "cublasLt": {12: 12, 13: 13},
     "cuda": {12: 1, 13: 1},
+    "cudnn": {12: 9, 13: 9},
     "cufft": {12: 11, 13: 12},
     "curand": {12: 10, 13: 10},
     "cusolver": {12: 11, 13: 12},
     "cusparse": {12: 12, 13: 12},
+    "nccl": {12: 2, 13: 2},
     "nvrtc": {12: 12, 13: 13},
 }
+# These are no part of the toolkit. Their wheels have folders of their own, and bring the headers.
+APART = ("cudnn", "nccl")
+# Up to CUDA 12 each of NVIDIA's wheels has a folder, which but for these is named as its library.
+_FOLDERS = {"cublasLt": "cublas", "cudart": "cuda_runtime", "nvrtc": "cuda_nvrtc"}
 
 _GPUS = "-gencode|--generate-code|--?arch|--gpu-architecture|-code|--gpu-code"
 _COMPILER = "-ccbin|--compiler-bindir"
@@ -28,7 +34,7 @@ TAKES_VALUE = re.compile(f"{_GPUS}|{_COMPILER}|{_RDC}|-t|--threads")
 _RESERVED = {
     _GPUS: "the arch list chooses the GPUs",
     _COMPILER: "the build has its own compilers",
-    f"({_RDC})(?!=false)|-dc|-dlink|-dlto": "device code is not linked across files",
+    f"({_RDC})(?!=false)|-dc|-dlink|-dlto": "`device_link: true` links device code across files",
     r"-t\d*|--threads": "Bazel runs compilers side by side, and counts their memory",
     "-[DU]_GLIBCXX_USE_CXX11_ABI": "the cell's torch sets it",
     "-m(arch|tune|cpu)=native": "it would tie the wheel to the machine that builds it",
@@ -56,4 +62,29 @@ def for_platform(flags: Iterable[str], platform: Platform) -> list[str]:
 
 
 def soname(library: str, cuda: Version) -> str:
-    return f"lib{library}.so.{LIBRARIES[library][cuda.major]}"
+    number = cuda.major if library == "cudart" else LIBRARIES[library][cuda.major]
+    return f"lib{library}.so.{number}"
+
+
+def nvidia_libraries(needed: Iterable[str], cuda: Version | None) -> list[str]:
+    """Those of these SONAMEs that NVIDIA's wheels have. The driver's is in none."""
+    names = {soname(n, cuda): n for n in ("cudart", *LIBRARIES) if n != "cuda"} if cuda else {}
+    return [names[name] for name in needed if name in names]
+
+
+def nvidia_requirement(library: str, cuda: Version) -> str:
+    name = _FOLDERS.get(library, library).replace("_", "-")
+    suffix = f"-cu{cuda.major}" if cuda.major == 12 or library in APART else ""
+    return f"nvidia-{name}{suffix}=={soname(library, cuda).rpartition('.')[2]}.*"
+
+
+def search_paths(depth: int, needed: Collection[str], cuda: Version | None) -> list[str]:
+    """Where installed wheels have them, for a library that lies `depth` folders deep.
+
+    torch loads only some of NVIDIA's when it is imported.
+    """
+    folders = ["torch/lib"] * any(name.startswith(("libtorch", "libc10")) for name in needed)
+    for library in nvidia_libraries(needed, cuda):
+        shared = f"cu{cuda.major}" if cuda and cuda.major > 12 and library not in APART else None
+        folders.append(f"nvidia/{shared or _FOLDERS.get(library, library)}/lib")
+    return [f"$ORIGIN{'/..' * depth}/{folder}" for folder in dict.fromkeys(folders)]

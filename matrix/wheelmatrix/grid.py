@@ -2,15 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import Enum
 
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from wheelmatrix.arch import Arch, ArchList, normalize
-from wheelmatrix.axes import WINDOWS, Platform, Python, cuda_tag, minor, python_tag
+from wheelmatrix.axes import LINUX, WINDOWS, Platform, Python, cuda_tag, minor, python_tag
+from wheelmatrix.conditions import Where
 from wheelmatrix.package import Package
+from wheelmatrix.recipe import Recipe
 from wheelmatrix.releases import Release
 from wheelmatrix.settings import PYPI, Settings
 from wheelmatrix.toolchain import toolchain
@@ -38,6 +40,57 @@ class Wheel:
     is_abi3: bool = False
     # In place of `torch`: the oldest that it serves, through the stable ABI.
     oldest_torch: Version | None = None
+    # The wheels of its package's siblings, for a cell that it serves.
+    siblings: tuple["Wheel", ...] = field(default=(), compare=False)
+
+    @property
+    def built_torch(self) -> Version | None:
+        return self.torch or self.oldest_torch
+
+    @property
+    def recipe(self) -> Recipe | None:
+        return self.package.recipe_for(Where(self.platform, self.cuda, self.built_torch))
+
+    @property
+    def worker(self) -> Platform | None:
+        """The machine that has to build it, unless x86-64 Linux can."""
+        if not self.package.recipe or self.platform == LINUX:
+            return None
+        oldest = toolchain().oldest_nvcc.get(self.platform)
+        runs_nvcc = self.cuda and self.package.recipe.has_device_code
+        refuses_gcc = runs_nvcc and self.cuda and oldest and self.cuda < oldest
+        is_crossed = self.package.recipe.is_fast and self.platform != WINDOWS and not refuses_gcc
+        waits = any(sibling.worker for sibling in self.build_siblings)
+        return None if is_crossed and not waits else self.platform
+
+    @property
+    def build_siblings(self) -> list["Wheel"]:
+        """Those that are build requirements too."""
+        recipe = self.recipe if self.siblings else None
+        names = {canonicalize_name(each.name) for each in recipe.build_requires} if recipe else ()
+        return [each for each in self.siblings if canonicalize_name(each.package.name) in names]
+
+    @property
+    def requirements(self) -> list[str]:
+        """What the matrix adds to its metadata."""
+        torch = self.built_torch and minor(self.built_torch)
+        pins = [f"torch=={torch}.*" if self.torch else f"torch>={torch}"] if torch else []
+        for other in self.siblings:
+            # One that serves many cells needs whichever build of the sibling is that cell's.
+            has_axes = (self.cuda or not other.cuda) and (self.torch or not other.torch)
+            version = other.version if has_axes else other.package.version
+            pins.append(f"{other.package.name}=={version}")
+        return pins
+
+    @property
+    def is_own_build(self) -> bool:
+        return bool(self.worker or (self.package.recipe and not self.package.recipe.is_fast))
+
+    @property
+    def description(self) -> str:
+        axes = {"CUDA": self.cuda, "torch": self.built_torch, "Python": self.python}
+        cell = [str(self.platform), *(f"{name} {value}" for name, value in axes.items() if value)]
+        return f"{self.package.name} {self.package.version} for {', '.join(cell)}"
 
     @property
     def local_version(self) -> str:
@@ -87,6 +140,10 @@ class Cell:
     # None for a phantom or an excluded cell.
     wheel: Wheel | None = None
 
+    @property
+    def axes(self) -> tuple[object, ...]:
+        return self.platform, self.cuda, self.torch, self.python
+
     def __str__(self) -> str:
         stack = f"CUDA {self.cuda}, torch {self.torch}, " if self.cuda else ""
         return f"{stack}Python {self.python}"
@@ -95,8 +152,11 @@ class Cell:
 def expand(package: Package, settings: Settings) -> list[Cell]:
     """Every cell of the package's platforms, in order of platform, CUDA, torch and Python."""
     cells = []
+    siblings = [(each, {c.axes: c for c in expand(each, settings)}) for each in package.siblings]
     for platform in package.platforms:
         judged = [_judge(cell, settings) for cell in _cells(package, platform, settings)]
+        for sibling, theirs in siblings:
+            judged = [_with_sibling(cell, sibling, theirs) for cell in judged]
         judged = [_check_buildable(cell, settings) for cell in _use_stable_abis(judged, settings)]
         cells += _explain_phantoms(_share_wheels(judged))
     return cells
@@ -125,13 +185,18 @@ def _judge(cell: Cell, settings: Settings) -> Cell:
         if not (arches := settings.policy.arch_list(platform, cell.cuda, cell.torch)):
             table = "arch_policy_aarch64" if platform.is_arm else "arch_policy"
             return _excluded(cell, f"CUDA {cell.cuda} is absent from {table}")
-        if reason := package.why_not(release):
+        if reason := package.why_not(release, platform):
             return _excluded(cell, reason)
         overrides = package.arm_arch_lists if platform.is_arm else package.x86_arch_lists
         arches = overrides.get(cell.cuda, arches)
         arches = settings.trial_arch_lists.get(canonicalize_name(package.name), arches)
-        if package.recipe and not package.recipe.has_device_code:
-            arches = ()
+        if recipe := package.recipe_for(Where(platform, *release)):
+            arches = arches if recipe.has_device_code else ()
+            if recipe.is_fast and not recipe.extensions:
+                return _excluded(cell, "each of its extensions has an `if` that leaves it out")
+            for extension in (each for each in recipe.extensions if each.arch_list):
+                if not extension.arches(arches, settings.policy.compilable.get(cell.cuda, ())):
+                    return _excluded(cell, f"CUDA {cell.cuda} has no sm of {extension.name}'s list")
     if package.pythons and cell.python not in package.pythons:
         return _excluded(cell, f"build_matrix.python does not list {cell.python}")
     if package.stable_abi.python and cell.python < package.stable_abi.python:
@@ -144,6 +209,16 @@ def _judge(cell: Cell, settings: Settings) -> Cell:
     return replace(
         cell, wheel=Wheel(package, platform, cell.cuda, torch, python, normalize(arches))
     )
+
+
+def _with_sibling(cell: Cell, sibling: Package, theirs: dict[tuple[object, ...], Cell]) -> Cell:
+    recipe = cell.wheel and cell.package.recipe_for(Where(cell.platform, cell.cuda, cell.torch))
+    if not (cell.wheel and recipe and canonicalize_name(sibling.name) in recipe.siblings):
+        return cell
+    other = theirs.get(cell.axes if sibling.has_cuda else (cell.platform, None, None, cell.python))
+    if not (other and other.wheel and other.status is Status.BUILD):
+        return _excluded(cell, f"its sibling {sibling.name} has no wheel for the cell")
+    return replace(cell, wheel=replace(cell.wheel, siblings=(*cell.wheel.siblings, other.wheel)))
 
 
 def _use_stable_abis(cells: list[Cell], settings: Settings) -> Iterator[Cell]:
@@ -173,17 +248,12 @@ def _check_buildable(cell: Cell, settings: Settings) -> Cell:
 
 def _why_unbuildable(cell: Cell, wheel: Wheel, settings: Settings) -> str | None:
     package, tools = cell.package, toolchain()
-    if cell.platform == WINDOWS and (package.links_torch or package.recipe):
-        what = "linking torch" if package.links_torch else "building an extension from its source"
-        return f"{what} on Windows needs MSVC, which does not run on a Linux host"
+    if cell.platform == WINDOWS and package.links_torch and not package.recipe:
+        return "linking torch on Windows needs MSVC, and so a `source` for a worker to build"
     if wheel.python and not tools.has_headers(wheel.python, cell.platform):
         return f"the build has no headers of Python {wheel.python}"
     if package.recipe and cell.cuda and cell.cuda not in tools.cudas:
         return f"the build has no nvcc {cell.cuda}"
-    runs_nvcc = package.recipe and package.recipe.has_device_code
-    oldest = tools.oldest_nvcc.get(cell.platform)
-    if runs_nvcc and cell.cuda and oldest and cell.cuda < oldest:
-        return f"nvcc before {oldest} refuses the GCC that builds for {cell.platform}"
     if wheel.oldest_torch and cell.torch and cell.torch >= wheel.oldest_torch:
         return None
     return _why_no_torch(cell, settings)
@@ -199,7 +269,7 @@ def _why_no_torch(cell: Cell, settings: Settings) -> str | None:
 
 
 def _excluded(cell: Cell, reason: str) -> Cell:
-    return replace(cell, status=Status.EXCLUDED, reason=reason)
+    return replace(cell, status=Status.EXCLUDED, reason=reason, wheel=None)
 
 
 def _share_wheels(cells: list[Cell]) -> list[Cell]:

@@ -10,19 +10,21 @@ from wheelmatrix.reports import MAX_GITHUB_JOBS
 
 
 def as_jobs(cells: list[Cell], builds_per_job: int) -> str:
-    """Wheels that differ only in their Python share their objects, and so are one build."""
+    """Wheels of the fast recipe that differ only in Python share objects, and so are one build."""
     builds: dict[str, list[Wheel]] = {}
     for wheel in wheels_to_build(cells):
-        builds.setdefault(replace(wheel, python=None).target, []).append(wheel)
+        shared = wheel if wheel.is_own_build else replace(wheel, python=None)
+        builds.setdefault(shared.target, []).append(wheel)
     jobs = []
-    for platform in PLATFORMS:
-        own = [wheels for wheels in builds.values() if wheels[0].platform == platform]
+    for platform, worker in ((p, w) for p in PLATFORMS for w in (None, p)):
+        own = [b for b in builds.values() if (b[0].platform, b[0].worker) == (platform, worker)]
         for number, start in enumerate(range(0, len(own), builds_per_job), 1):
             targets = (w.target for wheels in own[start : start + builds_per_job] for w in wheels)
             jobs.append(
                 {
-                    "name": f"{platform.bazel_name}-{number}",
+                    "name": f"{platform.bazel_name}-{'worker-' * bool(worker)}{number}",
                     "bazel_platform": platform.bazel_name,
+                    "worker": worker and worker.name,
                     "targets": " ".join(targets),
                 }
             )

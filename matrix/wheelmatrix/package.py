@@ -3,6 +3,7 @@
 import operator
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
 from typing import TypeVar
 
@@ -22,6 +23,7 @@ from wheelmatrix.axes import (
     parse_python,
     parse_torch,
 )
+from wheelmatrix.conditions import Where, parse_condition
 from wheelmatrix.errors import MatrixError, choices
 from wheelmatrix.fields import Field, read_yaml
 from wheelmatrix.policy import read_arch_list
@@ -59,8 +61,11 @@ class Package:
     # What replaces the policy's lists, by CUDA line.
     x86_arch_lists: Mapping[Version, ArchList] = field(default_factory=dict, compare=False)
     arm_arch_lists: Mapping[Version, ArchList] = field(default_factory=dict, compare=False)
-    # None if a wheel.bzl says what its wheels hold.
+    # With both branches of each `if`. None if a wheel.bzl says what its wheels hold.
     recipe: Recipe | None = field(default=None, compare=False)
+    recipe_for: Callable[[Where], Recipe | None] = field(default=lambda _: None, compare=False)
+    # Those that its recipe names. Only read_packages() fills this in.
+    siblings: tuple["Package", ...] = field(default=(), compare=False)
 
     @property
     def uses_limited_api(self) -> bool:
@@ -68,7 +73,7 @@ class Package:
         words = (word for e in extensions for word in (*e.defines, *e.cxx_flags, *e.nvcc_flags))
         return any(word.removeprefix("-D").startswith("Py_LIMITED_API") for word in words)
 
-    def why_not(self, release: Release) -> str | None:
+    def why_not(self, release: Release, platform: Platform) -> str | None:
         """The package's own reason to leave a row of the grid out, if it has one."""
         if self.min_pytorch and release.torch < self.min_pytorch:
             return f"min_pytorch is {self.min_pytorch}"
@@ -78,7 +83,8 @@ class Package:
             return f"build_matrix.cuda does not list {release.cuda}"
         if self.torches and not any(names_release(torch, release.torch) for torch in self.torches):
             return f"build_matrix.torch does not list {minor(release.torch)}"
-        return why_dependencies_refuse((self.recipe and self.recipe.dependencies) or (), release)
+        recipe = self.recipe_for(Where(platform, *release))
+        return why_dependencies_refuse((recipe and recipe.dependencies) or (), release)
 
 
 def why_dependencies_refuse(dependencies: Iterable[Requirement], release: Release) -> str | None:
@@ -104,7 +110,43 @@ def read_packages(folder: Path, settings: Settings) -> list[Package]:
             raise MatrixError(f"{path}: name: {first.path} is named {first.name} too; rename one")
     if not packages:
         raise MatrixError(f"{folder} has no packages; each is a subfolder with a package.yml")
-    return [packages[name] for name in sorted(packages)]
+    return [_with_siblings(name, packages, ()) for name in sorted(packages)]
+
+
+def _with_siblings(name: str, packages: Mapping[str, Package], above: tuple[str, ...]) -> Package:
+    package = packages[name]
+    names = dict.fromkeys(package.recipe.siblings if package.recipe else ())
+    for sibling in names:
+        if sibling not in packages:
+            known = choices(sibling, packages)
+            raise MatrixError(f"{package.path}: siblings: there is no package {sibling}; {known}")
+        if sibling in (chain := (*above, name)):
+            raise MatrixError(f"{package.path}: siblings: {' needs '.join([*chain, sibling])}")
+    siblings = (_with_siblings(sibling, packages, (*above, name)) for sibling in names)
+    return replace(package, siblings=tuple(siblings))
+
+
+def _recipes(
+    fields: dict[str, Field], axes: Collection[str], settings: Settings
+) -> Callable[[Where | None], Recipe | None]:
+    """For a cell; or, given None, with both branches of each `if`."""
+    conditions = {}
+
+    @cache
+    def read(where: Where | None) -> Recipe | None:
+        def judge(text: str) -> tuple[bool, ...]:
+            if text not in conditions:
+                conditions[text] = parse_condition(text, axes)
+            return (conditions[text](where),) if where else (True, False)
+
+        if where and (read(None) is None or not conditions):
+            return read(None)
+        judged = {
+            k: replace(f, judge=judge, is_for_every_cell=not where) for k, f in fields.items()
+        }
+        return read_recipe(judged, "cuda" in axes, settings.policy.compilable)
+
+    return read
 
 
 def read_package(path: Path, settings: Settings) -> Package:
@@ -139,10 +181,11 @@ def read_package(path: Path, settings: Settings) -> Package:
     platforms = matrix["platforms"].values(parse_platform) if "platforms" in matrix else None
     allowed = fields.get("allowed_libraries")
     components = fields["components"].mapping(str) if "components" in fields else {}
-    recipe = read_recipe(fields, has_cuda)
+    axes = ["platform", *["cuda"] * has_cuda, *["torch"] * links_torch]
+    recipe = (recipe_for := _recipes(fields, axes, settings))(None)
     links_python = flag("links_python", links_torch or recipe is not None)
-    if recipe and not links_python:
-        fields["links_python"].fail("must be true with a `source`, which builds extension modules")
+    if recipe and recipe.is_fast and not links_python:
+        fields["links_python"].fail("must be true with `extensions`, which are Python's modules")
     package = Package(
         path=path,
         name=fields["name"].value(_parse_name),
@@ -159,6 +202,7 @@ def read_package(path: Path, settings: Settings) -> Package:
         allowed_libraries=allowed.values(str) if allowed else (),
         components={name: symbol.value(str) for name, symbol in components.items()},
         recipe=recipe,
+        recipe_for=recipe_for,
     )
     return replace(
         package,
@@ -179,8 +223,8 @@ def _read_overrides(
             overrides[cuda] = read_arch_list(arches, [cuda], policy.compilable)
     if for_all := fields.get(f"arch_list{suffix}"):
         # Only the lines that will really use this list have to be able to compile it.
-        is_built = any(platform.is_arm == on_arm for platform in package.platforms)
-        built = {row.cuda for row in settings.rows if is_built and not package.why_not(row)}
+        platforms = [platform for platform in package.platforms if platform.is_arm == on_arm]
+        built = {r.cuda for r in settings.rows for p in platforms if not package.why_not(r, p)}
         wanted = {arch.sm for arch in read_arch_list(for_all, [], policy.compilable)}
         for cuda in sorted((built & lines.keys()) - overrides.keys()):
             # Or each new CUDA line would break the files that make an exception of its major.

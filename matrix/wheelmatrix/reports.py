@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable
 from itertools import groupby
 
+from wheelmatrix.axes import Platform
 from wheelmatrix.errors import MatrixError
 from wheelmatrix.grid import Cell, Status, Wheel, wheels_to_build
 
@@ -14,6 +15,10 @@ MAX_GITHUB_JOBS = 256
 
 def _text(value: object) -> str | None:
     return None if value is None else str(value)
+
+
+def _worker(cell: Cell) -> Platform | None:
+    return cell.wheel.worker if cell.wheel and cell.status is Status.BUILD else None
 
 
 def _axes(subject: Cell | Wheel) -> dict[str, object]:
@@ -34,6 +39,7 @@ def as_json(cells: list[Cell]) -> str:
             "reason": cell.reason,
             "arch_list": list(map(str, cell.wheel.arch_list)) if cell.wheel else [],
             "wheel": cell.wheel.filename if cell.wheel else None,
+            "worker": _text(_worker(cell)),
         }
         for cell in cells
     ]
@@ -49,6 +55,7 @@ def as_github_matrix(cells: list[Cell]) -> str:
             "wheel": wheel.filename,
             "target": wheel.target,
             "bazel_platform": wheel.platform.bazel_name,
+            "worker": _text(wheel.worker),
         }
         for wheel in wheels_to_build(cells)
     ]
@@ -66,19 +73,27 @@ def as_table(cells: list[Cell]) -> str:
     return "\n\n".join([*sections, f"Total: {_totals(cells)}"])
 
 
+def aligned(rows: list[list[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+
+
+def _mark(cell: Cell) -> str:
+    return cell.status.value + "*" * bool(_worker(cell))
+
+
 def _section(cells: list[Cell]) -> str:
     package = cells[0].package
     pythons = sorted({cell.python for cell in cells})
     rows = [["CUDA", "torch", *(f"py{python}" for python in pythons), "arch list"]]
     for (cuda, torch), group in groupby(cells, key=lambda cell: (cell.cuda, cell.torch)):
         row = {cell.python: cell for cell in group}
-        statuses = [row[python].status.value if python in row else "" for python in pythons]
+        statuses = [_mark(row[python]) if python in row else "" for python in pythons]
         arches = next((cell.wheel.arch_list for cell in row.values() if cell.wheel), ())
         rows.append([str(cuda), str(torch), *statuses, " ".join(map(str, arches))])
     if not package.has_cuda:
         rows = [row[2:-1] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    lines = aligned(rows)
 
     # A whole grid has dozens of phantoms, each with its own nearest cell.
     phantoms = [cell for cell in cells if cell.status is Status.PHANTOM]
@@ -91,6 +106,8 @@ def _section(cells: list[Cell]) -> str:
             )
         if reason and (note := f"{cell.status.value}: {reason}") not in lines:
             lines.append(note)
+    if any(map(_worker, cells)):
+        lines.append(f"build*: needs a {cells[0].platform} worker, which runs `wheelmatrix build`")
     title = f"{package.name} {package.version} on {cells[0].platform}: {_totals(cells)}"
     return "\n".join([title, *(f"  {line}" for line in lines)])
 

@@ -22,7 +22,7 @@ from wheelmatrix.axes import (
     parse_python,
 )
 from wheelmatrix.errors import MatrixError
-from wheelmatrix.fields import read_yaml
+from wheelmatrix.fields import Field, read_yaml
 from wheelmatrix.policy import ArchPolicy, read_policy
 from wheelmatrix.releases import BUILDS_FILE, Builds, Release, Releases, read_builds, read_releases
 
@@ -79,7 +79,7 @@ def locate(name: str, packages: Path | None) -> Path:
 def read_defaults(packages: Path | None) -> Defaults:
     """The built-in ones, but for the keys that the packages folder's file has."""
     keys = "cuda", "min_python", "platforms", "torch_index"
-    fields = {}
+    fields: dict[str, Field] = {}
     for folder in (None, packages):
         fields |= read_yaml(locate(DEFAULTS_FILE, folder), may_be_empty=True).record(optional=keys)
     return Defaults(

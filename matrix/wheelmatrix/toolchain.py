@@ -1,7 +1,9 @@
 """What the build can fetch, and so which cells it can compile."""
 
+import runpy
 from dataclasses import dataclass
 from functools import cache
+from typing import Any
 
 from packaging.version import Version
 
@@ -20,6 +22,11 @@ class Toolchain:
 
     def has_headers(self, python: Python, platform: Platform) -> bool:
         return python in self.pythons and platform in self.python_only_for.get(python, [platform])
+
+
+@cache
+def pinned(name: str) -> Any:
+    return runpy.run_path(str(locate("compilers.bzl", None)))[name]
 
 
 @cache

@@ -7,7 +7,11 @@ import zipfile
 from dataclasses import dataclass
 from pathlib import Path
 
+from packaging.utils import parse_wheel_filename
+
+from wheelmatrix.axes import Platform
 from wheelmatrix.errors import MatrixError
+from wheelmatrix.settings import PYPI
 from wheelmatrix.torch_lock import LOCK_FILE, known_hashes, remember
 from wheelmatrix.torch_wheel import TorchWheel
 
@@ -36,7 +40,8 @@ def _flags(archive: zipfile.ZipFile) -> list[str]:
     # Before pybind11 3, modules share types only if these name the same compiler.
     common = archive.read("torch/include/pybind11/detail/common.h")
     if re.search(rb"define PYBIND11_VERSION_MAJOR 2\b", common):
-        bindings = archive.read("torch/lib/libtorch_python.so")
+        is_linux = "torch/lib/libtorch_python.so" in archive.namelist()
+        bindings = archive.read("torch/lib/libtorch_python.so") if is_linux else b""
         if key := re.search(
             rb"__pybind11_internals_v\d+(_[a-z]+)(_[a-z]+)(_cxxabi\d+)__", bindings
         ):
@@ -90,13 +95,21 @@ def hash_of_sdk(wheel: TorchWheel) -> str:
         return _read(local).sha256
 
 
-def unpack_sdk(wheel: TorchWheel, build: str, packages: Path, folder: Path) -> dict[str, object]:
-    """Writes FOLDER/torch/include, and returns the arguments of the torch_sdk rule.
-
-    `build` is the wheel's name in lock files. If its hash is known, it is read in parts. Otherwise
-    it is read whole, held to the index's hash, and then added to the lock file in `packages`.
+def check_headers(wheel: TorchWheel, platform: Platform, index: str, packages: Path) -> _Sdk:
+    """If the build's hash is known, the wheel is read in parts. Otherwise it is read whole, held to
+    the index's hash, and then added to the lock file in `packages`.
     """
-    sdk = _read_checked(wheel, build, packages)
+    version = parse_wheel_filename(wheel.filename)[1]
+    # PyPI has no labels like +cu130, so a mirror cannot escape the built-in hash by adding one.
+    build = f"{version.public if index == PYPI else version} {wheel.cuda} {platform}"
+    return _read_checked(wheel, build, packages)
+
+
+def unpack_sdk(
+    wheel: TorchWheel, platform: Platform, index: str, packages: Path, folder: Path
+) -> dict[str, object]:
+    """Writes FOLDER/torch/include, and returns the arguments of the torch_sdk rule."""
+    sdk = check_headers(wheel, platform, index, packages)
     for name, contents in sdk.headers.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(contents)

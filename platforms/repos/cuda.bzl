@@ -7,8 +7,9 @@
   @cuda//:13.0_cublas_headers                            cublasLt.h, for C++
 """
 
+load("//matrix:wheelmatrix/data/compilers.bzl", "CUDA_EXTRAS", "CUDA_FROM_PYPI", "CUDA_LIBRARY_EXTRAS", "CUDA_LIBRARY_HEADERS", "CUDA_PACKAGES")
 load("//platforms:targets.bzl", "HOST", "TARGETS")
-load("//tools:versions.bzl", "CUDA_EXTRAS", "CUDA_FROM_PYPI", "CUDA_LIBRARY_EXTRAS", "CUDA_LIBRARY_HEADERS", "CUDA_LINES", "CUDA_PACKAGES")
+load("//tools:versions.bzl", "CUDA_LINES")
 load(":aliases.bzl", "aliases_repository")
 load(":fetch.bzl", "fetch", "fetch_wheels")
 
@@ -34,7 +35,7 @@ def _nvcc_repository(ctx):
         profile = ctx.read("bin/nvcc.profile", watch = "no")
         ctx.file("bin/nvcc.profile", profile.replace("$(TOP)/include", "$(TOP)/%sinclude" % _TARGET))
     else:
-        specs = ["%s=%s" % (package, ctx.attr.line) for package in CUDA_PACKAGES]
+        specs = ["%s=%s" % (package.format(subdir = TARGETS[HOST].conda_subdir), ctx.attr.line) for package in CUDA_PACKAGES]
         fetch(ctx, "conda", specs = specs, subdir = TARGETS[HOST].conda_subdir, dependencies = False)
 
     # From 12.6 nvcc looks for it here, where a package that is not fetched would put a link.

@@ -1,7 +1,7 @@
 """A GCC that runs on the host and builds for one platform, with its sysroot."""
 
+load("//matrix:wheelmatrix/data/compilers.bzl", "BESIDE_GCC", "EXTENSION_GCC")
 load("//platforms:targets.bzl", "HOST", "TARGETS")
-load("//tools:versions.bzl", "EXTENSION_GCC", "GCC")
 load(":aliases.bzl", "aliases_repository")
 load(":fetch.bzl", "fetch")
 
@@ -48,7 +48,7 @@ def extension_gcc_repositories(name):
     aliases = {}
     for target, version in EXTENSION_GCC.items():
         repository = "gcc_%s_%s" % (version, target)
-        specs = ["%s=%s" % (spec.partition("=")[0], version) if spec.startswith("gxx") else spec for spec in GCC[target]]
+        specs = [spec.format(subdir = TARGETS[target].conda_subdir) for spec in ["gxx_impl_{subdir}=" + version] + BESIDE_GCC]
         gcc_repository(name = repository, specs = specs, target = target)
         for part in ["all_files", "compiler", "compiler_files", "runtime_license"]:
             aliases["%s_%s" % (target, part)] = repr("@%s//:%s" % (repository, part))

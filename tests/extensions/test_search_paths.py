@@ -7,11 +7,11 @@ import sys
 from pathlib import Path
 
 import pytest
-from wheel_writer import EXECUTABLE, write_wheel
 
 from wheelmatrix import cli
 from wheelmatrix.axes import parse_cuda
 from wheelmatrix.flags import LIBRARIES, soname
+from wheelmatrix.standalone.wheel_writer import EXECUTABLE, write_wheel
 
 COMPILER = str(Path(os.environ["COMPILER"]).resolve())
 LINK = Path("matrix/actions/link_extension.py").absolute()

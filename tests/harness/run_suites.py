@@ -10,7 +10,8 @@ import sys
 from pathlib import Path
 
 import pytest
-import wine
+
+from wheelmatrix.standalone import wine
 
 SCRATCH = Path(os.environ["TEST_TMPDIR"])
 # By a sanitizer's library: a function that only instrumented code calls.

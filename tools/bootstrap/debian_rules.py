@@ -17,6 +17,9 @@ _STANDINS = ROOT / "tools" / "debian_standins"
 # Bazel's built-in module depends on these, but nothing that this workspace builds uses them.
 _EMPTY_MODULES = ("apple_support", "buildozer", "protobuf", "zlib")
 
+# The first is for the stand-in of wheelmaker. Bazel overrides no module that nothing needs.
+_MORE_DEPENDENCIES = 'bazel_dep(name = "pterun")\nbazel_dep(name = "pybind11_bazel")\n'
+
 
 class UnavailableError(Exception):
     """This machine cannot take the Debian route; the message says why."""
@@ -31,7 +34,7 @@ def bazelrc() -> Path:
     if (reason := packages / "unsuitable").exists():
         raise UnavailableError(reason.read_text())
     standins = sorted(path for path in _STANDINS.rglob("*") if path.is_file())
-    inputs = packages.name, [(path.name, path.read_bytes()) for path in standins]
+    inputs = packages.name, _MORE_DEPENDENCIES, [(path.name, path.read_bytes()) for path in standins]
     modules = once("rules", inputs, "preparing the rules", lambda to: _assemble(packages, to))
     return modules / "bazelrc"
 
@@ -88,7 +91,7 @@ def _assemble(packages: Path, folder: Path) -> None:
     for path in list(folder.rglob("package.BUILD")):
         path.rename(path.with_name("BUILD.bazel"))
     with open(folder / "rules_python" / "MODULE.bazel", "a") as manifest_file:
-        manifest_file.write('bazel_dep(name = "pterun")  # For the stand-in of wheelmaker.\n')
+        manifest_file.write(_MORE_DEPENDENCIES)
 
     modules = sorted(manifest.parent for manifest in folder.glob("*/MODULE.bazel"))
     flags = [f"--override_module={module.name}={module}" for module in modules]

@@ -1,5 +1,6 @@
-"""Drafts a package.yml from what a package's setup.py does."""
+"""Drafts a package.yml from what a package's source and its setup.py do."""
 
-from wheelmatrix.add.draft import Request, add
+from wheelmatrix.add.command import add, update
+from wheelmatrix.add.draft import Request
 
-__all__ = ["Request", "add"]
+__all__ = ["Request", "add", "update"]

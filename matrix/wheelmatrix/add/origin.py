@@ -11,7 +11,7 @@ from packaging.version import Version
 
 from wheelmatrix.errors import MatrixError, choices
 from wheelmatrix.index_client import NotFoundError, pypi
-from wheelmatrix.recipe import Source
+from wheelmatrix.recipe.source import Source
 
 _ARCHIVES = (".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".tar", ".zip")
 

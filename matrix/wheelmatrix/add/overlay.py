@@ -31,6 +31,7 @@ def _is_unchanged(path: Path, original: Path) -> bool:
 def write_overlay(recording: Recording, overlay: Path) -> Changes:
     changes = Changes()
     for folder, subfolders, names in os.walk(recording.root):
+        subfolders[:] = [name for name in subfolders if name != ".git"]
         for path in sorted(Path(folder, name) for name in (*subfolders, *names)):
             name = path.relative_to(recording.root).as_posix()
             is_file_or_link = path.is_file() or path.is_symlink()

@@ -2,9 +2,11 @@
 
 import importlib
 import os
+import shlex
+import shutil
 import sys
+from collections.abc import Callable
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any
 
 import setuptools
@@ -12,6 +14,17 @@ from packaging.version import Version
 from setuptools.command.build_ext import build_ext
 
 from wheelmatrix.add.dummies import Dummies
+from wheelmatrix.standalone import show_gpu
+
+# The source has its submodules, and no build could repeat a download.
+_GIT = """#!/bin/sh
+case $1 in
+  submodule) exit ;;
+  clone)
+    for word; do case $word in *://*) echo "$word" >>"${0%/*}/../clones" ;; esac; done
+    exec mkdir -p "${word##*://*/}" ;;
+esac
+"""
 
 
 class BuildExtension(build_ext):  # type: ignore[misc]
@@ -61,11 +74,26 @@ def _write_toolkit(home: Path, cuda: str) -> None:
     )
     (home / "bin/nvcc").write_text(f"#!/bin/sh\necho '{banner}'\n")
     (home / "bin/nvcc").chmod(0o755)
+    if git := shutil.which("git"):
+        (home / "bin/git").write_text(f'{_GIT}exec {shlex.quote(git)} "$@"\n')
+        (home / "bin/git").chmod(0o755)
     os.environ["PATH"] = f"{home / 'bin'}{os.pathsep}{os.environ.get('PATH', '')}"
     os.environ["CUDA_HOME"] = os.environ["CUDA_PATH"] = str(home)
 
 
-def _modules(home: Path, torch: str, cuda: str) -> dict[str, dict[str, Any]]:
+def _gpu(sm: str, when_asked: Callable[[], object]) -> dict[str, Any]:
+    def telling(answer: Callable[..., object]) -> Callable[..., object]:
+        def tell(*arguments: object, **options: object) -> object:
+            when_asked()
+            return answer(*arguments, **options)
+
+        return tell
+
+    answers = show_gpu.answers(*map(int, sm.split(".")))
+    return answers | {name: telling(each) for name, each in answers.items() if "get_" in name}
+
+
+def _modules(home: Path, torch: str, cuda: str, gpu: dict[str, Any]) -> dict[str, dict[str, Any]]:
     version = _TorchVersion(f"{torch}+cu{cuda.replace('.', '')}")
     return {
         "torch": {
@@ -82,15 +110,7 @@ def _modules(home: Path, torch: str, cuda: str) -> dict[str, dict[str, Any]]:
         "torch.backends.cuda": {"is_built": lambda: True},
         "torch.backends.mps": dict.fromkeys(["is_available", "is_built"], lambda: False),
         "torch.backends.openmp": {"is_available": lambda: True},
-        "torch.cuda": {
-            "is_available": lambda: True,
-            "device_count": lambda: 1,
-            "current_device": lambda: 0,
-            "get_arch_list": lambda: ["sm_80", "sm_90"],
-            "get_device_capability": lambda *_, **__: (8, 0),
-            "get_device_name": lambda *_, **__: "NVIDIA A100",
-            "get_device_properties": lambda *_, **__: SimpleNamespace(major=8, minor=0),
-        },
+        "torch.cuda": {**gpu, "get_arch_list": lambda: ["sm_80", "sm_90"]},
         "torch.torch_version": {"TorchVersion": _TorchVersion},
         "torch.utils": {},
         "torch.utils.cpp_extension": {
@@ -116,9 +136,11 @@ def _modules(home: Path, torch: str, cuda: str) -> dict[str, dict[str, Any]]:
     }
 
 
-def install(home: Path, torch: str, cuda: str) -> Dummies:
+def install(
+    home: Path, torch: str, cuda: str, gpu: str, when_asked: Callable[[], object]
+) -> Dummies:
     _write_toolkit(home, cuda)
-    known = _modules(home, torch, cuda)
+    known = _modules(home, torch, cuda, _gpu(gpu, when_asked))
     sys.meta_path.insert(0, dummies := Dummies(known))
     for name in known:
         importlib.import_module(name)

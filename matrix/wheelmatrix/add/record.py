@@ -1,5 +1,6 @@
-"""record.py PROJECT SCRATCH TORCH CUDA MACHINE: runs setup.py, and writes SCRATCH/record.json.
+"""record.py TASK PROJECT SCRATCH TORCH CUDA MACHINE GPU: writes SCRATCH/record.json.
 
+The task "setup.py" records that file, and "backend" asks the PEP 517 backend for the metadata.
 A process of its own, since it runs the package's code beside a pretended torch. setup() returns
 before any command runs, so nothing is compiled or installed.
 """
@@ -7,6 +8,7 @@ before any command runs, so nothing is compiled or installed.
 import io
 import json
 import os
+import pkgutil
 import platform
 import runpy
 import sys
@@ -17,6 +19,8 @@ from typing import Any, NoReturn
 import setuptools
 
 from wheelmatrix.add import pretend_torch
+from wheelmatrix.add.dummies import Dummies
+from wheelmatrix.add.project import Project
 
 _EXTENSION_FIELDS = (
     "name sources include_dirs define_macros undef_macros library_dirs libraries extra_objects"
@@ -82,12 +86,36 @@ def _log_variables(log: Path, project: str) -> None:
     os.environ.__class__ = Logging
 
 
-def main(project: str, scratch: Path, torch: str, cuda: str, machine: str) -> None:
-    dummies = pretend_torch.install(scratch / "toolkit", torch, cuda)
+def _does_work(command: type) -> bool:
+    """Whether it replaces a step of setuptools' or torch's, and does not just set an option."""
+    ours = "setuptools", "distutils", "wheel", "builtins"
+    classes = (each for each in command.__mro__ if not each.__module__.startswith(ours))
+    steps = {"run", "build_extension", "build_extensions"}
+    return any(steps & vars(each).keys() for each in classes)
+
+
+def _backends_metadata(scratch: Path) -> str:
+    project = Project(Path.cwd())
+    sys.path[:0] = map(os.path.abspath, project.config["build-system"].get("backend-path", []))
+    name = pkgutil.resolve_name(project.backend).prepare_metadata_for_build_wheel(str(scratch))
+    return Path(scratch, name, "METADATA").read_text("utf-8")
+
+
+def main(
+    task: str, project: str, scratch: Path, torch: str, cuda: str, machine: str, gpu: str
+) -> None:
+    dummies = pretend_torch.install(scratch / "toolkit", torch, cuda, gpu, (scratch / "gpu").touch)
     platform.machine = platform.processor = lambda: machine
     os.chdir(project)
     _log_variables(scratch / "variables.txt", os.getcwd())
+    facts = _backends_metadata(scratch) if task == "backend" else _record(dummies, scratch)
+    (scratch / "record.json").write_text(json.dumps(facts, default=str))
+
+
+def _record(dummies: Dummies, scratch: Path) -> dict[str, Any]:
     arguments = _run_setup_py(dummies.builtins())
+    clones = scratch / "toolkit/clones"
+    uses_cython = "Cython.Build" in sys.modules
     commands = arguments.pop("cmdclass", None) or {}
     kept = {
         key: value for key, value in arguments.items() if key not in ("distclass", "setup_requires")
@@ -97,8 +125,12 @@ def main(project: str, scratch: Path, torch: str, cuda: str, machine: str) -> No
     distribution.set_defaults()
     distribution.metadata.write_pkg_file(pkg_info := io.StringIO())
     points = distribution.entry_points or {}
-    record = {
+    return {
         "abi_suffix": not getattr(commands.get("build_ext"), "no_python_abi_suffix", False),
+        "clones": clones.read_text("utf-8").split() if clones.exists() else [],
+        "commands_that_work": [
+            name for name in commands if name.startswith("build") and _does_work(commands[name])
+        ],
         "data_files": _data_files(distribution),
         "denied": sorted(dummies.denied),
         "entry_points": {"": points} if isinstance(points, str) else points,
@@ -121,9 +153,10 @@ def main(project: str, scratch: Path, torch: str, cuda: str, machine: str) -> No
         "pkg_info": pkg_info.getvalue(),
         "python_files": _python_files(distribution, scratch),
         "scripts": list(distribution.scripts or []),
+        "setup_requires": list(arguments.get("setup_requires") or []),
+        "uses_cython": uses_cython,
     }
-    (scratch / "record.json").write_text(json.dumps(record, default=str))
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], Path(sys.argv[2]), *sys.argv[3:])
+    main(sys.argv[1], sys.argv[2], Path(sys.argv[3]), *sys.argv[4:])

@@ -6,16 +6,23 @@ import re
 import shutil
 import sys
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from wheelmatrix.add import stranger
+from wheelmatrix.arch import Arch
 from wheelmatrix.errors import MatrixError
 from wheelmatrix.releases import Release
 
 # What setup.py gets unless the user has set another value.
 _TORCH_VARIABLES = {"FORCE_CUDA": "1", "TORCH_CUDA_ARCH_LIST": "8.0;9.0"}
+
+
+class MissingModuleError(MatrixError):
+    def __init__(self, message: str, module: str) -> None:
+        super().__init__(message)
+        self.module = module
 
 
 def _real_name(root: Path, name: Path) -> str | None:
@@ -35,6 +42,8 @@ class Recording:
     facts: dict[str, Any]
     # The user's variables that setup.py asked for, and did not get.
     withheld: list[str]
+    # The folders that it imported from.
+    sites: list[Path]
 
     @property
     def links_torch(self) -> bool:
@@ -65,30 +74,55 @@ class Recorder:
     site: Path
     # Those that the user chose to give it.
     variables: Mapping[str, str]
+    # What torch says that the machine has. None is an A100.
+    gpu: Arch | None = None
+    _asked_for_the_gpu: list[bool] = field(default_factory=list)
 
-    def record(self, release: Release, machine: str, scratch: Path) -> Recording:
+    @property
+    def has_asked_for_the_gpu(self) -> bool:
+        return any(self._asked_for_the_gpu)
+
+    def _run(self, task: str, release: Release, machine: str, scratch: Path) -> list[str]:
+        """Returns the variables that were withheld from it."""
         shutil.copytree(self.source, root := scratch / "source", symlinks=True)
         environment = {
             **stranger.environment(self.site, scratch),
             **{name: os.environ.get(name, value) for name, value in _TORCH_VARIABLES.items()},
+            **({"TORCH_CUDA_ARCH_LIST": str(self.gpu)} if self.gpu else {}),
             **self.variables,
         }
-        project = root / self.subdirectory
-        arguments = project, scratch, str(release.torch), str(release.cuda), machine
-        command: list[str | Path] = [sys.executable, "-m", "wheelmatrix.add.record", *arguments]
-        complaint = stranger.run(command, environment, scratch)
+        gpu = self.gpu or Arch(8, 0)
+        cell = str(release.torch), str(release.cuda), machine, f"{gpu.major}.{gpu.minor}"
+        program: list[str | Path] = [sys.executable, "-m", "wheelmatrix.add.record", task]
+        complaint = stranger.run(
+            [*program, root / self.subdirectory, scratch, *cell], environment, scratch
+        )
         asked = scratch / "variables.txt"
         names = asked.read_text("utf-8", "replace").splitlines() if asked.exists() else []
+        self._asked_for_the_gpu.append(
+            "TORCH_CUDA_ARCH_LIST" in names or (scratch / "gpu").exists()
+        )
         withheld = sorted((os.environ.keys() - environment.keys()).intersection(names))
         if complaint or not (scratch / "record.json").exists():
             complaint = (complaint or "it exits before it calls setup()").replace(f"{root}/", "")
+            lines = [f"its {task} fails:", complaint, *map(note_on, withheld)]
             if missing := re.search(r"No module named '(\w+)", complaint):
-                complaint += f"\nIf {missing[1]} is on PyPI, name its package with --with."
-            raise MatrixError(
-                "\n".join(["its setup.py fails:", complaint, *map(note_on, withheld)])
-            )
-        facts = json.loads((scratch / "record.json").read_bytes())
-        return Recording(self.source, root, project, scratch / "toolkit", facts, withheld)
+                lines.insert(2, f"If {missing[1]} is on PyPI, name its package with --with.")
+                raise MissingModuleError("\n".join(lines), missing[1])
+            raise MatrixError("\n".join(lines))
+        return withheld
+
+    def record(self, release: Release, machine: str, scratch: Path) -> Recording:
+        withheld = self._run("setup.py", release, machine, scratch)
+        facts, root = json.loads((scratch / "record.json").read_bytes()), scratch / "source"
+        sites = [self.site, *(Path(entry).absolute() for entry in sys.path if entry)]
+        project, toolkit = root / self.subdirectory, scratch / "toolkit"
+        return Recording(self.source, root, project, toolkit, facts, withheld, sites)
+
+    def metadata(self, release: Release, scratch: Path) -> str:
+        """As the package's PEP 517 backend gives it."""
+        self._run("backend", release, "x86_64", scratch)
+        return str(json.loads((scratch / "record.json").read_bytes()))
 
 
 def note_on(withheld: str) -> str:

@@ -16,17 +16,20 @@ from urllib.parse import parse_qs
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
-from setuptools.config.pyprojecttoml import load_file
 
 from wheelmatrix.add import stranger
 from wheelmatrix.add.origin import newest_sdist, parse_origin
+from wheelmatrix.add.project import Project
 from wheelmatrix.errors import MatrixError
-from wheelmatrix.recipe import Source
+from wheelmatrix.recipe.source import Source
 from wheelmatrix.sources.fetch import fetch
 
 # torch is pretended, and the build needs none of the others.
 _NEVER_INSTALLED = {"cmake", "ninja", "setuptools", "torch", "torchvision", "triton", "wheel"}
 _MOST_BUILDS = 16
+# By its module: what many a setup.py imports and does not declare. Other names may be squatted.
+CUSTOMARY = {name: name for name in ("jinja2", "numpy", "psutil", "pybind11", "requests", "tqdm")}
+CUSTOMARY |= {"Cython": "cython", "setuptools_scm": "setuptools-scm", "yaml": "pyyaml"}
 
 # --only-binary lets pip build a source that some wheel requires by its URL. This does not.
 _PIP_THAT_BUILDS_NOTHING = """
@@ -51,14 +54,8 @@ def _is_missing(requirement: Requirement) -> bool:
     return not any(metadata.distributions(name=requirement.name))
 
 
-def _declared(project: Path) -> list[str]:
-    """Those of pyproject.toml's that are missing."""
-    try:
-        config = load_file(path) if (path := project / "pyproject.toml").exists() else {}
-        declared = map(Requirement, config.get("build-system", {}).get("requires", []))
-        return list(map(str, filter(_is_missing, declared)))
-    except ValueError as error:
-        raise MatrixError(f"cannot read its pyproject.toml: {error}") from None
+def _missing(declared: Sequence[Requirement]) -> list[str]:
+    return list(map(str, filter(_is_missing, declared)))
 
 
 class _Installer:
@@ -98,7 +95,7 @@ class _Installer:
         folder = Path(tempfile.mkdtemp(dir=self._scratch))
         project, site, out = folder / "source" / subdirectory, folder / "site", folder / "out"
         fetch(source, Path(), folder / "source")
-        self.install(_declared(project), site)
+        self.install(_missing(Project(project).build_requires), site)
         options = ["--quiet", "--no-index", "--no-deps", "--no-build-isolation"]
         command = [sys.executable, "-m", "pip", "wheel", *options, f"-w{out}", str(project)]
         if complaint := stranger.run(command, stranger.environment(site, folder), folder):
@@ -107,9 +104,9 @@ class _Installer:
         return wheel.replace(self._wheels / wheel.name)
 
 
-def install_requirements(project: Path, extra: Sequence[str], site: Path) -> None:
+def install_requirements(declared: Sequence[Requirement], extra: Sequence[str], site: Path) -> None:
     """Those of pyproject.toml's that are missing, and the user's."""
-    wanted = [*_declared(project), *extra]
+    wanted = [*_missing(declared), *(text for text in extra if text not in _NEVER_INSTALLED)]
     try:
         _Installer(site.parent).install(wanted, site)
     except MatrixError as error:

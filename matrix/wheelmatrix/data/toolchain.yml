@@ -4,7 +4,7 @@ python: [3.10, 3.11, 3.12, 3.13, 3.14, 3.14t, 3.15]
 python_only_for:
   3.15: [linux]
 
-# Before these lines, nvcc refuses the GCC that builds for the platform.
+# Before these lines, nvcc refuses the GCC that cross-builds for the platform.
 oldest_nvcc:
   linux_aarch64: 12.8
 

@@ -18,7 +18,7 @@ from packaging.utils import parse_sdist_filename
 
 from wheelmatrix.errors import MatrixError
 from wheelmatrix.index_client import Index, pypi
-from wheelmatrix.recipe import Source
+from wheelmatrix.recipe.source import Source
 from wheelmatrix.retrying import TransientError, retrying
 
 MAX_BYTES = 2 << 30
@@ -130,6 +130,14 @@ def git(*arguments: str | Path) -> str:
         kind = TransientError if _PASSING_GIT_FAILURE.search(result.stderr) else MatrixError
         raise kind(f"git failed: {result.stderr.strip()}")
     return result.stdout.strip()
+
+
+def mark_commit(source: Source, folder: Path) -> None:
+    """The least for which `git rev-parse HEAD` answers, as many a setup.py asks."""
+    if source.kind == "git":
+        for name in ("objects", "refs"):
+            (folder / ".git" / name).mkdir(parents=True)
+        (folder / ".git/HEAD").write_text(f"{source.pin}\n")
 
 
 def _try_to_clone(source: Source, base: Path, folder: Path) -> str:

@@ -12,14 +12,16 @@ import re
 import shutil
 import stat
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 
 from wheelmatrix.errors import MatrixError
 from wheelmatrix.package import Package
 from wheelmatrix.recipe import Recipe
+from wheelmatrix.recipe.extension import SITE
 from wheelmatrix.sources import contents, metadata
-from wheelmatrix.sources.fetch import fetch
+from wheelmatrix.sources.fetch import fetch, mark_commit
 from wheelmatrix.sources.patching import apply_patch
 
 # Bazel would take a folder with one of these for a package, and hide its files.
@@ -109,9 +111,36 @@ def _write_dist_info(package: Package, recipe: Recipe, source: Path, info: Path)
         (info / "entry_points.txt").write_text(metadata.entry_points(recipe), "utf-8")
 
 
+def _make_links(recipe: Recipe, source: Path) -> None:
+    _require(source, {"symlinks": [*recipe.symlinks.values()]})
+    for name, target in recipe.symlinks.items():
+        _link(source, name, target)
+
+
+@contextmanager
+def _naming(package: Package) -> Iterator[None]:
+    try:
+        yield
+    except (MatrixError, OSError) as error:
+        raise MatrixError(f"{package.path}: {error}") from None
+
+
+def prepare_for_own_build(package: Package, recipe: Recipe, source: Path) -> None:
+    """Just the source. Its setup.py makes the links that the fast recipe has to be told of."""
+    with _naming(package):
+        _prepare(package, recipe, source)
+        mark_commit(recipe.source, source)
+        if not recipe.is_fast:
+            _make_links(recipe, source)
+        project = source / recipe.own_build.subdirectory
+        if not any((project / name).is_file() for name in ("pyproject.toml", "setup.py")):
+            advice = "give its folder as own_build.subdirectory"
+            raise MatrixError(f"the source has no pyproject.toml or setup.py to run; {advice}")
+
+
 def lay_out(package: Package, recipe: Recipe, folder: Path) -> None:
     source = folder / "source"
-    try:
+    with _naming(package):
         added = _prepare(package, recipe, source)
         for to, at in _wheel_files(recipe, source, added).items():
             _copy(source, at, copy := folder / to)
@@ -121,16 +150,12 @@ def lay_out(package: Package, recipe: Recipe, folder: Path) -> None:
         _write_dist_info(package, recipe, source, folder / "dist-info")
 
         # The rest is for the compilers.
-        _require(source, {"symlinks": [*recipe.symlinks.values()]})
-        for name, target in recipe.symlinks.items():
-            _link(source, name, target)
+        _make_links(recipe, source)
         for path in [p for name in _BAZEL_FILES for p in source.rglob(name) if p.is_file()]:
             path.unlink()
         for extension in recipe.extensions:
-            named = [*extension.sources, *extension.include_dirs]
-            _require(source, {f"extensions.{extension.name}": named})
-    except (MatrixError, OSError) as error:
-        raise MatrixError(f"{package.path}: {error}") from None
+            folders = (name for name in extension.include_dirs if not name.startswith(SITE))
+            _require(source, {f"extensions.{extension.name}": [*extension.sources, *folders]})
 
 
 def pack(folder: Path) -> None:

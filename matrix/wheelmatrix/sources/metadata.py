@@ -1,10 +1,12 @@
 """The package's own metadata, as a wheel holds it."""
 
 import email
+from collections.abc import Collection, Iterable
 from email.message import Message
 from pathlib import Path
 
 from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from wheelmatrix.errors import MatrixError
@@ -35,6 +37,16 @@ def requirements_of(info: Message) -> list[Requirement]:
         raise MatrixError(f"the source's PKG-INFO has a bad Requires-Dist: {error}") from None
 
 
+def requirements_for(
+    info: Message, dependencies: Iterable[Requirement] | None, siblings: Collection[str]
+) -> list[Requirement]:
+    """Those of the source's or the package file's that stay. A sibling gets a pin instead."""
+    found = requirements_of(info)
+    if dependencies is not None:
+        found = [*dependencies, *filter(is_for_an_extra, found)]
+    return [r for r in found if is_for_an_extra(r) or canonicalize_name(r.name) not in siblings]
+
+
 def find_licenses(source: Path) -> list[str]:
     """Those that its metadata names, and those with a customary name."""
     named = read_pkg_info(source).get_all("License-File", [])
@@ -54,9 +66,7 @@ def metadata(package: Package, recipe: Recipe, source: Path, licenses: list[str]
     if found != package.version:
         raise MatrixError(f"the source is version {found}, not {package.version}")
 
-    requirements = requirements_of(info)
-    if recipe.dependencies is not None:
-        requirements = [*recipe.dependencies, *filter(is_for_an_extra, requirements)]
+    requirements = requirements_for(info, recipe.dependencies, recipe.siblings)
     fields = [
         ("Metadata-Version", str(format_version)),
         ("Name", package.name),

@@ -3,13 +3,17 @@
 import functools
 import operator
 import re
+from dataclasses import replace
 
 from packaging.version import Version
 
+from wheelmatrix.arch import ArchList
 from wheelmatrix.axes import minor
 from wheelmatrix.gpus import DeviceCode, coverage
+from wheelmatrix.grid import Wheel
 from wheelmatrix.package import Package
 from wheelmatrix.settings import ARCH_LIST_VARIABLE, Settings
+from wheelmatrix.verify.binary import Binary
 from wheelmatrix.verify.contents import Contents
 from wheelmatrix.verify.report import Report
 from wheelmatrix.wheel_name import platform_of
@@ -52,7 +56,11 @@ def check_device_code(
         report.notes.append(f"{ARCH_LIST_VARIABLE} makes its arch list {listed}; do not publish it")
     if expected and not carriers and not report.unchecked:
         report.fault("device-code", f"it has no device code, but its arch list is {listed}")
+    if planned.is_own_build and carriers:
+        return _check_own_build(planned, report)
     for binary in carriers:
+        arches = _arches_of(binary, planned, settings)
+        expected, listed = DeviceCode.of_list(arches), " ".join(map(str, arches))
         differences = {
             "lacks": expected - binary.device_code,
             "has an extra": binary.device_code - expected,
@@ -62,3 +70,25 @@ def check_device_code(
                 "device-code", f"{' and '.join(found)}; its arch list is {listed}", binary.path
             )
     return None
+
+
+def _arches_of(binary: Binary, planned: Wheel, settings: Settings) -> ArchList:
+    for extension in planned.recipe.extensions if planned.recipe and planned.cuda else ():
+        if extension.name == binary.path.partition(".")[0].replace("/", "."):
+            compilable = settings.policy.compilable.get(planned.cuda or Version("0"), ())
+            arches = extension.arches(planned.arch_list, compilable)
+            # Linking makes cubins of all the code, and keeps no PTX.
+            return tuple(arch.sm for arch in arches) if extension.device_link else arches
+    return planned.arch_list
+
+
+def _check_own_build(planned: Wheel, report: Report) -> None:
+    """Such a build may share the GPUs out among its modules, and take sm_90a for sm_90."""
+    found, listed = report.device_code, " ".join(map(str, planned.arch_list))
+    expected = DeviceCode.of_list(planned.arch_list)
+    served = found.cubins | {replace(arch, suffix="") for arch in found.cubins}
+    if lacking := DeviceCode(expected.cubins - served):
+        advice = "its build ignores the list, so patch it, or list what it makes"
+        report.fault("device-code", f"it lacks {lacking}; its arch list is {listed}; {advice}")
+    elif found != expected:
+        report.remark("device-code", f"it has {found}, but its arch list is {listed}")

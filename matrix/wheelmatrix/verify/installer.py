@@ -8,22 +8,13 @@ from contextlib import ExitStack
 from functools import cached_property
 from pathlib import Path
 
-from wheelmatrix.axes import WINDOWS, Platform, Python, minor, python_tag
+from wheelmatrix.axes import Platform, Python, minor, python_tag
 from wheelmatrix.errors import MatrixError
 from wheelmatrix.torch_wheel import TorchWheel
 from wheelmatrix.verify.machines import Machine, last_line
 from wheelmatrix.verify.store import Store
 
 _OPTIONS = "install --quiet --no-compile --only-binary=:all: --disable-pip-version-check"
-
-
-def _platform_tags(platform: Platform) -> list[str]:
-    """pip derives only some of the older manylinux tags from a newer one."""
-    if platform == WINDOWS:
-        return [platform.wheel_tag]
-    machine = platform.wheel_tag.split("_", 3)[3]
-    older = [f"manylinux_2_{minor}_{machine}" for minor in range(28, 16, -1)]
-    return [*older, f"manylinux2014_{machine}"]
 
 
 class Installer:
@@ -33,7 +24,7 @@ class Installer:
         self, platform: Platform, python: Python, torch: TorchWheel | None, stack: ExitStack
     ) -> None:
         self._python, self._torch, self._stack = python, torch, stack
-        self._tags = _platform_tags(platform)
+        self._tags = platform.compatible_tags
         folder = stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
         self._store = Store(Path(folder), f"{python_tag(python)}-{python.abi}-{self._tags[0]}")
 
@@ -61,7 +52,9 @@ class Installer:
         if self._torch_file:
             # pip would take any CUDA line's build, or the CPU's.
             wanted.append(self._store.stand_in("torch") or self._torch_file)
-        result = self._pip(tags, target, f"--find-links={self._store.stand_ins}", *wanted)
+        # A sibling's wheel lies beside it, and is on no index yet.
+        places = (f"--find-links={folder}" for folder in (self._store.stand_ins, wheel.parent))
+        result = self._pip(tags, target, *places, *wanted)
         if result.returncode:
             raise MatrixError(f"cannot install what it requires: {last_line(result)}")
         self._store.exchange(target, "torch" if self._torch else None)

@@ -57,17 +57,22 @@ def last_line(result: subprocess.CompletedProcess[str]) -> str:
     return lines[-1] if lines else f"it ended with status {result.returncode}"
 
 
+def install_from_conda(prefix: Path, subdir: str, specs: list[str], *options: str) -> None:
+    wanted = " ".join(specs)
+    if not importlib.util.find_spec("rattler"):
+        raise MatrixError(f"cannot fetch {wanted}: install wheelmatrix[import]")
+    print(f"wheelmatrix: fetching {wanted} for {subdir}", file=sys.stderr)
+    channel = os.environ.get("WHEELMATRIX_CONDA_CHANNEL") or os.environ.get("PTERUN_CONDA_CHANNEL")
+    fetcher = Machine("", [sys.executable, conda.__file__, f"--channel={channel or ''}", *options])
+    result = fetcher.run(prefix, subdir, *specs, cwd=Path.cwd())
+    if result.returncode:
+        reason = " ".join(result.stderr.split()) or last_line(result)
+        raise MatrixError(f"cannot fetch {wanted}: {reason}")
+
+
 def _from_conda(subdir: str, spec: str) -> Path:
     def fetch(prefix: Path) -> None:
-        if not importlib.util.find_spec("rattler"):
-            raise MatrixError(f"cannot fetch {spec}: install wheelmatrix[import], or give --python")
-        print(f"wheelmatrix: fetching {spec} for {subdir}", file=sys.stderr)
-        channel = os.environ.get("WHEELMATRIX_CONDA_CHANNEL", "")
-        fetcher = Machine("", [sys.executable, conda.__file__, f"--channel={channel}"])
-        result = fetcher.run(prefix, subdir, spec, cwd=Path.cwd())
-        if result.returncode:
-            reason = " ".join(result.stderr.split()) or last_line(result)
-            raise MatrixError(f"cannot fetch {spec}: {reason}")
+        install_from_conda(prefix, subdir, [spec])
         if (prefix / "Lib").exists() and HOST != WINDOWS:
             shutil.rmtree(prefix / "lib", ignore_errors=True)  # Wine would take it for Lib.
 

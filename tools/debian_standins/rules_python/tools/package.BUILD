@@ -4,5 +4,5 @@ python_binary(
     name = "wheelmaker",
     main = "wheelmaker.py",
     visibility = ["//visibility:public"],
-    deps = ["@pterun//matrix/actions:wheel_writer"],
+    deps = ["@pterun//matrix:wheel_writer"],
 )

@@ -4,7 +4,7 @@ import argparse
 import re
 from pathlib import Path
 
-from wheel_writer import EXECUTABLE, PLAIN, write_wheel
+from wheelmatrix.standalone.wheel_writer import EXECUTABLE, PLAIN, write_wheel
 
 
 def _parse() -> argparse.Namespace:

@@ -11,9 +11,17 @@ import tempfile
 from collections import defaultdict
 from pathlib import Path
 
+# GCC 13's <iostream> asks for this symbol only to keep older libraries out. Taking it from the
+# static library would bring a second std::cout.
+IOSTREAM_MARKER = """.section .note.GNU-stack,"",%progbits
+.section .rodata
+.globl _ZSt21ios_base_library_initv
+.hidden _ZSt21ios_base_library_initv
+_ZSt21ios_base_library_initv: .byte 0
+"""
 _NEWEST = {"GLIBCXX": (3, 4, 24), "CXXABI": (1, 3, 11)}
 _SYMBOL = re.compile(
-    r"(FUNC|OBJECT|TLS) +\w+ +\w+ +\d+ (\S+?)@@?((GLIBCXX|CXXABI)_([\d.]+))$", re.M
+    r"(\d+) (FUNC|OBJECT|TLS) +\w+ +\w+ +\d+ (\S+?)@@?((GLIBCXX|CXXABI)_([\d.]+))$", re.M
 )
 _KINDS = {
     "FUNC": (".text", "function"),
@@ -30,16 +38,17 @@ def main(compiler: str, out: str) -> None:
     library = _output(compiler, "-no-canonical-prefixes", "-print-file-name=libstdc++.so").strip()
     table = _output(compiler.removesuffix("g++") + "readelf", "--dyn-syms", "--wide", library)
     allowed = []
-    for kind, name, version, family, digits in _SYMBOL.findall(table):
+    for size, kind, name, version, family, digits in _SYMBOL.findall(table):
         if (number := tuple(map(int, digits.split(".")))) <= _NEWEST[family]:
-            allowed.append((number, name, kind, version))
-    newest = {name: (kind, version) for _, name, kind, version in sorted(allowed)}
+            allowed.append((number, name, kind, version, size))
+    newest = {name: rest for _, name, *rest in sorted(allowed)}
 
     assembly, versions = [], defaultdict(list)
-    for name, (kind, version) in newest.items():
+    for name, (kind, version, size) in newest.items():
         section, elf_type = _KINDS[kind]
-        assembly.append(f"{section}\n.globl {name}\n.type {name},%{elf_type}\n{name}: .zero 8\n")
-        assembly.append(f".size {name},8\n")
+        # A program copies an object such as std::cout, by this size and alignment.
+        assembly.append(f"{section}\n.globl {name}\n.type {name},%{elf_type}\n.balign 32\n")
+        assembly.append(f"{name}: .zero {size}+1\n.size {name},{size}\n")
         versions[version].append(name)
     with tempfile.TemporaryDirectory() as scratch:
         (source := Path(scratch, "symbols.s")).write_text("".join(assembly))

@@ -1,0 +1,160 @@
+# Drafted for torch 2.13.0 on CUDA 13.0, with the fast recipe, since its setup.py only lists
+#   sources.
+# Note: it asks whether there is a torch.is_mlu_available, and was told that there is none
+name: mmcv-full
+version: 1.7.2
+links_torch: true
+source:
+  pypi: mmcv-full-1.7.2.tar.gz
+  sha256: aa276a2c68fa84db9bbcdcf6ae941e30f0cb4a7f175bd283516669e00bab3759
+build_matrix:
+  platforms: [linux, windows, linux_aarch64]
+dependencies:
+- addict
+- numpy
+- packaging
+- Pillow
+- pyyaml
+- regex; sys_platform == "win32"
+- yapf
+- opencv-python>=3
+licenses: [LICENSE, LICENSES.md]
+python_files:
+  mmcv: mmcv
+leave_out: []
+extensions:
+  mmcv._ext:
+    sources:
+    - mmcv/ops/csrc/pytorch/active_rotated_filter.cpp
+    - mmcv/ops/csrc/pytorch/assign_score_withk.cpp
+    - mmcv/ops/csrc/pytorch/ball_query.cpp
+    - mmcv/ops/csrc/pytorch/bbox_overlaps.cpp
+    - mmcv/ops/csrc/pytorch/border_align.cpp
+    - mmcv/ops/csrc/pytorch/box_iou_quadri.cpp
+    - mmcv/ops/csrc/pytorch/box_iou_rotated.cpp
+    - mmcv/ops/csrc/pytorch/carafe.cpp
+    - mmcv/ops/csrc/pytorch/carafe_naive.cpp
+    - mmcv/ops/csrc/pytorch/chamfer_distance.cpp
+    - mmcv/ops/csrc/pytorch/contour_expand.cpp
+    - mmcv/ops/csrc/pytorch/convex_iou.cpp
+    - mmcv/ops/csrc/pytorch/correlation.cpp
+    - mmcv/ops/csrc/pytorch/cpu/active_rotated_filter.cpp
+    - mmcv/ops/csrc/pytorch/cpu/bbox_overlaps_cpu.cpp
+    - mmcv/ops/csrc/pytorch/cpu/box_iou_quadri.cpp
+    - mmcv/ops/csrc/pytorch/cpu/box_iou_rotated.cpp
+    - mmcv/ops/csrc/pytorch/cpu/deform_conv.cpp
+    - mmcv/ops/csrc/pytorch/cpu/modulated_deform_conv.cpp
+    - mmcv/ops/csrc/pytorch/cpu/nms.cpp
+    - mmcv/ops/csrc/pytorch/cpu/nms_quadri.cpp
+    - mmcv/ops/csrc/pytorch/cpu/nms_rotated.cpp
+    - mmcv/ops/csrc/pytorch/cpu/pixel_group.cpp
+    - mmcv/ops/csrc/pytorch/cpu/points_in_boxes.cpp
+    - mmcv/ops/csrc/pytorch/cpu/psamask.cpp
+    - mmcv/ops/csrc/pytorch/cpu/roi_align.cpp
+    - mmcv/ops/csrc/pytorch/cpu/roi_align_rotated.cpp
+    - mmcv/ops/csrc/pytorch/cpu/rotated_feature_align.cpp
+    - mmcv/ops/csrc/pytorch/cpu/sparse_indice.cpp
+    - mmcv/ops/csrc/pytorch/cpu/sparse_maxpool.cpp
+    - mmcv/ops/csrc/pytorch/cpu/sparse_reordering.cpp
+    - mmcv/ops/csrc/pytorch/cpu/voxelization.cpp
+    - mmcv/ops/csrc/pytorch/cuda/active_rotated_filter_cuda.cu
+    - mmcv/ops/csrc/pytorch/cuda/assign_score_withk_cuda.cu
+    - mmcv/ops/csrc/pytorch/cuda/ball_query_cuda.cu
+    - mmcv/ops/csrc/pytorch/cuda/bbox_overlaps_cuda.cu
+    - mmcv/ops/csrc/pytorch/cuda/border_align_cuda.cu
+    - mmcv/ops/csrc/pytorch/cuda/box_iou_quadri_cuda.cu
+    - mmcv/ops/csrc/pytorch/cuda/box_iou_rotated_cuda.cu
+    - mmcv/ops/csrc/pytorch/cuda/carafe_cuda.cu
+    - mmcv/ops/csrc/pytorch/cuda/carafe_naive_cuda.cu
+    - mmcv/ops/csrc/pytorch/cuda/chamfer_distance_cuda.cu
+    - mmcv/ops/csrc/pytorch/cuda/convex_iou.cu
+    - mmcv/ops/csrc/pytorch/cuda/correlation_cuda.cu
+    - mmcv/ops/csrc/pytorch/cuda/cudabind.cpp
+    - mmcv/ops/csrc/pytorch/cuda/deform_conv_cuda.cu
+    - mmcv/ops/csrc/pytorch/cuda/deform_roi_pool_cuda.cu
+    - mmcv/ops/csrc/pytorch/cuda/diff_iou_rotated_cuda.cu
+    - mmcv/ops/csrc/pytorch/cuda/focal_loss_cuda.cu
+    - mmcv/ops/csrc/pytorch/cuda/furthest_point_sample_cuda.cu
+    - mmcv/ops/csrc/pytorch/cuda/fused_bias_leakyrelu_cuda.cu
+    - mmcv/ops/csrc/pytorch/cuda/fused_spconv_ops_cuda.cu
+    - mmcv/ops/csrc/pytorch/cuda/gather_points_cuda.cu
+    - mmcv/ops/csrc/pytorch/cuda/group_points_cuda.cu
+    - mmcv/ops/csrc/pytorch/cuda/iou3d_cuda.cu
+    - mmcv/ops/csrc/pytorch/cuda/knn_cuda.cu
+    - mmcv/ops/csrc/pytorch/cuda/masked_conv2d_cuda.cu
+    - mmcv/ops/csrc/pytorch/cuda/min_area_polygons.cu
+    - mmcv/ops/csrc/pytorch/cuda/modulated_deform_conv_cuda.cu
+    - mmcv/ops/csrc/pytorch/cuda/ms_deform_attn_cuda.cu
+    - mmcv/ops/csrc/pytorch/cuda/nms_cuda.cu
+    - mmcv/ops/csrc/pytorch/cuda/nms_quadri_cuda.cu
+    - mmcv/ops/csrc/pytorch/cuda/nms_rotated_cuda.cu
+    - mmcv/ops/csrc/pytorch/cuda/points_in_boxes_cuda.cu
+    - mmcv/ops/csrc/pytorch/cuda/points_in_polygons_cuda.cu
+    - mmcv/ops/csrc/pytorch/cuda/prroi_pool_cuda.cu
+    - mmcv/ops/csrc/pytorch/cuda/psamask_cuda.cu
+    - mmcv/ops/csrc/pytorch/cuda/riroi_align_rotated_cuda.cu
+    - mmcv/ops/csrc/pytorch/cuda/roi_align_cuda.cu
+    - mmcv/ops/csrc/pytorch/cuda/roi_align_rotated_cuda.cu
+    - mmcv/ops/csrc/pytorch/cuda/roi_pool_cuda.cu
+    - mmcv/ops/csrc/pytorch/cuda/roiaware_pool3d_cuda.cu
+    - mmcv/ops/csrc/pytorch/cuda/roipoint_pool3d_cuda.cu
+    - mmcv/ops/csrc/pytorch/cuda/rotated_feature_align_cuda.cu
+    - mmcv/ops/csrc/pytorch/cuda/scatter_points_cuda.cu
+    - mmcv/ops/csrc/pytorch/cuda/sparse_indice.cu
+    - mmcv/ops/csrc/pytorch/cuda/sparse_maxpool.cu
+    - mmcv/ops/csrc/pytorch/cuda/sparse_pool_ops_cuda.cu
+    - mmcv/ops/csrc/pytorch/cuda/sparse_reordering.cu
+    - mmcv/ops/csrc/pytorch/cuda/spconv_ops_cuda.cu
+    - mmcv/ops/csrc/pytorch/cuda/stack_ball_query_cuda.cu
+    - mmcv/ops/csrc/pytorch/cuda/stack_group_points_cuda.cu
+    - mmcv/ops/csrc/pytorch/cuda/sync_bn_cuda.cu
+    - mmcv/ops/csrc/pytorch/cuda/three_interpolate_cuda.cu
+    - mmcv/ops/csrc/pytorch/cuda/three_nn_cuda.cu
+    - mmcv/ops/csrc/pytorch/cuda/tin_shift_cuda.cu
+    - mmcv/ops/csrc/pytorch/cuda/upfirdn2d_kernel.cu
+    - mmcv/ops/csrc/pytorch/cuda/voxelization_cuda.cu
+    - mmcv/ops/csrc/pytorch/deform_conv.cpp
+    - mmcv/ops/csrc/pytorch/deform_roi_pool.cpp
+    - mmcv/ops/csrc/pytorch/diff_iou_rotated.cpp
+    - mmcv/ops/csrc/pytorch/focal_loss.cpp
+    - mmcv/ops/csrc/pytorch/furthest_point_sample.cpp
+    - mmcv/ops/csrc/pytorch/fused_bias_leakyrelu.cpp
+    - mmcv/ops/csrc/pytorch/fused_spconv_ops.cpp
+    - mmcv/ops/csrc/pytorch/gather_points.cpp
+    - mmcv/ops/csrc/pytorch/group_points.cpp
+    - mmcv/ops/csrc/pytorch/info.cpp
+    - mmcv/ops/csrc/pytorch/iou3d.cpp
+    - mmcv/ops/csrc/pytorch/knn.cpp
+    - mmcv/ops/csrc/pytorch/masked_conv2d.cpp
+    - mmcv/ops/csrc/pytorch/min_area_polygons.cpp
+    - mmcv/ops/csrc/pytorch/modulated_deform_conv.cpp
+    - mmcv/ops/csrc/pytorch/ms_deform_attn.cpp
+    - mmcv/ops/csrc/pytorch/nms.cpp
+    - mmcv/ops/csrc/pytorch/nms_quadri.cpp
+    - mmcv/ops/csrc/pytorch/nms_rotated.cpp
+    - mmcv/ops/csrc/pytorch/pixel_group.cpp
+    - mmcv/ops/csrc/pytorch/points_in_boxes.cpp
+    - mmcv/ops/csrc/pytorch/points_in_polygons.cpp
+    - mmcv/ops/csrc/pytorch/prroi_pool.cpp
+    - mmcv/ops/csrc/pytorch/psamask.cpp
+    - mmcv/ops/csrc/pytorch/pybind.cpp
+    - mmcv/ops/csrc/pytorch/riroi_align_rotated.cpp
+    - mmcv/ops/csrc/pytorch/roi_align.cpp
+    - mmcv/ops/csrc/pytorch/roi_align_rotated.cpp
+    - mmcv/ops/csrc/pytorch/roi_pool.cpp
+    - mmcv/ops/csrc/pytorch/roiaware_pool3d.cpp
+    - mmcv/ops/csrc/pytorch/roipoint_pool3d.cpp
+    - mmcv/ops/csrc/pytorch/rotated_feature_align.cpp
+    - mmcv/ops/csrc/pytorch/scatter_points.cpp
+    - mmcv/ops/csrc/pytorch/sparse_pool_ops.cpp
+    - mmcv/ops/csrc/pytorch/spconv_ops.cpp
+    - mmcv/ops/csrc/pytorch/sync_bn.cpp
+    - mmcv/ops/csrc/pytorch/three_interpolate.cpp
+    - mmcv/ops/csrc/pytorch/three_nn.cpp
+    - mmcv/ops/csrc/pytorch/tin_shift.cpp
+    - mmcv/ops/csrc/pytorch/upfirdn2d.cpp
+    - mmcv/ops/csrc/pytorch/voxelization.cpp
+    include_dirs: [mmcv/ops/csrc/pytorch, mmcv/ops/csrc/common, mmcv/ops/csrc/common/cuda]
+    defines: [MMCV_WITH_CUDA]
+    cxx_flags: [-std=c++17]
+    nvcc_flags: [-std=c++17]

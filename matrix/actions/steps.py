@@ -1,0 +1,84 @@
+"""Runs a compiler one step at a time, so that what it preprocessed can be read and pruned."""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+from collections.abc import Iterable
+from pathlib import Path
+
+from pruning import prune
+
+# What the host's last step includes from the steps for the GPUs.
+_DEVICE_FILES = (".stub.c", ".fatbin.c", ".module_id")
+
+
+class StepError(Exception):
+    """Its text is what the step printed."""
+
+
+class Steps:
+    def __init__(self, command: list[str], work: Path, out: str) -> None:
+        """`command` ends with its source. Intermediate files go to `work`, which is emptied."""
+        shutil.rmtree(work, ignore_errors=True)
+        work.mkdir(parents=True)
+        self._work, self._environment, self.warnings = work, dict(os.environ), ""
+        self._steps: list[str] = []
+        if os.path.basename(command[0]) == "nvcc":
+            self._ask_nvcc([*command, "--keep", f"--keep-dir={work}", "--dryrun", "-o", out])
+        else:
+            text = str(work / ("source.i" if command[-1].endswith(".c") else "source.ii"))
+            self._steps.append(shlex.join([*command, "-E", "-o", text]))
+            rest = [word for word in command[:-1] if word != "-xc"]
+            self._steps.append(shlex.join([*rest, text, "-o", out]))
+
+    def _ask_nvcc(self, command: list[str]) -> None:
+        result = subprocess.run(command, capture_output=True)
+        if result.returncode:
+            raise StepError(os.fsdecode(result.stdout + result.stderr))
+        for line in re.findall(r"^#\$ (.*)", os.fsdecode(result.stderr), re.MULTILINE):
+            if variable := re.fullmatch(r"(\w+)=(.*)", line):
+                self._environment[variable[1]] = variable[2]
+            elif not line.startswith("rm "):
+                self._steps.append(line)
+
+    def _run(self, steps: Iterable[str]) -> None:
+        for step in steps:
+            result = subprocess.run(step, shell=True, env=self._environment, capture_output=True)
+            said = (result.stdout + result.stderr).decode(errors="replace")
+            if result.returncode:
+                raise StepError(said or f"{step.split()[0]} ended with {result.returncode}")
+            self.warnings += said
+
+    def _preprocessors(self) -> dict[str, Path]:
+        words = {step: shlex.split(step) for step in self._steps}
+        return {step: Path(each[-1]) for step, each in words.items() if "-E" in each}
+
+    def take_device_code(self, files: dict[str, str]) -> None:
+        """Leaves only the host's steps. `files` are from device_code()."""
+        for name, text in files.items():
+            (self._work / name).write_text(text, "latin-1")
+        own = [s for s in self._preprocessors() if " -D__CUDA_ARCH__=" not in s]
+        self._steps = [*own, *(s for s in self._steps if s.startswith("cudafe++")), self._steps[-1]]
+
+    def device_code(self) -> dict[str, str]:
+        paths = (path for path in sorted(self._work.iterdir()) if path.name.endswith(_DEVICE_FILES))
+        return {path.name: path.read_text("latin-1") for path in paths}
+
+    def ptx(self) -> str:
+        return "".join(path.read_text("latin-1") for path in self._work.glob("*.ptx"))
+
+    def preprocess(self) -> list[str]:
+        """The text for the host, and that for each GPU."""
+        self._run(files := self._preprocessors())
+        return [path.read_bytes().decode("latin-1") for path in files.values()]
+
+    def compile(self, pruned: tuple[str, ...], makes_object: bool = True) -> None:
+        """After preprocess(). `pruned` are the folders of the libraries to prune."""
+        for path in (files := self._preprocessors()).values():
+            text = path.read_bytes().decode("latin-1")
+            if pruned and pruned[0] in text:
+                path.write_bytes(prune(text, pruned).encode("latin-1"))
+        rest = [step for step in self._steps if step not in files]
+        self._run(rest if makes_object else rest[:-1])

@@ -1,0 +1,1 @@
+"""What the module extension and its repository rules run."""

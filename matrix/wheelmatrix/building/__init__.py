@@ -1,0 +1,1 @@
+"""The second recipe, which runs a package's own build; and the command `build`."""

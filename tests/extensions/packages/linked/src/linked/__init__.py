@@ -1,0 +1,1 @@
+"""A package with what the fast recipe has beyond a list of sources."""

@@ -1,0 +1,22 @@
+cmake_minimum_required(VERSION 3.24)
+project(made LANGUAGES CXX CUDA)
+find_package(Python REQUIRED COMPONENTS Development.Module)
+find_package(OpenMP REQUIRED COMPONENTS CXX)
+find_package(CUDAToolkit REQUIRED)
+
+# A program of its own writes a header, which the wheel has too.
+add_executable(generate generate.cc)
+add_custom_command(OUTPUT answer.h COMMAND generate ${ANSWER} > answer.h DEPENDS generate)
+
+add_library(kernels SHARED kernel.cu)
+set_target_properties(kernels PROPERTIES CUDA_RUNTIME_LIBRARY Shared)
+target_link_libraries(kernels PRIVATE CUDA::cublas)
+
+python_add_library(_core MODULE WITH_SOABI module.cc answer.h)
+target_compile_features(_core PRIVATE cxx_std_20)
+target_include_directories(_core PRIVATE ${CMAKE_BINARY_DIR})
+target_link_libraries(_core PRIVATE kernels OpenMP::OpenMP_CXX)
+
+install(TARGETS _core DESTINATION made)
+install(TARGETS kernels DESTINATION made/lib)
+install(FILES ${CMAKE_BINARY_DIR}/answer.h DESTINATION made/include)
