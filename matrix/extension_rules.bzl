@@ -176,12 +176,12 @@ def _extension_objects(ctx):
         device_link = _nvcc(ctx, extension) + ["-dlink", "--cudadevrt=none"] if extension["device_link"] and extension["cuda"] else None
         modules.append(struct(device_link = device_link, extension = extension, units = units))
 
-    runtime = ctx.actions.declare_file(ctx.label.name + "/libstdc++.so.6")
+    runtime = [ctx.actions.declare_file("%s/%s" % (ctx.label.name, name)) for name in ("iostream.a", "libstdc++.so.6")]
     ctx.actions.run(
         executable = ctx.executable._old_libstdcxx,
-        arguments = [ctx.file.compiler.path, runtime.path],
+        arguments = [ctx.file.compiler.path, runtime[1].path, runtime[0].path],
         inputs = ctx.attr.compiler_files.files,
-        outputs = [runtime],
+        outputs = runtime,
         mnemonic = "OldLibstdcxx",
     )
     return [
@@ -226,16 +226,16 @@ def _link_flags(extension, built):
     if "libtorch.so" in extension["needed"]:
         openmp = []  # torch brings its own, and a process must not have two.
     flags = [flag for flag in flags if flag not in _OPENMP]
-    return flags + ["-nodefaultlibs", "-Wl,--as-needed,-z,noexecstack", built.runtime.path] + openmp + _SYSTEM_LIBRARIES
+    return flags + ["-nodefaultlibs", "-Wl,--as-needed,-z,noexecstack"] + [file.path for file in built.runtime] + openmp + _SYSTEM_LIBRARIES
 
 def _extension_modules(ctx):
-    built, outputs, sample = ctx.attr.objects[_ObjectsInfo], [], []
+    built, outputs, sample = ctx.attr.objects[_ObjectsInfo], [], {}
     failure = {"description": ctx.attr.description, "repeat": ctx.attr.repeat}
     python = {"pythons": [_python_folder(ctx.files.python_headers)]}
     for module in built.modules:
         extension = module.extension
         objects = [(unit["out"], _compile(ctx, "one_python", unit, failure | python, built.inputs)["out"]) for unit in module.units]
-        sample += {source.rpartition(".")[2]: pair[1] for source, pair in zip(extension["sources"], objects)}.values()
+        sample |= {source.rpartition(".")[2]: pair[1] for source, pair in zip(extension["sources"], objects)}
         path = extension["name"].replace(".", "/") + (ctx.attr.suffix if extension["abi_suffix"] else ".so")
         outputs.append(ctx.actions.declare_file("%s/%s" % (ctx.label.name, path)))
         job = ctx.actions.declare_file("%s.%s.json" % (ctx.label.name, extension["name"]))
@@ -253,12 +253,12 @@ def _extension_modules(ctx):
         ctx.actions.run(
             executable = ctx.executable._link,
             arguments = [job.path],
-            inputs = depset([job, built.runtime] + [file for pair in objects for file in pair], transitive = tools),
+            inputs = depset([job] + built.runtime + [file for pair in objects for file in pair], transitive = tools),
             outputs = [outputs[-1]],
             mnemonic = "ExtensionLink",
             progress_message = "Linking %{output}",
         )
-    return [DefaultInfo(files = depset(outputs)), OutputGroupInfo(sample = depset(sample))]
+    return [DefaultInfo(files = depset(outputs)), OutputGroupInfo(sample = depset(sample.values()))]
 
 extension_modules = rule(
     doc = "Compiles the rest and links them, for one Python, into PACKAGE/NAME/ as the wheel has them. The output group `sample` compiles one source of each kind.",

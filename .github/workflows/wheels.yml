@@ -1,4 +1,5 @@
-# Cross-builds, verifies, tests and publishes the wheels. docs/remote-cache.md lists its settings.
+# Builds, verifies and publishes the wheels. docs/remote-cache.md of wheelmatrix lists its settings.
+# `wheelmatrix init` leaves out whatever is marked so: # pterun's own
 name: wheels
 
 on:
@@ -19,7 +20,7 @@ defaults:
     shell: bash
 
 jobs:
-  checks:
+  checks: # pterun's own
     runs-on: ubuntu-24.04
     container: debian:12
     timeout-minutes: 120
@@ -58,17 +59,20 @@ jobs:
           if [[ $GITHUB_REF_TYPE == tag ]]; then
             options+=(--existing=site)
           fi
-          matrix=$(./bazelw run //matrix -- plan "${options[@]}")
+          matrix=$(./bazelw run @pterun//matrix -- plan "${options[@]}")
           if [[ $matrix != *targets* ]]; then
             echo "::error::There is no wheel to build. Raise a version in wheels/*/package.yml."
             exit 1
           fi
           echo "matrix=$matrix" >>"$GITHUB_OUTPUT"
-      - run: ./bazelw test //wheels:matrix_wheel_verify && ./bazelw build //matrix:wheel.dist
+      - run: ./bazelw test //wheels:matrix_wheel_verify # pterun's own
+      - run: |
+          ./bazelw build @pterun//matrix:wheel.dist
+          cp -rL "$(./bazelw cquery --output=files @pterun//matrix:wheel.dist)" "$RUNNER_TEMP/tool"
       - uses: actions/upload-artifact@v7
         with:
           name: wheelmatrix
-          path: bazel-bin/matrix/wheel_dist/*.whl
+          path: ${{ runner.temp }}/tool/*.whl
           if-no-files-found: error
 
   # Only main may enter this environment, and a pull request cannot change that by editing this file.
@@ -86,14 +90,15 @@ jobs:
       - uses: actions/checkout@v7
         with:
           persist-credentials: false
-      - env:
+      - if: ${{ !matrix.worker }}
+        env:
           PLATFORM: ${{ matrix.bazel_platform }}
           TARGETS: ${{ matrix.targets }}
           CACHE: ${{ vars.REMOTE_CACHE_URL }}
           AUTHORIZATION: ${{ secrets.REMOTE_CACHE_WRITE }}
         run: |
           read -ra targets <<<"$TARGETS"
-          ./bazelw build "${targets[@]/#///wheels:}" --platforms="//platforms:$PLATFORM" \
+          ./bazelw build "${targets[@]/#///wheels:}" --platforms="@pterun//platforms:$PLATFORM" \
             --config=remote-cache-write --remote_cache="$CACHE" --remote_header="Authorization=$AUTHORIZATION"
 
   build:
@@ -102,20 +107,21 @@ jobs:
       fail-fast: false
       matrix: ${{ fromJSON(needs.plan.outputs.matrix) }}
     name: build (${{ matrix.name }})
-    runs-on: ubuntu-24.04
+    runs-on: ${{ matrix.worker == 'windows' && 'windows-2022' || matrix.worker && 'ubuntu-24.04-arm' || 'ubuntu-24.04' }}
     timeout-minutes: 240
     steps:
       - uses: actions/checkout@v7
         with:
           persist-credentials: false
       - name: Build, and pass each wheel through the gate
+        if: ${{ !matrix.worker }}
         env:
           PLATFORM: ${{ matrix.bazel_platform }}
           TARGETS: ${{ matrix.targets }}
           CACHE: ${{ vars.REMOTE_CACHE_URL }}
           AUTHORIZATION: ${{ secrets.REMOTE_CACHE_READ }}
         run: |
-          options=(--platforms="//platforms:$PLATFORM")
+          options=(--platforms="@pterun//platforms:$PLATFORM")
           # A release reads no cache.
           if [[ $GITHUB_REF_TYPE != tag && $CACHE ]]; then
             options+=(--config=remote-cache --remote_cache="$CACHE")
@@ -130,13 +136,29 @@ jobs:
             # py_wheel's folder is TARGET_dist, and that of a wheel built from a source TARGET.dist.
             cp "bazel-bin/wheels/$target"[._]dist/*.whl dist
           done
+      - if: matrix.worker
+        uses: actions/setup-python@v7
+        with:
+          python-version: "3.12"
+      - if: matrix.worker
+        uses: actions/download-artifact@v8
+        with:
+          name: wheelmatrix
+          path: tool
+      - name: Run each package's own build, and pass its wheel through the gate
+        if: matrix.worker
+        env:
+          TARGETS: ${{ matrix.targets }}
+        run: |
+          python -m pip install "$(echo tool/*.whl)[import]"
+          wheelmatrix build --keep_going --target "$TARGETS" --out dist
       - uses: actions/upload-artifact@v7
         with:
           name: wheels-${{ matrix.name }}
           path: dist/*.whl
           if-no-files-found: error
 
-  test:
+  test: # pterun's own
     needs: build
     strategy:
       fail-fast: false
@@ -176,7 +198,11 @@ jobs:
   # One build job's wheels at a time, since no runner's disk holds them all.
   publish:
     if: github.ref_type == 'tag'
-    needs: [checks, plan, test]
+    needs:
+      - build
+      - checks # pterun's own
+      - plan
+      - test # pterun's own
     environment: release
     strategy:
       max-parallel: 1
@@ -198,8 +224,9 @@ jobs:
       - uses: actions/download-artifact@v8
         with:
           name: wheelmatrix
-          path: dist
-      - run: python -m pip install dist/wheelmatrix-*.whl
+          path: tool
+      - run: python -m pip install tool/*.whl
+      - run: cp tool/*.whl dist # pterun's own
       - uses: actions/checkout@v7
         with:
           ref: gh-pages

@@ -35,6 +35,17 @@ def _fingerprint(job: Job, texts: list[str]) -> str:
     return hashlib.sha256(json.dumps([options, texts]).encode()).hexdigest()
 
 
+def _compile_pruned_or_not(job: Job, steps: Steps) -> bool:
+    if job.pruned:
+        with contextlib.suppress(StepError):
+            steps.compile(job.pruned)
+            return True
+        steps.warnings = ""
+        steps.preprocess()
+    steps.compile(())
+    return False
+
+
 def _for_any_python(job: Job, earlier: Notes, wants_device_code: bool) -> Notes:
     source = WithoutPython(job, job.work / "stubs")
     if not source.command:
@@ -47,35 +58,34 @@ def _for_any_python(job: Job, earlier: Notes, wants_device_code: bool) -> Notes:
         if job.earlier_out and fingerprint == earlier.get("object"):
             shutil.copyfile(job.earlier_out, job.out)
             return {"object": fingerprint, "is_for_any_torch": True}
-        steps.compile(job.pruned)
+        is_pruned = _compile_pruned_or_not(job, steps)
         sys.stderr.write(steps.warnings)
-        return {"object": fingerprint}
+        return {"object": fingerprint, "is_pruned": is_pruned}
     if needed_by == "host" and wants_device_code and job.source.endswith(".cu"):
         steps = Steps(job.with_python(job.pythons[0]), job.work / "steps", job.out)
+        steps.leave_out_the_host()
         steps.preprocess()
-        steps.compile(job.pruned, makes_object=False)
+        _compile_pruned_or_not(job, steps)
         if not _PYTHON_TYPES.search(steps.ptx()):
             return {"device_code": steps.device_code()}
     return {}
 
 
-def _take_short_cuts(job: Job, device_code: dict[str, str] | None) -> bool:
+def _take_short_cuts(job: Job, device_code: dict[str, str] | None) -> None:
     steps = Steps(job.with_python(job.pythons[0]), job.work / "steps", job.out)
     if device_code:
         steps.take_device_code(device_code)
     steps.preprocess()
     steps.compile(job.pruned)
     sys.stderr.write(steps.warnings)
-    # The host's step writes the module's id again, which the names in the device code hold.
-    return not device_code or steps.device_code() == device_code
 
 
 def _for_one_python(job: Job, earlier: Notes) -> None:
     if "object" in earlier:
         return
     with contextlib.suppress(StepError):
-        has_short_cut = job.pruned or "device_code" in earlier
-        if has_short_cut and _take_short_cuts(job, earlier.get("device_code")):
+        if job.pruned or "device_code" in earlier:
+            _take_short_cuts(job, earlier.get("device_code"))
             return
     command = [*job.with_python(job.pythons[0]), "-o", job.out]
     result = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)

@@ -9,11 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from wheelmatrix.standalone.failure import explain
-from wheelmatrix.standalone.old_libstdcxx import IOSTREAM_MARKER
 
 
-def _run(job: dict[str, Any], *command: str, stdin: str = "") -> None:
-    result = subprocess.run(command, input=stdin, capture_output=True, errors="replace")
+def _run(job: dict[str, Any], *command: str) -> None:
+    result = subprocess.run(command, input="", capture_output=True, errors="replace")
     if result.returncode:
         sys.exit(explain(result.stdout + result.stderr, job["description"], job["repeat"]))
     sys.stderr.write(result.stderr)
@@ -28,8 +27,6 @@ def main(job_file: str) -> None:
         _run(job, *job["device_link"], *inputs, "-o", linked := f"{job['out']}.dlink.o")
         inputs.append(linked)
     with tempfile.TemporaryDirectory() as scratch:
-        inputs.append(f"{scratch}/marker.o")
-        _run(job, *compiler, "-c", "-xassembler", "-", "-o", inputs[-1], stdin=IOSTREAM_MARKER)
         # Empty libraries do as well as the real ones, since only their names are recorded.
         for name in job["needed"]:
             options = "-shared", "-nostdlib", f"-Wl,-soname,{name}"

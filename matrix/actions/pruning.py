@@ -28,6 +28,7 @@ _OTHERS = [
     re.compile(_FUNCTION + r"\{$"),
     re.compile(_TEMPLATE + r"using\s+(\w+)\s*="),
     re.compile(r"\s*using\s+[\w:]*::(\w+)\s*;$"),
+    re.compile(_TEMPLATE + r"[^@={;,]*\bconstexpr\b[^@={;,]*?\b(\w+)\s*(?:@\s*;$|[=\[{][^,]*$)"),
     re.compile(r"\s*extern\s[^@={,]*?(\w+)\s*;$"),
 ]
 # `static Registrar name(argument);` looks like a prototype. A header's variable needs such a word.
@@ -40,14 +41,16 @@ _ACTS_UNUSED = re.compile(
 _NEEDS_NO_CODE = re.compile(r"\n# \d.*|\n#pragma (?:GCC diagnostic|nv_diag|diag_).*|\n")
 
 
-@cache
-def _own_name(head: str) -> str | None:
+def _own_name(part: Declaration) -> str | None:
+    head = part.head
     match = _CLASS.match(head) or next(filter(None, (p.match(head) for p in _OTHERS)), None)
-    if not match and not _MAY_BE_A_VARIABLE.search(head):
-        match = _PROTOTYPE.match(head)
+    if not match and (match := _PROTOTYPE.match(head)) and _MAY_BE_A_VARIABLE.search(head):
+        has_parameters = re.search(rf"\b{match[1]}\s*\(\s*(const\s|\))", part.text)
+        match = match if has_parameters else None
     return match[1].rpartition(":")[2] if match else None
 
 
+@cache
 def _names_to_reach(part: Declaration) -> set[str]:
     """It stays if all of these occur."""
     is_class = part.head.endswith("{") and _CLASS.match(part.head)
@@ -56,7 +59,7 @@ def _names_to_reach(part: Declaration) -> set[str]:
         return set()
     if re.search(r"\boperator\b", part.head):
         return set(part.scopes)
-    name = _own_name(part.head)
+    name = _own_name(part)
     return {*part.scopes, name} if name else set()
 
 
@@ -79,7 +82,8 @@ def prune(text: str, libraries: tuple[str, ...]) -> str:
             for name in names:
                 waiting[name].append(index)
         elif part.is_whole:
-            pending.append(part.text)
+            # It can use its neighbours without naming their namespace.
+            pending += [part.text, *part.scopes]
     while pending:
         for name in _names_in(pending.pop()):
             for index in waiting.pop(name, ()):

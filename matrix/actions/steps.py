@@ -1,5 +1,6 @@
 """Runs a compiler one step at a time, so that what it preprocessed can be read and pruned."""
 
+import hashlib
 import os
 import re
 import shlex
@@ -11,7 +12,7 @@ from pathlib import Path
 from pruning import prune
 
 # What the host's last step includes from the steps for the GPUs.
-_DEVICE_FILES = (".stub.c", ".fatbin.c", ".module_id")
+_DEVICE_FILES = (".stub.c", ".fatbin.c")
 
 
 class StepError(Exception):
@@ -41,7 +42,18 @@ class Steps:
             if variable := re.fullmatch(r"(\w+)=(.*)", line):
                 self._environment[variable[1]] = variable[2]
             elif not line.startswith("rm "):
-                self._steps.append(line)
+                self._steps.append(self._with_fixed_module_id(line, command))
+
+    def _with_fixed_module_id(self, step: str, command: list[str]) -> str:
+        """It is in the names that a file keeps to itself, and may else hold a process id."""
+        if "--gen_module_id_file" not in step:
+            return step
+        words = shlex.split(step)
+        path = Path(words[words.index("--module_id_file_name") + 1])
+        names = [word for word in command if word.startswith("--orig_src_path_name=")]
+        digest = hashlib.sha256(os.fsencode(" ".join([path.name, *names]))).hexdigest()
+        path.write_text(f"_{digest[:8]}_4_f_cu_{digest[8:16]}")
+        return step.replace("--gen_module_id_file", "")
 
     def _run(self, steps: Iterable[str]) -> None:
         for step in steps:
@@ -55,12 +67,19 @@ class Steps:
         words = {step: shlex.split(step) for step in self._steps}
         return {step: Path(each[-1]) for step, each in words.items() if "-E" in each}
 
+    def _hosts_steps(self) -> list[str]:
+        first = [step for step in self._preprocessors() if " -D__CUDA_ARCH__=" not in step]
+        return [*first, *(s for s in self._steps if s.startswith("cudafe++")), self._steps[-1]]
+
+    def leave_out_the_host(self) -> None:
+        hosts = self._hosts_steps()
+        self._steps = [step for step in self._steps if step not in hosts]
+
     def take_device_code(self, files: dict[str, str]) -> None:
         """Leaves only the host's steps. `files` are from device_code()."""
         for name, text in files.items():
             (self._work / name).write_text(text, "latin-1")
-        own = [s for s in self._preprocessors() if " -D__CUDA_ARCH__=" not in s]
-        self._steps = [*own, *(s for s in self._steps if s.startswith("cudafe++")), self._steps[-1]]
+        self._steps = self._hosts_steps()
 
     def device_code(self) -> dict[str, str]:
         paths = (path for path in sorted(self._work.iterdir()) if path.name.endswith(_DEVICE_FILES))
@@ -74,11 +93,10 @@ class Steps:
         self._run(files := self._preprocessors())
         return [path.read_bytes().decode("latin-1") for path in files.values()]
 
-    def compile(self, pruned: tuple[str, ...], makes_object: bool = True) -> None:
+    def compile(self, pruned: tuple[str, ...]) -> None:
         """After preprocess(). `pruned` are the folders of the libraries to prune."""
         for path in (files := self._preprocessors()).values():
             text = path.read_bytes().decode("latin-1")
             if pruned and pruned[0] in text:
                 path.write_bytes(prune(text, pruned).encode("latin-1"))
-        rest = [step for step in self._steps if step not in files]
-        self._run(rest if makes_object else rest[:-1])
+        self._run(step for step in self._steps if step not in files)

@@ -20,7 +20,7 @@ from headers import Texts, includes, places, possible_macros, preprocess
 _PYTHON_NAME = re.compile(r"\b(?:_?Py[A-Z_]\w*|_(?:type)?object\b|THP[A-Z]\w*)")
 _BINDING = re.compile(r"\b(?:pybind11\b|(?:py|python)\s*::|PYBIND11_MODULE\b)")
 _CUSTOMARY = re.compile(r"\s*(namespace py\s*=\s*pybind11|using namespace py(bind11)?::literals);")
-_STRUCT = re.compile(r"\bstruct\s+(_\w+)")
+_STRUCT = re.compile(r"\bstruct\s+(_[a-z]\w*)")
 _ASKS_FOR_PYBIND11 = re.compile(rb"(def|defined)[\s(]+PYBIND11_MODULE\b")
 _MAY_REACH_THE_GPU = re.compile(r"<<<|\(\((?:global|device)\)\)|\A[^{]*\b(?:constexpr|consteval)\b")
 _PLAIN_FUNCTION = re.compile(r"(?!.*\b(?:template|auto|class|struct)\b)[^={]*@[^={]*\{", re.DOTALL)

@@ -109,11 +109,8 @@ arguments = {
     [
         ('options = {"libraries": ["png"]}', "the library png is not linked"),
         ('options = {"include_dirs": ["/opt/eigen"]}', "opt/eigen is not in the source"),
-        ('options = {"dlink": True, "extra_objects": ["x.a"]}', "x.a is not linked"),
         ('arguments = {"scripts": ["absent"]}', "absent is left out: it is not in the source"),
-        ('arguments = {"libraries": [("x", {"sources": []})]}', "the libraries of setup() are"),
         ('arguments = {"cmdclass": {"build_py": type("B", (build_py,), {})}}', "its own build_py"),
-        ('options = {"define_macros": [("V", torch.__version__[:3])]}', "differs in V=2.1 V=2.4"),
         ('assert platform.machine() == "x86_64", "no Arm"', "for aarch64, setup.py fails"),
         ("torch.cuda.nccl.version()", "it uses torch.cuda.nccl"),
         ('arguments = {"install_requires": ["torch<2.9"]}', "ask for torch<2.9; relax that"),
@@ -182,6 +179,111 @@ def test_a_failure_writes_nothing(add, workspace, code, message):
     assert message in output
     assert "this runs the setup.py of" in output
     assert not list(workspace.folder.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("code", "reason"),
+    [
+        ('options = {"extra_objects": ["x.a"]}', "it links x.a"),
+        ('arguments = {"libraries": [("x", {"sources": []})]}', "it has setup() build libraries"),
+        (
+            'arguments = {"cmdclass": {"build_py": type("B", (build_py,), {"run": print})}}',
+            "it has a build_py command",
+        ),
+        ('arguments = {"ext_modules": [CppExtension("C", ["LICENSE"])]}', "LICENSE is not C"),
+    ],
+)
+def test_what_the_fast_recipe_cannot_do_gets_the_own_build(add, workspace, tmp_path, code, reason):
+    keys, output = add(code, "--env=A=b c", "--env=PATH")
+    assert f"with the package's own build, since {reason}" in output
+    assert (keys["own_build"], keys["links_torch"]) == ({"environment": {"A": "b c"}}, True)
+    assert "extensions" not in keys
+
+
+def test_the_recipe_can_be_chosen(add):
+    keys, output = add('options = {"extra_objects": ["x.a"]}', "--recipe=fast")
+    assert "demo._C" in keys["extensions"]
+    assert "x.a is not linked" in output
+
+
+def test_another_backend_gets_the_own_build_and_its_metadata(add, tmp_path):
+    backend = """import pathlib
+def prepare_metadata_for_build_wheel(folder):
+    pathlib.Path(folder, "d").mkdir()
+    pathlib.Path(folder, "d/METADATA").write_text("Name: demo\\nVersion: 2.5+local")
+    return "d"
+"""
+    source = {
+        "pyproject.toml": '[build-system]\nrequires = ["torch"]\nbuild-backend = "b"\n'
+        'backend-path = ["."]',
+        "b.py": backend,
+        "sub/CMakeLists.txt": 'option(DEMO_CUDA "Use CUDA" OFF)',
+        "a.cu": "",
+    }
+    keys, output = add(origin=write(tmp_path / "other", source))
+    assert (keys["version"], keys["build_requires"], keys["own_build"]) == ("2.5", ["cmake"], True)
+    assert "since its build backend is b" in output
+    assert "-DDEMO_CUDA=ON" in output
+
+
+def test_what_differs_between_cells_becomes_a_condition(add):
+    keys, _ = add("""
+flags = ["-Xcompiler", "-g"] + ["-Xcompiler", "-mavx2"] * (platform.machine() == "x86_64")
+defines = [("OLD", None)] * (torch.__version__ < "2.7")
+defines += [("NEW", None)] * (torch.__version__ >= "2.10" and torch.version.cuda >= "13")
+options = {"define_macros": defines, "extra_compile_args": {"nvcc": flags}}
+if torch.version.cuda < "12.8":
+    usual = CUDAExtension("demo._C", ["src/a.cpp", here / "src/b.cu"], **options)
+    arguments = {"ext_modules": [usual, CppExtension("old", ["src/a.cpp"])]}
+""")
+    assert keys["extensions"] == {
+        "demo._C": {
+            "sources": ["src/b.cu", "src/a.cpp"],
+            "defines": [
+                {"if": "torch < 2.7", "then": ["OLD"]},
+                {"if": "cuda >= 13.0 and torch >= 2.10", "then": ["NEW"]},
+            ],
+            "nvcc_flags": [
+                "-Xcompiler",
+                "-g",
+                {"if": "platform == linux", "then": ["-Xcompiler", "-mavx2"]},
+            ],
+        },
+        "old": {"if": "cuda < 12.8", "sources": ["src/a.cpp"]},
+    }
+
+
+@pytest.mark.parametrize(("arguments", "gpu"), [((), "10.0"), (("--gpu=12.0",), "12.0")])
+def test_it_is_shown_a_gpu_that_it_takes(add, arguments, gpu):
+    code = """
+major, minor = torch.cuda.get_device_capability()
+assert major >= 10
+flags = ["-rdc=true", "-gencode", f"arch=compute_{major}{minor}a,code=sm_{major}{minor}a"]
+options = {"extra_compile_args": {"nvcc": flags}}
+"""
+    keys, _ = add(code, *arguments)
+    extension = keys["extensions"]["demo._C"]
+    assert (keys["own_build"], extension["arch_list"]) == ({"gpu": gpu}, [f"{gpu}a"])
+    assert extension["device_link"]
+
+
+def test_headers_of_an_installed_package_become_a_build_requirement(add):
+    keys, _ = add('import yaml; options = {"include_dirs": [os.path.dirname(yaml.__file__)]}')
+    assert keys["build_requires"] == ["PyYAML==6.*"]
+    assert keys["extensions"]["demo._C"]["include_dirs"] == ["{site}/yaml"]
+
+
+def test_git_tells_the_commit_and_downloads_nothing(add, tmp_path):
+    code = """
+subprocess.run(["git", "clone", "--depth", "1", "file:///absent.git", "third_party/x"], check=True)
+subprocess.run(["git", "submodule", "update", "--init"], check=True)
+commit = subprocess.check_output(["git", "rev-parse", "HEAD"], text=True).strip()
+options = {"define_macros": [("COMMIT", commit)]}
+"""
+    pin = commit(tmp_path / "git", files(code), "v1")
+    keys, output = add(origin=f"git+{(tmp_path / 'git').as_uri()}")
+    assert keys["extensions"]["demo._C"]["defines"] == [f"COMMIT={pin}"]
+    assert "setup.py clones file:///absent.git" in output
 
 
 def test_nothing_is_overwritten(add, workspace):

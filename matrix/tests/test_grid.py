@@ -54,6 +54,7 @@ def test_one_cell(workspace):
             "reason": None,
             "arch_list": ["8.0", "9.0+PTX", "10.0", "11.0", "12.0+PTX"],
             "wheel": "my_demo-1.0+cu130-py3-none-manylinux_2_28_aarch64.whl",
+            "worker": None,
         }
     ]
 

@@ -37,13 +37,29 @@ def builds(workspace, capsys):
         (FOLDER + EXTENSION.replace("a.cu", "'*.cu'"), "is not one .c,"),
         (FOLDER + EXTENSION.replace("demo._C", "demo/_C"), "not a module's name"),
         (FOLDER + EXTENSION + "    nvcc_flags: -O3 -arch=sm_80\n", "the arch list chooses"),
-        (FOLDER + EXTENSION + "    nvcc_flags: [-rdc=true]\n", "not linked across files"),
+        (FOLDER + EXTENSION + "    nvcc_flags: [-rdc=true]\n", "`device_link: true` links"),
         (FOLDER + EXTENSION + "    defines: [A=$HOME]\n", "nvcc would let a shell expand"),
         (FOLDER + EXTENSION + "    libraries: [png]\n", "png cannot be linked"),
         (FOLDER + EXTENSION + "    cuda: false\n", "uses CUDA"),
         (FOLDER + EXTENSION + "python_files:\n  ../x: y\n", "stays inside its folder"),
         (FOLDER + EXTENSION + "dependencies: numpy scipy\n", "is not a requirement"),
         (FOLDER + EXTENSION + "nvcc_memory_gb: 4 GB\n", "a whole number from 1 to 64"),
+        (FOLDER + EXTENSION + "    arch_list: 9.1\n", "unknown sm '9.1'"),
+        (FOLDER + EXTENSION + "    include_dirs: ['{site}/x']\n", "no `build_requires`"),
+        (FOLDER + EXTENSION.replace("a.cu", "a.c") + "    device_link: true", "without a .cu"),
+        (FOLDER + EXTENSION + "    if: python < 3.12\n", "is not a condition"),
+        (FOLDER + EXTENSION + "    if: platform < linux\n", "platforms have no order"),
+        (FOLDER + EXTENSION + "patches: [{if: platform == mac, then: a}]", "unknown platform"),
+        (FOLDER + EXTENSION + "patches: [{if: cuda > 12, than: a}]", "did you mean then"),
+        (FOLDER + EXTENSION + "patches: [{if: cuda > 99, then: ../a}]", "stays inside"),
+        (FOLDER + EXTENSION + "siblings: [dmeo]", "there is no package dmeo"),
+        (FOLDER + EXTENSION + "siblings: [demo]", "demo needs demo"),
+        (FOLDER + "own_build: true\nscripts: [a]", "has no meaning without `extensions`"),
+        (FOLDER + "own_build: false", "needs `extensions`"),
+        (FOLDER + "own_build: {environment: {A B: c}}", "is not the name of a variable"),
+        (FOLDER + "own_build: true\nbuild_requires: [torch]", "the cell's own torch"),
+        (FOLDER + "own_build: true\nbuild_requires: ['a @ file:///a']", "must come from an index"),
+        (FOLDER + "own_build: true\nbuild_requires: ['conda-forge::-x']", "must be written like"),
     ],
 )
 def test_mistakes_are_named(workspace, keys, message):
@@ -57,29 +73,119 @@ def test_no_cell_is_dropped_silently(workspace, capsys):
     planned, cells = (workspace.plan(package=name) for name in ("planned", "demo"))
     assert len(planned) == len(cells)
     assert {cell["reason"] for cell in cells if cell["status"] == "unbuildable"} == {
-        "linking torch on Windows needs MSVC, which does not run on a Linux host",
         "the build has no headers of Python 3.15",
         "the build has no headers of Python 3.15t",
-        "nvcc before 12.8 refuses the GCC that builds for linux_aarch64",
     }
     notes = builds(workspace, capsys)["unbuildable"]["windows_x86_64"]
-    count = sum(c["platform"] == "windows" and c["status"] != "phantom" for c in cells)
-    assert any(note.startswith(f"{count} cells of demo, since linking torch") for note in notes)
+    count = sum(cell["worker"] == "windows" for cell in cells)
+    assert f"{count} cells of demo, since they need a windows worker" in notes
+    assert any("cells of planned, since linking torch on Windows needs MSVC" in n for n in notes)
 
 
 @pytest.mark.parametrize(
-    ("source", "platform", "cuda", "status"),
+    ("keys", "platform", "cuda", "worker"),
     [
-        ("a.cu", "linux_aarch64", 12.6, "unbuildable"),
-        ("a.cu", "linux_aarch64", 12.8, "build"),
-        ("a.cu", "linux", 12.6, "build"),
-        ("a.cpp", "linux_aarch64", 12.6, "build"),
+        (EXTENSION, "linux_aarch64", 12.6, "linux_aarch64"),
+        (EXTENSION, "linux_aarch64", 12.8, None),
+        (EXTENSION, "linux", 12.6, None),
+        (EXTENSION, "windows", 12.8, "windows"),
+        (EXTENSION.replace("a.cu", "a.cpp"), "linux_aarch64", 12.6, None),
+        ("own_build: true", "linux", 12.8, None),
+        ("own_build: true", "linux_aarch64", 12.8, "linux_aarch64"),
     ],
 )
-def test_an_old_nvcc_cannot_build_for_arm(workspace, source, platform, cuda, status):
-    workspace.add(FOLDER + EXTENSION.replace("a.cu", source), links_torch=True)
+def test_what_cannot_be_cross_built_names_its_worker(workspace, keys, platform, cuda, worker):
+    workspace.add(FOLDER + keys, links_torch=True)
     (cell,) = workspace.plan(platform=platform, cuda=cuda, torch=2.9, python=3.12)
-    assert cell["status"] == status
+    assert (cell["status"], cell["worker"]) == ("build", worker)
+    filters = f"--platform={platform}", f"--cuda={cuda}", "--torch=2.9"
+    assert (f"needs a {platform} worker" in workspace.run("plan", *filters)) == bool(worker)
+    jobs = json.loads(workspace.run("plan", *filters, "--format=github", "--builds-per-job=9"))
+    assert [job["worker"] for job in jobs["include"]] == [worker]
+
+
+@pytest.mark.parametrize(
+    ("condition", "expected"),
+    [
+        ("torch >= 2.10", ["cu128torch2.10", "cu130torch2.10"]),
+        ("torch<=2.9", ["cu128torch2.9", "cu130torch2.9"]),
+        ("torch == 2.9.0", []),
+        ("cuda == 13 and torch != 2.9", ["cu130torch2.10"]),
+        (
+            "cuda < cu130 and torch > 2.9 or cuda == '13.0' and torch < 2.10",
+            ["cu128torch2.10", "cu130torch2.9"],
+        ),
+        ("platform == linux_aarch64", []),
+    ],
+)
+def test_an_item_applies_where_its_condition_holds(workspace, capsys, condition, expected):
+    matrix = "build_matrix: {platforms: [linux], cuda: [12.8, 13.0], torch: [2.9, 2.10]}\n"
+    item = f"\n      - if: {condition}\n        then: [A, B]\n        else: C\n      - D\n"
+    workspace.add(f"{FOLDER}{EXTENSION}    defines:{item}", matrix=matrix, links_torch=True)
+    found = {
+        name.split("_")[1]: b["extensions"][0]["defines"]
+        for name, b in builds(workspace, capsys)["builds"].items()
+    }
+    assert found == {cell: ["A", "B", "D"] if cell in expected else ["C", "D"] for cell in found}
+    assert len(found) == 4
+
+
+def test_a_condition_needs_its_axis(workspace):
+    workspace.add(FOLDER + EXTENSION + "    if: torch > 2.9\n")
+    assert "serves every torch" in workspace.error()
+
+
+def test_cells_with_other_patches_have_sources_of_their_own(workspace, capsys):
+    workspace.add(
+        FOLDER + EXTENSION + "patches: [{if: cuda >= 13, then: new.patch}]", links_torch=True
+    )
+    plan = builds(workspace, capsys)
+    patches = {
+        (
+            build["cuda"][:2],
+            sum(
+                name.endswith(".patch")
+                for name in plan["repositories"][build["source"]]["local_files"]
+            ),
+        )
+        for build in plan["builds"].values()
+    }
+    assert patches == {("12", 0), ("13", 1)}
+
+
+def test_an_extension_gets_the_sms_of_its_list_that_the_line_knows(workspace, capsys):
+    workspace.add(FOLDER + EXTENSION + "    arch_list: 10.0a 11.0a\n", links_torch=True)
+    lists = {
+        b["cuda"]: b["extensions"][0]["arch_list"]
+        for b in builds(workspace, capsys)["builds"].values()
+    }
+    assert (lists["12.8"], lists["13.0"]) == (["10.0a"], ["10.0a", "11.0a"])
+    (cell,) = workspace.plan(platform="linux", cuda=12.6, torch=2.9, python=3.12)
+    assert statuses([cell]) == {("excluded", "CUDA 12.6 has no sm of demo._C's list")}
+
+
+def test_a_sibling_is_pinned_and_limits_the_cells(workspace, capsys):
+    workspace.add(FOLDER + EXTENSION + "min_pytorch: 2.13", name="base", links_torch=True)
+    workspace.add(FOLDER + EXTENSION + "siblings: [Base]", links_torch=True)
+    workspace.add(FOLDER + EXTENSION + "siblings: [base]", name="plain")
+    pins = {wheel["target"]: wheel["requirements"] for wheel in builds(workspace, capsys)["wheels"]}
+    assert pins["demo_cu130torch2.13_cp312_linux_x86_64"] == [
+        "torch==2.13.*",
+        "base==1.0+cu130torch2.13",
+    ]
+    assert pins["plain_cu130_cp312_linux_x86_64"] == ["base==1.0"]
+    cells = workspace.plan(package="demo", platform="linux", cuda=13.0, torch=2.12, python=3.12)
+    assert statuses(cells) == {("excluded", "its sibling base has no wheel for the cell")}
+
+
+def test_cudnn_brings_its_headers_and_its_search_path(workspace, capsys):
+    workspace.add(FOLDER + EXTENSION + "    libraries: [cudnn]", links_torch=True)
+    plan = builds(workspace, capsys)
+    build = plan["builds"]["demo_cu130torch2.13_linux_x86_64"]
+    (repository,), (extension,) = build["site"]["repositories"], build["extensions"]
+    assert plan["repositories"][repository]["arguments"][2:] == ["nvidia-cudnn-cu13==9.*"]
+    assert extension["include_dirs"] == ["{site}/nvidia/cudnn/include"]
+    assert extension["search_paths"][-1] == "$ORIGIN/../nvidia/cudnn/lib"
 
 
 def test_pypi_has_one_cuda_line_for_each_torch(workspace, monkeypatch):

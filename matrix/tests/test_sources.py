@@ -35,6 +35,7 @@ def lay_out(workspace, tmp_path):
         workspace.add(keys + EXTENSION, links_torch=True)
         (folder := tmp_path / f"out{len(list(tmp_path.iterdir()))}").mkdir()
         bazel.main("source", str(workspace.folder), str(folder), "demo")
+        (folder / "contents.zip").unlink()
         return read(folder)
 
     return lay_out

@@ -36,9 +36,9 @@ class Field:
     def is_blank(self) -> bool:
         return isinstance(self.node, yaml.ScalarNode) and self.node.value in ("", "~", "null")
 
-    @property
-    def is_true(self) -> bool:
-        return isinstance(self.node, yaml.ScalarNode) and self.boolean()
+    def switch(self) -> bool | None:
+        """For a key that takes a mapping, or else true or false."""
+        return self.boolean() if isinstance(self.node, yaml.ScalarNode) else None
 
     def outcomes(self) -> tuple[bool, ...]:
         return self.value(self.judge) if self.judge else self.fail("cannot have an `if` here")

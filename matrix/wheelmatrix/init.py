@@ -14,7 +14,7 @@ _ARCHIVE = _PACKAGE / "module.zip"
 _MARKER = "WRITTEN_BY_WHEELMATRIX"
 _WORKFLOW = ".github/workflows/wheels.yml"
 # A line of the workflow with this comment, and all that is indented below it.
-_PTERUNS_OWN = re.compile(r"^( *)\S.*# pterun's own\n(\1 .*\n)*(\n(?=\1\S))?", re.MULTILINE)
+_PTERUNS_OWN = re.compile(r"^( *)\S.*# pterun's own\n(?:(?:\1 .*\n)+\n?)?", re.MULTILINE)
 
 BUILD_FILE = 'load("@wheel_plan//:defs.bzl", "wheel_matrix")\n\nwheel_matrix(name = "dist")\n'
 _FILES = {

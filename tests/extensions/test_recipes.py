@@ -7,7 +7,6 @@ import subprocess
 import sys
 import zipfile
 from importlib import metadata
-from pathlib import Path
 
 import pytest
 
@@ -19,9 +18,7 @@ def site(tmp_path_factory):
     for name in ("MADE", "LINKED"):
         with zipfile.ZipFile(os.environ[name]) as wheel:
             wheel.extractall(site)
-    (site / "nvidia").symlink_to(
-        Path(importlib.util.find_spec("torch").origin).parents[1] / "nvidia"
-    )
+    (site / "nvidia").symlink_to(importlib.util.find_spec("nvidia").submodule_search_locations[0])
     return site
 
 
@@ -59,7 +56,6 @@ def test_a_wheel_without_torch_brings_openmp_and_requires_nvidias_libraries(site
     assert len(list(site.glob("made.libs/libgomp-*"))) == 1
     assert requirements(site, "made") == [
         "numpy",
-        "nvidia-cublas==13.*",
         "nvidia-cuda-runtime==13.*",
     ]
 

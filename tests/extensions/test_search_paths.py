@@ -10,7 +10,7 @@ import pytest
 
 from wheelmatrix import cli
 from wheelmatrix.axes import parse_cuda
-from wheelmatrix.flags import LIBRARIES, soname
+from wheelmatrix.flags import LIBRARIES, search_paths, soname
 from wheelmatrix.standalone.wheel_writer import EXECUTABLE, write_wheel
 
 COMPILER = str(Path(os.environ["COMPILER"]).resolve())
@@ -23,10 +23,12 @@ INSTALLED = {
         "cuda_nvrtc/lib/libnvrtc-builtins.so.12.4",
         "cuda_nvrtc/lib/libnvrtc.so.12",
         "cuda_runtime/lib/libcudart.so.12",
+        "cudnn/lib/libcudnn.so.9",
         "cufft/lib/libcufft.so.11",
         "curand/lib/libcurand.so.10",
         "cusolver/lib/libcusolver.so.11",
         "cusparse/lib/libcusparse.so.12",
+        "nccl/lib/libnccl.so.2",
     ],
     "13.0": [
         "cu13/lib/libcublas.so.13",
@@ -38,6 +40,8 @@ INSTALLED = {
         "cu13/lib/libcusparse.so.12",
         "cu13/lib/libnvrtc-builtins.so.13.0",
         "cu13/lib/libnvrtc.so.13",
+        "cudnn/lib/libcudnn.so.9",
+        "nccl/lib/libnccl.so.2",
     ],
 }
 OPENER = "#include <dlfcn.h>\nint opens(const char* name) { return !!dlopen(name, RTLD_NOW); }"
@@ -68,14 +72,14 @@ def link(site, module, cuda, folder):
     """With every library that a package file may name."""
     (out := site / f"{module.replace('.', '/')}.so").parent.mkdir(parents=True, exist_ok=True)
     compile_c("void* PyInit__C(void) { return 0; }", folder / "a.o", "-c")
-    (folder / "verdict").write_text("true")
-    needed = [f"libcudart.so.{cuda[:2]}", *(soname(name, parse_cuda(cuda)) for name in LIBRARIES)]
+    needed = ["libtorch.so", *(soname(name, parse_cuda(cuda)) for name in ("cudart", *LIBRARIES))]
     job = {
         "compiler": COMPILER,
+        "device_link": None,
         "flags": ["-nodefaultlibs"],
-        "module": module,
-        "needed": ["libtorch.so", *needed],
-        "objects": [{"compile_again": None, "file": "a.o", "verdict": "verdict"}],
+        "needed": needed,
+        "objects": [["a.o", "a.o"]],
+        "search_paths": search_paths(module.count("."), needed, parse_cuda(cuda)),
         "out": str(out),
     }
     (folder / "job").write_text(json.dumps(job))

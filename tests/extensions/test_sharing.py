@@ -1,8 +1,9 @@
-"""Modules whose objects are compiled with Python 3.10's headers, and which are linked for 3.14."""
+"""Modules whose objects are made for Python 3.10 and 3.14, and which are linked for 3.14."""
 
 import importlib.util
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -28,40 +29,62 @@ def answering(expression, before=""):
     )
 
 
-def act(script, job, folder):
+def act(job, folder, script, *stage):
     (path := folder / "job.json").write_text(json.dumps(job))
-    environment = os.environ | {"PYTHONPATH": "matrix/actions"}
-    subprocess.run([sys.executable, f"matrix/actions/{script}", path], env=environment, check=True)
+    subprocess.run([sys.executable, f"matrix/actions/{script}", *stage, path], check=True)
+
+
+class Source:
+    def __init__(self, path, text, share=True):
+        path.write_text(text)
+        (path.parent / "library").mkdir(exist_ok=True)
+        self._path, self._share = path, share
+
+    def compile(self, stage, earlier=None, torch=TORCH, flags=(), pythons=(OLD, NEW)):
+        """Returns the object and the notes."""
+        path, libraries = self._path, [*filter(None, [torch]), str(self._path.parent / "library")]
+        if path.suffix == ".cu":
+            command = [NVCC, "-ccbin", COMPILER, "-target-dir", "x86_64-linux", "-Xcompiler=-fPIC"]
+            command += [f"-gencode=arch=compute_{sm},code=sm_{sm}" for sm in (80, 90)]
+        else:
+            language = "-xc" if path.suffix == ".c" else "-std=c++20"
+            command = [COMPILER, "-fPIC", "-fno-canonical-system-headers", language]
+        command += [*(word for folder in libraries for word in ("-isystem", folder)), *flags, "-c"]
+        out, notes = Path(f"{path}.{stage}.o"), Path(f"{path}.{stage}.json")
+        job = {"command": [*command, str(path)], "compiler": COMPILER, "libraries": libraries}
+        job |= {"for_torch": [torch, *flags], "torch": torch, "pythons": pythons}
+        job |= {"share": self._share, "out": str(out), "notes": str(notes)}
+        if earlier:
+            job |= {"earlier_out": f"{path}.{earlier}.o", "earlier_notes": f"{path}.{earlier}.json"}
+        act(job, path.parent, "compile_extension.py", stage)
+        return out, json.loads(notes.read_bytes())
+
+    def for_the_newer_python(self):
+        shared, self.notes = self.compile("any_python")
+        return shared, self.compile("one_python", "any_python", pythons=[NEW])[0]
 
 
 @pytest.fixture
 def build(tmp_path):
     """Returns which sources were shared, and leaves the module in a.so."""
-    libraries = [TORCH, str(tmp_path / "library")]
-    (tmp_path / "library").mkdir()
-
-    def compile_(name, text, share):
-        (source := tmp_path / name).write_text(text)
-        if name.endswith(".cu"):
-            command = [NVCC, "-ccbin", COMPILER, "-target-dir", "x86_64-linux", "-Xcompiler=-fPIC"]
-            command += [f"-gencode=arch=compute_{sm},code=sm_{sm}" for sm in (80, 90)]
-        else:
-            language = "-xc" if name.endswith(".c") else "-std=c++20"
-            command = [COMPILER, "-fPIC", "-fno-canonical-system-headers", language]
-        command += [*(word for folder in libraries for word in ("-isystem", folder)), "-c"]
-        out, verdict = f"{source}.o", f"{source}.json"
-        job = {"compiler": COMPILER, "libraries": libraries, "pythons": [OLD, NEW], "share": share}
-        job |= {"command": [*command, str(source)], "out": out, "verdict": verdict}
-        act("compile_extension.py", job, tmp_path)
-        again = [*command, "-isystem", NEW, str(source)]
-        return {"compile_again": again, "file": out, "verdict": verdict}
 
     def build(sources, share=True):
-        objects = [compile_(name, text, share) for name, text in sources.items()]
-        job = {"compiler": COMPILER, "flags": [], "module": "a", "needed": [], "objects": objects}
-        act("link_extension.py", job | {"out": f"{tmp_path}/a.so"}, tmp_path)
-        return [n for index, n in enumerate(sources) if not (tmp_path / f"a.so.{index}.o").exists()]
+        pairs = {
+            n: Source(tmp_path / n, text, share).for_the_newer_python()
+            for n, text in sources.items()
+        }
+        job = {
+            "compiler": COMPILER,
+            "device_link": None,
+            "flags": [],
+            "needed": [],
+            "search_paths": [],
+        }
+        job |= {"objects": [list(map(str, pair)) for pair in pairs.values()]}
+        act(job | {"out": f"{tmp_path}/a.so"}, tmp_path, "link_extension.py")
+        return [name for name, (_, own) in pairs.items() if not own.stat().st_size]
 
+    (tmp_path / "library").mkdir()
     return build
 
 
@@ -158,3 +181,79 @@ def test_static_constructors_run_in_the_order_of_the_sources(build, tmp_path):
     }
     assert build(sources) == ["first.cc", "third.cc"]
     assert run(tmp_path) == 123
+
+
+MODULE = """#include <pybind11/pybind11.h>
+namespace py = pybind11;
+namespace {
+template <class T> __global__ void Fill(T* x) { *x = %s; }
+template <class T> void Launch() { Fill<T><<<1, 1>>>(nullptr); }
+}
+PYBIND11_MODULE(a, m) { m.def("launch", &Launch<%s>, py::return_value_policy::copy); }
+"""
+
+
+def device_code(path):
+    command = [Path(NVCC).with_name("cuobjdump"), "--dump-elf-symbols", path]
+    return re.findall(r"STO_ENTRY +(\S+)", subprocess.check_output(command, text=True))
+
+
+def test_a_module_in_a_cu_file_shares_its_device_code(tmp_path):
+    source = Source(tmp_path / "a.cu", MODULE % (1, "float"))
+    source.compile("any_python")
+    # If the next stage ran nvcc's steps for the GPUs, this would not get into its object.
+    notes = tmp_path / "a.cu.any_python.json"
+    files = json.loads(notes.read_bytes())["device_code"]
+    files["a.fatbin.c"] += "\nextern const int taken_over = 1;"
+    notes.write_text(json.dumps({"device_code": files}))
+    own = source.compile("one_python", "any_python", pythons=[NEW])[0]
+    kernels = device_code(own)
+    assert b"taken_over" in own.read_bytes()
+    assert len(kernels) == 2
+    assert b"\0%b\0" % kernels[0].encode() in own.read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("value", "kind"),
+    [("sizeof(PyASCIIObject)", "float"), ("sizeof(T)", "pybind11::ssize_t[PY_MINOR_VERSION / 99]")],
+)
+def test_device_code_that_depends_on_python_is_not_shared(tmp_path, value, kind):
+    assert Source(tmp_path / "a.cu", MODULE % (value, kind)).compile("any_python")[1] == {}
+
+
+def test_an_object_is_the_same_each_time(tmp_path):
+    source = Source(tmp_path / "a.cu", "static __global__ void K() {}\nauto kernel = K;")
+    first = source.compile("any_python")[0].read_bytes()
+    assert first
+    assert source.compile("any_python")[0].read_bytes() == first
+
+
+def test_a_kernel_for_a_type_of_pythons_is_not_shared(tmp_path):
+    text = (MODULE % ("sizeof(T)", "PyASCIIObject")).replace("*x =", "*(int*)x =")
+    assert Source(tmp_path / "a.cu", text).compile("any_python")[1] == {}
+
+
+@pytest.mark.parametrize(
+    ("text", "is_shared"),
+    [
+        ("int answer = 1;", True),
+        ("int answer = ABI;", False),
+        ("#include <c10/macros/Macros.h>", False),
+        ("#if __has_include(<c10/macros/Macros.h>)\nint with_torch;\n#endif", False),
+    ],
+)
+def test_torches_share_an_object_only_if_its_text_is_the_same(tmp_path, text, is_shared):
+    source = Source(tmp_path / "a.cc", text)
+    first = source.compile("any_torch", torch=None, flags=["-DABI=0"])[0]
+    second, notes = source.compile("any_python", "any_torch", flags=["-DABI=1"])
+    assert notes.get("is_for_any_torch", False) == is_shared
+    assert (first.read_bytes() == second.read_bytes()) == is_shared
+
+
+def test_an_error_is_reported_once_with_its_cell(tmp_path, capfd):
+    source = Source(tmp_path / "a.cc", "#include <c10/util/Half.h>\nint a = b;\nint c = d;")
+    with pytest.raises(subprocess.CalledProcessError):
+        source.for_the_newer_python()
+    said = capfd.readouterr().err
+    assert said.count("cannot build") == 1
+    assert re.search(r"a.cc:2:9: error: .b. was not declared.*\n  To repeat it", said)

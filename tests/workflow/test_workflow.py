@@ -39,8 +39,8 @@ class Runner:
         assert done.returncode == status, done.stderr
         return done.stdout.decode()
 
-    def step(self, job, status=0, **settings):
-        (step,) = (step for step in JOBS[job]["steps"] if "name" in step)
+    def step(self, job, status=0, number=0, **settings):
+        step = [step for step in JOBS[job]["steps"] if "name" in step][number]
         assert all(name in step["env"] or name.startswith("GITHUB_") for name in settings)
         return self.shell(step["run"], status, **settings)
 
@@ -110,10 +110,23 @@ def test_a_release_is_built_cold_and_a_pull_request_only_reads(ref_type, cache_o
         (folder / f"{name[0]}.whl").touch()
     settings = {"PLATFORM": "P", "TARGETS": "a b", "CACHE": "C", "AUTHORIZATION": "A"}
     assert runner.step("build", GITHUB_REF_TYPE=ref_type, **settings).splitlines() == [
-        f"{verb} //wheels:a{end} //wheels:b{end} --platforms=//platforms:P{cache_options}"
+        f"{verb} //wheels:a{end} //wheels:b{end} --platforms=@pterun//platforms:P{cache_options}"
         for verb, end in (("build", ".dist"), ("test", "_verify"))
     ]
     assert sorted(os.listdir(runner.folder / "dist")) == ["a.whl", "b.whl"]
+
+
+def test_a_worker_runs_the_builds_of_its_targets(runner):
+    for name in ("python", "wheelmatrix"):
+        runner.program(name, 'printf "%s|" "$@"; echo')
+    (runner.folder / "tool").mkdir()
+    (runner.folder / "tool/w.whl").touch()
+    assert runner.step("build", number=1, TARGETS="a b").splitlines() == [
+        "-m|pip|install|tool/w.whl[import]|",
+        "build|--keep_going|--target|a b|--out|dist|",
+    ]
+    conditions = [step["if"] for step in JOBS["build"]["steps"] if "name" in step]
+    assert conditions == ["${{ !matrix.worker }}", "matrix.worker"]
 
 
 def test_a_tag_builds_only_what_is_missing_and_fails_if_nothing_is(runner):

@@ -34,7 +34,11 @@ def bazelrc() -> Path:
     if (reason := packages / "unsuitable").exists():
         raise UnavailableError(reason.read_text())
     standins = sorted(path for path in _STANDINS.rglob("*") if path.is_file())
-    inputs = packages.name, _MORE_DEPENDENCIES, [(path.name, path.read_bytes()) for path in standins]
+    inputs = (
+        packages.name,
+        _MORE_DEPENDENCIES,
+        [(path.name, path.read_bytes()) for path in standins],
+    )
     modules = once("rules", inputs, "preparing the rules", lambda to: _assemble(packages, to))
     return modules / "bazelrc"
 

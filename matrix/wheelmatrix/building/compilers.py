@@ -24,12 +24,9 @@ def _write_runtimes(prefix: str, folder: Path) -> None:
     """In place of GCC's libraries, so that nothing asks for more than manylinux_2_28 has."""
     folder.mkdir()
     (old := folder / "old").mkdir()
-    old_libstdcxx.main(f"{prefix}g++", str(old / "libstdc++.so.6"))
-    assemble = [f"{prefix}gcc", "-c", "-xassembler", "-", "-o", str(old / "marker.o")]
-    subprocess.run(assemble, input=old_libstdcxx.IOSTREAM_MARKER, text=True, check=True)
-    subprocess.run([f"{prefix}ar", "rcs", "marker.a", "marker.o"], cwd=old, check=True)
-    stub, marker = old / "libstdc++.so.6", old / "marker.a"
-    (folder / "libstdc++.so").write_text(f'GROUP("{stub}" "{marker}" -l:libstdc++.a)\n')
+    stub, archive = old / "libstdc++.so.6", old / "iostream.a"
+    old_libstdcxx.main(f"{prefix}g++", str(stub), str(archive))
+    (folder / "libstdc++.so").write_text(f'GROUP("{archive}" "{stub}" -l:libstdc++.a)\n')
     (folder / "libgcc_s.so").write_text("GROUP(-lgcc libgcc_s.so.1)\n")
 
 

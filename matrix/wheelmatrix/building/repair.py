@@ -1,10 +1,9 @@
 """Gives the wheel of a package's own build its cell's name, requirements and search paths."""
 
-import os
+import hashlib
 import posixpath
 import re
 import subprocess
-import sys
 import zipfile
 from collections.abc import Iterable
 from pathlib import Path
@@ -26,6 +25,7 @@ from wheelmatrix.verify.libraries import group
 
 Files = dict[str, tuple[bytes, int]]
 
+_ON_EVERY_LINUX = ("libgcc_s.so.1", "libstdc++.so.6", "libz.so.1")
 _GCC_LICENSE = "share/licenses/gcc/RUNTIME.LIBRARY.EXCEPTION"
 
 
@@ -41,47 +41,68 @@ def _read(wheel: Path) -> Files:
         }
 
 
-def _binaries(files: Files, scratch: Path) -> list[Binary]:
-    found = []
-    for name, (data, _) in files.items():
+class _Linux:
+    """Edits the ELF files among `files`."""
+
+    def __init__(self, files: Files, job: Job, gcc: Path, scratch: Path) -> None:
+        self._files, self._job, self._gcc, self._copy = files, job, gcc, scratch / "binary"
+        self._cuda = Version(job.cuda) if job.cuda else None
+        self._binaries = list(filter(None, map(self._read, files)))
+
+    def _read(self, path: str) -> Binary | None:
         # Objects and cubins are ELF files too.
-        if data.startswith(b"\x7fELF") and data[16] in (2, 3):
-            (copy := scratch / "binary").write_bytes(data)
-            with copy.open("rb") as file:
-                found.append(read_binary(name, file, False, ()))
-    return list(filter(None, found))
+        if not (data := self._files[path][0]).startswith(b"\x7fELF") or data[16] not in (2, 3):
+            return None
+        self._copy.write_bytes(data)
+        with self._copy.open("rb") as file:
+            return read_binary(path, file, False, ())
 
+    def _patch(self, path: str, *options: str) -> None:
+        self._copy.write_bytes(self._files[path][0])
+        command: list[str | Path] = [self._gcc / "bin/patchelf", *options, self._copy]
+        if (result := subprocess.run(command, capture_output=True, errors="replace")).returncode:
+            raise MatrixError(f"cannot repair {path}: {result.stderr.strip()}")
+        self._files[path] = self._copy.read_bytes(), EXECUTABLE
 
-def _run(command: list[str | Path], variables: dict[str, str] | None = None) -> None:
-    result = subprocess.run(command, env=variables, capture_output=True, errors="replace")
-    if result.returncode:
-        raise MatrixError(f"cannot repair the wheel: {result.stderr.strip()[-1000:]}")
+    def _unshipped(self) -> list[str]:
+        own = {name for binary in self._binaries for name in binary.names}
+        return sorted({name for binary in self._binaries for name in binary.needed} - own)
 
+    def _lender(self, name: str, conda: Path | None) -> Path | None:
+        if name == "libgomp.so.1":
+            return None if self._job.links_torch else self._gcc  # A process must not have two.
+        is_users = name in (*group("glibc"), *_ON_EVERY_LINUX) or nvidia_libraries(
+            [name], self._cuda
+        )
+        return conda if conda and not is_users and (conda / "lib" / name).exists() else None
 
-def _with_borrowed_libraries(
-    wheel: Path, job: Job, gcc: Path, conda: Path | None, scratch: Path
-) -> Files:
-    """OpenMP, unless torch brings it, and whatever it links of conda-forge's."""
-    binaries = _binaries(files := _read(wheel), scratch)
-    own = {name for binary in binaries for name in binary.names}
-    needed = {name for binary in binaries for name in binary.needed} - own
-    everywhere = (*group("glibc"), "libstdc++.so.6", "libgcc_s.so.1", "libz.so.1")
-    borrowed = {"libgomp.so.1"} & needed if not job.links_torch else set()
-    if conda:
-        lent = {name for name in needed if (conda / "lib" / name).exists()}
-        borrowed |= lent.difference(everywhere, ["libgomp.so.1"])
-    if not borrowed:
-        return files
-    folders = [prefix / "lib" for prefix in (conda, gcc) if prefix]
-    variables = {**os.environ, "PATH": str(gcc / "bin")}
-    variables["AUDITWHEEL_LD_LIBRARY_PATH"] = os.pathsep.join(map(str, folders))
-    options = [f"--exclude={name}" for name in sorted(needed - borrowed)]
-    options += [f"--plat={job.filename.removesuffix('.whl').rpartition('-')[2]}", "--only-plat"]
-    _run(
-        [sys.executable, "-m", "auditwheel", "repair", *options, "-w", scratch / "lent", wheel],
-        variables,
-    )
-    return _read(next(scratch.glob("lent/*.whl")))
+    def borrow(self, conda: Path | None) -> None:
+        """OpenMP and conda-forge's libraries come along, under names that no other wheel has."""
+        while lent := {n: lender for n in self._unshipped() if (lender := self._lender(n, conda))}:
+            name, lender = lent.popitem()
+            data, (stem, _, rest) = (lender / "lib" / name).read_bytes(), name.partition(".")
+            new_name = f"{stem}-{hashlib.sha256(data).hexdigest()[:8]}.{rest}"
+            path = f"{self._job.filename.partition('-')[0]}.libs/{new_name}"
+            self._files[path] = data, EXECUTABLE
+            self._patch(path, "--set-soname", new_name)
+            self._binaries += filter(None, [self._read(path)])
+            for binary in (each for each in self._binaries if name in each.needed):
+                self._patch(binary.path, "--replace-needed", name, new_name)
+                binary.needed[binary.needed.index(name)] = new_name
+
+    def mend_search_paths(self) -> None:
+        for binary in self._binaries:
+            if (paths := _search_paths(binary, self._binaries, self._cuda)) != binary.search_paths:
+                change = "--force-rpath", "--set-rpath", ":".join(paths)
+                self._patch(binary.path, *(change if paths else ["--remove-rpath"]))
+
+    def requirements(self) -> list[str]:
+        """Those that bring NVIDIA's libraries, which otherwise torch does."""
+        if self._job.links_torch or not (cuda := self._cuda):
+            return []
+        return [
+            nvidia_requirement(each, cuda) for each in nvidia_libraries(self._unshipped(), cuda)
+        ]
 
 
 def _search_paths(binary: Binary, others: Iterable[Binary], cuda: Version | None) -> list[str]:
@@ -96,23 +117,6 @@ def _search_paths(binary: Binary, others: Iterable[Binary], cuda: Version | None
     if not home.startswith(".."):
         paths += search_paths(installed_path(binary.path).count("/"), binary.needed, cuda)
     return list(dict.fromkeys(paths))
-
-
-def _mend_search_paths(files: Files, job: Job, gcc: Path, scratch: Path) -> list[str]:
-    """Returns the requirements that bring NVIDIA's libraries, which otherwise torch does."""
-    binaries, cuda = _binaries(files, scratch), Version(job.cuda) if job.cuda else None
-    for binary in binaries:
-        if (paths := _search_paths(binary, binaries, cuda)) != binary.search_paths:
-            (copy := scratch / "binary").write_bytes(files[binary.path][0])
-            change = (
-                ["--force-rpath", "--set-rpath", ":".join(paths)] if paths else ["--remove-rpath"]
-            )
-            _run([gcc / "bin/patchelf", *change, copy])
-            files[binary.path] = copy.read_bytes(), EXECUTABLE
-    own = {name for binary in binaries for name in binary.names}
-    needed = sorted({name for binary in binaries for name in binary.needed} - own)
-    libraries = [] if job.links_torch else nvidia_libraries(needed, cuda)
-    return [nvidia_requirement(library, cuda) for library in libraries if cuda]
 
 
 def _metadata(text: bytes, job: Job, added: list[str]) -> bytes:
@@ -133,8 +137,12 @@ def repair(
     made, wanted = parse_wheel_filename(wheel.name)[1], Version(job.version)
     if made.base_version != wanted.base_version:
         raise MatrixError(f"the build made version {made}, but package.yml has {wanted.public}")
-    files = _with_borrowed_libraries(wheel, job, gcc, conda, scratch) if gcc else _read(wheel)
-    added = _mend_search_paths(files, job, gcc, scratch) if gcc else []
+    files, added = _read(wheel), []
+    if gcc:
+        linux = _Linux(files, job, gcc, scratch)
+        linux.borrow(conda)
+        linux.mend_search_paths()
+        added = linux.requirements()
 
     name, version, tag = job.filename.removesuffix(".whl").split("-", 2)
     files = {

@@ -82,7 +82,9 @@ def build_with_bazel(
         lines = events.read_bytes().splitlines() if events.exists() else []
     parsed = list(map(json.loads, lines))
     failures = _failures(parsed)
-    last_words = "".join(e.get("finished", {}).get("failureDetail", {}).get("message", "") for e in parsed)
+    last_words = "".join(
+        e.get("finished", {}).get("failureDetail", {}).get("message", "") for e in parsed
+    )
     done = {
         e["id"]["targetCompleted"]["label"] for e in parsed if e.get("completed", {}).get("success")
     }
@@ -97,4 +99,7 @@ def build_with_bazel(
             )
             yield wheel, None
         else:
-            yield wheel, failures.get(name) or " ".join(f"Bazel stopped before it. {last_words}".split())
+            yield (
+                wheel,
+                failures.get(name) or " ".join(f"Bazel stopped before it. {last_words}".split()),
+            )

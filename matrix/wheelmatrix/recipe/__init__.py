@@ -89,7 +89,7 @@ def read_recipe(fields: dict[str, Field], has_cuda: bool, compilable: Compilable
         return None
     source = read_source(fields["source"])
     modules = fields["extensions"].mapping(parse_module) if "extensions" in fields else {}
-    if not modules and "own_build" not in fields:
+    if not modules and ("own_build" not in fields or fields["own_build"].switch() is False):
         fields["source"].fail("needs `extensions` beside it, or else `own_build: true`")
     for key in () if modules else fields.keys() & set(_FAST_KEYS):
         fields[key].fail("has no meaning without `extensions`; the package's own build decides it")

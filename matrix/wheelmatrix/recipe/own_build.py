@@ -23,7 +23,7 @@ class OwnBuild:
 
 
 def read_own_build(given: Field | None) -> OwnBuild:
-    if not given or given.is_true:
+    if not given or given.switch() is not None:
         return OwnBuild()
     keys = "subdirectory", "environment", "config_settings", "gpu", "jobs"
     fields = given.record(optional=keys)

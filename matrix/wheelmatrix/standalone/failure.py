@@ -13,7 +13,8 @@ _ERRORS = [
         r"|^(nvcc|ptxas|nvlink|fatbinary) .*\b(fatal|error)\s*:"
         r"|^CMake Error|^\S+\.p[xy][dx]:\d+:\d+: ",
         r"^(?!.*(CalledProcessError|BackendUnavailable))[\w.]*(Error|Exception): ",
-        r"^(Segmentation fault|Killed|Aborted)|: (command )?not found$|^fatal: |^error: (?!subprocess-|metadata-)",
+        r"^(Segmentation fault|Killed|Aborted)|: (command )?not found$"
+        r"|^fatal: |^error: (?!subprocess-|metadata-)",
         r"^FAILED: ",
         r"(?i)\b(error|fatal)\b",
     )

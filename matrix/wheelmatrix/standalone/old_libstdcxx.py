@@ -1,7 +1,8 @@
-"""old_libstdcxx.py COMPILER OUT: a libstdc++ to link against, with only what manylinux_2_28 has.
+"""old_libstdcxx.py COMPILER OUT ARCHIVE: a libstdc++ with only what manylinux_2_28 has.
 
 An extension passes strings and exceptions to torch, so it cannot have a private C++ runtime. It
 takes what it can from the user's libstdc++, and only newer functions from the static library.
+The archive goes before both.
 """
 
 import re
@@ -11,13 +12,15 @@ import tempfile
 from collections import defaultdict
 from pathlib import Path
 
-# GCC 13's <iostream> asks for this symbol only to keep older libraries out. Taking it from the
-# static library would bring a second std::cout.
-IOSTREAM_MARKER = """.section .note.GNU-stack,"",%progbits
-.section .rodata
-.globl _ZSt21ios_base_library_initv
-.hidden _ZSt21ios_base_library_initv
-_ZSt21ios_base_library_initv: .byte 0
+# From GCC 13, <iostream> leaves it to the library to set std::cout up, and asks for this symbol to
+# keep older ones out. Taking it from the static library would bring a second std::cout.
+_IOSTREAM = """
+void _ZNSt8ios_base4InitC1Ev(char* self);
+__attribute__((visibility("hidden"))) void _ZSt21ios_base_library_initv(void) {}
+__attribute__((constructor(101))) static void start(void) {
+  static char self;
+  _ZNSt8ios_base4InitC1Ev(&self);
+}
 """
 _NEWEST = {"GLIBCXX": (3, 4, 24), "CXXABI": (1, 3, 11)}
 _SYMBOL = re.compile(
@@ -34,7 +37,7 @@ def _output(*command: str) -> str:
     return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
 
 
-def main(compiler: str, out: str) -> None:
+def main(compiler: str, out: str, archive: str) -> None:
     library = _output(compiler, "-no-canonical-prefixes", "-print-file-name=libstdc++.so").strip()
     table = _output(compiler.removesuffix("g++") + "readelf", "--dyn-syms", "--wide", library)
     allowed = []
@@ -59,6 +62,10 @@ def main(compiler: str, out: str) -> None:
         )
         options = "-no-canonical-prefixes", "-shared", "-nostdlib", "-Wl,-soname,libstdc++.so.6"
         _output(compiler, *options, f"-Wl,--version-script={script}", str(source), "-o", out)
+        (source := Path(scratch, "iostream.c")).write_text(_IOSTREAM)
+        options = "-no-canonical-prefixes", "-fPIC", "-c", "-xc"
+        _output(compiler, *options, str(source), "-o", f"{scratch}/iostream.o")
+        _output(compiler.removesuffix("g++") + "ar", "rcsD", archive, f"{scratch}/iostream.o")
 
 
 if __name__ == "__main__":

@@ -6,11 +6,11 @@ find_package(CUDAToolkit REQUIRED)
 
 # A program of its own writes a header, which the wheel has too.
 add_executable(generate generate.cc)
+target_link_libraries(generate PRIVATE -Wl,--as-needed CUDA::cublas CUDA::cuda_driver)
 add_custom_command(OUTPUT answer.h COMMAND generate ${ANSWER} > answer.h DEPENDS generate)
 
 add_library(kernels SHARED kernel.cu)
 set_target_properties(kernels PROPERTIES CUDA_RUNTIME_LIBRARY Shared)
-target_link_libraries(kernels PRIVATE CUDA::cublas)
 
 python_add_library(_core MODULE WITH_SOABI module.cc answer.h)
 target_compile_features(_core PRIVATE cxx_std_20)

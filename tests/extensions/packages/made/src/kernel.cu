@@ -2,8 +2,4 @@
 
 __global__ void Double(float* values) { *values *= 2; }
 
-int CublasMajor() {
-  int major = 0;
-  cublasGetProperty(MAJOR_VERSION, &major);
-  return major;
-}
+int CublasMajor() { return CUBLAS_VER_MAJOR; }

@@ -1,0 +1,48 @@
+"""The first real error of a build's output."""
+
+import pytest
+
+from wheelmatrix.standalone.failure import explain, first_error
+
+NOISE = """gcc -Werror=format -c error.c
+a.cc:1:1: warning: 'error' is unused
+-- Performing Test HAS_ERROR - Failed
+FAILED: [code=1] a.o
+%s
+ninja: build stopped: subcommand failed.
+subprocess.CalledProcessError: Command '['ninja']' returned non-zero exit status 1.
+error: subprocess-exited-with-error
+ERROR: Failed building wheel for demo
+"""
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        "a.cc:2:9: error: 'b' was not declared in this scope",
+        "a.cc:1:10: fatal error: x.h: No such file or directory",
+        'a.cu(3): error: identifier "b" is undefined',
+        "a.cu(3): error #20011-D: calling a __host__ function",
+        "a.cpp(7): error C2065: 'b': undeclared identifier",
+        "a.obj : error LNK2019: unresolved external symbol f",
+        "nvcc fatal : Unsupported gpu architecture 'compute_37'",
+        "a.cc:(.text+0x5): undefined reference to `f()'",
+        "CMake Error at CMakeLists.txt:3 (message):\n  no torch",
+        "ModuleNotFoundError: No module named 'numpy'",
+        "/bin/sh: 1: protoc: not found",
+    ],
+)
+def test_it_is_told_from_what_comes_before_and_after(error):
+    assert first_error(NOISE % error) == " ".join(error.split())
+
+
+def test_a_long_output_is_cut_around_it():
+    text = explain(
+        "line\n" * 10**5 + "/tmp/x/source/a.c:1:1: error: b\n" + "more\n" * 10**5, "demo", "again"
+    )
+    assert text.splitlines()[-3:] == [
+        "wheelmatrix: cannot build demo",
+        "  a.c:1:1: error: b",
+        "  To repeat it: again",
+    ]
+    assert len(text) < 2000
