@@ -31,7 +31,7 @@ class Steps:
         else:
             text = str(work / ("source.i" if command[-1].endswith(".c") else "source.ii"))
             self._steps.append(shlex.join([*command, "-E", "-o", text]))
-            rest = [word for word in command[:-1] if word != "-xc"]
+            rest = ["-xcpp-output" if word == "-xc" else word for word in command[:-1]]
             self._steps.append(shlex.join([*rest, text, "-o", out]))
 
     def _ask_nvcc(self, command: list[str]) -> None:

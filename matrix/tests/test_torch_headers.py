@@ -24,7 +24,7 @@ def torch_wheel(cuda="12.4", is_old=False, extra=None, library_bytes=0):
             "lib/libc10.so": "_ZN3c105ErrorC1ESs _ZNSt7__cxx1112basic_string",
             "lib/libtorch_python.so": "__pybind11_internals_v5_gcc_libstdcpp_cxxabi1011__",
             "share/cmake/Torch/TorchConfig.cmake": '"-D_GLIBCXX_USE_CXX11_ABI=0"' * is_old,
-            "utils/cpp_extension.py": "c++17" if is_old else "c++20",
+            "utils/cpp_extension.py": "c++17\n  ... -std=c++20" if is_old else "c++20",
             "version.py": f"cuda: Optional[str] = {cuda!r}",
             **(extra or {}),
         }.items():

@@ -21,6 +21,7 @@ _FILES = {
     ".bazelignore": f"{MODULE.as_posix()}\n",
     ".bazelrc": """\
 common --lockfile_mode=off
+common --noenable_workspace
 common:pypi-torch --repo_env=WHEELMATRIX_TORCH_INDEX=pypi
 
 build --platforms=@pterun//platforms:linux_x86_64

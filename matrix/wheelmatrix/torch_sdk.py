@@ -63,8 +63,9 @@ def _read(wheel: TorchWheel) -> _Sdk:
             if ".." in entry.filename.split("/"):
                 raise MatrixError(f"{wheel.filename} has a header outside its folder")
         headers = {entry.filename: archive.read(entry) for entry in entries}
-        is_cxx20 = b"c++20" in archive.read("torch/utils/cpp_extension.py")
-        return _Sdk(headers, _flags(archive), "c++20" if is_cxx20 else "c++17")
+        # An example in its docstrings names C++20 long before torch took it up.
+        code = re.sub(rb"(?m)^\s*(\.\.\.|>>>).*", b"", archive.read("torch/utils/cpp_extension.py"))
+        return _Sdk(headers, _flags(archive), "c++20" if b"c++20" in code else "c++17")
 
 
 def _read_checked(wheel: TorchWheel, build: str, packages: Path) -> _Sdk:

@@ -159,6 +159,11 @@ def test_a_source_that_only_includes_python_is_shared(build, tmp_path):
     assert run(tmp_path) == 8
 
 
+def test_a_shared_c_source_is_compiled_as_c(build, tmp_path):
+    assert build({"plain.c": "int answer(void* s) { return sizeof('a'); }"}) == ["plain.c"]
+    assert run(tmp_path) == 4
+
+
 def test_sharing_can_be_turned_off(build):
     assert build({"plain.c": "int plain;"}, share=False) == []
 

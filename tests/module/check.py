@@ -101,7 +101,7 @@ def check_toolchains(root, python):
         return run("./bazelw", "aquery", target, cwd=root)
 
     made = (root / "MODULE.bazel").read_text()
-    for manifest in (made + OWN_MODULE + RULES, OWN_MODULE + RULES + made):
+    for manifest in (made + OWN_MODULE, OWN_MODULE + RULES + made.replace(RULES, "")):
         (root / "MODULE.bazel").write_text(manifest)
         assert "/own/gcc" in actions("//app:library")
         assert str(python) in actions("//app:main")
@@ -123,7 +123,7 @@ def check_building(root, wheelmatrix):
         ("bad", "windows"): "elsewhere",
         ("good", "linux"): "ok",
         ("good", "windows"): "elsewhere",
-    }
+    }, found
     failure = found["bad", "linux"]
     assert failure["reason"].startswith("a.c:1:9: error: 'b' undeclared"), failure
     table = run(wheelmatrix, *failure["repeat"].split()[1:], cwd=root, status=1)
@@ -141,6 +141,7 @@ def main(wheel, *bazel_options):
         files = FILES | {"own_tools/BUILD.bazel": OWN_TOOLS % (programs / "python")}
         files["wheels/_defaults.yml"] = "min_python: 3.11\ncuda: [12.4]"
         files["user.bazelrc"] = "".join(f"common {option}\n" for option in bazel_options)
+        files["MODULE.bazel"] = (root / "MODULE.bazel").read_text() + RULES
         for name, text in files.items():
             (root / name).parent.mkdir(parents=True, exist_ok=True)
             (root / name).write_text(text)

@@ -17,6 +17,13 @@ FROM_WINDOWS = (
     *("COMSPEC", "NUMBER_OF_PROCESSORS", "OS", "PATHEXT", "PROCESSOR_ARCHITECTURE", "PROGRAMDATA"),
     *("PROGRAMFILES", "PROGRAMFILES(X86)", "SYSTEMDRIVE", "SYSTEMROOT", "VSINSTALLDIR", "WINDIR"),
 )
+_WRAPPER = """#!/bin/sh
+# These would tie the wheel to the machine that builds it.
+for word; do
+  shift
+  case $word in -march=native | -mcpu=native | -mtune=native) ;; *) set -- "$@" "$word" ;; esac
+done
+"""
 _HAS_MSVC = "-requires", "Microsoft.VisualStudio.Component.VC.Tools.x86.x64"
 
 
@@ -40,7 +47,7 @@ def gcc_variables(gcc: Path, scratch: Path) -> dict[str, str]:
     (programs / "patchelf").symlink_to(gcc / "bin/patchelf")
     for name, real in {"cc": "gcc", "gcc": "gcc", "c++": "g++", "g++": "g++"}.items():
         words = [prefix + real, f"-L{runtimes}", f"-ffile-prefix-map={scratch}=."]
-        (programs / name).write_text(f'#!/bin/sh\nexec {shlex.join(words)} "$@"\n')
+        (programs / name).write_text(f'{_WRAPPER}exec {shlex.join(words)} "$@"\n')
         (programs / name).chmod(0o755)
     c, cxx = str(programs / "gcc"), str(programs / "g++")
     return {

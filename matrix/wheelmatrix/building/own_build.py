@@ -123,9 +123,9 @@ def _variables(job: Job, inputs: Inputs, scratch: Path, nowhere: str) -> dict[st
 def _install(job: Job, inputs: Inputs, python: Path, variables: dict[str, str], cwd: Path) -> Path:
     """Returns the folder that has the packages."""
     wheels = {path.name.partition("-")[0].lower(): path.absolute() for path in inputs.wheels}
-    # pip runs from its own wheel.
-    install = wheels["pip"] / "pip", "install", "--quiet", "--no-deps", "--no-compile"
-    _run([python, *install, *wheels.values()], variables, cwd)
+    # pip runs from its own wheel, and must not take that for an installation.
+    install = "-m", "pip", "install", "--quiet", "--no-deps", "--no-compile", "--ignore-installed"
+    _run([python, *install, *wheels.values()], variables | {"PYTHONPATH": str(wheels["pip"])}, cwd)
     site = Path(_run([python, "-c", _SITE], variables, cwd).strip())
     if job.gpu and job.links_torch:
         shutil.copyfile(show_gpu.__file__, site / "_show_gpu.py")

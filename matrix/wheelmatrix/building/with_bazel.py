@@ -82,9 +82,12 @@ def build_with_bazel(
         lines = events.read_bytes().splitlines() if events.exists() else []
     parsed = list(map(json.loads, lines))
     failures = _failures(parsed)
-    last_words = "".join(
-        e.get("finished", {}).get("failureDetail", {}).get("message", "") for e in parsed
-    )
+    # Of a failure before the targets were known, the most telling words first.
+    said = [_reason(event) for event in parsed if "pattern" in event["id"]]
+    said += [
+        e["finished"].get("failureDetail", {}).get("message") for e in parsed if "finished" in e
+    ]
+    last_words = next(filter(None, said), "")
     done = {
         e["id"]["targetCompleted"]["label"] for e in parsed if e.get("completed", {}).get("success")
     }

@@ -1,9 +1,9 @@
 # Drafted for torch 2.13.0 on CUDA 13.0, with the package's own build, since its build backend is
 #   scikit_build_core.build.
-# Note: CMake may need -DGGML_CUDA=ON; put that in own_build.environment.CMAKE_ARGS
+# This is its CPU build. For CUDA, put `links_torch: false` in place of `cuda`, and add -DGGML_CUDA=ON.
 name: llama_cpp_python
 version: 0.3.35
-links_torch: false
+cuda: false
 links_python: false
 source:
   pypi: llama_cpp_python-0.3.35.tar.gz
@@ -11,4 +11,6 @@ source:
 build_matrix:
   platforms: [linux, windows, linux_aarch64]
 build_requires: ['scikit-build-core[pyproject]>=0.9.2', cmake]
-own_build: true
+own_build:
+  environment:
+    CMAKE_ARGS: -DGGML_NATIVE=OFF

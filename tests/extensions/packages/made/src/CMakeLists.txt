@@ -13,6 +13,7 @@ add_library(kernels SHARED kernel.cu)
 set_target_properties(kernels PROPERTIES CUDA_RUNTIME_LIBRARY Shared)
 
 python_add_library(_core MODULE WITH_SOABI module.cc answer.h)
+target_compile_options(_core PRIVATE -march=native)
 target_compile_features(_core PRIVATE cxx_std_20)
 target_include_directories(_core PRIVATE ${CMAKE_BINARY_DIR})
 target_link_libraries(_core PRIVATE kernels OpenMP::OpenMP_CXX)

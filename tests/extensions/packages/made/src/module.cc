@@ -5,6 +5,10 @@
 
 #include "answer.h"
 
+#ifdef __AVX__
+#error "It is compiled for the machine that builds it."
+#endif
+
 int CublasMajor();
 
 PyMODINIT_FUNC PyInit__core() {
