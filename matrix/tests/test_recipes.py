@@ -130,6 +130,13 @@ def test_an_item_applies_where_its_condition_holds(workspace, capsys, condition,
     assert len(found) == 4
 
 
+@pytest.mark.parametrize(("keys", "expected"), [("true", True), ("{device_code: false}", False)])
+def test_an_own_build_has_device_code_unless_it_says_not(workspace, keys, expected):
+    workspace.add(f"{FOLDER}own_build: {keys}", links_torch=True)
+    (cell,) = workspace.plan(platform="linux", cuda=13.0, torch=2.13, python=3.12)
+    assert bool(cell["arch_list"]) == expected
+
+
 def test_a_condition_needs_its_axis(workspace):
     workspace.add(FOLDER + EXTENSION + "    if: torch > 2.9\n")
     assert "serves every torch" in workspace.error()

@@ -88,3 +88,22 @@ def test_a_trial_arch_list_is_checked_and_holds_only_while_it_is_set(verify, mon
     assert "has an extra" in verify(wheel, *options, faults=["device-code"])["text"]
     monkeypatch.delenv("WHEELMATRIX_ARCH_LIST")
     assert "lacks" in verify(wheel, *options, faults=["device-code"])["text"]
+
+
+FAST = "extensions: {demo.libx: {sources: [a.cu], arch_list: %s}}\nlinks_python: true"
+
+
+@pytest.mark.parametrize(
+    ("keys", "faults", "text"),
+    [
+        ("own_build: true\narch_list: 8.7 9.0", [], "it has sm_87 sm_90a"),
+        ("own_build: true\narch_list: 8.0 9.0", ["device-code"], "it lacks sm_80;"),
+        (FAST % "8.7 9.0a+PTX 10.0f", ["device-code"], "libx.so: lacks compute_87; its arch"),
+    ],
+)
+def test_a_recipe_says_what_is_expected(verify, tmp_path, keys, faults, text):
+    (folder := tmp_path / "packages" / "demo").mkdir(parents=True)
+    start = "name: demo\nversion: 1.0\nlinks_torch: false\nsource: {folder: src}\n"
+    (folder / "package.yml").write_text(start + keys)
+    draft = Draft.new({"demo/libx.so": tool("SUFFIXED").read_bytes()}, X86, version="1.0+cu130")
+    assert text in verify(draft, "--packages", folder.parent, faults=faults)["text"]

@@ -137,6 +137,7 @@ def main(wheel, *bazel_options):
         run(sys.executable, "-m", "venv", "venv", cwd=scratch)
         programs, root = Path(scratch, "venv/bin"), Path(scratch, "repository")
         run(programs / "pip", "install", os.path.abspath(wheel), cwd=scratch)
+        run(programs / "wheelmatrix", "plan", cwd=Path(__file__).parents[2] / "examples/farm")
         run(programs / "wheelmatrix", "init", root, cwd=scratch)
         files = FILES | {"own_tools/BUILD.bazel": OWN_TOOLS % (programs / "python")}
         files["wheels/_defaults.yml"] = "min_python: 3.11\ncuda: [12.4]"

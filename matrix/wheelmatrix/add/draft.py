@@ -290,6 +290,9 @@ class _Drafter:
             *["cmake"] * project.has_cmake,
         ]
         own_build = self._own_build_keys()
+        if links_torch and not project.has_cuda:
+            own_build["device_code"] = False
+            self._notes.append("it has no .cu file; remove device_code if its build makes some")
         if (
             project.has_cuda
             and "environment" not in own_build

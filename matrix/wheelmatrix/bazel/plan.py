@@ -166,7 +166,9 @@ class _Plan:
     def _fast_build(self, wheels: list[Wheel], recipe: Recipe) -> dict[str, Any]:
         wheel = min(wheels, key=python_of)
         extensions = [_describe_extension(e, wheel, self._settings) for e in recipe.extensions]
-        fetched = self._requirements(wheel, recipe)
+        # Other build requirements are only for the workers.
+        has_site = any(name.startswith(SITE) for e in extensions for name in e["include_dirs"])
+        fetched = self._requirements(wheel, recipe) if has_site else []
         siblings = [sibling.target for sibling in wheel.build_siblings]
         site = {"repositories": fetched, "siblings": siblings}
         build: dict[str, Any] = {
@@ -175,7 +177,7 @@ class _Plan:
             "nvcc_memory_gb": recipe.nvcc_memory_gb,
             "platform": wheel.platform.bazel_name,
             "pythons": list(map(str, sorted(map(python_of, wheels)))),
-            "site": {**site, "name": f"site_{_digest(site)}"} if fetched or siblings else None,
+            "site": {**site, "name": f"site_{_digest(site)}"} if has_site else None,
             "source": self._source(wheel, recipe),
         }
         if wheel.torch:

@@ -93,6 +93,8 @@ def _here(wheels: Sequence[Wheel], request: Request) -> Iterator[tuple[Wheel, st
             output = str(error) if isinstance(error, BuildError) else f"error: {error}"
             print(explain(output, wheel.description, _repeat(wheel, request)), file=sys.stderr)
             yield wheel, first_error(output)
+            if not request.keeps_going:
+                return
         else:
             yield wheel, None
 
@@ -104,7 +106,9 @@ def _results(wheels: Sequence[Wheel], request: Request) -> Iterator[tuple[Wheel,
     options = [*request.bazel_options, *["--keep_going"] * request.keeps_going]
     for _, group in groupby(sorted(wheels, key=lambda w: w.platform.name), lambda w: w.platform):
         results = list(build_with_bazel(list(group), request.packages, options, request.out))
-        yield from sorted(results, key=lambda pair: pair[1] is not None)
+        yield from results
+        if not request.keeps_going and any(error for _, error in results):
+            return
 
 
 def build(wheels: Sequence[Wheel], request: Request, gate: Gate) -> list[Outcome]:
@@ -129,8 +133,6 @@ def build(wheels: Sequence[Wheel], request: Request, gate: Gate) -> list[Outcome
     }
     for wheel, error in _results(own, request):
         outcomes[wheel] = _outcome(wheel, request, "failed" if error else "ok", error)
-        if error and request.is_worker and not request.keeps_going:
-            break
     built = [outcome for outcome in outcomes.values() if outcome.status == "ok"]
     reports = gate.verify_all([request.out / outcome.wheel for outcome in built])
     for outcome, report in zip(built, reports, strict=True):

@@ -79,7 +79,9 @@ class Recipe:
 
     @property
     def has_device_code(self) -> bool:
-        return not self.is_fast or any(each.has_device_code for each in self.extensions)
+        if not self.is_fast:
+            return self.own_build.device_code
+        return any(each.has_device_code for each in self.extensions)
 
 
 def read_recipe(fields: dict[str, Field], has_cuda: bool, compilable: Compilable) -> Recipe | None:

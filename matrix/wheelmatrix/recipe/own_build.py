@@ -20,12 +20,14 @@ class OwnBuild:
     gpu: Arch | None = None
     # None is as many as the cores and the memory allow.
     jobs: int | None = None
+    # False if it compiles none, so that the gate expects none.
+    device_code: bool = True
 
 
 def read_own_build(given: Field | None) -> OwnBuild:
     if not given or given.switch() is not None:
         return OwnBuild()
-    keys = "subdirectory", "environment", "config_settings", "gpu", "jobs"
+    keys = "subdirectory", "environment", "config_settings", "gpu", "jobs", "device_code"
     fields = given.record(optional=keys)
 
     def texts(key: str, parse_name: Callable[[str], str]) -> dict[str, str]:
@@ -44,6 +46,7 @@ def read_own_build(given: Field | None) -> OwnBuild:
         config_settings=texts("config_settings", parse_line),
         gpu=gpu.value(parse_arch) if gpu else None,
         jobs=jobs.value(lambda text: parse_count(text, _MOST_JOBS)) if jobs else None,
+        device_code=fields["device_code"].boolean() if "device_code" in fields else True,
     )
 
 
