@@ -106,4 +106,5 @@ def test_a_recipe_says_what_is_expected(verify, tmp_path, keys, faults, text):
     start = "name: demo\nversion: 1.0\nlinks_torch: false\nsource: {folder: src}\n"
     (folder / "package.yml").write_text(start + keys)
     draft = Draft.new({"demo/libx.so": tool("SUFFIXED").read_bytes()}, X86, version="1.0+cu130")
-    assert text in verify(draft, "--packages", folder.parent, faults=faults)["text"]
+    expected = {"faults": faults} if faults else {"untidy": ["device-code"]}
+    assert text in verify(draft, "--packages", folder.parent, **expected)["text"]

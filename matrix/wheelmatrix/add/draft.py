@@ -143,7 +143,7 @@ class _Drafter:
             raise MatrixError(f"the source has no setup.py or pyproject.toml; {advice}")
         install_requirements(project.build_requires, request.requirements, self._recorder.site)
         shipped = metadata.read_pkg_info(self._source)
-        reason = "you asked for it" if request.recipe == "own" else project.why_own_build
+        reason = project.why_own_build
         recording = None
         try:
             if project.has_setup_py and (request.recipe == "fast" or not project.why_own_build):
@@ -163,11 +163,13 @@ class _Drafter:
             translator = Translator(recording)
             extensions = translator.extensions()
             reason = reason or why_not_fast(recording, translator)
-            if request.recipe == "fast" or not reason:
-                return self._fast(source, recording, translator, extensions, shipped)
+            if request.recipe == "fast" or not (reason or request.recipe):
+                choice = f"the fast recipe, although {reason}" if reason else _FAST
+                return self._fast(source, recording, translator, extensions, shipped, choice)
         elif request.recipe == "fast":
             raise MatrixError("the fast recipe needs a setup.py")
-        return self._own(source, recording, shipped, f"the package's own build, since {reason}")
+        choice = f"the package's own build, since {reason or 'you asked for it'}"
+        return self._own(source, recording, shipped, choice)
 
     def _own_build_keys(self) -> dict[str, object]:
         # A value that was not typed out may be a secret.
@@ -231,6 +233,7 @@ class _Drafter:
         translator: Translator,
         extensions: Extensions,
         shipped: Message,
+        choice: str,
     ) -> Draft:
         self._notes += translation_notes(recording, translator)
         if not extensions:
@@ -255,7 +258,6 @@ class _Drafter:
             **files,
             "extensions": variation.extensions(),
         }
-        choice = "the fast recipe, since you asked for it" if self._request.recipe else _FAST
         return self._finish(source, recorded, keys, choice)
 
     def _metadata(self, recording: Recording | None, shipped: Message) -> Message:

@@ -69,9 +69,9 @@ class _TorchVersion(str):
 def _write_toolkit(home: Path, cuda: str) -> None:
     for folder in ("bin", "include", "lib64"):
         (home / folder).mkdir(parents=True, exist_ok=True)
-    banner = (
-        f"nvcc: NVIDIA (R) Cuda compiler driver\nCuda compilation tools, release {cuda}, V{cuda}.0"
-    )
+    # Some take the release from the fourth line.
+    lines = "nvcc: NVIDIA (R) Cuda compiler driver", "Copyright", "Built on"
+    banner = "\n".join([*lines, f"Cuda compilation tools, release {cuda}, V{cuda}.0", "Build"])
     (home / "bin/nvcc").write_text(f"#!/bin/sh\necho '{banner}'\n")
     (home / "bin/nvcc").chmod(0o755)
     if git := shutil.which("git"):
