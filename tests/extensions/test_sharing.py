@@ -44,7 +44,8 @@ class Source:
         """Returns the object and the notes."""
         path, libraries = self._path, [*filter(None, [torch]), str(self._path.parent / "library")]
         if path.suffix == ".cu":
-            command = [NVCC, "-ccbin", COMPILER, "-target-dir", "x86_64-linux", "-Xcompiler=-fPIC"]
+            command = [NVCC, "-ccbin", COMPILER, "-target-dir", "x86_64-linux"]
+            command += ["-Xcompiler=-fPIC,-fno-canonical-system-headers"]
             command += [f"-gencode=arch=compute_{sm},code=sm_{sm}" for sm in (80, 90)]
         else:
             language = "-xc" if path.suffix == ".c" else "-std=c++20"
