@@ -20,8 +20,16 @@ load(":config.bzl", "config")
 
 config(name = "config")
 filegroup(name = "none")
-KINDS = ["all", "compiler", "dwp", "linker", "objcopy", "strip"]
-cc_toolchain(name = "cc", toolchain_config = "config", **{k + "_files": "none" for k in KINDS})
+cc_toolchain(
+    name = "cc",
+    all_files = "none",
+    compiler_files = "none",
+    dwp_files = "none",
+    linker_files = "none",
+    objcopy_files = "none",
+    strip_files = "none",
+    toolchain_config = "config",
+)
 toolchain(name = "c", toolchain = "cc", toolchain_type = "@bazel_tools//tools/cpp:toolchain_type")
 py_runtime(name = "runtime", interpreter_path = "%s", python_version = "PY3")
 py_runtime_pair(name = "py", py3_runtime = "runtime")
