@@ -108,8 +108,9 @@ def check_toolchains(root, python):
     def actions(target):
         return run("./bazelw", "aquery", target, cwd=root)
 
-    made = (root / "MODULE.bazel").read_text()
-    for manifest in (made + OWN_MODULE, OWN_MODULE + RULES + made.replace(RULES, "")):
+    made = (root / "MODULE.bazel").read_text().replace(RULES, "")
+    # The rules register toolchains too, so they come after the module that should win.
+    for manifest in (made + OWN_MODULE + RULES, OWN_MODULE + RULES + made):
         (root / "MODULE.bazel").write_text(manifest)
         assert "/own/gcc" in actions("//app:library")
         assert str(python) in actions("//app:main")
