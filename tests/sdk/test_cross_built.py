@@ -8,6 +8,8 @@ import programs
 import projects
 from projects import EXAMPLES, run, tool
 
+from wheelmatrix.standalone import wine
+
 
 def cross_build(project, system, folder):
     with zipfile.ZipFile(os.environ[f"{system.upper()}_WHEEL"]) as wheel:
@@ -44,10 +46,7 @@ def test_windows_under_wine(tmp_path):
     cpp, custom = (cross_build(project, "Windows", tmp_path) for project in ("cpp", "custom_op"))
     for library in (tmp_path / "site" / "pterun" / "lib").glob("*.dll"):
         shutil.copy(library, custom)
-    env = projects.environment(
-        WINEPREFIX=str(tmp_path / "wine"), WINEDEBUG="-all", PTERUN_NUM_THREADS="4",
-        WINEDLLOVERRIDES="winedbg.exe=d;mscoree,mshtml=",
-    )  # fmt: skip
+    env = projects.environment(PTERUN_NUM_THREADS="4", **wine.environment(tmp_path / "wine"))
     programs_ = cpp / "run_model.exe", custom / "run_with_softshrink.exe"
     check(lambda *command: run(tool("WINE"), *command, env=env).stdout, *programs_, tmp_path)
 
