@@ -23,8 +23,12 @@ class InterruptPoller {
   // For pterun_execute_options. Null on any other thread.
   auto should_stop() const { return is_main_ ? &Poll : nullptr; }
 
-  // Whether a handler has raised. Its exception is then set.
-  bool is_interrupted() const { return is_interrupted_; }
+  // Raises what a handler has raised, or else the call's error if it has one. Needs the GIL.
+  void Finish(pterun_error* error) const {
+    if (!is_interrupted_) return RaiseIfError(error);
+    pterun_error_free(error);
+    throw pybind11::error_already_set();
+  }
 
  private:
   using Duration = std::chrono::nanoseconds;

@@ -1,8 +1,9 @@
 // pterun._native: the C API, for the Python package. It is the only file compiled per Python.
 
-#include <atomic>
 #include <memory>
 
+#include "bindings/closable.h"
+#include "bindings/generator.h"
 #include "bindings/inputs.h"
 #include "bindings/interrupts.h"
 #include "bindings/outputs.h"
@@ -70,25 +71,6 @@ py::dict Describe(const pterun_use* uses, size_t count) {
   for (const pterun_use& use : std::span(uses, count)) result[ToStr(use.name)] = use.calls;
   return result;
 }
-
-// An object of the C API that can be closed. A call that is using it keeps it until it ends.
-template <typename Object>
-class Closable {
- public:
-  std::shared_ptr<Object> Get() const {
-    std::shared_ptr<Object> object = object_;
-    if (!object) Raise(PTERUN_ERROR_STATE, "the program or the session has been closed");
-    return object;
-  }
-  void Close() { object_ = nullptr; }
-
- protected:
-  void Open(std::shared_ptr<Object> object) { object_ = std::move(object); }
-
- private:
-  // A free-threaded Python may close it during a Get(). All other members are set just once.
-  std::atomic<std::shared_ptr<Object>> object_;
-};
 
 class Program : public Closable<pterun_program> {
  public:
@@ -273,14 +255,8 @@ class Method : public Closable<pterun_method> {
                                          .inputs_on_device = on_gpu.get(),
                                          .input_stream = reinterpret_cast<void*>(gpu.stream),
                                          .outputs_on_device = uses_gpu_memory};
-    pterun_error* const error =
-        TryReleased(pterun_method_execute_with_options, method.get(), values.data(), values.size(),
-                    outputs.data(), output_count_, &options);
-    if (poller.is_interrupted()) {
-      pterun_error_free(error);
-      throw py::error_already_set();
-    }
-    RaiseIfError(error);
+    poller.Finish(TryReleased(pterun_method_execute_with_options, method.get(), values.data(),
+                              values.size(), outputs.data(), output_count_, &options));
     const bool as_torch = std::ranges::any_of(inputs, &Input::is_torch);
     py::list results;
     for (size_t i = 0; i < output_count_; ++i) {
@@ -329,6 +305,13 @@ PYBIND11_MODULE(_native, module, py::mod_gil_not_used()) {
       .def("buffers", &Method::Buffers)
       .def("cpu_operators", &Method::CpuOperators)
       .def("reset", &Method::Reset);
+  py::class_<Generator>(module, "Generator", py::module_local())
+      .def(py::init([](const Program& program) { return new Generator(program.Get().get()); }))
+      .def("close", &Generator::Close)
+      .def("info", &Generator::Info)
+      .def("start", &Generator::Start)
+      .def("next", &Generator::Next)
+      .def("progress", &Generator::Progress);
   py::class_<GpuOutput>(module, "GpuOutput", py::module_local())
       .def("gpu", &GpuOutput::gpu)
       .def("to_dlpack", &GpuOutput::ToDLPack);

@@ -17,7 +17,7 @@ load(
     "HIGHWAY",
     "LIBFUZZER",
     "PYBIND11",
-    "PYTEST",
+    "LLM_DEPENDENCIES", "PYTEST",
     "QEMU_AARCH64",
     "TORCH_AND_SCIPY",
     "TORCH_TESTING",
@@ -46,7 +46,7 @@ def _tools(_module_ctx):
 
     for name, specs in {"executorch": EXECUTORCH, "pybind11": [PYBIND11]}.items():
         pypi_repository(name = name, build_file = _build_file(name), specs = specs)
-    for name, specs in {"bochs": BOCHS, "wheelmatrix_dependencies": WHEELMATRIX_DEPENDENCIES, "wheelmatrix_import_dependencies": WHEELMATRIX_IMPORT_DEPENDENCIES}.items():
+    for name, specs in {"bochs": BOCHS, "llm_dependencies": LLM_DEPENDENCIES, "wheelmatrix_dependencies": WHEELMATRIX_DEPENDENCIES, "wheelmatrix_import_dependencies": WHEELMATRIX_IMPORT_DEPENDENCIES}.items():
         pypi_repository(name = name, build_file = _build_file("python_packages"), specs = specs)
     for name, specs in {"pytest": PYTEST, "torch_testing": TORCH_TESTING, "wheel_tools": WHEEL_TOOLS}.items():
         pypi_repository(name = name, build_file = _build_file("python_packages"), specs = specs, bytecode = True)

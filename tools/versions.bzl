@@ -98,6 +98,11 @@ WHEELMATRIX_DEPENDENCIES = [
     "wheel==0.48.0",
 ]
 WHEELMATRIX_IMPORT_DEPENDENCIES = [RATTLER]
+LLM_DEPENDENCIES = [
+    "jinja2==3.1.6",
+    "markupsafe==3.0.4",
+    "tokenizers==0.23.3",
+]
 PYTEST = [
     "pytest==9.2.0",
     "colorama==0.4.6",
@@ -133,6 +138,7 @@ LINTERS = [
     "ruff==0.17.8",
     # For mypy to read.
     "filelock==4.7.0",
+    "jinja2==3.1.6",
     "packaging==26.0",
     "ruamel-yaml==0.19.1",
     "truststore==0.10.5",

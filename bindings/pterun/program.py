@@ -59,6 +59,12 @@ class Program(Session):
         self._origins = []
         self._file.handles.close()
 
+    def _generator(self) -> _native.Generator:
+        """For pterun.llm. It closes with the program."""
+        generator = _native.Generator(self._file.native)
+        self._file.handles.add(generator)
+        return generator
+
     def __reduce__(self) -> str | tuple[Any, ...]:
         if not self._origins:
             raise StateError("the program has been closed")

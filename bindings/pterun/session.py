@@ -15,7 +15,7 @@ from pterun.method import Method
 if TYPE_CHECKING:
     from typing_extensions import Self
 
-_Handle: TypeAlias = _native.Program | _native.Session | _native.Method
+_Handle: TypeAlias = _native.Program | _native.Session | _native.Method | _native.Generator
 
 
 class Handles:
