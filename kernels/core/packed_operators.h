@@ -21,7 +21,8 @@ namespace cpu {
 // The factors are none, or multiply each channel of the product before the bias. Not if transposed.
 #define PTERUN_CONVOLUTION(n) \
   PTERUN_PRODUCT(n) " allows_bfloat16" n " allows_winograd" n " factors" n PTERUN_GEOMETRY(n)
-#define PTERUN_INT8_PRODUCT(n) PTERUN_PRODUCT(n) " scales" n " totals" n " factor" n " zero_point" n
+#define PTERUN_SCALED_PRODUCT(n) PTERUN_PRODUCT(n) " scales" n " totals" n " "
+#define PTERUN_INT8_PRODUCT(n) PTERUN_SCALED_PRODUCT(n) "factor" n " zero_point" n
 #define PTERUN_INT8_CONVOLUTION(n) PTERUN_INT8_PRODUCT(n) PTERUN_GEOMETRY(n)
 
 // Sorted by name. A packed tensor is declared float32, whatever it holds.
@@ -34,6 +35,9 @@ inline constexpr Schema kOperators[] = {
     // The accumulator after the last step of a chain. The inputs broadcast. They and the result are
     // float32, int8 or uint8. The steps are a list of numbers, three for each.
     {"pterun::elementwise", "inputs steps"},
+    // bmm(input, table[index]), or with the table on the left. The table is [E, R, C]. The sums go
+    // over R; or over C, and then a batch may have several experts, side by side.
+    {"pterun::expert_product", "input table index sums_columns table_is_left"},
     // As pterun::int8_linear, in one group or depthwise. A depthwise weight is from
     // pterun::pack_convolution, and holds the scales and the factor.
     {"pterun::int8_convolution", PTERUN_INT8_CONVOLUTION("")},
@@ -43,16 +47,28 @@ inline constexpr Schema kOperators[] = {
     {"pterun::int8_separable_convolution",
      PTERUN_INT8_CONVOLUTION("") PTERUN_INT8_CONVOLUTION("_2") PTERUN_INT8_CONVOLUTION("_3")},
     // As pterun::convolution, from [..., K] to [..., N]. The shape is none, or the sizes of a view
-    // of the product, to be used in its place.
-    {"pterun::linear", PTERUN_PRODUCT("") " allows_bfloat16 shape"},
+    // of the product, to be used in its place. The last is the packing's.
+    {"pterun::linear", PTERUN_PRODUCT("") " allows_bfloat16 shape stored_as"},
     {"pterun::pack_convolution", "weight groups transposed allows_bfloat16"},
-    // The weight is [K, N], or [N, K] if transposed. Of a batch of matrices it takes the first.
-    {"pterun::pack_matrix", "weight transposed allows_bfloat16"},
+    // The weight is [K, N], or [N, K] if transposed. Of a batch of matrices it takes the first. The
+    // last is none, or a dtype that holds every element exactly.
+    {"pterun::pack_matrix", "weight transposed allows_bfloat16 stored_as"},
     // Gives (packed weight, packed scales, each output's sum of scaled weights). The weight and the
     // scales are as pterun::quantized_weight_linear or pterun::requantizing_convolution has them.
     {"pterun::pack_quantized", "weight scales depth"},
     // pterun::quantized_weight_linear, packed. The weight's sizes are [N, depth, blocks, bits].
-    {"pterun::quantized_linear", PTERUN_PRODUCT("") " scales totals rounded_axes"},
+    {"pterun::quantized_linear", PTERUN_SCALED_PRODUCT("") "rounded_axes"},
+    // Two or three of those, with no residual, that round their input alike and once. Each gives an
+    // output, unless the gate is the steps of a chain over two on int4 weights, which gives just one.
+    {"pterun::quantized_linears", PTERUN_SCALED_PRODUCT("") PTERUN_SCALED_PRODUCT("_2")
+                                      PTERUN_SCALED_PRODUCT("_3") "rounded_axes gate"},
+    // See runtime/toolkit/rms_norm.h.
+    {"pterun::rms_norm", "input weight eps"},
+    // input * cos + cat([-second half, first half]) * sin, along the last axis.
+    {"pterun::rotate_halves", "input cos sin"},
+    // (x * cos - y * sin, x * sin + y * cos) for each pair (x, y) along the last axis. The shape is
+    // none, or a view of either of the two results that ends in 1.
+    {"pterun::rotate_pairs", "input cos sin half_shape"},
     // Convolutions in a row, each in one group or depthwise, and then nones. Each names the first's
     // input as its own. Only the last may have a residual.
     {"pterun::separable_convolution",
@@ -62,6 +78,7 @@ inline constexpr Schema kOperators[] = {
 #undef PTERUN_PRODUCT
 #undef PTERUN_GEOMETRY
 #undef PTERUN_CONVOLUTION
+#undef PTERUN_SCALED_PRODUCT
 #undef PTERUN_INT8_PRODUCT
 #undef PTERUN_INT8_CONVOLUTION
 
@@ -78,13 +95,20 @@ inline constexpr CpuOperatorName kAttention = "pterun::attention";
 inline constexpr CpuOperatorName kBatchNormAsFactors = "pterun::batch_norm_as_factors";
 inline constexpr CpuOperatorName kConvolution = "pterun::convolution";
 inline constexpr CpuOperatorName kElementwise = "pterun::elementwise";
+inline constexpr CpuOperatorName kExpertProduct = "pterun::expert_product";
 inline constexpr CpuOperatorName kLinear = "pterun::linear";
 inline constexpr CpuOperatorName kPackConvolution = "pterun::pack_convolution";
 inline constexpr CpuOperatorName kPackMatrix = "pterun::pack_matrix";
+inline constexpr CpuOperatorName kRmsNorm = "pterun::rms_norm";
+inline constexpr CpuOperatorName kRotateHalves = "pterun::rotate_halves";
+inline constexpr CpuOperatorName kRotatePairs = "pterun::rotate_pairs";
 inline constexpr CpuOperatorName kSeparable = "pterun::separable_convolution";
 
 // Products on packed weights sum in float32.
 constexpr bool IsPackable(DType dtype) { return IsFloating(dtype) && dtype != PTERUN_FLOAT64; }
+
+// An expert's sizes must be whole vectors on every CPU.
+inline constexpr int64_t kExpertUnit = 16;
 
 inline constexpr int kSeparableLayers = kSeparable.input_count / kConvolution.input_count;
 
@@ -99,6 +123,7 @@ enum Position {
   kActivation = PositionOf(kLinear, "activation"),
   kAllowsBfloat16 = PositionOf(kLinear, "allows_bfloat16"),
   kShape = PositionOf(kLinear, "shape"),
+  kStoredAs = PositionOf(kLinear, "stored_as"),
 
   kAllowsWinograd = PositionOf(kConvolution, "allows_winograd"),
   kFactors = PositionOf(kConvolution, "factors"),
@@ -126,12 +151,21 @@ inline constexpr CpuOperatorName kInt8Convolution = "pterun::int8_convolution";
 inline constexpr CpuOperatorName kInt8Linear = "pterun::int8_linear";
 inline constexpr CpuOperatorName kInt8Separable = "pterun::int8_separable_convolution";
 inline constexpr CpuOperatorName kLinear = "pterun::quantized_linear";
+inline constexpr CpuOperatorName kLinears = "pterun::quantized_linears";
 inline constexpr CpuOperatorName kPack = "pterun::pack_quantized";
+
+inline constexpr size_t kMostSiblings = 3;
+// int4 weights have kernels of their own if their blocks are a multiple of this long.
+inline constexpr int64_t kInt4Group = 32;
 
 enum Position {
   kScales = PositionOf(kLinear, "scales"),
   kTotals = PositionOf(kLinear, "totals"),
   kRoundedAxes = PositionOf(kLinear, "rounded_axes"),
+
+  kSiblingInputs = PositionOf(kLinears, "input_2"),
+  kSharedRoundedAxes = PositionOf(kLinears, "rounded_axes"),
+  kGate = PositionOf(kLinears, "gate"),
 
   kFactor = PositionOf(kInt8Linear, "factor"),
   kZeroPoint = PositionOf(kInt8Linear, "zero_point"),

@@ -256,7 +256,7 @@ Dims ProductSizes(const Tensor& input, const PackedLayout& layout) {
 
 WordRows ReadFor(Workspace& space, const PackedLayout& layout, const float* data, int64_t rows,
                  int64_t stride) {
-  if (layout.operands == Operands::kFloat32) return {data, stride};
+  if (layout.operands != Operands::kBfloat16) return {data, stride};
   Word* const words = space.Take<uint32_t>(rows * layout.steps);
   if (space.is_planning()) return {};
   const auto round = simd::Active().to_bfloat16;

@@ -50,7 +50,7 @@ struct WordRows {
   const void* data;
   int64_t stride;
 };
-// Rows of float32, as the left-hand side that a float32 or bfloat16 layout takes.
+// Rows of float32, as the left-hand side that a floating-point layout takes.
 WordRows ReadFor(Workspace& space, const PackedLayout& layout, const float* data, int64_t rows,
                  int64_t stride);
 

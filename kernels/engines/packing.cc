@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "kernels/core/convert.h"
 #include "runtime/support/parallel.h"
 #include "runtime/support/transpose.h"
 
@@ -14,7 +15,7 @@ using Panel = PackedLayout::Panel;
 constexpr int64_t kRowsAtOnce = 32;
 
 int WeightsPerWord(Operands operands) {
-  constexpr int kWeights[] = {1, 2, 4, 8, 4, 8};
+  constexpr int kWeights[] = {1, 2, 2, 2, 4, 8, 4, 8};
   return kWeights[int(operands)];
 }
 
@@ -42,6 +43,31 @@ void GatherRowsAsBfloat16(float* to, const float* from, int64_t rows, const Pane
   for (int64_t at = 0; at < rows * panel.width; at += 2 * panel.width) {
     pair(reinterpret_cast<Word*>(to) + at / 2, floats + at, floats + at + panel.width, panel.width);
   }
+}
+
+// The rows are even in number.
+template <DType kHalf>
+void GatherRowsAsHalves(float* to, const float* from, int64_t rows, const Panel& panel,
+                        const PackedLayout::Source& source) {
+  alignas(64) float floats[kRowsAtOnce * simd::kMaxPanelWidth];
+  uint16_t halves[kRowsAtOnce * simd::kMaxPanelWidth];
+  GatherRows(floats, from, rows, panel, source);
+  FindConverter(kHalf, PTERUN_FLOAT32)(halves, 1, floats, 1, rows * panel.width);
+  const int64_t lanes = simd::Active().lanes;
+  for (int64_t row = 0; row < rows; row += 2) {
+    for (int64_t i = 0; i < panel.width; i += lanes) {
+      for (const int64_t one : {row, row + 1}) {
+        std::memcpy(to, halves + one * panel.width + i, lanes * sizeof(uint16_t));
+        to += lanes / 2;
+      }
+    }
+  }
+}
+
+decltype(&GatherRows) GatherFor(Operands operands) {
+  if (operands == Operands::kFloat32ByFloat16) return GatherRowsAsHalves<PTERUN_FLOAT16>;
+  if (operands == Operands::kFloat32ByBfloat16) return GatherRowsAsHalves<PTERUN_BFLOAT16>;
+  return operands == Operands::kBfloat16 ? GatherRowsAsBfloat16 : GatherRows;
 }
 
 }  // namespace
@@ -78,7 +104,7 @@ Panel PackedLayout::PanelAt(int64_t batch, int64_t index) const {
 void PackedLayout::Pack(float* packed, const Source& source) const {
   if (rows() == 0) return;
   const int per_word = WeightsPerWord(operands);
-  const auto gather = operands == Operands::kBfloat16 ? GatherRowsAsBfloat16 : GatherRows;
+  const auto gather = GatherFor(operands);
   ParallelRanges(batches * panels(), rows() * panel_width_, [&](int64_t begin, int64_t end) {
     for (int64_t index = begin; index < end; ++index) {
       const int64_t batch = index / panels();

@@ -54,7 +54,7 @@ class PackedLayout {
     int64_t depth_stride;
     int64_t column_stride;
   };
-  // For float32 and bfloat16 operands.
+  // For floating-point weights.
   void Pack(float* packed, const Source& source) const;
 
  private:

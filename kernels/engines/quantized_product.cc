@@ -1,5 +1,6 @@
 #include "kernels/engines/quantized_product.h"
 
+#include "kernels/engines/expanding_product.h"
 #include "runtime/support/parallel.h"
 
 namespace pterun {
@@ -9,8 +10,6 @@ using simd::kMaxPanelWidth;
 using Panel = PackedLayout::Panel;
 using Part = UnpackedWeights::Part;
 
-// So few rows are one tile, and only their columns can be shared out.
-constexpr int64_t kFewRows = 4;
 constexpr int64_t kBandRows = 96;
 constexpr int64_t kMinParallelWords = 1 << 15;
 
@@ -180,7 +179,8 @@ void Run(const Job& job) {
 void MultiplyQuantized(const QuantizedLayout& layout, const float* packed,
                        const Quantized& quantized, WordRows a, int64_t rows, float* c,
                        const Epilogue& epilogue) {
-  if (rows <= kFewRows) {
+  // So few rows are one tile, and only their columns can be shared out.
+  if (rows <= simd::kFewTileRows) {
     return Run({.layout = layout,
                 .a = a,
                 .rows = rows,
@@ -188,6 +188,10 @@ void MultiplyQuantized(const QuantizedLayout& layout, const float* packed,
                 .epilogue = epilogue,
                 .packed = packed,
                 .quantized = &quantized});
+  }
+  if (!quantized.scales.row_scales) {
+    const NarrowProduct product{&layout.words, packed, quantized, c, epilogue};
+    return MultiplyExpanding({&product, 1}, a, rows);
   }
   Multiply({.layout = layout.words,
             .b = packed,

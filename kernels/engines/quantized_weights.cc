@@ -143,8 +143,8 @@ std::pair<const float*, Quantized> QuantizedLayout::PackForOneCall(Workspace& sp
   return {Data<float>(packed.words), WithScales(packed.scales, packed.totals)};
 }
 
-QuantizedLayout QuantizedLayout::OfMatrix(const Call& call, bool has_int8_input) {
-  const Argument sizes = call[fused::kWeightSizes];
+QuantizedLayout QuantizedLayout::OfMatrix(const Call& call, bool has_int8_input, size_t first) {
+  const Argument sizes = call[first + fused::kWeightSizes];
   return {sizes[0].integer(), 1, sizes[1].integer(), sizes[2].integer(), sizes[3].integer(),
           has_int8_input};
 }

@@ -14,7 +14,7 @@ struct QuantizedLayout {
   static QuantizedLayout OfWeight(const Tensor& weight, const Tensor& scales, int64_t depth,
                                   bool has_int8_input);
   // From the weight's sizes that a linear layer's call gives.
-  static QuantizedLayout OfMatrix(const Call& call, bool has_int8_input);
+  static QuantizedLayout OfMatrix(const Call& call, bool has_int8_input, size_t first = 0);
 
   int64_t scale_count() const { return words.padded_columns() * blocks; }
 

@@ -1,7 +1,7 @@
 // Matrix products. Those in float32 and the half-precision dtypes run on the packed engine.
 
 #include "kernels/core/operator.h"
-#include "kernels/engines/gemm.h"
+#include "kernels/engines/expanding_product.h"
 #include "runtime/support/strided_loop.h"
 #include "runtime/toolkit/shapes.h"
 
@@ -60,8 +60,16 @@ Tensor ReadAsMatrix(Workspace& space, const Tensor& a, DType working) {
   return DenseTensor(space.Read(a, working).data, working, sizes);
 }
 
-PackedLayout LayoutFor(const Tensor& b, bool allows_bfloat16 = false) {
-  return {b.sizes[0], 1, b.sizes[1], b.sizes[2], FloatOperands(allows_bfloat16)};
+PackedLayout LayoutFor(const Tensor& b, Operands operands = Operands::kFloat32) {
+  return {b.sizes[0], 1, b.sizes[1], b.sizes[2], operands};
+}
+
+// Of a weight that is packed once.
+Operands StoredOperands(int64_t depth, const Argument& allows_bfloat16, const Argument& stored_as) {
+  const Operands operands = FloatOperands(allows_bfloat16.boolean());
+  if (operands != Operands::kFloat32 || stored_as.is_none() || depth % 2 != 0) return operands;
+  if (stored_as.integer() == PTERUN_FLOAT16) return Operands::kFloat32ByFloat16;
+  return stored_as.integer() == PTERUN_BFLOAT16 ? Operands::kFloat32ByBfloat16 : operands;
 }
 
 void Pack(Workspace& space, float* packed, const PackedLayout& layout, Tensor b) {
@@ -194,7 +202,7 @@ void PackMatrix(Workspace& space) {
   if (weight.rank != 3 || weight.sizes[0] == 0) RequireRank(weight, 2, "the weight");
   Tensor b = space.call[1].boolean() ? Transposed(Batched(weight)) : Batched(weight);
   b.sizes[0] = 1;
-  const PackedLayout layout = LayoutFor(b, space.call[2].boolean());
+  const PackedLayout layout = LayoutFor(b, StoredOperands(b.sizes[1], space.call[2], space.call[3]));
   const Tensor packed = space.Write(PTERUN_FLOAT32, PTERUN_FLOAT32, Dims{layout.words()});
   Pack(space, Data<float>(packed), layout, b);
 }
@@ -202,14 +210,21 @@ void PackMatrix(Workspace& space) {
 void FusedLinear(Workspace& space) {
   const Tensor& input = space.call[fused::kInput].tensor();
   const Argument weight_sizes = space.call[fused::kWeightSizes], shape = space.call[fused::kShape];
-  const PackedLayout layout{1, 1, weight_sizes[0].integer(), weight_sizes[1].integer(),
-                            FloatOperands(space.call[fused::kAllowsBfloat16].boolean())};
+  const int64_t depth = weight_sizes[0].integer();
+  const PackedLayout layout{1, 1, depth, weight_sizes[1].integer(),
+      StoredOperands(depth, space.call[fused::kAllowsBfloat16], space.call[fused::kStoredAs])};
   Dims sizes = ProductSizes(input, layout);
   if (!shape.is_none()) sizes = ResolveShape(shape.dims(), CheckedProduct(sizes));
   const FusedProduct result(space, layout.words(), layout.columns, sizes, {});
   const Tensor a = ReadAsMatrix(space, input, PTERUN_FLOAT32);
   const WordRows rows = ReadFor(space, layout, Data<float>(a), a.sizes[1], a.strides[1]);
   if (space.is_planning()) return;
+  const bool has_half_weights = simd::WordsPerStep(layout.operands) > 1;
+  if (has_half_weights && a.sizes[1] > simd::kFewTileRows && layout.words() > 0) {
+    const NarrowProduct product{&layout, result.packed, {}, Data<float>(result.product), result.epilogue};
+    MultiplyExpanding({&product, 1}, rows, a.sizes[1]);
+    return result.Finish();
+  }
   Multiply({.layout = layout,
             .b = result.packed,
             .rows = a.sizes[1],

@@ -1,6 +1,7 @@
 #include <map>
 #include <unordered_set>
 
+#include "kernels/passes/narrowest_dtype.h"
 #include "kernels/passes/passes.h"
 
 namespace pterun::cpu {
@@ -117,9 +118,13 @@ class Packer {
       return;
     }
     const ValueId packed = graph_.AddTensor(PTERUN_FLOAT32), allows_bfloat16 = AllowsBfloat16(node);
+    const auto [known, is_new] = stored_as_.try_emplace(weight);
+    if (is_new) known->second = graph_.AddInt(NarrowestDType(graph_, weight));
+    const ValueId stored_as = known->second;
     graph_.InsertBefore(node, graph_.CallFor(node, pack_matrix_,
                                              {{"weight", weight},
                                               {"transposed", graph_.AddBool(is_transposed)},
+{"stored_as", stored_as},
                                               {"allows_bfloat16", allows_bfloat16}},
                                              {packed}));
     node = graph_.CallFor(node, linear_,
@@ -127,6 +132,7 @@ class Packer {
                            {"packed", packed},
                            {"weight_sizes", graph_.AddInts(sizes)},
                            {"bias", bias},
+{"stored_as", stored_as},
                            {"allows_bfloat16", allows_bfloat16}},
                           node.outputs);
   }
@@ -137,6 +143,7 @@ class Packer {
   const Operator* const pack_matrix_ = FindOperator(fused::kPackMatrix);
   const Operator* const linear_ = FindOperator(fused::kLinear);
   std::unordered_set<ValueId> foldable_;
+  std::map<ValueId, ValueId> stored_as_;  // By weight.
   std::map<ValueId, ValueId> repeats_;  // What RepeatedMatrix() gives for computed values.
 };
 

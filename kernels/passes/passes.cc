@@ -1,5 +1,7 @@
 #include "kernels/passes/passes.h"
 
+#include "runtime/toolkit/rms_norm.h"
+
 namespace pterun::cpu {
 namespace {
 
@@ -17,7 +19,12 @@ void PackWeights(Graph& graph) {
   PackQuantizedWeights(graph);
 }
 
+void FuseNorms(Graph& graph) { FuseRmsNorm(graph, fused::kRmsNorm); }
+
 constexpr pterun_pass kPasses[] = {
+    Pass<FuseNorms>("fuse_rms_norm", PTERUN_STAGE_LOWER),
+    Pass<FuseRotations>("fuse_rotations", PTERUN_STAGE_LOWER),
+    Pass<FuseExperts>("fuse_experts", PTERUN_STAGE_LOWER),
     Pass<PackWeights>("pack_weights", PTERUN_STAGE_LOWER),
     Pass<FoldBatchNorm>("fold_batch_norm", PTERUN_STAGE_LOWER),
     Pass<AbsorbPadding>("absorb_padding", PTERUN_STAGE_LOWER),
@@ -25,6 +32,7 @@ constexpr pterun_pass kPasses[] = {
     Pass<FuseEpilogues>("fuse_epilogues", PTERUN_STAGE_LOWER),
     Pass<FuseElementwise>("fuse_elementwise", PTERUN_STAGE_FUSE),
     Pass<FuseActivations>("fuse_epilogues", PTERUN_STAGE_FUSE),
+    Pass<FuseSiblings>("fuse_siblings", PTERUN_STAGE_FUSE),
     Pass<FuseSeparable>("fuse_separable", PTERUN_STAGE_FUSE),
 };
 

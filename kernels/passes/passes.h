@@ -38,6 +38,16 @@ void FuseActivations(Graph& graph);
 // Makes one call of element-wise calls that feed each other.
 void FuseElementwise(Graph& graph);
 
+// Makes one call of the quantized products that round the same input, such as a layer's queries,
+// keys and values. If element-wise calls make one result of two, it does their work as well.
+void FuseSiblings(Graph& graph);
+
+// Makes one call of a rotary position embedding.
+void FuseRotations(Graph& graph);
+
+// Lets a product read the experts that an index picks where they lie, and not from a copy.
+void FuseExperts(Graph& graph);
+
 // Makes one call of a packed depthwise convolution and the pointwise ones around it.
 void FuseSeparable(Graph& graph);
 

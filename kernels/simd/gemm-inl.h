@@ -3,13 +3,25 @@
 // A kind of tile is a struct with:
 //   Sum                     the vector that it accumulates in
 //   kOperands, kSums        what it multiplies, and how many sums the registers have room for
+//   kMostRows               its tallest tile, if the sums allow it
 //   Step(sums, a, k, b)     adds the products for one row of B
 
 constexpr int kRegisters = HWY_ARCH_ARM || HWY_TARGET <= HWY_AVX3 ? 32 : 16;
 constexpr int kTileVectors = kRegisters / 8;
+constexpr int64_t kCacheLine = 64;
+
+// For a product that memory sets the pace of. By itself the CPU fetches too few lines at a time.
+template <int kVectors>
+HWY_INLINE void PrefetchAhead(const Word* weights) {
+  constexpr int kBytesAhead = 4096;
+  PTERUN_UNROLLED for (int at = 0; at < kVectors * kLanes * int{sizeof(Word)}; at += kCacheLine) {
+    __builtin_prefetch(reinterpret_cast<const char*>(weights) + kBytesAhead + at);
+  }
+}
 
 struct Float32Tile {
   using Sum = Vector;
+  static constexpr int kMostRows = kMaxTileRows;
   static constexpr Operands kOperands = Operands::kFloat32;
   static constexpr int kSums = kRegisters * 3 / 4;
 
@@ -24,6 +36,35 @@ struct Float32Tile {
       const Vector input = Splat(reinterpret_cast<const float*>(a[row])[k]);
       PTERUN_UNROLLED for (int v = 0; v < kVectors; ++v) {
         sums[v][row] = hn::MulAdd(input, weights[v], sums[v][row]);
+      }
+    }
+  }
+};
+
+// The first or the second position that a vector of words has.
+template <typename Half>
+HWY_INLINE Vector LoadHalves(const Word* words, int position) {
+  const Half* const from = reinterpret_cast<const Half*>(words) + position * kLanes;
+  return hn::PromoteTo(kFloats, hn::LoadU(hn::Rebind<Half, Floats>(), from));
+}
+
+// Widens each weight to float32 as it goes.
+template <typename Half>
+struct HalfTile : Float32Tile {
+  static constexpr Operands kOperands = std::is_same_v<Half, hwy::float16_t> ? Operands::kFloat32ByFloat16 : Operands::kFloat32ByBfloat16;
+  static constexpr int kMostRows = kFewTileRows;
+
+  template <int kVectors, int kRows>
+  static HWY_INLINE void Step(Sum (&sums)[kVectors][kRows], const Word* const* a, int64_t k,
+                              const Word* b) {
+    PrefetchAhead<kVectors>(b);
+    PTERUN_UNROLLED for (int position = 0; position < 2; ++position) {
+      PTERUN_UNROLLED for (int v = 0; v < kVectors; ++v) {
+        const Vector weights = LoadHalves<Half>(b + v * kLanes, position);
+        PTERUN_UNROLLED for (int row = 0; row < kRows; ++row) {
+          const Vector input = Splat(reinterpret_cast<const float*>(a[row])[2 * k + position]);
+          sums[v][row] = hn::MulAdd(input, weights, sums[v][row]);
+        }
       }
     }
   }
@@ -159,7 +200,7 @@ template <typename Kind, int kShape = 0>
 constexpr void AddTiles(Kernels& kernels) {
   constexpr int kVectors = kShape / kMaxTileRows + 1, kRows = kShape % kMaxTileRows + 1;
   if constexpr (kVectors <= kTileVectors) {
-    if constexpr (kRows * kVectors <= Kind::kSums) {
+    if constexpr (kRows * kVectors <= Kind::kSums && kRows <= Kind::kMostRows) {
       Tiles& tiles = kernels.tiles[int(Kind::kOperands)];
       tiles.rows[kVectors - 1] = kRows;
       if constexpr (Kind::kOperands < Operands::kInt8) {

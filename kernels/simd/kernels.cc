@@ -13,6 +13,7 @@
 #include "hwy/contrib/math/math-inl.h"
 #include "hwy/highway.h"
 #include "kernels/simd/attention.h"
+#include "kernels/simd/expanding.h"
 
 static_assert(HWY_TARGET == HWY_BASELINE_TARGETS);
 
@@ -25,12 +26,15 @@ namespace {
 #include "kernels/simd/extensions-inl.h"
 #include "kernels/simd/gemm-inl.h"
 #include "kernels/simd/quantized_gemm-inl.h"
+#include "kernels/simd/int4-inl.h"
+#include "kernels/simd/expanding-inl.h"
 #include "kernels/simd/narrowing-inl.h"
 #include "kernels/simd/depthwise-inl.h"
 #include "kernels/simd/winograd-inl.h"
 #include "kernels/simd/math-inl.h"
 #include "kernels/simd/chain-inl.h"
 #include "kernels/simd/rows-inl.h"
+#include "kernels/simd/rotation-inl.h"
 #include "kernels/simd/attention-inl.h"
 // clang-format on
 
@@ -43,6 +47,8 @@ constexpr Kernels MakeKernels() {
   kernels.lanes = kLanes;
   kernels.tile_vectors = kTileVectors;
   AddTiles<Float32Tile>(kernels);
+  AddTiles<HalfTile<hwy::float16_t>>(kernels);
+  AddTiles<HalfTile<hwy::bfloat16_t>>(kernels);
   AddTiles<Int8Tile<PortableInt8, 8>>(kernels);
   AddTiles<Int8Tile<PortableInt8, 4>>(kernels);
   AddTiles<WideningTile<8>>(kernels);
@@ -61,7 +67,11 @@ constexpr Kernels MakeKernels() {
   kernels.softmax = Softmax;
   kernels.log_softmax = LogSoftmax;
   kernels.attention = &kAttention;
+  kernels.expanding = &kExpanding<PairwiseInt4>;
   kernels.layer_norm = LayerNorm;
+  kernels.rms_norm = RmsNorm;
+  kernels.rotate_pairs = RotatePairs;
+  kernels.rotate_halves = RotateHalves;
   return kernels;
 }
 
@@ -70,6 +80,7 @@ constexpr Kernels WithInt8(Kernels kernels) {
   kernels.name = HWY_ARCH_ARM ? "neon_dot" : "avx512_vnni";
   AddTiles<Int8Tile<NativeInt8, 8>>(kernels);
   AddTiles<Int8Tile<NativeInt8, 4>>(kernels);
+  kernels.expanding = &kExpanding<NativeInt4>;
   return kernels;
 }
 

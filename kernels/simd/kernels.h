@@ -78,6 +78,7 @@ struct Winograd {
 };
 
 struct AttentionKernels;  // In attention.h.
+struct ExpandingKernels;  // In expanding.h.
 
 struct Kernels {
   // `to` may be `from`.
@@ -97,8 +98,9 @@ struct Kernels {
   // Word i holds first[i] and second[i]. `count` is whole vectors.
   void (*pair_as_bfloat16)(Word* to, const float* first, const float* second, int64_t count);
   // Rounds to the nearest of 256 even steps that cover the elements and hit zero, choosing them as
-  // XNNPACK does. If an element is not finite, the scale is NaN.
-  void (*to_int8)(int8_t* to, const float* from, int64_t count, float* scale, float* zero_point);
+  // XNNPACK does. If an element is not finite, the scale is NaN. The numbers and their zero point
+  // are `offset` higher, which may wrap them into unsigned bytes.
+  void (*to_int8)(int8_t* to, const float* from, int64_t count, float offset, float* scale, float* zero_point);
 
   void (*depthwise)(const DepthwiseRun<float>&);
   void (*depthwise_int8)(const DepthwiseRun<int8_t>&);
@@ -108,12 +110,20 @@ struct Kernels {
   Map exp, tanh, erf, sigmoid, gelu, gelu_tanh;
 
   const AttentionKernels* attention;
+  const ExpandingKernels* expanding;
 
   // One row each; `count` is at least 1.
   Map softmax, log_softmax;
   // `scale` and `shift` may be null. Also gives the mean and 1 / sqrt(variance + epsilon).
   void (*layer_norm)(float* to, const float* from, int64_t count, const float* scale,
                      const float* shift, float epsilon, float* mean, float* inverse_deviation);
+  // `scale` may be null.
+  void (*rms_norm)(float* to, const float* from, int64_t count, const float* scale, float epsilon);
+
+  // One row of `count` pairs: neighbours with an angle for each pair, or the elements of its two
+  // halves with an angle for each element.
+  using Rotate = void (*)(float* to, const float* from, const float* cosines, const float* sines, int64_t count);
+  Rotate rotate_pairs, rotate_halves;
 };
 
 // The best set that this CPU runs and PTERUN_ISA allows. The same for the life of the process,

@@ -28,7 +28,7 @@ void PairAsBfloat16(Word* to, const float* first, const float* second, int64_t c
 }
 #endif
 
-void ToInt8(int8_t* to, const float* from, int64_t count, float* scale, float* zero_point) {
+void ToInt8(int8_t* to, const float* from, int64_t count, float offset, float* scale, float* zero_point) {
   Vector lows = Splat(0), highs = Splat(0), nans = Splat(0);
   for (int64_t i = 0; i < count; i += kLanes) {
     const Vector x = Load(from + i, count - i);
@@ -43,9 +43,9 @@ void ToInt8(int8_t* to, const float* from, int64_t count, float* scale, float* z
       from_low ? INT8_MIN - low * steps : INT8_MAX - high * steps, INT8_MIN, INT8_MAX));
   // With a scale of 0, zeros give exactly zero, however the sums over their zero point round.
   *scale = !hn::AllFalse(kFloats, hn::IsNaN(nans)) ? NAN : ratio < INFINITY ? 1 / steps : 0;
-  *zero_point = zero;
+  *zero_point = zero + offset;
   for (int64_t i = 0; i < count; i += kLanes) {
     const Vector whole = hn::Round(Load(from + i, count - i) * Splat(steps)) + Splat(zero);
-    Store(Clamp(whole, Splat(INT8_MIN), Splat(INT8_MAX)), to + i, count - i);
+    Store(Clamp(whole, Splat(INT8_MIN), Splat(INT8_MAX)) + Splat(offset), to + i, count - i);
   }
 }

@@ -11,12 +11,14 @@ struct Int8Tile {
   static constexpr Operands kOperands = kBits == 8 ? Operands::kInt8 : Operands::kInt8ByInt4;
   static constexpr bool kIsRoomy = kBits == 8 && sizeof(typename Dot::Operand) == sizeof(Sum);
   static constexpr int kSums = kIsRoomy ? kRegisters * 3 / 4 : kRegisters / 2;
+  static constexpr int kMostRows = kBits == 8 ? kMaxTileRows : kFewTileRows;
   static constexpr int kInputOffset = Dot::kInputOffset;
   static constexpr float kWeightUnit = kBits == 8 ? 1 : 0x1p-4f;
 
   template <int kVectors, int kRows>
   static HWY_INLINE void Step(Sum (&sums)[kVectors][kRows], const Word* const* a, int64_t k,
                               const Word* b) {
+    if constexpr (kRows == 1) PrefetchAhead<kVectors>(b);
     PTERUN_UNROLLED for (int half = 0; half < 8 / kBits; ++half) {
       typename Dot::Operand weights[kVectors];
       PTERUN_UNROLLED for (int v = 0; v < kVectors; ++v) {
@@ -34,6 +36,12 @@ struct Int8Tile {
   }
 };
 
+// Which of a word's numbers lies at this place, counted from its lowest bits.
+template <int kBits>
+constexpr int NumberAtPlace(int place) {
+  return kBits == 8 ? place : place / 2 + place % 2 * 4;
+}
+
 // Widens each weight to float32 as it goes.
 template <int kBits>
 struct WideningTile {
@@ -41,6 +49,7 @@ struct WideningTile {
   static constexpr Operands kOperands =
       kBits == 8 ? Operands::kFloat32ByInt8 : Operands::kFloat32ByInt4;
   static constexpr int kSums = kRegisters / 2;
+  static constexpr int kMostRows = kMaxTileRows;
   static constexpr int kInputOffset = 0;
   static constexpr float kWeightUnit = 1;
 
@@ -48,10 +57,11 @@ struct WideningTile {
   static HWY_INLINE void Step(Sum (&sums)[kVectors][kRows], const Word* const* a, int64_t k,
                               const Word* b) {
     constexpr int kPerWord = 32 / kBits;
+    if constexpr (kRows == 1) PrefetchAhead<kVectors>(b);
     Integers words[kVectors];
     PTERUN_UNROLLED for (int v = 0; v < kVectors; ++v) words[v] = LoadWords(b + v * kLanes);
     for (int place = kPerWord - 1; place >= 0; --place) {
-      const int64_t at = k * kPerWord + (kBits == 8 ? place : place / 2 + place % 2 * 4);
+      const int64_t at = k * kPerWord + NumberAtPlace<kBits>(place);
       Vector weights[kVectors];
       PTERUN_UNROLLED for (int v = 0; v < kVectors; ++v) {
         weights[v] = hn::ConvertTo(kFloats, hn::ShiftRight<32 - kBits>(words[v]));
@@ -70,10 +80,13 @@ struct WideningTile {
 HWY_INLINE Vector AsFloats(Vector sums) { return sums; }
 HWY_INLINE Vector AsFloats(Integers sums) { return hn::ConvertTo(kFloats, sums); }
 
-HWY_INLINE Vector LoadScales(const TileScales& scales, int64_t at) {
-  if (!scales.is_bfloat16) return Load(static_cast<const float*>(scales.blocks) + at);
-  const auto* from = static_cast<const hwy::bfloat16_t*>(scales.blocks) + at;
+HWY_INLINE Vector LoadScales(const void* scales, bool are_bfloat16, int64_t at) {
+  if (!are_bfloat16) return Load(static_cast<const float*>(scales) + at);
+  const auto* from = static_cast<const hwy::bfloat16_t*>(scales) + at;
   return hn::PromoteTo(kFloats, hn::LoadU(hn::Rebind<hwy::bfloat16_t, Floats>(), from));
+}
+HWY_INLINE Vector LoadScales(const TileScales& scales, int64_t at) {
+  return LoadScales(scales.blocks, scales.is_bfloat16, at);
 }
 
 // Takes the scaled sums, as [vectors, rows].

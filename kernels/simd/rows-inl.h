@@ -79,3 +79,11 @@ void LayerNorm(float* to, const float* from, int64_t count, const float* scale, 
     Store(value, to + i, count - i);
   }
 }
+
+void RmsNorm(float* to, const float* from, int64_t count, const float* scale, float epsilon) {
+  const float mean_square = float(MeasureDistances<true>(from, count, 0).mean_square);
+  const Vector factor = Splat(1 / std::sqrt(mean_square + epsilon));
+  for (int64_t i = 0; i < count; i += kLanes) {
+    Store(Load(from + i, count - i) * factor * LoadOr(1, scale, i, count - i), to + i, count - i);
+  }
+}

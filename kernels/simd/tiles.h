@@ -6,6 +6,8 @@
 namespace pterun::simd {
 
 inline constexpr int kMaxTileRows = 8;
+// So few rows go as fast as their weights can be read.
+inline constexpr int kFewTileRows = 4;
 inline constexpr int kMaxTileVectors = 4;
 inline constexpr int kMaxPanelWidth = 64;
 
@@ -14,9 +16,14 @@ inline constexpr int kMaxPanelWidth = 64;
 using Word [[gnu::may_alias]] = uint32_t;
 
 // What A and B hold. Integers are signed. Byte i of a word of int4 holds numbers i and 4 + i.
+//
+// Where only B is in half precision, a vector of its words has the vector of one position along the
+// shared axis, and then that of the next. Those tiles have at most kFewTileRows rows.
 enum class Operands {
   kFloat32,
   kBfloat16,
+  kFloat32ByFloat16,
+  kFloat32ByBfloat16,
   kInt8,
   kInt8ByInt4,
   kFloat32ByInt8,
@@ -26,7 +33,7 @@ enum class Operands {
 
 // How many words of A go with one of B.
 constexpr int WordsPerStep(Operands operands) {
-  constexpr int kWords[] = {1, 1, 1, 2, 4, 8};
+  constexpr int kWords[] = {1, 1, 2, 2, 1, 2, 4, 8};
   return kWords[int(operands)];
 }
 

@@ -27,6 +27,8 @@ constexpr CommonPass kFoldConstants{"fold_constants", Fold};
 constexpr CommonPass kCommonPasses[] = {
     kRemoveDeadCode,
     {"remove_copies", ForAnyTarget<RemoveCopies>},
+    {"keep_int8_weights", ForAnyTarget<KeepInt8Weights>},
+    kRemoveDeadCode,
     kMergeConstants,
     kFoldConstants,
     {"update_in_place", ForAnyTarget<UpdateInPlace>},

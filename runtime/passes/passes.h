@@ -37,6 +37,9 @@ void RemoveCopies(Graph& graph);
 // pack it, and must still hold one copy.
 void MergeConstants(Graph& graph);
 
+// Makes a product by an int8 constant read it as it is, where the file first widens it to float32.
+void KeepInt8Weights(Graph& graph);
+
 // Makes one call of the two products, the mask and the softmax of an attention layer.
 void FuseAttention(Graph& graph, const Target& target);
 

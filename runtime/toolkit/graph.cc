@@ -2,6 +2,8 @@
 
 #include <cstring>
 
+#include "runtime/support/tensor.h"
+
 namespace pterun::rewriting {
 namespace {
 
@@ -105,10 +107,21 @@ const Graph::Value& Graph::At(ValueId id) const {
     }
     value->data = given.data;
     value->first_stride = given.strides[0];
+    if (given.data) {
+      const Tensor tensor = StridedTensor(nullptr, declared.dtype, value->shape->sizes,
+                                          DimSpan(given.strides, declared.rank));
+      value->is_dense = IsDense(tensor, MemoryOrder(tensor));
+    }
   }
   if (size_t(id) >= values_.size()) values_.resize(id + 1);
   values_[id] = value;
   return *value;
+}
+
+std::span<const float> Graph::Floats(ValueId id) const {
+  const Value& value = At(id);
+  if (value.dtype != PTERUN_FLOAT32 || !value.is_dense) return {};
+  return {static_cast<const float*>(value.data), size_t(Product(value.shape->sizes))};
 }
 
 bool Graph::IsNone(ValueId id) const { return At(id).literal.kind == PTERUN_KIND_NONE; }

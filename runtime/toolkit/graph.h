@@ -84,6 +84,8 @@ class Graph {
   Dims StaticSizes(ValueId id) const;
   // Whether it is a constant that is expanded along its first axis.
   bool RepeatsAlongFirstAxis(ValueId id) const;
+  // A float32 constant's elements, in memory's order. Empty unless they are dense.
+  std::span<const float> Floats(ValueId id) const;
   // The dtype of the node's one output.
   std::optional<DType> OutputDType(const Node& node) const;
 
@@ -130,6 +132,7 @@ class Graph {
     std::unique_ptr<Shape> shape{};
     const void* data = nullptr;
     int64_t first_stride = 0;
+    bool is_dense = false;
   };
 
   const Value& At(ValueId id) const;

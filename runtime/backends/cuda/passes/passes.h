@@ -7,9 +7,6 @@ namespace pterun::cuda {
 
 using namespace rewriting;
 
-// Makes one call of the five or six in which a file spells out an RMS norm.
-void FuseRmsNorm(Graph& graph);
-
 // It takes the C API's graph, since Graph does not tell an int from a float.
 pterun_error* FuseElementwise(pterun_graph* graph, void* user_data);
 

@@ -1,9 +1,8 @@
+#include "runtime/toolkit/rms_norm.h"
+
 #include <utility>
 
-#include "runtime/backends/cuda/passes/passes.h"
-#include "runtime/backends/cuda/passes/rms_norm.h"
-
-namespace pterun::cuda {
+namespace pterun::rewriting {
 namespace {
 
 // Walks back from the product of a tensor and its factor. Nothing else may read a step on the way,
@@ -91,8 +90,8 @@ void AbsorbWeight(Graph& graph, int index) {
 
 }  // namespace
 
-void FuseRmsNorm(Graph& graph) {
-  const Operator* op = FindOperator(kRmsNorm);
+void FuseRmsNorm(Graph& graph, const Schema& schema) {
+  const Operator* op = FindOperator(schema);
   for (int index = 0; op && index < std::ssize(graph.nodes); ++index) {
     Node& node = graph.nodes[index];
     for (int side = 0; side < 2 && IsFloatProduct(graph, node); ++side) {
@@ -106,4 +105,4 @@ void FuseRmsNorm(Graph& graph) {
   }
 }
 
-}  // namespace pterun::cuda
+}  // namespace pterun::rewriting
