@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from benchmarks import llama_cpp
+from benchmarks import footprint, llama_cpp
 from benchmarks.llm_models import MODELS
 from benchmarks.timing import new_process
 
@@ -68,7 +68,13 @@ def compare(stem: Path, bench: Path, threads: int, rounds: int) -> list[str]:
         rates = [statistics.median(side) for side in zip(*turns, strict=True)]
         ratio = statistics.median(first / second for first, second in turns)
         cells.append(f"{rates[0]:,.0f} / {rates[1]:,.0f} ({ratio:.2f}x)")
-    return cells
+    return [*cells, _share_of_bandwidth(ours, gguf.stat().st_size, threads, rounds)]
+
+
+def _share_of_bandwidth(ours: Pterun, weight_bytes: int, threads: int, rounds: int) -> str:
+    """Each token reads every weight once. The bandwidth is a best, so the rate is one too."""
+    rate = weight_bytes * max(ours.tokens_per_second(PHASES["Decoding"]) for _ in range(rounds))
+    return f"{rate / 1e9:.0f} of {footprint.read_bandwidth(threads) / 1e9:.0f} GB/s"
 
 
 def main() -> None:
@@ -88,7 +94,7 @@ def main() -> None:
             with new_process() as process:
                 process.submit(_export, options.folder / name).result()
 
-    print(f"| Model | {' | '.join(PHASES)} |\n| --- |{' --: |' * len(PHASES)}")
+    print(f"| Model | {' | '.join(PHASES)} | Weights read |\n| --- |{' --: |' * (len(PHASES) + 1)}")
     for name in options.models:
         cells = compare(options.folder / name, bench, options.threads, options.rounds)
         print(f"| {name} | {' | '.join(cells)} |", flush=True)

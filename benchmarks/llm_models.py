@@ -20,4 +20,5 @@ MODELS: dict[str, str | dict[str, int]] = {
     "smollm2_135m": "HuggingFaceTB/SmolLM2-135M-Instruct",
     "smollm2_4_layers": _layers(4, 576, 1536, 9, 3),
     "llama_1b_2_layers": _layers(2, 2048, 8192, 32, 8),
+    "llama_1b_8_layers": _layers(8, 2048, 8192, 32, 8),
 }

@@ -63,6 +63,10 @@ class Program(Session):
         """For pterun.llm. It closes with the program."""
         generator = _native.Generator(self._file.native)
         self._file.handles.add(generator)
+        if not self._file.is_on_cpu:
+            with self.session() as session:  # Loading announces what stays on the CPU.
+                names = {method.name() for method in self._file.methods}
+                session.load_method(next(n for n in ("decode", "forward", "prefill") if n in names))
         return generator
 
     def __reduce__(self) -> str | tuple[Any, ...]:

@@ -44,6 +44,7 @@ class LoadedFile:
     def __init__(self, native: _native.Program, device: str) -> None:
         self.native = native
         self._device = device
+        self.is_on_cpu = device.partition(":")[0] == "cpu"
         self._announced: dict[str, object] = {}
         self.methods = [MethodMeta(method) for method in native.methods()]
         self.handles = Handles()
@@ -59,7 +60,7 @@ class LoadedFile:
         """Once for each method, however many sessions load it."""
         turn = object()  # Of several threads, one gets its own back.
         is_first = self._announced.setdefault(name, turn) is turn
-        if not is_first or self._device.partition(":")[0] == "cpu":
+        if not is_first or self.is_on_cpu:
             return
         if operators := method.cpu_operators():
             message = f"{name}: {self._device} has no kernel for calls of {', '.join(operators)}"

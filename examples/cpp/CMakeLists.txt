@@ -5,7 +5,9 @@ find_package(pterun 0.1 REQUIRED)
 
 add_executable(run_model run_model.cc)
 target_link_libraries(run_model PRIVATE pterun::pterun)
-install(TARGETS run_model)
+add_executable(generate generate.cc)
+target_link_libraries(generate PRIVATE pterun::pterun)
+install(TARGETS run_model generate)
 
 if(WIN32)
   # Windows has no search path in the program. Copy the DLLs, or put pterun_LIBRARY_DIR on PATH.
@@ -15,6 +17,6 @@ else()
   # Relative search paths let the program and the environment move together.
   file(RELATIVE_PATH from_build "${CMAKE_CURRENT_BINARY_DIR}" "${pterun_LIBRARY_DIR}")
   file(RELATIVE_PATH from_bin "${CMAKE_INSTALL_PREFIX}/bin" "${pterun_LIBRARY_DIR}")
-  set_target_properties(run_model PROPERTIES
+  set_target_properties(run_model generate PROPERTIES
       BUILD_RPATH "$ORIGIN/${from_build}" INSTALL_RPATH "$ORIGIN/${from_bin}")
 endif()

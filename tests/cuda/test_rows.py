@@ -5,6 +5,7 @@ import math
 import on_device
 import pytest
 import torch
+from norms import rms_norm
 from tracer import Tracer, trace
 
 import pterun
@@ -76,20 +77,6 @@ def test_a_channels_last_image_is_not_copied(row, driver):
     with driver.counting() as counts:
         on_device.assert_matches(function, torch.randn(2, 7, 9, 6))
     assert not counts["kernel:pterun_Transpose"] + counts["kernel:pterun_CopyWords"]
-
-
-def rms_norm(call, x, weight, form="meta", axis=-1, keeps_axis=True):
-    """As ExecuTorch's Llama, Hugging Face's Llama or its Gemma has it."""
-    squares = call("mul.out", x, x) if form == "meta" else call("pow.Tensor_Scalar_out", x, 2)
-    mean = call("mean.out", squares, [axis], keeps_axis, None)
-    if form == "gemma":
-        factor = call("pow.Tensor_Scalar_out", call("add.Scalar_out", mean, 1e-5, 1), -0.5)
-    else:
-        factor = call("rsqrt.out", call("add.out", mean, torch.tensor(1e-5), 1))
-    normalized = call("mul.out", x, factor)
-    if weight is None:
-        return normalized
-    return call("mul.out", *((weight, normalized) if form == "llama" else (normalized, weight)))
 
 
 @pytest.mark.parametrize("form", ["meta", "llama", "gemma"])

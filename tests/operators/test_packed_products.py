@@ -8,7 +8,7 @@ import pytest
 import torch
 from emulated import execute
 from torch.nn import functional as F
-from tracer import assert_threads_change_no_bit, operators_called, trace
+from tracer import Tracer, assert_threads_change_no_bit, operators_called, trace
 
 import pterun
 
@@ -41,6 +41,13 @@ def as_int4(weight):
     return nibbles[:, ::2] | nibbles[:, 1::2] << 4
 
 
+def exactly_int8(rows, depth):
+    """Each row spans 255 steps of a power of two, so that rounding leaves it as it is."""
+    x = torch.randint(256, (rows, depth)).float()
+    x[:, :2] = torch.tensor([0, 255])
+    return (x - torch.randint(256, (rows, 1))) * 2.0 ** torch.randint(-9, -5, (rows, 1))
+
+
 @pytest.mark.parametrize("rounds_its_input", [False, True])
 @pytest.mark.parametrize("bits", [4, 8])
 @seeded(40)
@@ -49,10 +56,7 @@ def test_a_linear_layer_on_integer_weights(bits, rounds_its_input, pick):
     depth, blocks = pick(((2, 1), (13, 1), (64, 2), (96, 12), (4101, 1), (9000, 125)))
     weight = torch.randint(-(2 ** (bits - 1)), 2 ** (bits - 1), (columns, depth)).to(torch.int8)
     scales = (torch.rand(columns, blocks) + 0.5).to(pick((torch.float32, torch.bfloat16)))
-    # Each row spans 255 steps of a power of two, so that rounding leaves it as it is.
-    x = torch.randint(256, (rows, depth)).float()
-    x[:, :2] = torch.tensor([0, 255])
-    x = (x - torch.randint(256, (rows, 1))) * 2.0 ** torch.randint(-9, -5, (rows, 1))
+    x = exactly_int8(rows, depth)
     bias, residual = torch.randn(columns), torch.randn(rows, columns)
     real = weight * scales.double().repeat_interleave(depth // blocks, 1)
     expected = (x.double() @ real.T + bias + residual).clamp(min=-3)
@@ -67,6 +71,63 @@ def test_a_linear_layer_on_integer_weights(bits, rounds_its_input, pick):
     # The terms cancel, so it is their size that bounds the error.
     limit = 1e-6 * (x.abs().max() * real.abs().sum(1).max()).item()
     torch.testing.assert_close(actual.double(), expected, rtol=0, atol=limit)
+
+
+def rounding_layer(call, x, weight, scales, bits=4):
+    """As the XNNPACK backend writes it. The result is exact, if rounding leaves x as it is."""
+    depth, bias = weight.shape[1], torch.randn(len(weight))
+    real = weight * scales.double().repeat_interleave(depth // scales.shape[1], 1)
+    stored = weight if bits == 8 else as_int4(weight)
+    arguments = x, stored, scales, bias, None, None, depth, 1
+    return call.write("pterun::quantized_weight_linear", arguments, (x.double() @ real.T + bias).float())
+
+
+@seeded(48)
+def test_layers_on_integer_weights_that_share_an_input(pick):
+    kind = pick(("alone", "gated", "gated", "three", "mixed"))
+    depth, blocks = pick(((32, 1), (96, 3), (192, 2), (576, 18), (1024, 1), (1280, 10), (40, 5)))
+    rows = pick((1, 2, 3, 7, 26, 101) if depth < 500 else (1, 2, 3, 13))
+    x, dtype = exactly_int8(rows, depth), pick((torch.float32, torch.bfloat16))
+    width = pick((1, 16, 40, 70))
+    widths = {"alone": [width], "gated": [width] * 2}.get(kind, [width, 33, 16])
+
+    call, results = Tracer([x]), []
+    for index, columns in enumerate(widths):
+        bits = 8 if (kind, index) == ("mixed", 1) else 4
+        weight = torch.randint(-8, 8, (columns, depth), dtype=torch.int8)
+        scales = (torch.rand(columns, blocks) + 0.5) / math.sqrt(depth) / 8
+        results.append(rounding_layer(call, x, weight, scales.to(dtype), bits))
+    if kind == "gated":
+        gate, up = results[:: pick((1, -1))]
+        results = [call("mul.out", call("mul.out", gate, call("sigmoid.out", gate)), up)]
+    file = call.finish(results)
+
+    torch.testing.assert_close(execute(file, [x]), results, rtol=1e-4, atol=1e-4)
+    calls = ["quantized_linear" if kind == "alone" else "quantized_linears"]
+    assert operators_called(file, [x]) == calls + ["elementwise"] * (kind == "gated" and depth == 40)
+    assert_threads_change_no_bit(call.finish(results[:1]), [x])
+
+
+@pytest.mark.parametrize("rows", [1, 5])
+@pytest.mark.parametrize("number", [-8, 7])
+def test_the_largest_sums_of_integer_weights_do_not_overflow(rows, number):
+    x, weight = torch.full((rows, 2048), 255.0), torch.full((20, 2048), number, dtype=torch.int8)
+    file, expected = trace(lambda call, x: rounding_layer(call, x, weight, torch.ones(20, 1)), x)
+    assert_near(execute(file, [x])[0], expected, 1e-6)
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16], ids=str)
+@seeded(8)
+def test_weights_that_are_kept_in_two_bytes_lose_nothing(dtype, pick):
+    rows, (columns, depth) = pick((1, 2, 4, 15)), pick(((70, 941), (513, 128), (17, 4100)))
+    x, weight = torch.randn(rows, depth), torch.randn(columns, depth).to(dtype).float()
+    weight[0] = (weight[0] * 2**-17).to(dtype)  # Subnormal in float16.
+    weight[-1, -1] += pick((0, 0, 1e-4))  # Then no narrower type holds them all.
+    x[:, -1] = 1000
+    exact = x.double() @ weight.double().T
+    file, _ = trace(lambda call, x: call("linear.out", x, weight, None), x)
+    limits = 1e-6 * x.abs().double() @ weight.abs().double().T
+    assert ((execute(file, [x])[0] - exact).abs() <= limits).all()
 
 
 @seeded(24)

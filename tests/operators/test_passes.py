@@ -50,8 +50,9 @@ def test_the_random_graphs_give_each_pass_work(passes, monkeypatch):
         for name in sorted(idle):
             monkeypatch.setenv("PTERUN_DISABLE_PASSES", name)
             idle -= {name} if observe(graph) != optimized else set()
-    # One needs delegates and the other a buffer.
-    assert idle == {"merge_constants", "update_in_place"}
+    # One needs delegates, one a buffer, and the others the layers of a language model.
+    layers = {"keep_int8_weights", "fuse_rms_norm", "fuse_rotations", "fuse_experts", "fuse_siblings"}
+    assert idle == {"merge_constants", "update_in_place"} | layers
 
 
 def test_the_thread_count_changes_no_bit():
@@ -110,3 +111,22 @@ def test_a_cache_is_updated_in_place_unless_its_old_contents_are_needed(reads_th
         results.append((program(position + step, row * len(results) + 1), expected))
     for actual, expected in results:
         torch.testing.assert_close(actual, expected)
+
+
+@pytest.mark.parametrize("skips_the_copy", [False, True])
+def test_a_branch_keeps_a_cache_from_changing_in_place_only_if_it_holds_the_change(skips_the_copy):
+    position, row, cache = torch.tensor([1]), torch.ones(1, 3), torch.zeros(4, 3)
+    is_taken = torch.tensor(False)
+    call = Tracer([position, row, is_taken], dynamic=False)
+    state = call.ids[cache] = call.writer.tensor(cache)
+    before = call("neg.out", cache)
+    changed = call.write("aten::index_put.out", (cache, [position], row, False), cache)
+    jump = {"condValueIndex": call.ids[is_taken], "destinationInstruction": 3 + skips_the_copy}
+    call.writer.instruction("JumpFalseCall", **jump)
+    flag = call.writer.value(False, None)
+    call.writer.call("aten::copy_", [state, call.ids[changed], flag, state])
+    file, inputs = call.finish([before]), [position, row, is_taken]
+
+    assert ("index_put_" in operators_called(file, inputs)) != skips_the_copy
+    program = pterun.load(file)
+    assert [program(*inputs)[0].sum() for _ in range(2)] == [0, 0 if skips_the_copy else -3]

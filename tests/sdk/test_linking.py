@@ -4,6 +4,7 @@ import re
 import shutil
 from pathlib import Path
 
+import generation
 import numpy as np
 import programs
 import projects
@@ -62,6 +63,13 @@ def test_inputs_are_zeros_without_files(run_model, name):
     printed = run(run_model, programs.path(name), *weights).stdout
     for actual, expected in zip(projects.parse(printed), programs.load(name)(*inputs), strict=True):
         np.testing.assert_array_equal(actual, expected, strict=True)
+
+
+def test_the_token_loop(run_model):
+    prompt, answer = generation.ANSWERS[1]
+    printed = run(run_model.with_name("generate"), generation.path("prefill_and_decode"), *prompt)
+    assert list(map(int, printed.stdout.split())) == answer
+    assert printed.stderr.endswith(" tokens/s\n")
 
 
 def test_inputs_go_by_name(run_model, tmp_path):

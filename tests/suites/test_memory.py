@@ -46,7 +46,7 @@ def growth_of_adapters(folder):
 
 def test_resident_weights_are_shared_by_methods_sessions_and_adapters_until_closed(tmp_path):
     one, everything, closed = spawned(growth_of_adapters, tmp_path)
-    assert 15 * MIB < one < 18 * MIB
+    assert 7 * MIB < one < 10 * MIB  # Of 16 in the file: two bytes hold each weight exactly.
     assert everything - one < 3 * MIB
     assert closed < 3 * MIB
 

@@ -14,6 +14,7 @@ import lief
 import pytest
 
 import wheels
+from packaging.requirements import Requirement
 
 PLATFORMS = ["manylinux_2_28_x86_64", "manylinux_2_28_aarch64", "win_amd64"]
 LIBRARIES = ["libpterun", "libpterun_backend_xnnpack", "libpterun_kernels", "libpterun_threadpool"]
@@ -57,7 +58,10 @@ def test_metadata(wheel):
     name, version, tag = wheel.path.stem.split("-", 2)
     metadata, tags = (email.message_from_bytes(files[file]) for file in ("METADATA", "WHEEL"))
     assert (metadata["Name"], metadata["Version"]) == (name, version)
-    assert metadata.get_all("Requires-Dist") == ["numpy>=1.24"]
+    always, *for_text = metadata.get_all("Requires-Dist")
+    assert (always, metadata.get_all("Provides-Extra")) == ("numpy>=1.24", ["llm"])
+    assert [Requirement(line).name for line in for_text] == ["jinja2", "tokenizers"]
+    assert not any(Requirement(line).marker.evaluate({"extra": ""}) for line in for_text)
     assert (tags.get_all("Tag"), tags["Root-Is-Purelib"]) == ([tag], "false")
 
     recorded = {row[0]: row[1] for row in csv.reader(files["RECORD"].decode().splitlines())}
