@@ -36,7 +36,7 @@ class _Quantizer(xnnpack_quantizer.XNNPACKQuantizer):  # type: ignore[misc]
         return model  # The stock rewrite would turn the integers that index a mask into floats.
 
 
-def _to_int8(module: Any, inputs: tuple[Any, ...], is_dynamic: bool) -> Any:
+def to_int8(module: Any, inputs: tuple[Any, ...], is_dynamic: bool) -> Any:
     scheme = xnnpack_quantizer.get_symmetric_quantization_config(True, is_dynamic=is_dynamic)
     graph = torch.export.export(module, inputs).module()
     observed = prepare_pt2e(graph, _Quantizer().set_global(scheme))
@@ -67,7 +67,7 @@ def make(model: models.Model) -> tuple[Any, tuple[Any, ...]]:
 def _export_model(model: models.Model, stem: Path, suffixes: Collection[str]) -> None:
     module, inputs = make(model)
     if model.int8:
-        module = _to_int8(module, inputs, model.int8 == "dynamic")
+        module = to_int8(module, inputs, model.int8 == "dynamic")
     for kind in ("portable", "xnnpack"):
         if f".{kind}.pte" in suffixes:
             _write_pte(torch.export.export(module, inputs), stem, kind)

@@ -1,5 +1,7 @@
 #include "kernels/engines/convolver.h"
 
+#include <bit>
+
 #include "kernels/engines/depthwise.h"
 #include "runtime/support/parallel.h"
 #include "runtime/toolkit/shapes.h"
@@ -136,6 +138,12 @@ Filter::Filter(const Dims& sizes, int64_t groups, bool is_transposed, bool allow
   }
 }
 
+bool Filter::goes_across_groups() const {
+  const int64_t each = sizes[0] / groups;
+  return is_depthwise() || (groups > 1 && !is_transposed && std::has_single_bit(uint64_t(each)) &&
+                            each < simd::Active().lanes && sizes[1] <= each);
+}
+
 PackedLayout Filter::layout() const {
   if (is_transposed) return {groups, 1, sizes[0] / groups, taps() * sizes[1]};
   return {groups, taps(), sizes[1], sizes[0] / groups, operands};
@@ -147,9 +155,11 @@ void Filter::Pack(Workspace& space, float* packed, const Tensor& weight) const {
   if (space.is_planning() || Numel(weight) == 0) return;
   const int64_t count = taps(), per_channel = sizes[1] * count;
   const int64_t per_group = sizes[0] / groups * per_channel;
-  if (is_depthwise()) {
-    for (int64_t channel = 0; channel < groups; ++channel) {
-      for (int64_t tap = 0; tap < count; ++tap) packed[tap * groups + channel] = *from++;
+  if (goes_across_groups()) {
+    for (int64_t channel = 0; channel < sizes[0]; ++channel) {
+      for (int64_t i = 0; i < per_channel; ++i) {
+        packed[(i % count * sizes[1] + i / count) * sizes[0] + channel] = *from++;
+      }
     }
   } else if (is_transposed) {
     layout().Pack(packed, {from, per_group, 0, per_channel, 1});
@@ -217,11 +227,17 @@ void Convolver::RunPacked(Workspace& space, const float* packed, const Epilogue&
     if (Numel(input) > 0) RunTransposed(*this, packed, products);
     return epilogue.Finish(output);
   }
-  if (filter.is_depthwise()) {
+  if (filter.goes_across_groups()) {
     if (space.is_planning()) return;
-    return RunDepthwise(
-        {window, input.sizes[0], filter.groups, input.dtype, input.data, output.data}, packed,
-        epilogue);
+    return RunDepthwise({.window = window,
+                         .images = input.sizes[0],
+                         .channels = filter.outputs(),
+                         .dtype = input.dtype,
+                         .input = input.data,
+                         .output = output.data,
+                         .group_inputs = int(filter.sizes[1]),
+                         .group_outputs = int(filter.outputs() / filter.groups)},
+                        packed, epilogue);
   }
   const PackedLayout layout = filter.layout();
   const WordRows groups =

@@ -22,9 +22,11 @@ class Filter {
   int64_t taps() const { return Product(DimSpan(sizes).subspan(2)); }
   // With one channel a group, vectors go across the groups and the weights are [taps, channels].
   bool is_depthwise() const { return groups > 1 && groups == sizes[0] && sizes[1] == 1; }
+  // Or, if a vector holds the outputs of several groups, [taps, inputs per group, channels].
+  bool goes_across_groups() const;
 
   PackedLayout layout() const;
-  int64_t packed_words() const { return is_depthwise() ? Product(sizes) : layout().words(); }
+  int64_t packed_words() const { return goes_across_groups() ? Product(sizes) : layout().words(); }
   void Pack(Workspace& space, float* packed, const Tensor& weight) const;
 };
 

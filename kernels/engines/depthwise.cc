@@ -1,5 +1,6 @@
 #include "kernels/engines/depthwise.h"
 
+#include "kernels/simd/loops.h"
 #include "runtime/support/parallel.h"
 
 namespace pterun {
@@ -7,8 +8,11 @@ namespace {
 
 constexpr Epilogue kNoEpilogue;
 
-void Run(const simd::DepthwiseRun<float>& run) { simd::Active().depthwise(run); }
-void Run(const simd::DepthwiseRun<int8_t>& run) { simd::Active().depthwise_int8(run); }
+void Run(const Depthwise& job, const simd::DepthwiseRun<float>& run) {
+  if (job.group_outputs == 1) return simd::Active().depthwise(run);
+  simd::ActiveLoops().narrow_groups(run, job.group_inputs, job.group_outputs);
+}
+void Run(const Depthwise&, const simd::DepthwiseRun<int8_t>& run) { simd::Active().depthwise_int8(run); }
 
 // Cuts a part of a line of output into runs of pixels that have the same taps inside the image.
 // Each plane of taps adds to the sums so far, and the last finishes them.
@@ -16,7 +20,8 @@ template <typename Element>
 void RunLine(const Depthwise& job, int64_t line, int64_t begin_x, int64_t end_x,
              const float* packed, const Epilogue& epilogue) {
   const auto& [z, y, x] = job.window;
-  const int64_t channels = job.channels;
+  const int64_t channels = job.channels, tap_weights = channels * job.group_inputs;
+  const int64_t inputs = job.group_outputs == 1 ? channels : tap_weights / job.group_outputs;
   const int64_t output_y = line % y.output, output_z = line / y.output % z.output;
   const auto planes = z.Inside(output_z), rows = y.Inside(output_y);
   const int64_t front =
@@ -36,17 +41,17 @@ void RunLine(const Depthwise& job, int64_t line, int64_t begin_x, int64_t end_x,
                              columns.first * x.dilation;
       const int64_t tap = ((planes.first + plane) * y.taps + rows.first) * x.taps + columns.first;
       const Epilogue& finish = plane == last_plane ? epilogue : kNoEpilogue;
-      Run(simd::DepthwiseRun<Element>{
-          .input = static_cast<const Element*>(job.input) + (has_taps ? corner : 0) * channels,
-          .weights = packed + tap * channels,
+      Run(job, simd::DepthwiseRun<Element>{
+          .input = static_cast<const Element*>(job.input) + (has_taps ? corner : 0) * inputs,
+          .weights = packed + tap * tap_weights,
           .channels = channels,
           .pixels = end - first,
-          .pixel_stride = x.stride * channels,
+          .pixel_stride = x.stride * inputs,
           .tap_rows = has_taps ? rows.count : 0,
           .tap_columns = columns.count,
-          .tap_row_stride = y.dilation * x.input * channels,
-          .tap_column_stride = x.dilation * channels,
-          .weight_row_stride = x.taps * channels,
+          .tap_row_stride = y.dilation * x.input * inputs,
+          .tap_column_stride = x.dilation * inputs,
+          .weight_row_stride = x.taps * tap_weights,
           .output = output,
           .accumulates = plane > 0,
           .factors = finish.factors,
@@ -71,7 +76,7 @@ void RunDepthwise(const Depthwise& job, const float* weights, const Epilogue& ep
   const int64_t width = job.window.x.output;
   if (lines * width == 0) return;
   // The pool's unit of cost is about what a 3 x 3 window takes for one element.
-  const int64_t pixel_cost = job.channels * CeilDiv(job.window.taps(), 9);
+  const int64_t pixel_cost = job.channels * CeilDiv(job.window.taps() * job.group_inputs, 9);
   // Lines are cut only if they are too few to give each thread two tasks.
   const int64_t threads = pterun_get_available_threads();
   const int64_t parts = threads == 1 ? 1 : std::min(CeilDiv(2 * threads, lines), width);

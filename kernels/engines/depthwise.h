@@ -14,9 +14,12 @@ struct Depthwise {
   const void* input;
   void* output;
   float zero_point = 0;  // Of an int8 input.
+  // For float32 it also takes narrow groups, as simd::Loops has them. `channels` are the outputs.
+  int group_inputs = 1;
+  int group_outputs = 1;
 };
 
-// The weights are [taps, channels].
+// The weights are [taps, group_inputs, channels].
 void RunDepthwise(const Depthwise& job, const float* weights, const Epilogue& epilogue);
 
 }  // namespace pterun

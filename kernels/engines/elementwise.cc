@@ -39,6 +39,7 @@ class Reader {
   Reader(const Tensor& tensor, DType working, std::optional<DType> round_to)
       : data_(Data<std::byte>(tensor)),
         size_(ElementSize(tensor.dtype)),
+        working_size_(ElementSize(working)),
         is_working_(tensor.dtype == working),
         round_(round_to ? FindConverter(*round_to, tensor.dtype) : nullptr),
         widen_(FindConverter(working, round_to.value_or(tensor.dtype))) {}
@@ -46,21 +47,33 @@ class Reader {
   bool IsDirect(int64_t step) const { return is_working_ && !round_ && step == 1; }
 
   const void* Read(int64_t offset, int64_t step, int64_t count, ChunkBuffer& buffer) const {
-    const void* from = data_ + offset * size_;
-    if (IsDirect(step)) return from;
-    if (round_) {
-      ChunkBuffer rounded;
-      round_(&rounded, 1, from, step, step == 0 ? 1 : count);
-      widen_(&buffer, 1, &rounded, step != 0, count);
-    } else {
-      widen_(&buffer, 1, from, step, count);
-    }
+    if (IsDirect(step)) return data_ + offset * size_;
+    Copy(buffer.bytes, 1, offset, step, count);
+    return &buffer;
+  }
+
+  // Elements `begin` to `end` of a walk with short rows, of which it is this operand.
+  const void* ReadColumns(const StridedLoop& loop, size_t operand, int64_t begin, int64_t end,
+                          ChunkBuffer& buffer) const {
+    loop.WalkColumns(begin, end, [&](int64_t first, const StridedLoop::Offsets& at, int64_t count) {
+      Copy(buffer.bytes + (first - begin) * working_size_, loop.row_length(), at[operand],
+           loop.column_steps()[operand], count);
+    });
     return &buffer;
   }
 
  private:
+  void Copy(void* to, int64_t to_step, int64_t offset, int64_t step, int64_t count) const {
+    const void* from = data_ + offset * size_;
+    if (!round_) return widen_(to, to_step, from, step, count);
+    ChunkBuffer rounded;
+    round_(&rounded, 1, from, step, step == 0 ? 1 : count);
+    widen_(to, to_step, &rounded, step != 0, count);
+  }
+
   const std::byte* data_;
   int64_t size_;
+  int64_t working_size_;
   bool is_working_;
   Converter round_;
   Converter widen_;
@@ -119,6 +132,21 @@ void RunElementwise(const Tensor& output, std::span<const Argument> inputs,
   ParallelRanges(loop.count(), 1, [&](int64_t begin, int64_t end) {
     ChunkBuffer buffers[kMaxElementwiseInputs], results;
     const void* rows[kMaxElementwiseInputs];
+    const auto write = [&](int64_t position, int64_t chunk) {
+      void* target = Data<std::byte>(output) + position * output_size;
+      row(narrow ? &results : target, rows, chunk, kernel.parameters);
+      if (narrow) narrow(target, 1, &results, 1, chunk);
+    };
+    if (loop.HasShortRows()) {
+      for (int64_t at = begin; at < end; at += kChunk) {
+        const int64_t chunk = std::min(kChunk, end - at);
+        for (size_t i = 0; i < count; ++i) {
+          rows[i] = readers[i].ReadColumns(loop, i + 1, at, at + chunk, buffers[i]);
+        }
+        write(at, chunk);
+      }
+      return;
+    }
     // A broadcast input often asks for the very chunk that its buffer already holds.
     struct {
       int64_t offset = -1, count = 0;
@@ -132,9 +160,7 @@ void RunElementwise(const Tensor& output, std::span<const Argument> inputs,
           rows[i] = readers[i].Read(offset, step, chunk, buffers[i]);
           held[i] = {offset, chunk};
         }
-        void* target = Data<std::byte>(output) + (at[0] + done) * output_size;
-        row(narrow ? &results : target, rows, chunk, kernel.parameters);
-        if (narrow) narrow(target, 1, &results, 1, chunk);
+        write(at[0] + done, chunk);
       }
     });
   });

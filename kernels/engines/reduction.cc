@@ -16,44 +16,17 @@ Dims Reduction::OutputSizes() const {
   return sizes;
 }
 
-bool Reduction::SumSideBySide(const Tensor& output, bool averages) const {
-  constexpr int64_t kWidth = 32;
-  if (input_.dtype != PTERUN_FLOAT32 || output.dtype != PTERUN_FLOAT32) return false;
-  const StridedLoop outer = OuterLoop(), inner = InnerLoop(false);
-  if (outer.steps()[1] != 1 || outer.count() < kWidth / 2 || inner.count() == 0) return false;
-  const int64_t step = inner.steps()[1];
-  const auto sum = [&](const float* first, float* results, auto width) {
-    double sums[kWidth] = {};
-    inner.Walk(0, inner.count(), [&](const StridedLoop::Offsets& at, int64_t length) {
-      const float* row = first + at[1];
-      // Eight at a time in float32, in pairs. That loses little, and nothing if they are equal.
-      for (; length >= 8; length -= 8, row += 8 * step) {
-        for (int64_t i = 0; i < width; ++i) {
-          const auto pair = [&](int k) { return row[k * step + i] + row[(k + 1) * step + i]; };
-          sums[i] += (pair(0) + pair(2)) + (pair(4) + pair(6));
-        }
-      }
-      for (; length > 0; --length, row += step) {
-        for (int64_t i = 0; i < width; ++i) sums[i] += row[i];
-      }
-    });
-    for (int64_t i = 0; i < width; ++i)
-      results[i] = float(sums[i] / (averages ? inner.count() : 1));
-  };
-  const int64_t count = outer.count();
-  ParallelRanges(CeilDiv(count, kWidth), kWidth * inner.count(), [&](int64_t begin, int64_t end) {
-    outer.Walk(begin * kWidth, std::min(end * kWidth, count),
-               [&](const StridedLoop::Offsets& at, int64_t length) {
-                 for (int64_t i = 0; i < length; i += kWidth) {
-                   const float* const first = Data<float>(input_) + at[1] + i;
-                   float* const results = Data<float>(output) + at[0] + i;
-                   length - i >= kWidth
-                       ? sum(first, results, std::integral_constant<int64_t, kWidth>())
-                       : sum(first, results, length - i);
-                 }
-               });
-  });
-  return true;
+std::optional<LineLayout> Reduction::AsLines() const {
+  const std::optional<LineLayout> layout = LineLayout::Of(input_, axes_);
+  if (!layout || layout->length > INT32_MAX) return std::nullopt;
+  if (layout->count() < kFewResults && layout->length >= kParts * kMinPart) return std::nullopt;
+  int64_t previous = INT64_MAX;
+  for (int axis = 0; axis < kept_.rank; ++axis) {
+    if (kept_.sizes[axis] == 1) continue;
+    if (kept_.strides[axis] > previous) return std::nullopt;
+    previous = kept_.strides[axis];
+  }
+  return layout;
 }
 
 Reduction::Store::Store(const Tensor* output, DType from) {

@@ -1,7 +1,10 @@
 // The loop under every reduction: any axes, any strides, any dtypes, on the pool.
 #pragma once
 
+#include <bit>
+
 #include "kernels/core/convert.h"
+#include "kernels/engines/lines.h"
 #include "runtime/support/strided_loop.h"
 
 namespace pterun {
@@ -77,9 +80,11 @@ class Reduction {
     outer.WalkInParallel(reduce_row, in_parts ? 1 : count);
   }
 
-  // Sums or averages float32 whose results' elements lie side by side, as those of channels do,
-  // many results at a time. Returns whether they do.
-  bool SumSideBySide(const Tensor& output, bool averages) const;
+  // If the input is lines that the vector kernels take, in the order of their results. Not for a few
+  // long ones, which Run() shares out better.
+  std::optional<LineLayout> AsLines() const;
+  bool has_one_axis() const { return std::has_single_bit(axes_); }
+  const Tensor& input() const { return input_; }
 
  private:
   // A few long reductions are each cut into parts for the pool. The cuts depend on the shape alone,

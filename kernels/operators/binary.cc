@@ -7,6 +7,7 @@
 #include "kernels/core/operator.h"
 #include "kernels/engines/division.h"
 #include "kernels/engines/elementwise.h"
+#include "kernels/simd/loops.h"
 
 namespace pterun {
 namespace {
@@ -61,6 +62,14 @@ constexpr auto Fmod =
 constexpr auto Remainder =
     Binary<kReals, [](auto a, auto b) { return FlooredRemainder(a, b); }, Typing::kRounded>;
 constexpr auto Atan2 = Binary<kFloats, [](auto a, auto b) { return std::atan2(a, b); }>;
+constexpr auto Hypot = Binary<kFloats, [](auto a, auto b) { return std::hypot(a, b); }>;
+constexpr auto CopySign = Binary<kFloats, [](auto a, auto b) { return std::copysign(a, b); }>;
+
+// Their real operands arrive as complex numbers.
+constexpr auto FromParts = Binary<kComplex, []<typename T>(T a, T b) { return T(a.real(), b.real()); }>;
+constexpr auto FromPolar = Binary<kComplex, []<typename T>(T size, T angle) {
+  return T(size.real() * std::cos(angle.real()), size.real() * std::sin(angle.real()));
+}>;
 
 int64_t IntegerPower(int64_t base, int64_t exponent) {
   if (exponent < 0) return base == 1 || base == -1 ? (exponent & 1 ? base : 1) : 0;
@@ -80,7 +89,15 @@ constexpr auto kPower = []<typename T>(T base, T exponent) {
     return std::pow(base, exponent);
   }
 };
-constexpr auto Pow = Binary<kAllTypes, kPower>;
+
+void Pow(Workspace& space) {
+  RowFunctions rows = MapRows<2, kAllTypes, kPower>();
+  rows.float32 = [](void* result, const void* const* inputs, int64_t count, const Parameters&) {
+    simd::ActiveLoops().power(static_cast<float*>(result), static_cast<const float*>(inputs[0]),
+                              static_cast<const float*>(inputs[1]), count);
+  };
+  Elementwise(space, std::array{space.call[0], space.call[1]}, {rows});
+}
 
 // Norms and activations square and cube whole tensors, which std::pow does far more slowly.
 // PyTorch takes the same short cuts, and its square root of -inf is NaN where pow gives inf.
@@ -126,6 +143,9 @@ constexpr Definition kOperators[] = {
     Declare<ShiftRight>("aten::bitwise_right_shift.Tensor_out"),
     Declare<Bitwise<std::bit_xor<>>>("aten::bitwise_xor.Scalar_out"),
     Declare<Bitwise<std::bit_xor<>>>("aten::bitwise_xor.Tensor_out"),
+    Declare<FromParts>("aten::complex.out"),
+    Declare<CopySign>("aten::copysign.Scalar_out"),
+    Declare<CopySign>("aten::copysign.out"),
     Declare<DivideAndRound>("aten::div.Scalar_mode_out"),
     Declare<Div>("aten::div.Scalar_out"),
     Declare<Div>("aten::div.out"),
@@ -133,8 +153,10 @@ constexpr Definition kOperators[] = {
     Declare<Binary<kReals, kFlooredQuotient>>("aten::floor_divide.out"),
     Declare<Fmod>("aten::fmod.Scalar_out"),
     Declare<Fmod>("aten::fmod.Tensor_out"),
+    Declare<Hypot>("aten::hypot.out"),
     Declare<Mul>("aten::mul.Scalar_out"),
     Declare<Mul>("aten::mul.out"),
+    Declare<FromPolar>("aten::polar.out"),
     Declare<Pow>("aten::pow.Scalar_out"),
     Declare<PowByNumber>("aten::pow.Tensor_Scalar_out"),
     Declare<Pow>("aten::pow.Tensor_Tensor_out"),

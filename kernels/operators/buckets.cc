@@ -1,7 +1,8 @@
 // Finding where elements fall among sorted boundaries.
 
 #include "kernels/core/operator.h"
-#include "runtime/support/parallel.h"
+#include "kernels/engines/images.h"
+#include "kernels/engines/selection.h"
 #include "runtime/toolkit/shapes.h"
 
 namespace pterun {
@@ -22,35 +23,68 @@ int64_t FindBucket(T element, const T* boundaries, int64_t count, bool is_right)
   return begin;
 }
 
-// (a tensor or a number, boundaries, whether the result is int32, whether ties go to the right)
-void Bucketize(Workspace& space) {
-  const Call& call = space.call;
-  const Tensor input = call[0].as_tensor(), &boundaries = call[1].tensor();
-  const bool is_right = call[3].boolean();
-  RequireRank(boundaries, 1, "the boundaries");
-  const DType common = ResultType(std::array{call[0], call[1]});
+Tensor InOrder(Workspace& space, const Tensor& boundaries, const Tensor& sorter) {
+  RequireShape(sorter, Sizes(boundaries), "the sorter");
+  Selection selection(boundaries, /*wraps=*/false);
+  selection.PlaceAlongAxis(sorter, sorter.rank - 1);
+  selection.Expect(sorter);
+  int64_t* const offsets = space.Take<int64_t>(selection.offset_count());
+  const Tensor sorted = space.Temporary(boundaries.dtype, Sizes(boundaries));
+  if (space.is_planning()) return sorted;
+  selection.ClearOffsets(offsets);
+  selection.AddOffsets(sorter, sorter.rank - 1);
+  selection.Gather(sorted);
+  return sorted;
+}
+
+// The boundaries are one row for all elements, or one for each of their rows. `sorter` may be null.
+void FindBuckets(Workspace& space, const Argument& given, const Argument& rows, bool is_int32,
+                 bool is_right, const Tensor* sorter) {
+  const Tensor input = given.as_tensor(), &boundaries = rows.tensor();
+  const int64_t count = boundaries.sizes[ExistingAxis(-1, boundaries.rank)];
+  if (boundaries.rank > 1) {
+    RequireRank(input, boundaries.rank, "the input");
+    RequireShape(input, WithLastSizes(boundaries, Sizes(input).last(1)), "the input");
+  }
+  const DType common = ResultType(std::array{given, rows});
   if (IsComplex(common)) Fail("is not defined for ", DTypeName(common));
   const DType working = common == PTERUN_BOOL ? PTERUN_INT64 : WorkingType(common);
   // Both are rounded to their common dtype first, which can make unequal numbers equal.
   const Tensor elements = space.Read(space.Read(input, common), working);
-  const Tensor sorted = space.Read(space.Read(boundaries, common), working);
-  const Tensor buckets =
-      space.Write(call[2].boolean() ? PTERUN_INT32 : PTERUN_INT64, PTERUN_INT64, Sizes(input));
+  Tensor sorted = space.Read(space.Read(boundaries, common), working);
+  if (sorter) sorted = InOrder(space, sorted, *sorter);
+  const Tensor buckets = space.Write(is_int32 ? PTERUN_INT32 : PTERUN_INT64, PTERUN_INT64, Sizes(input));
   if (space.is_planning()) return;
+  const int64_t per_row = boundaries.rank > 1 ? Sizes(input).back() : Numel(input);
   WithRealType(working, [&]<typename T>(T) {
     constexpr int64_t kTypicalProbes = 8;
     ParallelRanges(Numel(input), kTypicalProbes, [&](int64_t begin, int64_t end) {
       for (int64_t i = begin; i < end; ++i) {
-        Data<int64_t>(buckets)[i] =
-            FindBucket(Data<T>(elements)[i], Data<T>(sorted), sorted.sizes[0], is_right);
+        const T* const row = Data<T>(sorted) + i / per_row * count;
+        Data<int64_t>(buckets)[i] = FindBucket(Data<T>(elements)[i], row, count, is_right);
       }
     });
   });
 }
 
+// (a tensor or a number, boundaries, whether the result is int32, whether ties go to the right)
+void Bucketize(Workspace& space) {
+  const Call& call = space.call;
+  RequireRank(call[1].tensor(), 1, "the boundaries");
+  FindBuckets(space, call[0], call[1], call[2].boolean(), call[3].boolean(), nullptr);
+}
+
+// (boundaries, input, whether the result is int32, right, the same as a word?, their order?)
+void SearchSorted(Workspace& space) {
+  const Call& call = space.call;
+  const bool is_right = call[3].boolean() | (!call[4].is_none() && call[4].string() == "right");
+  FindBuckets(space, call[1], call[0], call[2].boolean(), is_right, call[5].is_none() ? nullptr : &IndexTensor(call[5]));
+}
+
 constexpr Definition kOperators[] = {
     Declare<Bucketize>("aten::bucketize.Scalar_out"),
     Declare<Bucketize>("aten::bucketize.Tensor_out"),
+    Declare<SearchSorted>("aten::searchsorted.Tensor_out"),
 };
 
 }  // namespace

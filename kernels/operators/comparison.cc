@@ -21,6 +21,10 @@ constexpr auto Logical = Binary<kBools, kOnCanonical<Operation>, Typing::kLogica
 constexpr auto kMaximum = [](auto a, auto b) { return Canonical((a > b) || (a != a) ? a : b); };
 constexpr auto kMinimum = [](auto a, auto b) { return Canonical((a < b) || (a != a) ? a : b); };
 
+// These pass over a NaN.
+constexpr auto kLarger = [](auto a, auto b) { return Canonical((a > b) || (b != b) ? a : b); };
+constexpr auto kSmaller = [](auto a, auto b) { return Canonical((a < b) || (b != b) ? a : b); };
+
 // The input stands in for a bound that is None.
 void Clamp(Workspace& space) {
   constexpr auto kAtLeast = [](auto x, auto min, auto) { return kMaximum(x, min); };
@@ -60,6 +64,8 @@ constexpr Definition kOperators[] = {
     Declare<Clamp>("aten::clamp.Tensor_out"),
     Declare<Equality<std::equal_to<>>>("aten::eq.Scalar_out"),
     Declare<Equality<std::equal_to<>>>("aten::eq.Tensor_out"),
+    Declare<Binary<kOrdered, kLarger>>("aten::fmax.out"),
+    Declare<Binary<kOrdered, kSmaller>>("aten::fmin.out"),
     Declare<Order<std::greater_equal<>>>("aten::ge.Scalar_out"),
     Declare<Order<std::greater_equal<>>>("aten::ge.Tensor_out"),
     Declare<Order<std::greater<>>>("aten::gt.Scalar_out"),

@@ -1,9 +1,10 @@
-// Convolution and its gradients. Results are channels-last, so a stack of convolutions changes
+// Convolution and its gradients. Results are channels-last unless they have very few channels, so a stack of convolutions changes
 // layout once, at its start.
 
 #include <numeric>
 
 #include "kernels/core/operator.h"
+#include "kernels/engines/planar_convolution.h"
 #include "kernels/engines/winograd.h"
 #include "runtime/support/parallel.h"
 #include "runtime/toolkit/shapes.h"
@@ -38,13 +39,16 @@ void FusedConvolution(Workspace& space) {
       space.call, input, space.call[fused::kWeightSizes].dims(), fused::kStride,
       {.may_pad_unevenly = true, .allows_bfloat16 = space.call[fused::kAllowsBfloat16].boolean()});
   const Filter& filter = geometry.filter;
+  const bool is_planar = SuitsPlanes(geometry, input);
   const FusedProduct result(space, filter.packed_words(), filter.outputs(), geometry.output_sizes,
-                            geometry.order);
-  const Tensor images = space.Read(input, PTERUN_FLOAT32, geometry.order);
-  const Convolver job{filter, geometry.window, images, result.product};
+                            is_planar ? Dims::Iota(input.rank) : geometry.order);
   Epilogue epilogue = result.epilogue;
   epilogue.factors = ReadFactors(space, filter.outputs());
-  if (space.call[fused::kAllowsWinograd].boolean() && SuitsWinograd(job)) {
+  const Tensor images = is_planar ? input : space.Read(input, PTERUN_FLOAT32, geometry.order);
+  const Convolver job{filter, geometry.window, images, result.product};
+  if (is_planar) {
+    RunOnPlanes(space, geometry, input, result.product, result.packed, epilogue);
+  } else if (space.call[fused::kAllowsWinograd].boolean() && SuitsWinograd(job)) {
     RunWinograd(space, job, result.packed, epilogue);
   } else {
     job.RunPacked(space, result.packed, epilogue);

@@ -85,6 +85,7 @@ constexpr Definition kOperators[] = {
     Declare<Arange>("aten::arange.out"),
     Declare<Arange>("aten::arange.start_out"),
     Declare<Filled<0>>("aten::empty.out"),
+    Declare<Filled<0>>("aten::empty_strided.out"),
     Declare<FullLike>("aten::fill.Scalar_out"),
     Declare<FullLike>("aten::fill.Tensor_out"),
     Declare<Full>("aten::full.out"),

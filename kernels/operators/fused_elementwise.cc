@@ -18,7 +18,7 @@ constexpr int64_t kChunk = 1024;
 
 void RequireChainDType(const Tensor& tensor) {
   if (tensor.dtype != PTERUN_FLOAT32 && tensor.dtype != PTERUN_INT8 &&
-      tensor.dtype != PTERUN_UINT8) {
+      tensor.dtype != PTERUN_UINT8 && tensor.dtype != PTERUN_BOOL) {
     Fail("is not defined for ", DTypeName(tensor.dtype));
   }
 }
@@ -47,6 +47,13 @@ class Reader {
     if (!loop_) return ElementAt(*input_, begin);
     const int64_t size = ElementSize(input_->dtype), step = loop_->steps()[1];
     const Converter copy = FindConverter(input_->dtype, input_->dtype);
+    if (loop_->HasShortRows()) {
+      loop_->WalkColumns(begin, end, [&](int64_t first, const StridedLoop::Offsets& at, int64_t count) {
+        copy(buffer + (first - begin) * size, loop_->row_length(),
+             Data<std::byte>(*input_) + at[1] * size, loop_->column_steps()[1], count);
+      });
+      return buffer;
+    }
     void* result = buffer;
     loop_->Walk(begin, end, [&](const StridedLoop::Offsets& at, int64_t length) {
       std::byte* const from = Data<std::byte>(*input_) + at[1] * size;

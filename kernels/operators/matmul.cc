@@ -2,6 +2,7 @@
 
 #include "kernels/core/operator.h"
 #include "kernels/engines/expanding_product.h"
+#include "kernels/engines/plain_product.h"
 #include "runtime/support/strided_loop.h"
 #include "runtime/toolkit/shapes.h"
 
@@ -12,16 +13,6 @@ template <typename Visit>
 void WithNumberType(DType working, const Visit& visit) {
   if (IsComplex(working)) return WithComplexType(working, visit);
   WithRealType(working, visit);
-}
-
-template <typename T>
-T Times(T a, T b) {
-  return a * b;
-}
-// The standard operator calls the library to recover infinities, which BLAS does not do.
-template <ComplexNumber T>
-T Times(T a, T b) {
-  return {a.real() * b.real() - a.imag() * b.imag(), a.real() * b.imag() + a.imag() * b.real()};
 }
 
 DType ProductWorkingType(const Tensor& left, const Tensor& right) {
@@ -78,28 +69,6 @@ void Pack(Workspace& space, float* packed, const PackedLayout& layout, Tensor b)
   layout.Pack(packed, {Data<float>(b), b.strides[0], 0, b.strides[1], b.strides[2]});
 }
 
-// For the dtypes that have no tile kernel. B is row-major.
-template <typename T>
-void MultiplyPlain(const Tensor& c, const Tensor& a, const Tensor& b) {
-  constexpr int64_t kStrip = 256;
-  const int64_t rows = a.sizes[1], depth = a.sizes[2], columns = b.sizes[2];
-  const int64_t all_rows = a.sizes[0] * rows;
-  const auto multiply = [&](int64_t begin, int64_t end) {
-    for (int64_t index = begin; index < end; ++index) {
-      const int64_t row = index % all_rows, batch = row / rows, first = index / all_rows * kStrip;
-      const int64_t count = std::min(kStrip, columns - first);
-      T* __restrict sums = Data<T>(c) + row * columns + first;
-      std::fill_n(sums, count, T{});
-      for (int64_t k = 0; k < depth; ++k) {
-        const T factor = Data<T>(a)[batch * a.strides[0] + (row - batch * rows) * a.strides[1] + k];
-        const T* terms = Data<T>(b) + (batch * depth + k) * columns + first;
-        for (int64_t i = 0; i < count; ++i) sums[i] += Times(factor, terms[i]);
-      }
-    }
-  };
-  ParallelRanges(all_rows * CeilDiv(columns, kStrip), depth * std::min(kStrip, columns), multiply);
-}
-
 // C = A B for batches of matrices. A has dense rows, and like the row-major C is of a working type.
 void MultiplyBatches(Workspace& space, const Tensor& c, const Tensor& a, const Tensor& b) {
   if (Numel(c) == 0) return;
@@ -118,14 +87,7 @@ void MultiplyBatches(Workspace& space, const Tensor& c, const Tensor& a, const T
                      .c_stride = layout.columns,
                      .c_batch_stride = a.sizes[1] * layout.columns});
   }
-  const Tensor dense = space.Read(b, c.dtype);
-  if (space.is_planning()) return;
-  switch (c.dtype) {
-    case PTERUN_FLOAT64: return MultiplyPlain<double>(c, a, dense);
-    case PTERUN_INT64: return MultiplyPlain<int64_t>(c, a, dense);
-    case PTERUN_COMPLEX64: return MultiplyPlain<Complex64>(c, a, dense);
-    default: return MultiplyPlain<Complex128>(c, a, dense);
-  }
+  MultiplyPlain(space, c, a, b);
 }
 
 // Makes the call's output the product, and returns that in its working type.

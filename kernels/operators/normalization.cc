@@ -1,9 +1,10 @@
-// Softmax, layer norm, group norm and batch norm.
+// Layer norm, group norm and batch norm.
 
 #include <cmath>
 
 #include "kernels/core/operator.h"
 #include "kernels/engines/images.h"
+#include "kernels/engines/moments.h"
 #include "kernels/engines/pivot.h"
 #include "kernels/simd/kernels.h"
 #include "runtime/support/strided_loop.h"
@@ -11,43 +12,6 @@
 
 namespace pterun {
 namespace {
-
-void SoftmaxRow(float* to, const float* from, int64_t count, bool is_log) {
-  (is_log ? simd::Active().log_softmax : simd::Active().softmax)(to, from, count);
-}
-
-void SoftmaxRow(double* to, const double* from, int64_t count, bool is_log) {
-  const double max = *std::max_element(from, from + count);
-  double sum = 0;
-  for (int64_t i = 0; i < count; ++i) sum += to[i] = std::exp(from[i] - max);
-  const double log_sum = std::log(sum);
-  for (int64_t i = 0; i < count; ++i) to[i] = is_log ? from[i] - max - log_sum : to[i] / sum;
-}
-
-// (input, axis, whether the result is float32 for an input in half precision)
-template <bool kIsLog>
-void Softmax(Workspace& space) {
-  const Tensor& input = space.call[0].tensor();
-  const DType working = FloatWorkingType(input);
-  const int axis = WrapAxis(space.call[1].integer(), input.rank);
-  // The axis goes innermost in memory, in the input and the output alike.
-  Dims order = MemoryOrder(input);
-  if (int64_t* at = std::ranges::find(order, axis); at != order.end()) {
-    std::rotate(at, at + 1, order.end());
-  }
-  const Tensor from = space.Read(input, working, order);
-  const Tensor to =
-      space.Write(space.call[2].boolean() ? working : input.dtype, working, Sizes(input), order);
-  if (space.is_planning() || Numel(input) == 0) return;
-  const int64_t length = AtLeastOneAxis(input).sizes[axis];
-  WithFloatType(working, [&]<typename T>(T) {
-    ParallelRanges(Numel(input) / length, 4 * length, [&](int64_t begin, int64_t end) {
-      for (int64_t at = begin * length; at < end * length; at += length) {
-        SoftmaxRow(Data<T>(to) + at, Data<T>(from) + at, length, kIsLog);
-      }
-    });
-  });
-}
 
 // Outputs 1 and 2 of a norm. Their dtype is the file's choice: for half-precision inputs, eager
 // PyTorch and the exporter do not always agree on it.
@@ -113,57 +77,23 @@ void LayerNorm(Workspace& space) {
   });
 }
 
-struct Moments {
-  double mean;
-  double variance;
-};
-
-// For each channel of each image, from elements that lie as [images, pixels, channels].
-template <typename T>
-void MeasureChannels(Moments* moments, const T* data, int64_t images, int64_t pixels,
-                     int64_t channels) {
-  constexpr int64_t kBlock = 32;
-  const int64_t blocks = CeilDiv(channels, kBlock);
-  ParallelRanges(images * blocks, pixels * kBlock, [&](int64_t begin, int64_t end) {
-    for (int64_t task = begin; task < end; ++task) {
-      const int64_t image = task / blocks, first = task % blocks * kBlock;
-      const int64_t count = std::min(kBlock, channels - first);
-      const int64_t corner = image * pixels * channels + first;
-      double pivots[kBlock], means[kBlock] = {}, squares[kBlock] = {};
-      for (int64_t c = 0; pixels > 0 && c < count; ++c) pivots[c] = Pivot(data[corner + c]);
-      for (int64_t pixel = 0; pixel < pixels; ++pixel) {
-        for (int64_t c = 0; c < count; ++c) {
-          means[c] += data[corner + pixel * channels + c] - pivots[c];
-        }
-      }
-      for (int64_t c = 0; pixels > 0 && c < count; ++c) {
-        means[c] = pivots[c] + means[c] / double(pixels);
-      }
-      for (int64_t pixel = 0; pixel < pixels; ++pixel) {
-        for (int64_t c = 0; c < count; ++c) {
-          const double distance = data[corner + pixel * channels + c] - means[c];
-          squares[c] += distance * distance;
-        }
-      }
-      for (int64_t c = 0; c < count; ++c) {
-        moments[image * channels + first + c] = {means[c], squares[c] / double(pixels)};
-      }
-    }
-  });
-}
-
-// The moments of several equally large sets together.
-Moments Combine(std::span<const Moments> parts) {
-  Moments whole{0, 0};
-  const double pivot = parts.empty() ? 0 : Pivot(parts[0].mean);
-  for (const Moments& part : parts) whole.mean += part.mean - pivot;
-  whole.mean = pivot + whole.mean / double(parts.size());
-  for (const Moments& part : parts) {
-    whole.variance += part.variance + (part.mean - whole.mean) * (part.mean - whole.mean);
+// The input and the output of a norm by images and channels, in the layout that is nearer to the
+// input's, and the moments of each channel of each image.
+struct Channels {
+  Channels(Workspace& space, const Tensor& input, DType working) {
+    const int64_t images = input.sizes[0], channels = input.sizes[1];
+    const int64_t pixels = Product(Sizes(input).subspan(2));
+    const bool are_last = input.strides[1] == 1 && channels > 1;
+    const Dims order = are_last ? ChannelsLast(input.rank) : Dims();
+    from = space.Read(input, working, order);
+    to = space.Write(input.dtype, working, Sizes(input), order);
+    moments = MeasureLines(space, from, are_last ? LineLayout{images, pixels, channels} : LineLayout{images * channels, pixels, 1});
   }
-  whole.variance /= double(parts.size());
-  return whole;
-}
+
+  Tensor from;
+  Tensor to;
+  const Moments* moments;
+};
 
 // The scale and the shift of each channel: the call's arguments `first` and `first + 1`.
 struct Affine {
@@ -258,18 +188,14 @@ void GroupNorm(Workspace& space) {
   }
   const double epsilon = call[7].number();
   const Affine affine(space, 1, channels);
-  const Dims order = ChannelsLast(input.rank);
-  const Tensor from = space.Read(input, working, order);
-  const Tensor to = space.Write(input.dtype, working, Sizes(input), order);
-  Moments* const moments = space.Take<Moments>(images * channels);
+  const auto [from, to, moments] = Channels(space, input, working);
   WithFloatType(working, [&]<typename T>(T) {
     const Statistics<T> statistics(space, working, {images, groups});
     const Normalizer<T> normalizer(space, images * channels);
     if (space.is_planning()) return;
-    MeasureChannels(moments, Data<T>(from), images, pixels, channels);
     const int64_t size = channels / groups;
     for (int64_t group = 0; group < images * groups; ++group) {
-      const auto [mean, variance] = Combine({moments + group * size, size_t(size)});
+      const auto [mean, variance] = Combine(moments + group * size, size);
       const double inverse_deviation = 1 / std::sqrt(variance + epsilon);
       statistics.means[group] = size > 0 ? T(mean) : 0;
       statistics.inverse_deviations[group] = T(inverse_deviation);
@@ -313,17 +239,14 @@ const Moments* NormalizeByBatch(Workspace& space, double epsilon) {
   const int64_t channels = CountChannels(input);
   if (Numel(input) == 0) Fail("shape ", Sizes(input), " has no elements to take statistics of");
   const Affine affine(space, 1, channels);
-  const Dims order = ChannelsLast(input.rank);
-  const Tensor from = space.Read(input, working, order);
-  const Tensor to = space.Write(input.dtype, working, Sizes(input), order);
+  const auto [from, to, by_image] = Channels(space, input, working);
   Moments* const moments = space.Take<Moments>(channels);
   WithFloatType(working, [&]<typename T>(T) {
     const Statistics<T> statistics(space, working, {channels});
     const Normalizer<T> normalizer(space, channels);
     if (space.is_planning()) return;
-    MeasureChannels(moments, Data<T>(from), 1, Numel(input) / channels, channels);
     for (int64_t c = 0; c < channels; ++c) {
-      const auto [mean, variance] = moments[c];
+      const auto [mean, variance] = moments[c] = Combine(by_image + c, input.sizes[0], channels);
       const double inverse = variance == 0 && epsilon == 0 ? 0 : 1 / std::sqrt(variance + epsilon);
       statistics.means[c] = T(mean);
       statistics.inverse_deviations[c] = T(inverse);
@@ -381,11 +304,9 @@ void BatchNormAsFactors(Workspace& space) {
 }
 
 constexpr Definition kOperators[] = {
-    Declare<Softmax<true>>("aten::_log_softmax.out"),
     Declare<UnrecordedBatchNorm>("aten::_native_batch_norm_legit.no_stats_out"),
     Declare<BatchNorm>("aten::_native_batch_norm_legit.out"),
     Declare<InferenceBatchNorm>("aten::_native_batch_norm_legit_no_training.out"),
-    Declare<Softmax<false>>("aten::_softmax.out"),
     Declare<GroupNorm>("aten::native_group_norm.out"),
     Declare<LayerNorm>("aten::native_layer_norm.out"),
     Declare<BatchNormAsFactors>(fused::kBatchNormAsFactors),

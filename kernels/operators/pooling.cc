@@ -1,118 +1,167 @@
-// Two-dimensional pooling, on channels-last images.
+// Pooling over one to three axes, on channels-last images.
 
 #include <limits>
 
 #include "kernels/core/operator.h"
 #include "kernels/engines/images.h"
+#include "kernels/simd/loops.h"
 #include "runtime/toolkit/shapes.h"
 #include "runtime/toolkit/window.h"
 
 namespace pterun {
 namespace {
 
-// The arguments from `first` are: size, stride (empty for the size), padding.
-Window ReadWindow(const Call& call, const Tensor& input, size_t first,
-                  std::optional<Argument> dilation, bool ceil_mode) {
-  if (input.rank != 3) RequireRank(input, 4, "the input");
-  Window window;
-  for (int i = 0; i < 2; ++i) {
-    WindowAxis& axis = window.Axis(i, 2);
-    axis.input = input.sizes[input.rank - 2 + i];
-    axis.taps = PerAxis(call[first], i, 2);
-    axis.stride = call[first + 1].count() > 0 ? PerAxis(call[first + 1], i, 2) : axis.taps;
-    axis.padding = PerAxis(call[first + 2], i, 2);
-    axis.dilation = dilation ? PerAxis(*dilation, i, 2) : 1;
-    axis.Resolve(ceil_mode);
-  }
-  return window;
-}
-
 // The input positions along one axis that an output position pools.
 struct Reach {
   int64_t first;
   int64_t count;
   int64_t step;
+  int64_t padded_count;
 };
+using Box = std::array<Reach, 3>;
 
-Reach ReachOf(const WindowAxis& axis, int64_t position) {
-  const auto taps = axis.Inside(position);
-  return {axis.Start(position) + taps.first * axis.dilation, taps.count, axis.dilation};
-}
+// Which pixels of [N, C, ...] or [C, ...] each output pixel pools.
+class Windows {
+ public:
+  // The arguments from `first` are: size, stride (empty for the size), padding.
+  static Windows Sliding(const Call& call, const Tensor& input, int axes, size_t first,
+                         std::optional<Argument> dilation, bool ceil_mode) {
+    Windows windows(input, axes, false);
+    for (int i = 0; i < axes; ++i) {
+      WindowAxis& axis = windows.window_.Axis(i, axes);
+      axis.taps = PerAxis(call[first], i, axes);
+      axis.stride = call[first + 1].count() > 0 ? PerAxis(call[first + 1], i, axes) : axis.taps;
+      axis.padding = PerAxis(call[first + 2], i, axes);
+      axis.dilation = dilation ? PerAxis(*dilation, i, axes) : 1;
+      axis.Resolve(ceil_mode);
+      windows.output_sizes[input.rank - axes + i] = axis.output;
+    }
+    return windows;
+  }
 
-// From [N, C, H, W] or [C, H, W] to the call's first output.
-struct Pooling {
-  Pooling(Workspace& space, const Tensor& input, DType working, int64_t height, int64_t width)
-      : layout(input, 2, true),
-        from(space.Read(input, working, layout.order)),
-        to(space.Write(input.dtype, working, WithLastSizes(input, Dims{height, width}),
-                       layout.order)) {}
+  static Windows Adaptive(const Tensor& input, DimSpan sizes) {
+    const int axes = int(sizes.size());
+    Windows windows(input, axes, true);
+    for (int i = 0; i < axes; ++i) windows.window_.Axis(i, axes).output = sizes[i];
+    windows.output_sizes = WithLastSizes(input, sizes);
+    return windows;
+  }
 
-  // Calls visit(image, offset of the pixel's channels in the output, y, x).
-  template <typename T, typename Visit>
-  void ForEachPixel(const Visit& visit) const {
-    if (Numel(to) == 0) return;
-    const int64_t height = to.sizes[to.rank - 2], width = to.sizes[to.rank - 1];
-    const int64_t per_image = Numel(from) / layout.count;
-    const int64_t cost = std::max(layout.channels, per_image / (height * width));
-    ForEachRun(layout.count * height, width, cost, [&](int64_t line, int64_t begin, int64_t end) {
-      const T* image = Data<T>(from) + line / height * per_image;
-      const int64_t y = line % height;
-      for (int64_t x = begin; x < end; ++x)
-        visit(image, (line * width + x) * layout.channels, y, x);
+  const ImageLayout layout;
+  Dims output_sizes;
+
+  int64_t input_pixels() const { return window_.input_pixels(); }
+  int64_t output_pixels() const { return window_.output_pixels(); }
+
+  // Calls visit(offset of the image, offset of the pixel's channels in the output, box). It only
+  // takes scratch memory while planning. Threads get whole images if they write to the input.
+  template <typename Visit>
+  void ForEachPixel(Workspace& space, bool by_image, const Visit& visit) const {
+    if (CheckedProduct(output_sizes) == 0) return;
+    const auto& [z, y, x] = window_;
+    const Reach *planes = Reaches(space, z), *rows = Reaches(space, y), *columns = Reaches(space, x);
+    if (space.is_planning()) return;
+    const int64_t lines = z.output * y.output, per_image = input_pixels() * layout.channels;
+    const auto run = [&](int64_t line, int64_t begin, int64_t end) {
+      Box box{planes[line % lines / y.output], rows[line % y.output]};
+      const int64_t image = line / lines * per_image;
+      for (int64_t i = begin; i < end; ++i) {
+        box[2] = columns[i];
+        visit(image, (line * x.output + i) * layout.channels, box);
+      }
+    };
+    const int64_t cost = std::max(layout.channels, per_image / output_pixels());
+    if (!by_image) return ForEachRun(layout.count * lines, x.output, cost, run);
+    ParallelRanges(layout.count, cost * output_pixels(), [&](int64_t begin, int64_t end) {
+      for (int64_t line = begin * lines; line < end * lines; ++line) run(line, 0, x.output);
     });
   }
 
   // Calls visit(position in the image) for each pixel that is pooled.
   template <typename Visit>
-  void ForEachTap(const Reach& rows, const Reach& columns, const Visit& visit) const {
-    const int64_t width = from.sizes[from.rank - 1];
-    for (int64_t row = 0; columns.count > 0 && row < rows.count; ++row) {
-      const int64_t first = (rows.first + row * rows.step) * width + columns.first;
-      for (int64_t column = 0; column < columns.count; ++column)
-        visit(first + column * columns.step);
+  void ForEachTap(const Box& box, const Visit& visit) const {
+    const auto& [z, y, x] = box;
+    for (int64_t line = 0; x.count > 0 && line < z.count * y.count; ++line) {
+      const int64_t first = Position(z.first + line / y.count * z.step, y.first + line % y.count * y.step, x.first);
+      for (int64_t i = 0; i < x.count; ++i) visit(first + i * x.step);
     }
   }
 
-  template <typename T>
-  void Average(const T* image, int64_t offset, const Reach& rows, const Reach& columns,
-               int64_t divisor) const {
+  simd::PoolBox InImage(const float* image, const Box& box) const {
+    const auto& [z, y, x] = box;
     const int64_t channels = layout.channels;
-    T* __restrict sums = Data<T>(to) + offset;
-    std::fill_n(sums, channels, T{});
-    if (rows.count == 0 || columns.count == 0) return;
-    ForEachTap(rows, columns, [&](int64_t position) {
-      for (int64_t c = 0; c < channels; ++c) sums[c] += image[position * channels + c];
-    });
-    // Dividing the lowest integer by -1 would trap.
-    for (int64_t c = 0; c < channels; ++c)
-      sums[c] = divisor == -1 ? -sums[c] : sums[c] / T(divisor);
+    return {image + Position(z.first, y.first, x.first) * channels,
+            {z.count, y.count, x.count},
+            {Position(z.step, 0, 0) * channels, Position(0, y.step, 0) * channels, x.step * channels},
+            channels};
   }
 
-  const ImageLayout layout;
-  const Tensor from;
-  const Tensor to;
+ private:
+  Windows(const Tensor& input, int axes, bool is_adaptive)
+      : layout(input, axes, true), output_sizes(Sizes(input)), is_adaptive_(is_adaptive) {
+    for (int i = 0; i < axes; ++i) window_.Axis(i, axes).input = input.sizes[input.rank - axes + i];
+  }
+
+  int64_t Position(int64_t z, int64_t y, int64_t x) const {
+    return (z * window_.y.input + y) * window_.x.input + x;
+  }
+
+  const Reach* Reaches(Workspace& space, const WindowAxis& axis) const {
+    Reach* const reaches = space.Take<Reach>(axis.output);
+    for (int64_t i = 0; !space.is_planning() && i < axis.output; ++i) {
+      if (is_adaptive_) {
+        const __int128 size = axis.input;
+        const int64_t first = int64_t(i * size / axis.output);
+        const int64_t end = int64_t(((i + 1) * size + axis.output - 1) / axis.output);
+        reaches[i] = {first, end - first, 1, end - first};
+        continue;
+      }
+      const auto taps = axis.Inside(i);
+      // Ceil mode can take a window past the padding, and that part never counts.
+      reaches[i] = {axis.Start(i) + taps.first * axis.dilation, taps.count, axis.dilation,
+                    std::min(axis.taps, axis.input + axis.padding - axis.Start(i))};
+    }
+    return reaches;
+  }
+
+  Window window_;
+  const bool is_adaptive_;
 };
 
-// (input, window..., dilation, ceil mode) -> (maxima, their positions)
-void MaxPool(Workspace& space) {
-  const Call& call = space.call;
-  const Tensor& input = call[0].tensor();
-  const Window window = ReadWindow(call, input, 1, call[4], call[5].boolean());
+int64_t CountTaps(const Box& box) { return box[0].count * box[1].count * box[2].count; }
+
+template <int kAxes>
+Windows AdaptiveWindows(const Call& call) {
+  Dims sizes;
+  for (int i = 0; i < kAxes; ++i) sizes.push_back(PerAxis(call[1], i, kAxes));
+  return Windows::Adaptive(call[0].tensor(), sizes);
+}
+
+// Gives (maxima, their positions).
+void Maximize(Workspace& space, const Windows& windows) {
+  const Tensor& input = space.call[0].tensor();
   const DType working = input.dtype == PTERUN_INT8 ? input.dtype : RealWorkingType(input);
-  const Pooling pooling(space, input, working, window.y.output, window.x.output);
-  const Tensor indices =
-      space.Write(PTERUN_INT64, PTERUN_INT64, Sizes(pooling.to), pooling.layout.order, 1);
-  if (space.is_planning()) return;
-  int64_t* const positions = call.IsUsed(1) ? Data<int64_t>(indices) : nullptr;
+  const Dims& order = windows.layout.order;
+  const Tensor from = space.Read(input, working, order);
+  const Tensor to = space.Write(input.dtype, working, windows.output_sizes, order);
+  const bool wants_positions = space.call.IsUsed(1);
+  const Tensor indices = space.Write(PTERUN_INT64, PTERUN_INT64, wants_positions ? windows.output_sizes : Dims{0},
+                                     wants_positions ? order : Dims(), 1);
+  int64_t* const positions = wants_positions ? Data<int64_t>(indices) : nullptr;
   const auto pool = [&]<typename T>(T) {
     using Limits = std::numeric_limits<T>;
-    pooling.ForEachPixel<T>([&](const T* image, int64_t offset, int64_t y, int64_t x) {
-      const int64_t channels = pooling.layout.channels;
-      T* __restrict best = Data<T>(pooling.to) + offset;
+    windows.ForEachPixel(space, false, [&](int64_t image, int64_t offset, const Box& box) {
+      const int64_t channels = windows.layout.channels;
+      T* __restrict best = Data<T>(to) + offset;
+      if constexpr (std::same_as<T, float>) {
+        if (!positions && CountTaps(box) > 0) {
+          return simd::ActiveLoops().max_pool(best, windows.InImage(Data<T>(from) + image, box));
+        }
+      }
       std::fill_n(best, channels, Limits::has_infinity ? -Limits::infinity() : Limits::lowest());
       if (positions) std::fill_n(positions + offset, channels, -1);
-      pooling.ForEachTap(ReachOf(window.y, y), ReachOf(window.x, x), [&](int64_t position) {
-        const T* tap = image + position * channels;
+      windows.ForEachTap(box, [&](int64_t position) {
+        const T* tap = Data<T>(from) + image + position * channels;
         for (int64_t c = 0; positions && c < channels; ++c) {
           int64_t& where = positions[offset + c];
           if (where < 0 || tap[c] > best[c] || tap[c] != tap[c]) where = position;
@@ -128,14 +177,27 @@ void MaxPool(Workspace& space) {
   WithRealType(working, pool);
 }
 
+// (input, window..., dilation, ceil mode)
+template <int kAxes>
+void MaxPool(Workspace& space) {
+  const Call& call = space.call;
+  Maximize(space, Windows::Sliding(call, call[0].tensor(), kAxes, 1, call[4], call[5].boolean()));
+}
+
+// (input, output sizes)
+template <int kAxes>
+void AdaptiveMaxPool(Workspace& space) {
+  Maximize(space, AdaptiveWindows<kAxes>(space.call));
+}
+
 // (output's gradient, input, window..., dilation, ceil mode, positions) -> input's gradient
 void MaxPoolBackward(Workspace& space) {
   const Call& call = space.call;
   const Tensor &gradient = call[0].tensor(), &input = call[1].tensor(), &indices = call[7].tensor();
   RequireSameDType(gradient, input);
   const DType working = FloatWorkingType(input);
-  const Window window = ReadWindow(call, input, 2, call[5], call[6].boolean());
-  const Dims pooled = WithLastSizes(input, Dims{window.y.output, window.x.output});
+  const Windows windows = Windows::Sliding(call, input, 2, 2, call[5], call[6].boolean());
+  const Dims& pooled = windows.output_sizes;
   RequireShape(gradient, pooled, "the gradient");
   RequireShape(indices, pooled, "the tensor of indices");
   const Tensor from = space.Read(gradient, working);
@@ -144,7 +206,7 @@ void MaxPoolBackward(Workspace& space) {
   if (space.is_planning()) return;
   FillWithZeros(to);
   if (Numel(from) == 0) return;
-  const int64_t outputs = window.output_pixels(), inputs = window.input_pixels();
+  const int64_t outputs = windows.output_pixels(), inputs = windows.input_pixels();
   WithFloatType(working, [&]<typename T>(T) {
     ParallelRanges(Numel(from) / outputs, outputs, [&](int64_t begin, int64_t end) {
       for (int64_t plane = begin; plane < end; ++plane) {
@@ -160,56 +222,112 @@ void MaxPoolBackward(Workspace& space) {
   });
 }
 
-// (input, window..., ceil mode, whether padding counts, divisor?)
+// What an average divides by.
+class Divisor {
+ public:
+  Divisor() = default;
+  // The arguments from `first` are: whether padding counts, and perhaps a divisor or none.
+  Divisor(const Call& call, size_t first) : counts_padding_(call[first].boolean()) {
+    if (first + 1 == call.input_count() || call[first + 1].is_none()) return;
+    fixed_ = call[first + 1].integer();
+    if (fixed_ == 0) Fail("the divisor is 0");
+  }
+
+  int64_t For(const Box& box) const {
+    if (fixed_) return fixed_;
+    return counts_padding_ ? box[0].padded_count * box[1].padded_count * box[2].padded_count : CountTaps(box);
+  }
+
+ private:
+  bool counts_padding_ = false;
+  int64_t fixed_ = 0;
+};
+
+void Average(Workspace& space, const Windows& windows, DType working, const Divisor& divisors) {
+  const Tensor& input = space.call[0].tensor();
+  const Tensor from = space.Read(input, working, windows.layout.order);
+  const Tensor to = space.Write(input.dtype, working, windows.output_sizes, windows.layout.order);
+  WithRealType(working, [&]<typename T>(T) {
+    windows.ForEachPixel(space, false, [&](int64_t image, int64_t offset, const Box& box) {
+      const int64_t channels = windows.layout.channels, divisor = divisors.For(box);
+      T* __restrict sums = Data<T>(to) + offset;
+      if (CountTaps(box) == 0) {
+        std::fill_n(sums, channels, T{});
+      } else if constexpr (std::same_as<T, float>) {
+        simd::ActiveLoops().average_pool(sums, windows.InImage(Data<T>(from) + image, box), T(divisor));
+      } else {
+        std::fill_n(sums, channels, T{});
+        windows.ForEachTap(box, [&](int64_t position) {
+          for (int64_t c = 0; c < channels; ++c) sums[c] += Data<T>(from)[image + position * channels + c];
+        });
+        // Dividing the lowest integer by -1 would trap.
+        for (int64_t c = 0; c < channels; ++c) sums[c] = divisor == -1 ? -sums[c] : sums[c] / T(divisor);
+      }
+    });
+  });
+}
+
+// (input, window..., ceil mode, divisor...)
+template <int kAxes>
 void AveragePool(Workspace& space) {
   const Call& call = space.call;
   const Tensor& input = call[0].tensor();
-  const Window window = ReadWindow(call, input, 1, std::nullopt, call[4].boolean());
-  const bool counts_padding = call[5].boolean();
-  const int64_t fixed_divisor = call[6].is_none() ? 0 : call[6].integer();
-  if (!call[6].is_none() && fixed_divisor == 0) Fail("the divisor is 0");
-  const Pooling pooling(space, input, RealWorkingType(input), window.y.output, window.x.output);
-  if (space.is_planning()) return;
-  // Ceil mode can take a window past the padding, and that part never counts.
-  const auto padded = [](const WindowAxis& axis, int64_t position) {
-    return std::min(axis.taps, axis.input + axis.padding - axis.Start(position));
-  };
-  WithRealType(pooling.to.dtype, [&]<typename T>(T) {
-    pooling.ForEachPixel<T>([&](const T* image, int64_t offset, int64_t y, int64_t x) {
-      const Reach rows = ReachOf(window.y, y), columns = ReachOf(window.x, x);
-      const int64_t divisor = fixed_divisor    ? fixed_divisor
-                              : counts_padding ? padded(window.y, y) * padded(window.x, x)
-                                               : rows.count * columns.count;
-      pooling.Average(image, offset, rows, columns, divisor);
-    });
-  });
+  Average(space, Windows::Sliding(call, input, kAxes, 1, std::nullopt, call[4].boolean()),
+          RealWorkingType(input), Divisor(call, 5));
 }
 
 // (input, output sizes)
+template <int kAxes>
 void AdaptiveAveragePool(Workspace& space) {
-  const Tensor& input = space.call[0].tensor();
-  const Dims sizes{PerAxis(space.call[1], 0, 2), PerAxis(space.call[1], 1, 2)};
-  const Pooling pooling(space, input, FloatWorkingType(input), sizes[0], sizes[1]);
-  if (space.is_planning()) return;
-  const auto reach = [&](int axis, int64_t position) {
-    const __int128 size = input.sizes[input.rank - 2 + axis];
-    const int64_t first = int64_t(position * size / sizes[axis]);
-    const int64_t end = int64_t(((position + 1) * size + sizes[axis] - 1) / sizes[axis]);
-    return Reach{first, end - first, 1};
-  };
-  WithFloatType(pooling.to.dtype, [&]<typename T>(T) {
-    pooling.ForEachPixel<T>([&](const T* image, int64_t offset, int64_t y, int64_t x) {
-      const Reach rows = reach(0, y), columns = reach(1, x);
-      pooling.Average(image, offset, rows, columns, rows.count * columns.count);
+  Average(space, AdaptiveWindows<kAxes>(space.call), FloatWorkingType(space.call[0].tensor()), {});
+}
+
+// (output's gradient, input, ...) -> input's gradient
+void Spread(Workspace& space, const Windows& windows, const Divisor& divisors) {
+  const Tensor &gradient = space.call[0].tensor(), &input = space.call[1].tensor();
+  RequireSameDType(gradient, input);
+  RequireShape(gradient, windows.output_sizes, "the gradient");
+  const DType working = FloatWorkingType(input);
+  const Tensor from = space.Read(gradient, working, windows.layout.order);
+  const Tensor to = space.Write(input.dtype, working, Sizes(input), windows.layout.order);
+  if (!space.is_planning()) FillWithZeros(to);
+  WithFloatType(working, [&]<typename T>(T) {
+    windows.ForEachPixel(space, true, [&](int64_t image, int64_t offset, const Box& box) {
+      const int64_t channels = windows.layout.channels;
+      const T divisor = T(divisors.For(box)), *const shares = Data<T>(from) + offset;
+      windows.ForEachTap(box, [&](int64_t position) {
+        for (int64_t c = 0; c < channels; ++c) Data<T>(to)[image + position * channels + c] += shares[c] / divisor;
+      });
     });
   });
 }
 
+// (..., window..., ceil mode, divisor...)
+void AveragePoolBackward(Workspace& space) {
+  const Call& call = space.call;
+  Spread(space, Windows::Sliding(call, call[1].tensor(), 2, 2, std::nullopt, call[5].boolean()), Divisor(call, 6));
+}
+
+void AdaptiveAveragePoolBackward(Workspace& space) {
+  const Tensor& gradient = space.call[0].tensor();
+  if (gradient.rank != 3) RequireRank(gradient, 4, "the gradient");
+  Spread(space, Windows::Adaptive(space.call[1].tensor(), Sizes(gradient).last(2)), {});
+}
+
 constexpr Definition kOperators[] = {
-    Declare<AdaptiveAveragePool>("aten::_adaptive_avg_pool2d.out"),
-    Declare<AveragePool>("aten::avg_pool2d.out"),
-    Declare<MaxPool>("aten::max_pool2d_with_indices.out"),
+    Declare<AdaptiveAveragePool<2>>("aten::_adaptive_avg_pool2d.out"),
+    Declare<AdaptiveAveragePoolBackward>("aten::_adaptive_avg_pool2d_backward.out"),
+    Declare<AdaptiveAveragePool<3>>("aten::_adaptive_avg_pool3d.out"),
+    Declare<AdaptiveAveragePool<1>>("aten::adaptive_avg_pool1d.out"),
+    Declare<AdaptiveMaxPool<2>>("aten::adaptive_max_pool2d.out"),
+    Declare<AdaptiveMaxPool<3>>("aten::adaptive_max_pool3d.out"),
+    Declare<AveragePool<1>>("aten::avg_pool1d.out"),
+    Declare<AveragePool<2>>("aten::avg_pool2d.out"),
+    Declare<AveragePoolBackward>("aten::avg_pool2d_backward.grad_input"),
+    Declare<AveragePool<3>>("aten::avg_pool3d.out"),
+    Declare<MaxPool<2>>("aten::max_pool2d_with_indices.out"),
     Declare<MaxPoolBackward>("aten::max_pool2d_with_indices_backward.grad_input"),
+    Declare<MaxPool<3>>("aten::max_pool3d_with_indices.out"),
 };
 
 }  // namespace

@@ -3,10 +3,12 @@
 
 #include <cmath>
 #include <numbers>
+#include <numeric>
 
 #include "kernels/core/operator.h"
 #include "kernels/engines/elementwise.h"
 #include "runtime/support/parallel.h"
+#include "runtime/toolkit/shapes.h"
 
 namespace pterun {
 namespace {
@@ -16,13 +18,21 @@ class RandomRange {
  public:
   RandomRange(const Call& call, int64_t length) : start_(call.TakeRandom(length)) {}
 
-  // A multiple of 2^-bits in [0, 1).
-  double Uniform(int64_t position, int bits = 53) const {
+  uint64_t Bits(int64_t position) const {
     uint64_t x = (start_ + position) * 0x9e3779b97f4a7c15;
     x = (x ^ x >> 30) * 0xbf58476d1ce4e5b9;
     x = (x ^ x >> 27) * 0x94d049bb133111eb;
-    return double((x ^ x >> 31) >> (64 - bits)) / double(uint64_t{1} << bits);
+    return x ^ x >> 31;
   }
+  // A multiple of 2^-bits in [0, 1).
+  double Uniform(int64_t position, int bits = 53) const {
+    return double(Bits(position) >> (64 - bits)) / double(uint64_t{1} << bits);
+  }
+  uint64_t Below(int64_t position, uint64_t limit) const {
+    return uint64_t((unsigned __int128)Bits(position) * limit >> 64);
+  }
+  // Positive and finite, with a mean of 1.
+  double Exponential(int64_t position) const { return -std::log(Uniform(position, 52) + 0x1p-53); }
 
  private:
   uint64_t start_;
@@ -32,9 +42,10 @@ class RandomRange {
 template <typename Draw>
 void Fill(const Tensor& output, const Draw& draw) {
   constexpr int64_t kChunk = 256, kCost = 4;
-  const Converter store = FindConverter(output.dtype, PTERUN_FLOAT64);
+  using Number = std::conditional_t<std::same_as<decltype(draw(0)), int64_t>, int64_t, double>;
+  const Converter store = FindConverter(output.dtype, kDTypeOf<Number>);
   ParallelRanges(Numel(output), kCost, [&](int64_t begin, int64_t end) {
-    double chunk[kChunk];
+    Number chunk[kChunk];
     for (; begin < end; begin += kChunk) {
       const int64_t count = std::min(kChunk, end - begin);
       for (int64_t i = 0; i < count; ++i) chunk[i] = draw(begin + i);
@@ -43,8 +54,13 @@ void Fill(const Tensor& output, const Draw& draw) {
   });
 }
 
+// The argument is a shape, or a tensor that has it.
+Dims SizesOf(const Argument& like) {
+  return like.kind() == PTERUN_KIND_TENSOR ? Dims(Sizes(like.tensor())) : like.dims();
+}
+
 void PlanOutput(const Call& call) {
-  call.SetOutput(call[0].dims());
+  call.SetOutput(SizesOf(call[0]));
   const Tensor& output = call.output();
   if (!IsFloating(output.dtype) && !IsComplex(output.dtype) && Numel(output) > 0) {
     Fail("is not defined for ", DTypeName(output.dtype));
@@ -57,8 +73,9 @@ Tensor Reals(const Tensor& output) {
   return DenseTensor(output.data, PartDType(output.dtype), Dims{2 * Numel(output)});
 }
 
-void Uniform(Workspace& space) {
+void DrawBetween(Workspace& space, double low, double high) {
   const Call& call = space.call;
+  if (!(low <= high)) Fail("cannot draw from ", low, " to ", high);
   if (space.is_planning()) return PlanOutput(call);
   const Tensor reals = Reals(call.output());
   // With more bits than the dtype holds, a number could round up to 1.
@@ -67,7 +84,96 @@ void Uniform(Workspace& space) {
                    : reals.dtype == PTERUN_FLOAT32 ? 24
                                                    : 53;
   const RandomRange range(call, Numel(reals));
-  Fill(reals, [&](int64_t i) { return range.Uniform(i, bits); });
+  Fill(reals, [&](int64_t i) { return low + (high - low) * range.Uniform(i, bits); });
+}
+
+void Uniform(Workspace& space) { DrawBetween(space, 0, 1); }
+
+// (like, low, high, generator)
+void UniformBetween(Workspace& space) { DrawBetween(space, space.call[1].number(), space.call[2].number()); }
+
+// (like, rate, generator)
+void Exponential(Workspace& space) {
+  const Call& call = space.call;
+  const double rate = call[1].number();
+  if (!(rate > 0)) Fail("the rate is ", rate, ", but must be positive");
+  FloatWorkingType(call.output());
+  if (space.is_planning()) return PlanOutput(call);
+  const RandomRange range(call, Numel(call.output()));
+  // Its logarithm is often taken, so it must not round to zero.
+  const double least = call.output().dtype == PTERUN_FLOAT16 ? 0x1p-24 : 0;
+  Fill(call.output(), [&](int64_t i) { return std::max(range.Exponential(i) / rate, least); });
+}
+
+void DrawIntegers(Workspace& space, const Argument& like, int64_t low, int64_t high) {
+  const Call& call = space.call;
+  if (low >= high) Fail("there is no integer from ", low, " and below ", high);
+  if (space.is_planning()) return call.SetOutput(SizesOf(like));
+  const RandomRange range(call, Numel(call.output()));
+  Fill(call.output(), [&](int64_t i) { return int64_t(low + range.Below(i, high - low)); });
+}
+
+// (perhaps low, high, shape)
+void Integers(Workspace& space) {
+  const Call& call = space.call;
+  const size_t last = call.input_count() - 1;
+  DrawIntegers(space, call[last], last > 1 ? call[0].integer() : 0, call[last - 1].integer());
+}
+
+void IntegersLike(Workspace& space) { DrawIntegers(space, space.call[0], 0, space.call[1].integer()); }
+
+void Permutation(Workspace& space) {
+  const int64_t count = space.call[0].integer();
+  int64_t* const order = Data<int64_t>(space.Write(space.call.output().dtype, PTERUN_INT64, Dims{count}));
+  if (space.is_planning()) return;
+  const RandomRange range(space.call, count);
+  for (int64_t i = 0; i < count; ++i) {
+    order[i] = i;
+    std::swap(order[i], order[range.Below(i, i + 1)]);
+  }
+}
+
+// Sets `keys` to the running sums.
+void SumWeights(double* keys, const double* weights, int64_t count) {
+  double sum = 0;
+  for (int64_t i = 0; i < count; ++i) {
+    if (!(weights[i] >= 0)) Fail("a probability is ", weights[i]);
+    keys[i] = sum += weights[i];
+  }
+  if (!(sum > 0 && sum < INFINITY)) Fail("the probabilities add up to ", sum);
+}
+
+// (weights as [rows, count] or [count], how many to draw, whether one may come again, generator)
+void Multinomial(Workspace& space) {
+  const Call& call = space.call;
+  const Tensor& input = call[0].tensor();
+  FloatWorkingType(input);
+  if (input.rank != 1) RequireRank(input, 2, "the input");
+  const int64_t rows = input.rank == 1 ? 1 : input.sizes[0], count = Sizes(input).back();
+  const int64_t draws = call[1].integer();
+  const bool replaces = call[2].boolean();
+  if (draws < 1 || (draws > count && !replaces)) Fail("cannot draw ", draws, " out of ", count);
+  const double* weights = Data<double>(space.Read(input, PTERUN_FLOAT64));
+  int64_t* to = Data<int64_t>(space.Write(PTERUN_INT64, PTERUN_INT64, input.rank == 1 ? Dims{draws} : Dims{rows, draws}));
+  double* const keys = space.Take<double>(count);
+  int64_t* const order = space.Take<int64_t>(count);
+  if (space.is_planning()) return;
+  for (int64_t row = 0; row < rows; ++row, weights += count, to += draws) {
+    SumWeights(keys, weights, count);
+    if (replaces || draws == 1) {
+      const RandomRange range(call, draws);
+      const double total = keys[count - 1];
+      for (int64_t i = 0; i < draws; ++i) {
+        to[i] = std::lower_bound(keys, keys + count, std::max((1 - range.Uniform(i)) * total, 0x1p-1074)) - keys;
+      }
+      continue;
+    }
+    // Each waits for a random time at its own rate, and the first to arrive are drawn.
+    const RandomRange range(call, count);
+    for (int64_t i = 0; i < count; ++i) keys[i] = weights[i] / range.Exponential(i);
+    std::iota(order, order + count, 0);
+    std::partial_sort_copy(order, order + count, to, to + draws, [&](int64_t a, int64_t b) { return keys[a] > keys[b]; });
+  }
 }
 
 // Box and Muller's transform. The two parts of a complex number share a variance of 1.
@@ -112,9 +218,18 @@ void Dropout(Workspace& space) {
 }
 
 constexpr Definition kOperators[] = {
+    Declare<Exponential>("aten::exponential.out"),
+    Declare<Multinomial>("aten::multinomial.out"),
     Declare<Dropout>("aten::native_dropout.out"),
     Declare<Uniform>("aten::rand.out"),
+    Declare<Uniform>("aten::rand_like.out"),
+    Declare<Integers>("aten::randint.low_out"),
+    Declare<Integers>("aten::randint.out"),
+    Declare<IntegersLike>("aten::randint_like.out"),
     Declare<Normal>("aten::randn.out"),
+    Declare<Normal>("aten::randn_like.out"),
+    Declare<Permutation>("aten::randperm.out"),
+    Declare<UniformBetween>("aten::uniform.out"),
 };
 
 }  // namespace

@@ -53,6 +53,16 @@ struct SumFold {
   }
 };
 
+struct FloatSumFold : SumFold<double> {
+  using Element = float;
+
+  void Add(const float* elements, int64_t count) {
+    double part;
+    simd::ActiveLoops().rows.sum(&part, {elements, 1, count, 0});
+    sum += part;
+  }
+};
+
 template <typename T>
 struct ProductFold {
   using Element = T;
@@ -142,6 +152,73 @@ struct ExtremeFold {
   int64_t Second(int64_t) const { return best_position; }
 };
 
+template <typename Beats>
+simd::Reducers::Extreme ExtremeKernel(const simd::Reducers& reducers) {
+  return std::same_as<Beats, std::greater<>> ? reducers.max : reducers.min;
+}
+
+template <typename Beats>
+struct FloatExtremeFold : ExtremeFold<float, Beats> {
+  void Add(const float* elements, int64_t count) {
+    constexpr int64_t kPiece = 4096;  // Which the L1 cache still holds, to find the position.
+    for (int64_t done = 0; done < count; done += kPiece) {
+      float value;
+      int32_t position;
+      ExtremeKernel<Beats>(simd::ActiveLoops().rows)(&value, &position, {elements + done, 1, std::min(kPiece, count - done), 0});
+      const ExtremeFold<float, Beats> piece{value, position, std::min(kPiece, count - done)};
+      if (this->seen == 0) {
+        *this = {piece};
+      } else {
+        this->Merge(piece);
+      }
+    }
+  }
+};
+
+// Calls reduce(results, block) for blocks of lines, and stores those float64 results.
+template <typename Reduce>
+void ReduceLines(const Reduction& reduction, const LineLayout& layout, const Tensor& output, const Reduce& reduce) {
+  const Converter store = FindConverter(output.dtype, PTERUN_FLOAT64);
+  ForEachBlock(Data<float>(reduction.input()), layout, [&](const LineBlock& block) {
+    double results[LineBlock::kMostLines];
+    reduce(results, block);
+    store(ElementAt(output, block.first_line), 1, results, 1, block.lines.count);
+  });
+}
+
+// Returns whether both are float32, and so it has summed them.
+bool SumFloats(const Reduction& reduction, const Tensor& output, bool averages) {
+  if (reduction.input().dtype != PTERUN_FLOAT32 || output.dtype != PTERUN_FLOAT32) return false;
+  const std::optional<LineLayout> layout = reduction.AsLines();
+  if (!layout) {
+    reduction.Run({&output}, FloatSumFold{{averages}});
+    return true;
+  }
+  ReduceLines(reduction, *layout, output, [&](double* sums, const LineBlock& block) {
+    block.reducers().sum(sums, block.lines);
+    for (int64_t i = 0; averages && i < block.lines.count; ++i) sums[i] /= double(layout->length);
+  });
+  return true;
+}
+
+template <typename Beats>
+void FindFloatExtremes(const Reduction& reduction, const Reduction::Outputs& outputs) {
+  // Positions count in row-major order, which over several axes need not be that of memory.
+  const bool fits = !outputs.second || reduction.has_one_axis() || IsDense(reduction.input());
+  const std::optional<LineLayout> layout = fits ? reduction.AsLines() : std::nullopt;
+  if (!layout) return reduction.Run<FloatExtremeFold<Beats>>(outputs);
+  ForEachBlock(Data<float>(reduction.input()), *layout, [&](const LineBlock& block) {
+    float values[LineBlock::kMostLines];
+    int32_t positions[LineBlock::kMostLines];
+    ExtremeKernel<Beats>(block.reducers())(values, outputs.second ? positions : nullptr, block.lines);
+    const auto store = [&](const Tensor* to, DType dtype, const void* from) {
+      if (to) FindConverter(to->dtype, dtype)(ElementAt(*to, block.first_line), 1, from, 1, block.lines.count);
+    };
+    store(outputs.first, PTERUN_FLOAT32, values);
+    store(outputs.second, PTERUN_INT32, positions);
+  });
+}
+
 constexpr uint32_t kAllAxes = ~0u;
 
 // A list, one int, or none. No axes means all of them.
@@ -177,17 +254,23 @@ void Any(const Reduction& reduction, const Tensor& output) {
 
 void Sum(const Reduction& reduction, const Tensor& output) {
   if (output.dtype == PTERUN_BOOL) return Any(reduction, output);
-  if (reduction.SumSideBySide(output, false)) return;
+  if (SumFloats(reduction, output, false)) return;
   WithSumType(output.dtype, [&]<typename T>(T) { reduction.Run<SumFold<T>>({&output}); });
 }
 
 void Mean(const Reduction& reduction, const Tensor& output) {
   if (IsComplex(output.dtype)) return reduction.Run({&output}, SumFold<Complex128>{true});
-  if (!reduction.SumSideBySide(output, true)) reduction.Run({&output}, SumFold<double>{true});
+  if (!SumFloats(reduction, output, true)) reduction.Run({&output}, SumFold<double>{true});
 }
 
 void Multiply(const Reduction& reduction, const Tensor& output) {
   if (output.dtype == PTERUN_BOOL) return reduction.Run<TruthFold<true>>({&output});
+  const std::optional<LineLayout> layout = reduction.AsLines();
+  if (layout && IsFloating(output.dtype) && (layout->inner > 1 || layout->length <= LineBlock::kShortRow)) {
+    return ReduceLines(reduction, *layout, output, [](double* products, const LineBlock& block) {
+      simd::ActiveLoops().product_of_columns(products, block.lines);
+    });
+  }
   WithSumType(output.dtype, [&]<typename T>(T) { reduction.Run<ProductFold<T>>({&output}); });
 }
 
@@ -226,6 +309,9 @@ void Extreme(Workspace& space) {
   const Tensor* values = kGives & kValues ? &call.output() : nullptr;
   const Tensor* positions = kGives & kPositions ? &call.output(kGives == kBoth) : nullptr;
   const Reduction::Outputs outputs{values, positions, /*is_ordered=*/positions != nullptr};
+  if (input.dtype == PTERUN_FLOAT32) {
+    return FindFloatExtremes<Beats>(reduction, outputs);
+  }
   if (IsFloating(input.dtype)) return reduction.Run<ExtremeFold<double, Beats>>(outputs);
   reduction.Run<ExtremeFold<int64_t, Beats>>(outputs);
 }
@@ -235,45 +321,6 @@ constexpr auto Max = Extreme<kReduction, std::greater<>, kGives>;
 template <auto kReduction, Gives kGives>
 constexpr auto Min = Extreme<kReduction, std::less<>, kGives>;
 
-template <typename T>
-void Accumulate(const Tensor& output, const Tensor& input, int axis) {
-  constexpr int64_t kChunk = 256;
-  if (Numel(output) == 0) return;
-  const Converter load = FindConverter(kDTypeOf<T>, input.dtype);
-  const Converter store = FindConverter(output.dtype, kDTypeOf<T>);
-  const int64_t size = input.sizes[axis], from_step = input.strides[axis],
-                to_step = output.strides[axis];
-  const auto scan = [&](int64_t to, int64_t from) {
-    T chunk[kChunk];
-    Wide<T> sum = 0;
-    for (int64_t done = 0; done < size; done += kChunk) {
-      const int64_t count = std::min(kChunk, size - done);
-      load(chunk, 1, ElementAt(input, from + done * from_step), from_step, count);
-      for (int64_t i = 0; i < count; ++i) {
-        sum += Wide<T>(chunk[i]);
-        chunk[i] = T(sum);
-      }
-      store(ElementAt(output, to + done * to_step), to_step, chunk, 1, count);
-    }
-  };
-  const Tensor to_starts = Narrow(output, axis, 0, 1), from_starts = Narrow(input, axis, 0, 1);
-  const StridedLoop loop({&to_starts, &from_starts});
-  const auto scan_all = [&](const StridedLoop::Offsets& at, int64_t length) {
-    for (int64_t i = 0; i < length; ++i)
-      scan(at[0] + i * loop.steps()[0], at[1] + i * loop.steps()[1]);
-  };
-  loop.WalkInParallel(scan_all, size);
-}
-
-void CumulativeSum(Workspace& space) {
-  const Call& call = space.call;
-  const Tensor input = AtLeastOneAxis(call[0].tensor());
-  const int axis = WrapAxis(call[1].integer(), input.rank);
-  if (space.is_planning()) return call.SetOutput(Sizes(call[0].tensor()));
-  const Tensor output = AtLeastOneAxis(call.output());
-  WithSumType(output.dtype, [&]<typename T>(T) { Accumulate<T>(output, input, axis); });
-}
-
 constexpr Definition kOperators[] = {
     Declare<Max<Along<>, kValues>>("aten::amax.out"),
     Declare<Min<Along<>, kValues>>("aten::amin.out"),
@@ -282,7 +329,6 @@ constexpr Definition kOperators[] = {
     Declare<Reduce<AlongExactly, Any>>("aten::any.out"),
     Declare<Max<Along<>, kPositions>>("aten::argmax.out"),
     Declare<Min<Along<>, kPositions>>("aten::argmin.out"),
-    Declare<CumulativeSum>("aten::cumsum.out"),
     Declare<Max<Along<>, kBoth>>("aten::max.dim_max"),
     Declare<Max<Whole, kValues>>("aten::max.unary_out"),
     Declare<Reduce<Whole, Mean>>("aten::mean.dtype_out"),

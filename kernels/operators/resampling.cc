@@ -1,4 +1,4 @@
-// Resizing images, and sampling them at given points.
+// Resizing images.
 //
 // Positions are computed in the precision that PyTorch uses. In a large image their rounding shows
 // in the result, and with nearest sampling it decides which pixel is taken.
@@ -7,6 +7,7 @@
 
 #include "kernels/core/operator.h"
 #include "kernels/engines/images.h"
+#include "kernels/simd/loops.h"
 #include "runtime/toolkit/shapes.h"
 
 namespace pterun {
@@ -94,6 +95,38 @@ Neighbours<T> FindNeighbours(const ResizedAxis& axis, int64_t position) {
   return {first, std::min(first + 1, axis.input - 1), std::clamp<T>(source - T(first), 0, 1)};
 }
 
+// One channel has no vectors within a pixel. So each line of input is resized along itself, once for
+// all the lines of output that lie next to it.
+template <typename T>
+void InterpolatePlanes(const Resize& resize, int64_t planes, T* to, const T* from, const Neighbours<T>* columns) {
+  constexpr int64_t kWidth = 512;
+  const auto& [y, x] = resize.axes;
+  ParallelRanges(planes * y.output, 2 * x.output, [&](int64_t begin, int64_t end) {
+    for (int64_t first = 0; first < x.output; first += kWidth) {
+      const int64_t count = std::min(kWidth, x.output - first);
+      T resized[2][kWidth];
+      int64_t held[2] = {-1, -1};
+      const auto resize_line = [&](int64_t line) {
+        T* const result = resized[line % 2];
+        const T* const source = from + line * x.input;
+        for (int64_t i = 0; held[line % 2] != line && i < count; ++i) {
+          const auto& [left, right, weight] = columns[first + i];
+          result[i] = (1 - weight) * source[left] + weight * source[right];
+        }
+        held[line % 2] = line;
+        return result;
+      };
+      for (int64_t line = begin; line < end; ++line) {
+        const auto [top, bottom, weight] = FindNeighbours<T>(y, line % y.output);
+        const T* const upper = resize_line(line / y.output * y.input + top);
+        const T* const lower = resize_line(line / y.output * y.input + bottom);
+        T* __restrict result = to + line * x.output + first;
+        for (int64_t i = 0; i < count; ++i) result[i] = (1 - weight) * upper[i] + weight * lower[i];
+      }
+    }
+  });
+}
+
 template <typename T>
 void Interpolate(Workspace& space, const Resize& resize, const ImageLayout& layout,
                  const Tensor& to, const Tensor& from) {
@@ -101,7 +134,9 @@ void Interpolate(Workspace& space, const Resize& resize, const ImageLayout& layo
   auto* const columns = space.Take<Neighbours<T>>(x.output);
   if (space.is_planning()) return;
   for (int64_t i = 0; i < x.output; ++i) columns[i] = FindNeighbours<T>(x, i);
-  const auto run = [&](int64_t line, int64_t begin, int64_t end, auto channels) {
+  const int64_t channels = layout.channels;
+  if (channels == 1) return InterpolatePlanes(resize, layout.count, Data<T>(to), Data<T>(from), columns);
+  const auto run = [&](int64_t line, int64_t begin, int64_t end) {
     const Neighbours<T> rows = FindNeighbours<T>(y, line % y.output);
     const T* image = Data<T>(from) + line / y.output * y.input * x.input * channels;
     const T* top = image + rows.first * x.input * channels;
@@ -117,11 +152,7 @@ void Interpolate(Workspace& space, const Resize& resize, const ImageLayout& layo
       }
     }
   };
-  ForEachRun(layout.count * y.output, x.output, 4 * layout.channels,
-             [&](int64_t line, int64_t begin, int64_t end) {
-               if (layout.channels > 1) return run(line, begin, end, layout.channels);
-               run(line, begin, end, std::integral_constant<int64_t, 1>());
-             });
+  ForEachRun(layout.count * y.output, x.output, 4 * channels, run);
 }
 
 // The last two widen as an image shrinks, and so antialias it.
@@ -156,24 +187,49 @@ class AxisFilter {
   }
 
   // From [outer, input size, inner] to [outer, output size, inner].
-  void Apply(T* to, const T* from, int64_t outer, int64_t inner) const {
+  void Apply(Workspace& space, T* to, const T* from, int64_t outer, int64_t inner) const {
+    if constexpr (std::same_as<T, float>) {
+      if (inner < simd::Active().lanes / 2) return ApplyAcrossLines(space, to, from, outer, inner);
+    }
+    if (space.is_planning()) return;
     ForEachRun(outer, axis_.output, inner * max_taps_, [&](int64_t line, int64_t i, int64_t end) {
       for (; i < end; ++i) {
-        T* __restrict sums = to + (line * axis_.output + i) * inner;
-        const T* terms = from + (line * axis_.input + runs_[i].first) * inner;
-        std::fill_n(sums, inner, T{});
-        for (int64_t tap = 0; tap < runs_[i].count; ++tap, terms += inner) {
-          const T weight = weights_[i * max_taps_ + tap];
-          for (int64_t c = 0; c < inner; ++c) sums[c] += weight * terms[c];
-        }
-        for (int64_t c = 0; gives_bytes_ && c < inner; ++c) {
-          sums[c] = T(ToIndex(sums[c] + T(0.5), 255));
-        }
+        Blend(to + (line * axis_.output + i) * inner, from + line * axis_.input * inner, i, inner);
       }
     });
   }
 
  private:
+  // Turns blocks of lines on their side, so that they fill vectors.
+  void ApplyAcrossLines(Workspace& space, float* to, const float* from, int64_t lines, int64_t inner) const {
+    constexpr int64_t kLines = 16, kMostSlots = 16;
+    const int64_t given = axis_.input * inner, wanted = axis_.output * inner;
+    const int64_t tasks = CeilDiv(lines, kLines), slots = std::min(tasks, kMostSlots);
+    const int64_t room = (given + wanted) * std::min(lines, kLines);
+    float* const buffers = space.Take<float>(slots * room);
+    if (space.is_planning()) return;
+    ParallelForSlots(tasks, int(slots), [&](int64_t task, int slot) {
+      const int64_t first = task * kLines, count = std::min(kLines, lines - first);
+      float *const turned = buffers + slot * room, *const blended = turned + given * count;
+      simd::ActiveLoops().transpose(turned, count, {from + first * given, count, given, given});
+      for (int64_t i = 0; i < axis_.output; ++i) Blend(blended + i * inner * count, turned, i, inner * count);
+      simd::ActiveLoops().transpose(to + first * wanted, wanted, {blended, wanted, count, count});
+    });
+  }
+
+  // One position of the output, from a whole line of the input.
+  void Blend(T* __restrict sums, const T* line, int64_t position, int64_t inner) const {
+    const T *terms = line + runs_[position].first * inner, *weights = weights_ + position * max_taps_;
+    if constexpr (std::same_as<T, float>) {
+      return simd::ActiveLoops().blend(sums, {terms, inner, runs_[position].count, inner}, weights);
+    }
+    std::fill_n(sums, inner, T{});
+    for (int64_t tap = 0; tap < runs_[position].count; ++tap, terms += inner) {
+      for (int64_t c = 0; c < inner; ++c) sums[c] += weights[tap] * terms[c];
+    }
+    for (int64_t c = 0; gives_bytes_ && c < inner; ++c) sums[c] = T(ToIndex(sums[c] + T(0.5), 255));
+  }
+
   struct Run {
     int64_t first;
     int64_t count;
@@ -231,9 +287,8 @@ void FilterAxes(Workspace& space, const Resize& resize, Filter filter, const Ima
   const auto apply = [&](const ResizedAxis& axis, const Tensor& target, const Tensor& source,
                          int64_t outer, int64_t inner) {
     AxisFilter<T> weights(space, axis, filter);
-    if (space.is_planning()) return;
-    if (resize.input.dtype == PTERUN_UINT8) weights.RoundWeights();
-    weights.Apply(Data<T>(target), Data<T>(source), outer, inner);
+    if (!space.is_planning() && resize.input.dtype == PTERUN_UINT8) weights.RoundWeights();
+    weights.Apply(space, Data<T>(target), Data<T>(source), outer, inner);
   };
   const auto& [y, x] = resize.axes;
   const bool changes_x = x.output != x.input, changes_y = y.output != y.input;
@@ -278,112 +333,9 @@ void AntialiasedResize(Workspace& space) {
   ResizeWith(kFilter, space, {call[0].tensor(), call[1], factors, call[2].boolean()});
 }
 
-enum Interpolation { kBilinear, kNearest, kBicubic };
-enum Border { kZeros, kReplicate, kReflect };
-
-// One axis of an image that a grid samples.
-template <typename T>
-struct SampledAxis {
-  int64_t size;
-  Interpolation interpolation;
-  Border border;
-  bool aligns_corners;
-
-  struct Taps {
-    int count;
-    int64_t pixels[4];  // -1 outside the image.
-    T weights[4];
-  };
-
-  // The image spans the coordinates from -1 to 1.
-  Taps TapsAt(T coordinate) const {
-    T position = aligns_corners ? (coordinate + 1) * (T(size - 1) / 2)
-                                : std::fma(coordinate + 1, T(size) / 2, T(-0.5));
-    if (interpolation != kBicubic) position = Confine(position);
-    if (interpolation == kNearest) return {1, {Pixel(std::nearbyint(position))}, {1}};
-    const T left = std::floor(position), t = position - left;
-    if (interpolation == kBilinear) return {2, {Pixel(left), Pixel(left + 1)}, {1 - t, t}};
-    Taps taps{4, {}, {FarCubic(t + 1), NearCubic(t), NearCubic(1 - t), FarCubic(2 - t)}};
-    for (int i = 0; i < 4; ++i) taps.pixels[i] = Pixel(Confine(left + T(i - 1)));
-    return taps;
-  }
-
- private:
-  // Keys' cubic kernel, at distances below 1 and from 1 to 2.
-  static constexpr T kA = -0.75;
-  static T NearCubic(T d) { return ((kA + 2) * d - (kA + 3)) * d * d + 1; }
-  static T FarCubic(T d) { return kA * (d - 1) * (d - 2) * (d - 2); }
-
-  int64_t Pixel(T position) const {
-    return position >= 0 && double(position) < double(size) ? int64_t(position) : -1;
-  }
-
-  T Confine(T position) const {
-    if (border == kZeros) return position;
-    if (border == kReflect && size > 1) {
-      const T edge = aligns_corners ? 0 : T(-0.5), period = 2 * T(size - aligns_corners);
-      const T phase = std::fmod(std::abs(position - edge), period);
-      position = std::min(phase, period - phase) + edge;
-    }
-    return position > 0 ? std::min(position, T(size - 1)) : 0;
-  }
-};
-
-template <typename T>
-void SampleGrid(const Tensor& to, const Tensor& from, const T* points, Interpolation interpolation,
-                Border border, bool aligns_corners) {
-  const SampledAxis<T> y{from.sizes[2], interpolation, border, aligns_corners};
-  const SampledAxis<T> x{from.sizes[3], interpolation, border, aligns_corners};
-  const int64_t channels = from.sizes[1], per_image = to.sizes[2] * to.sizes[3];
-  ForEachRun(to.sizes[0], per_image, 16 + 4 * channels, [&](int64_t n, int64_t begin, int64_t end) {
-    const T* image = Data<T>(from) + n * y.size * x.size * channels;
-    for (int64_t point = n * per_image + begin; point < n * per_image + end; ++point) {
-      const auto columns = x.TapsAt(points[2 * point]), rows = y.TapsAt(points[2 * point + 1]);
-      T* __restrict sums = Data<T>(to) + point * channels;
-      // A point that is not finite has NaN for weights, which shows even outside the image.
-      std::fill_n(sums, channels, rows.weights[0] * columns.weights[0] * 0);
-      for (int i = 0; i < rows.count; ++i) {
-        for (int j = 0; j < columns.count; ++j) {
-          if (rows.pixels[i] < 0 || columns.pixels[j] < 0) continue;
-          const T* pixel = image + (rows.pixels[i] * x.size + columns.pixels[j]) * channels;
-          const T weight = rows.weights[i] * columns.weights[j];
-          for (int64_t c = 0; c < channels; ++c) sums[c] += weight * pixel[c];
-        }
-      }
-    }
-  });
-}
-
-// (input, points [N, H, W, 2] as x and y, interpolation, border, whether corners align)
-void GridSample(Workspace& space) {
-  const Call& call = space.call;
-  const Tensor &input = call[0].tensor(), &grid = call[1].tensor();
-  DType working = FloatWorkingType(input);
-  RequireRank(input, 4, "the input");
-  RequireRank(grid, 4, "the grid");
-  RequireShape(grid, {input.sizes[0], grid.sizes[1], grid.sizes[2], 2}, "the grid");
-  const int64_t interpolation = call[2].integer(), border = call[3].integer();
-  if (interpolation < kBilinear || interpolation > kBicubic || border < kZeros ||
-      border > kReflect) {
-    Fail("the modes are ", interpolation, " and ", border, ", but each must be 0, 1 or 2");
-  }
-  // Cubic weights have both signs, and in float32 their sum loses digits at an edge in the image.
-  if (interpolation == kBicubic) working = PTERUN_FLOAT64;
-  const Dims order = ChannelsLast(4), sizes = WithLastSizes(input, Sizes(grid).subspan(1, 2));
-  const Tensor from = space.Read(input, working, order), points = space.Read(grid, working);
-  const Tensor to = space.Write(input.dtype, working, sizes, order);
-  if (space.is_planning() || Numel(to) == 0) return;
-  if (Numel(from) == 0) Fail("shape ", Sizes(input), " has no pixel to sample");
-  WithFloatType(working, [&]<typename T>(T) {
-    SampleGrid(to, from, Data<T>(points), Interpolation(interpolation), Border(border),
-               call[4].boolean());
-  });
-}
-
 constexpr Definition kOperators[] = {
     Declare<AntialiasedResize<Filter::kCubic>>("aten::_upsample_bicubic2d_aa.out"),
     Declare<AntialiasedResize<Filter::kTriangle>>("aten::_upsample_bilinear2d_aa.out"),
-    Declare<GridSample>("aten::grid_sampler_2d.out"),
     Declare<Bilinear>("aten::upsample_bilinear2d.vec_out"),
     Declare<Nearest>("aten::upsample_nearest2d.vec_out"),
 };

@@ -1,7 +1,9 @@
-// The largest or smallest elements along an axis.
+// Elements by their rank along an axis: the top few, all in order, or one.
 
 #include <bit>
+#include <cmath>
 #include <cstring>
+#include <numeric>
 
 #include "kernels/core/convert.h"
 #include "kernels/core/operator.h"
@@ -26,28 +28,72 @@ struct Candidate {
   bool operator<(const Candidate& other) const { return key < other.key; }
 };
 
-// Reads (input, k, axis, largest, sorted).
+bool IsBefore(const Candidate& a, const Candidate& b) {
+  return a.key != b.key ? a.key < b.key : a.position < b.position;
+}
+
+// Equal keys keep their order. Returns whichever array then holds them.
+Candidate* SortStably(Candidate* first, Candidate* spare, int64_t count) {
+  constexpr int64_t kFewestForDigits = 256, kFewestForMerging = 65;
+  if (count < kFewestForMerging) {
+    // Counting those before each takes no branch that could be mispredicted.
+    for (int64_t i = 0; i < count; ++i) {
+      int64_t rank = 0;
+      for (int64_t j = 0; j < i; ++j) rank += first[j].key <= first[i].key;
+      for (int64_t j = i + 1; j < count; ++j) rank += first[j].key < first[i].key;
+      spare[rank] = first[i];
+    }
+    return spare;
+  }
+  if (count < kFewestForDigits) {
+    std::sort(first, first + count, IsBefore);
+    return first;
+  }
+  // By bytes, from the lowest. Those of a float32's key or a small integer's are mostly all alike.
+  uint64_t differing = 0;
+  for (int64_t i = 0; i < count; ++i) differing |= first[i].key ^ first[0].key;
+  for (int shift = std::countr_zero(differing); shift < 64; shift += 8) {
+    if ((differing >> shift & 255) == 0) continue;
+    const auto digit = [&](const Candidate& one) { return (one.key ^ uint64_t{1} << 63) >> shift & 255; };
+    int64_t starts[257] = {};
+    for (int64_t i = 0; i < count; ++i) ++starts[digit(first[i]) + 1];
+    std::partial_sum(starts, starts + 257, starts);
+    for (int64_t i = 0; i < count; ++i) spare[starts[digit(first[i])]++] = first[i];
+    std::swap(first, spare);
+  }
+  return first;
+}
+
+// Which elements of a line are wanted.
+struct Ranks {
+  enum class Kind { kTop, kUnsortedTop, kAll, kOne, kMedian };
+
+  Kind kind;
+  int64_t count;  // For kOne: how many come before it.
+  bool descends;
+};
+
 class Ranker {
  public:
-  explicit Ranker(const Call& call)
-      : input_(AtLeastOneAxis(call[0].tensor())),
-        k_(call[1].integer()),
-        axis_(WrapAxis(call[2].integer(), input_.rank)),
-        size_(input_.sizes[axis_]),
-        largest_(call[3].boolean()),
-        sorted_(call[4].boolean()) {
-    if (k_ < 0 || k_ > size_)
-      Fail("cannot take ", k_, " elements along axis ", axis_, " of shape ", Sizes(input_));
+  using enum Ranks::Kind;
+
+  Ranker(const Tensor& input, int64_t axis, const Ranks& ranks)
+      : input_(AtLeastOneAxis(input)), axis_(WrapAxis(axis, input.rank)), size_(input_.sizes[axis_]), ranks_(ranks) {
+    const bool takes_one = ranks.kind == kOne || ranks.kind == kMedian;
+    if (ranks.count < 0 || ranks.count > size_ - takes_one) {
+      Fail("cannot take ", ranks.count + takes_one, " elements along axis ", axis_, " of shape ", Sizes(input_));
+    }
     if (IsComplex(input_.dtype)) Fail("is not defined for ", DTypeName(input_.dtype));
-    if (call[0].tensor().rank == 0) k_ = 1;
+    k_ = takes_one || input.rank == 0 ? 1 : ranks.kind == kAll ? size_ : ranks.count;
   }
 
-  Dims OutputSizes(const Tensor& input) const {
-    Dims sizes = Sizes(input);
-    if (!sizes.empty()) sizes[axis_] = k_;
+  Dims OutputSizes() const {
+    Dims sizes = Sizes(input_);
+    sizes[axis_] = k_;
     return sizes;
   }
-  int64_t candidate_count() const { return Tasks() * size_; }
+  int axis() const { return axis_; }
+  int64_t candidate_count() const { return Tasks() * room(); }
 
   // The two outputs have one layout.
   void Write(const Tensor& values, int64_t* positions, Candidate* all_candidates) const {
@@ -57,7 +103,7 @@ class Ranker {
     const int64_t tasks = Tasks(), bytes = ElementSize(input_.dtype);
     if (tasks == 0) return;
     ParallelFor(tasks, [&](int64_t task) {
-      Candidate* candidates = all_candidates + task * size_;
+      Candidate* candidates = all_candidates + task * room();
       const auto rank_rows = [&](const StridedLoop::Offsets& at, int64_t length) {
         for (int64_t row = 0; row < length; ++row) {
           const std::byte* from = ElementAt(input_, at[1] + row * loop.steps()[1]);
@@ -66,10 +112,10 @@ class Ranker {
           } else {
             Load<int64_t>(candidates, from);
           }
-          Rank(candidates);
+          const Candidate* const ranked = Rank(candidates);
           for (int64_t i = 0; i < k_; ++i) {
             const int64_t to = at[0] + row * loop.steps()[0] + i * values.strides[axis_];
-            positions[to] = candidates[i].position;
+            positions[to] = ranked[i].position;
             std::memcpy(Data<std::byte>(values) + to * bytes,
                         from + positions[to] * input_.strides[axis_] * bytes, bytes);
           }
@@ -80,6 +126,8 @@ class Ranker {
   }
 
  private:
+  int64_t room() const { return ranks_.kind == kAll ? 2 * size_ : size_; }
+
   // Each has room for one row of candidates.
   int64_t Tasks() const {
     constexpr int64_t kMaxTasks = 32, kElementsPerTask = 4096;
@@ -97,39 +145,99 @@ class Ranker {
       const int64_t count = std::min(kChunk, size_ - done);
       load(chunk, 1, row + done * step * bytes, step, count);
       for (int64_t i = 0; i < count; ++i)
-        candidates[done + i] = {largest_ ? ~Key(chunk[i]) : Key(chunk[i]), done + i};
+        candidates[done + i] = {ranks_.descends ? ~Key(chunk[i]) : Key(chunk[i]), done + i};
     }
   }
 
-  // PyTorch chooses between the same algorithms, so ties and unsorted results come in its order.
-  void Rank(Candidate* first) const {
-    if (k_ * 64 <= size_) return std::partial_sort(first, first + k_, first + size_);
-    std::nth_element(first, first + k_ - 1, first + size_);
-    if (sorted_) std::sort(first, first + k_ - 1);
+  const Candidate* Rank(Candidate* first) const {
+    Candidate* const end = first + size_;
+    if (ranks_.kind == kAll) return SortStably(first, end, size_);
+    if (ranks_.kind == kMedian && IsFloating(input_.dtype)) {
+      if (const Candidate* nan = std::ranges::find(first, end, Key(double(NAN)), &Candidate::key); nan != end) return nan;
+    }
+    if (ranks_.kind == kMedian || ranks_.kind == kOne) {
+      Candidate* const wanted = first + (ranks_.kind == kOne ? ranks_.count : (size_ - 1) / 2);
+      std::nth_element(first, wanted, end, IsBefore);
+      return wanted;
+    }
+    // PyTorch chooses between the same algorithms, so ties and unsorted results come in its order.
+    if (k_ * 64 <= size_) {
+      std::partial_sort(first, first + k_, end);
+      return first;
+    }
+    std::nth_element(first, first + k_ - 1, end);
+    if (ranks_.kind == kTop) std::sort(first, first + k_ - 1);
+    return first;
   }
 
-  Tensor input_;
+  const Tensor input_;
+  const int axis_;
+  const int64_t size_;
+  const Ranks ranks_;
   int64_t k_;
-  int axis_;
-  int64_t size_;
-  bool largest_;
-  bool sorted_;
 };
 
-void TopK(Workspace& space) {
+// Gives (elements, their positions).
+void TakeRanks(Workspace& space, int64_t axis, const Ranks& ranks, bool keeps_axis = true) {
   const Call& call = space.call;
-  const Ranker ranker(call);
-  Candidate* const candidates = space.Take<Candidate>(ranker.candidate_count());
-  if (!space.is_planning()) {
-    return ranker.Write(AtLeastOneAxis(call.output(0)), Data<int64_t>(call.output(1)), candidates);
-  }
   const Tensor& input = call[0].tensor();
-  const Dims sizes = ranker.OutputSizes(input);
-  call.SetOutput(input.dtype, sizes);
-  call.SetOutput(PTERUN_INT64, sizes, {}, 1);
+  const Ranker ranker(input, axis, ranks);
+  Candidate* const candidates = space.Take<Candidate>(ranker.candidate_count());
+  const Tensor values = DenseTensor(call.output().data, input.dtype, ranker.OutputSizes());
+  if (!space.is_planning()) return ranker.Write(values, Data<int64_t>(call.output(1)), candidates);
+  Region result(values);
+  if (!keeps_axis || input.rank == 0) result.Select(ranker.axis(), 0);
+  call.SetOutput(input.dtype, result.sizes);
+  call.SetOutput(PTERUN_INT64, result.sizes, {}, 1);
 }
 
-constexpr Definition kOperators[] = {Declare<TopK>("aten::topk.values")};
+// (input, k, axis, largest, sorted)
+void TopK(Workspace& space) {
+  const Call& call = space.call;
+  const auto kind = call[4].boolean() ? Ranker::kTop : Ranker::kUnsortedTop;
+  TakeRanks(space, call[2].integer(), {kind, call[1].integer(), call[3].boolean()});
+}
+
+// (input, ..., axis, descending). It is always stable.
+void Sort(Workspace& space) {
+  const size_t last = space.call.input_count() - 1;
+  TakeRanks(space, space.call[last - 1].integer(), {Ranker::kAll, 0, space.call[last].boolean()});
+}
+
+// (input, k, axis, keep)
+void KthValue(Workspace& space) {
+  const Call& call = space.call;
+  TakeRanks(space, call[2].integer(), {Ranker::kOne, call[1].integer() - 1, false}, call[3].boolean());
+}
+
+// (input, axis, keep). Of two in the middle it takes the lower.
+void Median(Workspace& space) {
+  TakeRanks(space, space.call[1].integer(), {Ranker::kMedian, 0, false}, space.call[2].boolean());
+}
+
+void MedianOfAll(Workspace& space) {
+  const Tensor& input = space.call[0].tensor();
+  const Tensor output = space.Write(input.dtype, input.dtype, {});
+  if (Numel(input) == 0) {
+    double nothing = NAN;
+    if (!space.is_planning()) ConvertTensor(output, DenseTensor(&nothing, PTERUN_FLOAT64, {}));
+    return;
+  }
+  const Tensor line = DenseTensor(space.Read(input, input.dtype).data, input.dtype, Dims{Numel(input)});
+  const Ranker ranker(line, 0, {Ranker::kMedian, 0, false});
+  Candidate* const candidates = space.Take<Candidate>(ranker.candidate_count());
+  int64_t position;
+  if (!space.is_planning()) ranker.Write(AtLeastOneAxis(output), &position, candidates);
+}
+
+constexpr Definition kOperators[] = {
+    Declare<KthValue>("aten::kthvalue.values"),
+    Declare<Median>("aten::median.dim_values"),
+    Declare<MedianOfAll>("aten::median.out"),
+    Declare<Sort>("aten::sort.values"),
+    Declare<Sort>("aten::sort.values_stable"),
+    Declare<TopK>("aten::topk.values"),
+};
 
 }  // namespace
 

@@ -6,7 +6,7 @@
 #include "kernels/core/operator.h"
 #include "kernels/engines/division.h"
 #include "kernels/engines/elementwise.h"
-#include "kernels/simd/kernels.h"
+#include "kernels/simd/loops.h"
 #include "runtime/toolkit/shapes.h"
 
 namespace pterun {
@@ -23,22 +23,18 @@ void Unary(Workspace& space) {
   Elementwise(space, std::array{call[0]}, kernel);
 }
 
-// float32 takes the SIMD kernel; the other types the C library's function.
-template <simd::Kernels::Map simd::Kernels::* kKernel, auto kFunction, WorkingTypes kOthers = 0>
-constexpr RowFunctions VectorRows() {
-  const auto row = [](void* result, const void* const* inputs, int64_t count, const Parameters&) {
-    (simd::Active().*kKernel)(static_cast<float*>(result), static_cast<const float*>(inputs[0]),
-                              count);
-  };
-  RowFunctions rows = MapRows<1, kOthers, kFunction>();
-  rows.float32 = row;
-  rows.float64 = MapRow<kFunction, double, 0>;
-  return rows;
-}
+simd::Kernels::Map Find(simd::Kernels::Map simd::Kernels::* map) { return simd::Active().*map; }
+simd::Kernels::Map Find(simd::Kernels::Map simd::Loops::* map) { return simd::ActiveLoops().*map; }
 
-template <simd::Kernels::Map simd::Kernels::* kKernel, auto kFunction, WorkingTypes kOthers = 0>
+// float32 takes the SIMD kernel; the other types the C library's function.
+template <auto kKernel, auto kFunction, WorkingTypes kOthers = 0>
 void Vectorized(Workspace& space) {
-  Elementwise(space, std::array{space.call[0]}, {VectorRows<kKernel, kFunction, kOthers>()});
+  RowFunctions rows = MapRows<1, kOthers, kFunction>();
+  rows.float32 = [](void* result, const void* const* inputs, int64_t count, const Parameters&) {
+    Find(kKernel)(static_cast<float*>(result), static_cast<const float*>(inputs[0]), count);
+  };
+  rows.float64 = MapRow<kFunction, double, 0>;
+  Elementwise(space, std::array{space.call[0]}, {rows});
 }
 
 constexpr auto kSigmoid = []<typename T>(T x) { return Quotient(T(1), T(1) + std::exp(-x)); };
@@ -121,6 +117,52 @@ constexpr auto kLeakyRelu = []<typename T>(T x, const Parameters& slope) {
 constexpr auto kElu = []<typename T>(T x, const Parameters& p) {
   const T alpha = p[0].as<T>(), scale = p[1].as<T>(), input_scale = p[2].as<T>();
   return x > 0 ? x * scale : std::expm1(x * input_scale) * alpha * scale;
+};
+
+void EluOfFloats(void* result, const void* const* inputs, int64_t count, const Parameters& p) {
+  const float alpha = p[0].as<float>(), scale = p[1].as<float>(), input_scale = p[2].as<float>();
+  const float* const x = static_cast<const float*>(inputs[0]);
+  float* __restrict y = static_cast<float*>(result);
+  for (int64_t i = 0; i < count; ++i) y[i] = x[i] * input_scale;
+  simd::ActiveLoops().quick_expm1(y, y, count);
+  for (int64_t i = 0; i < count; ++i) {
+    const float above = x[i] * scale, below = y[i] * alpha * scale;
+    y[i] = x[i] > 0 ? above : below;
+  }
+}
+
+void Elu(Workspace& space) {
+  const Call& call = space.call;
+  Elementwise(space, std::array{call[0]},
+              {.rows = {EluOfFloats, MapRow<kElu, double, 0>},
+               .parameters = {Parameter(call[1]), Parameter(call[2]), Parameter(call[3])}});
+}
+
+// Newton's method on log(erfc(y)), which is concave. The start is above the root, so every step is.
+constexpr auto kInverseErf = [](double x) {
+  const double size = std::abs(x), tail = 1 - size;
+  if (!(size < 1)) return size == 1 ? x * INFINITY : NAN;
+  double y = std::min(std::sqrt(-std::log1p(-size)), size < 0.5 ? size : INFINITY);
+  for (int i = 0; i < 7; ++i) {
+    const double excess = size < 0.5 ? size - std::erf(y) : std::erfc(y) - tail;
+    y += std::log1p(excess / tail) * (tail + excess) * std::exp(y * y) / (2 * std::numbers::inv_sqrtpi);
+  }
+  return std::copysign(y, x);
+};
+
+void Angle(Workspace& space) {
+  if (IsComplex(space.call[0].tensor().dtype)) {
+    return Unary<kComplex, [](auto x) { return std::arg(x); }, Typing::kAsInputs>(space);
+  }
+  Unary<kFloats, []<typename T>(T x) { return x != x ? x : x < 0 ? std::numbers::pi_v<T> : 0; }>(space);
+}
+
+constexpr auto kExp2 = []<typename T>(T x) {
+  if constexpr (ComplexNumber<T>) {
+    return T(std::exp(Complex128(x) * std::numbers::ln2));
+  } else {
+    return std::exp2(x);
+  }
 };
 
 constexpr auto kBitwiseNot = []<typename T>(T x) { return T(std::same_as<T, BoolByte> ? !x : ~x); };
@@ -213,23 +255,28 @@ constexpr Definition kOperators[] = {
     PTERUN_DECLARE_CMATH(asinh),
     PTERUN_DECLARE_CMATH(atan),
     PTERUN_DECLARE_CMATH(atanh),
-    PTERUN_DECLARE_CMATH(cos),
+    Declare<Vectorized<&simd::Loops::cos, PTERUN_FROM_CMATH(cos), kComplex>>("aten::cos.out"),
     PTERUN_DECLARE_CMATH(cosh),
-    PTERUN_DECLARE_CMATH(log),
-    PTERUN_DECLARE_CMATH(log10),
-    PTERUN_DECLARE_CMATH(sin),
+    Declare<Vectorized<&simd::Loops::log, PTERUN_FROM_CMATH(log), kComplex>>("aten::log.out"),
+    Declare<Vectorized<&simd::Loops::log10, PTERUN_FROM_CMATH(log10), kComplex>>("aten::log10.out"),
+    Declare<Vectorized<&simd::Loops::sin, PTERUN_FROM_CMATH(sin), kComplex>>("aten::sin.out"),
     PTERUN_DECLARE_CMATH(sinh),
     PTERUN_DECLARE_CMATH(sqrt),
     PTERUN_DECLARE_CMATH(tan),
+    Declare<Unary<kAllTypes, kConjugate>>("aten::_conj_copy.out"),
     Declare<Unary<kAllTypes, kConjugate>>("aten::_conj_physical.out"),
     Declare<Abs>("aten::abs.out"),
+    Declare<Angle>("aten::angle.out"),
     Declare<Unary<kIntegers | kBools, kBitwiseNot>>("aten::bitwise_not.out"),
     Declare<Rounding<PTERUN_FROM_CMATH(ceil)>>("aten::ceil.out"),
     Declare<Clamp>("aten::clamp.out"),
-    Declare<Unary<kFloats, kElu>>("aten::elu.out"),
+    Declare<Elu>("aten::elu.out"),
     Declare<Erf>("aten::erf.out"),
+    Declare<Unary<kFloats, PTERUN_FROM_CMATH(erfc)>>("aten::erfc.out"),
+    Declare<Unary<kFloats, kInverseErf>>("aten::erfinv.out"),
     Declare<Exp>("aten::exp.out"),
-    Declare<Unary<kInexact, kExpm1>>("aten::expm1.out"),
+    Declare<Unary<kInexact, kExp2>>("aten::exp2.out"),
+    Declare<Vectorized<&simd::Loops::expm1, kExpm1, kComplex>>("aten::expm1.out"),
     Declare<Rounding<PTERUN_FROM_CMATH(floor)>>("aten::floor.out"),
     Declare<Gelu>("aten::gelu.out"),
     Declare<Glu>("aten::glu.out"),
@@ -237,8 +284,8 @@ constexpr Definition kOperators[] = {
     Declare<IsInf>("aten::isinf.out"),
     Declare<IsNan>("aten::isnan.out"),
     Declare<Unary<kFloats, kLeakyRelu>>("aten::leaky_relu.out"),
-    Declare<Unary<kInexact, kLog1p>>("aten::log1p.out"),
-    Declare<Unary<kInexact, kLog2>>("aten::log2.out"),
+    Declare<Vectorized<&simd::Loops::log1p, kLog1p, kComplex>>("aten::log1p.out"),
+    Declare<Vectorized<&simd::Loops::log2, kLog2, kComplex>>("aten::log2.out"),
     Declare<LogicalNot>("aten::logical_not.out"),
     Declare<Logit>("aten::logit.out"),
     Declare<Neg>("aten::neg.out"),
@@ -248,6 +295,7 @@ constexpr Definition kOperators[] = {
     Declare<Rsqrt>("aten::rsqrt.out"),
     Declare<Sigmoid>("aten::sigmoid.out"),
     Declare<Sign>("aten::sign.out"),
+    Declare<Unary<kOrdered, PTERUN_FROM_CMATH(signbit), Typing::kComparison>>("aten::signbit.out"),
     Declare<Tanh>("aten::tanh.out"),
     Declare<Rounding<PTERUN_FROM_CMATH(trunc)>>("aten::trunc.out"),
 };

@@ -21,11 +21,20 @@ constexpr BinaryOperator kBinaryOperators[] = {
     {"aten::add.out", kAdd},
     {"aten::div.Scalar_out", kDivide},
     {"aten::div.out", kDivide},
+    {"aten::maximum.out", kMaximum},
+    {"aten::minimum.out", kMinimum},
     {"aten::mul.Scalar_out", kMultiply},
     {"aten::mul.out", kMultiply},
     {"aten::rsub.Scalar_out", kSubtractFrom},
     {"aten::sub.Scalar_out", kSubtract},
     {"aten::sub.out", kSubtract},
+};
+
+constexpr BinaryOperator kComparisons[] = {
+    {"aten::ge.Scalar_out", kIsAtLeast}, {"aten::ge.Tensor_out", kIsAtLeast},
+    {"aten::gt.Scalar_out", kIsGreater}, {"aten::gt.Tensor_out", kIsGreater},
+    {"aten::le.Scalar_out", kIsAtMost},  {"aten::le.Tensor_out", kIsAtMost},
+    {"aten::lt.Scalar_out", kIsLess},    {"aten::lt.Tensor_out", kIsLess},
 };
 
 class Translator {
@@ -41,6 +50,10 @@ class Translator {
     if (node_.Calls("quantized_decomposed::quantize_per_tensor.out")) {
       return IsReal(input_) && IsBytes(result) ? Quantize() : std::nullopt;
     }
+    for (const auto& [name, op] : kComparisons) {
+      if (node_.Calls(name) && IsReal(input_) && IsBool(result)) return Binary(op);
+    }
+    if (node_.Calls("aten::where.self_out") && IsBool(input_) && IsReal(result)) return Choice();
     if (!IsReal(input_) || !IsReal(result)) return std::nullopt;
     if (const std::optional<Terms> terms = Unary()) return Formula{input_, *terms};
     for (const auto& [name, op] : kBinaryOperators) {
@@ -51,6 +64,7 @@ class Translator {
 
  private:
   bool IsReal(ValueId id) const { return graph_.DTypeOf(id) == dtype_; }
+  bool IsBool(ValueId id) const { return graph_.DTypeOf(id) == PTERUN_BOOL; }
   bool IsBytes(ValueId id) const {
     return graph_.DTypeOf(id) == PTERUN_INT8 || graph_.DTypeOf(id) == PTERUN_UINT8;
   }
@@ -59,13 +73,17 @@ class Translator {
 
   std::optional<Terms> Unary() const {
     if (node_.Calls("aten::abs.out")) return Terms{{kAbs}};
+    if (node_.Calls("aten::cos.out")) return Terms{{kCos}};
     if (node_.Calls("aten::erf.out")) return Terms{{kErf}};
     if (node_.Calls("aten::exp.out")) return Terms{{kExp}};
+    if (node_.Calls("aten::log.out")) return Terms{{kLog}};
+    if (node_.Calls("aten::log1p.out")) return Terms{{kLog1p}};
     if (node_.Calls("aten::neg.out")) return Terms{With(kMultiply, -1)};
     if (node_.Calls("aten::reciprocal.out")) return Terms{With(kDivideInto, 1)};
     if (node_.Calls("aten::relu.out")) return Terms{With(kAtLeast, 0)};
     if (node_.Calls("aten::rsqrt.out")) return Terms{{kSqrt}, With(kDivideInto, 1)};
     if (node_.Calls("aten::sigmoid.out")) return Terms{{kSigmoid}};
+    if (node_.Calls("aten::sin.out")) return Terms{{kSin}};
     if (node_.Calls("aten::sqrt.out")) return Terms{{kSqrt}};
     if (node_.Calls("aten::tanh.out")) return Terms{{kTanh}};
     if (node_.Calls("aten::gelu.out")) {
@@ -94,7 +112,7 @@ class Translator {
   }
 
   std::optional<Formula> Binary(chain::Op op) const {
-    const bool has_alpha = op != kMultiply && op != kDivide;
+    const bool has_alpha = op == kAdd || op == kSubtract || op == kSubtractFrom;
     if (has_alpha && Number("alpha") != 1) return std::nullopt;
     const ValueId other = node_.input("other");
     if (const auto number = Immediate(other, input_)) return Formula{input_, {With(op, *number)}};
@@ -103,6 +121,37 @@ class Translator {
       return Formula{other, {With(*Mirrored(op), *number)}};
     }
     return Formula{input_, {{op, other}}};
+  }
+
+  const Node* Source(ValueId id) const {
+    const int index = graph_.DefinitionInBlockOf(int(&node_ - graph_.nodes.data()), id);
+    return index >= 0 && graph_.ReadsStableValues(graph_.nodes[index]) ? &graph_.nodes[index] : nullptr;
+  }
+
+  // where(x > 0, x, slopes * x), as the exporter writes a PReLU.
+  std::optional<Formula> Leak() const {
+    const ValueId x = node_.input("self");
+    const Node *test = Source(input_), *product = Source(node_.input("other"));
+    if (!test || !test->Calls("aten::gt.Scalar_out") || test->input("self") != x || !IsReal(x) ||
+        graph_.Number(test->input("other")) != 0.0 || !product || !product->Calls("aten::mul.out") ||
+        std::ranges::count(product->inputs, x) != 1) {
+      return std::nullopt;
+    }
+    const ValueId slopes = product->inputs[product->inputs[0] == x];
+    if (!IsReal(slopes)) return std::nullopt;
+    return Formula{x, {{kLeak, slopes}}, /*stands_for_several=*/true};
+  }
+
+  std::optional<Formula> Choice() const {
+    if (const std::optional<Formula> leak = Leak()) return leak;
+    Terms terms{{kTest}};
+    for (const auto& [op, name] : {std::pair(kLoad, "self"), std::pair(kElse, "other")}) {
+      const ValueId id = node_.input(name);
+      if (!IsReal(id)) return std::nullopt;
+      const std::optional<double> number = Immediate(id, input_);
+      terms.push_back(number ? With(op, *number) : Term{op, id});
+    }
+    return Formula{input_, terms};
   }
 
   // A constant of one element, if broadcasting with it adds no axes to `other`.
@@ -157,7 +206,13 @@ std::optional<Bounds> BoundsOf(const Node& node) {
 std::optional<chain::Op> Mirrored(chain::Op op) {
   switch (op) {
     case kAdd:
+    case kMaximum:
+    case kMinimum:
     case kMultiply: return op;
+    case kIsGreater: return kIsLess;
+    case kIsLess: return kIsGreater;
+    case kIsAtLeast: return kIsAtMost;
+    case kIsAtMost: return kIsAtLeast;
     case kSubtract: return kSubtractFrom;
     case kSubtractFrom: return kSubtract;
     case kDivide: return kDivideInto;

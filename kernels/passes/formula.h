@@ -18,13 +18,14 @@ struct Formula {
 
   ValueId start;
   std::vector<Term> terms;
+  bool stands_for_several = false;  // The calls before it become dead code.
 
   // The tensors that it reads, each once.
   std::vector<ValueId> Reads() const;
 };
 
-// If the call is one that a chain can make, in float32. Its tensors then have `dtype`, but for the
-// bytes that it quantizes to or dequantizes from.
+// `node` is one of the graph's. If the call is one that a chain can make, in float32. Its tensors then have `dtype`, but for the
+// bytes that it quantizes to or dequantizes from, and the bools that it gives or chooses by.
 std::optional<Formula> FormulaOf(const Graph& graph, const Node& node,
                                  DType dtype = PTERUN_FLOAT32);
 

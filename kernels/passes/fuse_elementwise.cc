@@ -25,7 +25,7 @@ class Group {
 
   // One call alone is left as it is, unless it converts bytes, which a chain does faster.
   bool IsWorthFusing() const {
-    return calls_.size() > 1 || graph_.DTypeOf(Result(last_)) != PTERUN_FLOAT32 ||
+    return calls_.size() > 1 || calls_.at(last_).stands_for_several || graph_.DTypeOf(Result(last_)) != PTERUN_FLOAT32 ||
            graph_.DTypeOf(calls_.at(last_).start) != PTERUN_FLOAT32;
   }
 
@@ -59,7 +59,9 @@ class Group {
   void Add(int index, const Formula& formula) {
     calls_.emplace(index, formula);
     outside_.erase(Result(index));
-    for (const ValueId id : graph_.nodes[index].inputs) ++reads_[id];
+    if (!formula.stands_for_several) {
+      for (const ValueId id : graph_.nodes[index].inputs) ++reads_[id];
+    }
     for (const ValueId id : formula.Reads()) {
       outside_.insert(id);
       if (const int source = graph_.DefinitionInBlockOf(last_, id); source >= 0) {

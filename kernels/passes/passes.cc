@@ -25,6 +25,7 @@ constexpr pterun_pass kPasses[] = {
     Pass<FuseNorms>("fuse_rms_norm", PTERUN_STAGE_LOWER),
     Pass<FuseRotations>("fuse_rotations", PTERUN_STAGE_LOWER),
     Pass<FuseExperts>("fuse_experts", PTERUN_STAGE_LOWER),
+    Pass<DeferGathers>("defer_gathers", PTERUN_STAGE_LOWER),
     Pass<PackWeights>("pack_weights", PTERUN_STAGE_LOWER),
     Pass<FoldBatchNorm>("fold_batch_norm", PTERUN_STAGE_LOWER),
     Pass<AbsorbPadding>("absorb_padding", PTERUN_STAGE_LOWER),

@@ -35,6 +35,11 @@ void FuseEpilogues(Graph& graph);
 // comes after FuseElementwise.
 void FuseActivations(Graph& graph);
 
+// Moves arithmetic ahead of the gathers that it does not depend on, and shares what is then equal.
+// The exporter writes bicubic and trilinear resizing as 16 or 8 gathers of the result's size. They
+// become a pass along each axis, with the same bits.
+void DeferGathers(Graph& graph);
+
 // Makes one call of element-wise calls that feed each other.
 void FuseElementwise(Graph& graph);
 

@@ -54,18 +54,6 @@ void DequantizeRows(float* to, int64_t stride, const QuantizedRows& shared) {
   }
 }
 
-// Each round moves one bit of a lane's number into the vector's number, and one the other way.
-HWY_INLINE void TransposeSquare(Vector (&square)[kLanes]) {
-  PTERUN_UNROLLED for (int round = 1; round < kLanes; round *= 2) {
-    Vector next[kLanes];
-    PTERUN_UNROLLED for (int i = 0; i < kLanes / 2; ++i) {
-      next[2 * i] = hn::InterleaveWholeLower(kFloats, square[i], square[i + kLanes / 2]);
-      next[2 * i + 1] = hn::InterleaveWholeUpper(kFloats, square[i], square[i + kLanes / 2]);
-    }
-    PTERUN_UNROLLED for (int i = 0; i < kLanes; ++i) square[i] = next[i];
-  }
-}
-
 void TransposeRows(float* to, int64_t stride, const Rows<float>& shared, float factor) {
   const Rows<float> rows = shared;
   for (int64_t row = 0; row < rows.count; row += kLanes) {

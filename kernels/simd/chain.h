@@ -24,8 +24,16 @@ enum class Op : int32_t {
   kAtLeast,  // NaN in the accumulator stays.
   kAtMost,
   kLeak,  // Multiplies what is not positive.
+  kMaximum,  // NaN on either side gives NaN.
+  kMinimum,
+  kIsGreater,  // These give 1 or 0.
+  kIsAtLeast,
+  kIsLess,
+  kIsAtMost,
+  kElse,  // Takes the operand where the last kTest found a zero.
 
   kSave,
+  kTest,
   kAbs,
   kSqrt,
   kExp,
@@ -34,6 +42,10 @@ enum class Op : int32_t {
   kSigmoid,
   kGelu,
   kGeluTanh,
+  kLog,
+  kLog1p,
+  kSin,
+  kCos,
   kRoundToQuantize,  // Ties go to even, and NaN to -inf.
   kCount,
 };

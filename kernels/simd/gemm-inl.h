@@ -6,7 +6,6 @@
 //   kMostRows               its tallest tile, if the sums allow it
 //   Step(sums, a, k, b)     adds the products for one row of B
 
-constexpr int kRegisters = HWY_ARCH_ARM || HWY_TARGET <= HWY_AVX3 ? 32 : 16;
 constexpr int kTileVectors = kRegisters / 8;
 constexpr int64_t kCacheLine = 64;
 

@@ -19,6 +19,11 @@ static_assert(HWY_TARGET == HWY_BASELINE_TARGETS);
 
 HWY_BEFORE_NAMESPACE();
 namespace pterun::simd::PTERUN_ISA {
+
+// In loops.cc.
+extern const Loops kLoops;
+void Chain(const ChainRun& run);
+
 namespace {
 
 // clang-format off
@@ -32,7 +37,6 @@ namespace {
 #include "kernels/simd/depthwise-inl.h"
 #include "kernels/simd/winograd-inl.h"
 #include "kernels/simd/math-inl.h"
-#include "kernels/simd/chain-inl.h"
 #include "kernels/simd/rows-inl.h"
 #include "kernels/simd/rotation-inl.h"
 #include "kernels/simd/attention-inl.h"
@@ -57,7 +61,8 @@ constexpr Kernels MakeKernels() {
   kernels.depthwise = Depthwise<float>;
   kernels.depthwise_int8 = Depthwise<int8_t>;
   kernels.winograd = {WinogradInput, WinogradWeights, WinogradOutput};
-  kernels.chain = RunChain;
+  kernels.chain = Chain;
+  kernels.loops = &kLoops;
   kernels.exp = Map<Exp>;
   kernels.tanh = Map<Tanh>;
   kernels.erf = Map<Erf>;

@@ -36,7 +36,7 @@ struct DepthwiseRun {
 struct ChainRun {
   struct Operand {
     void* data;
-    pterun_dtype dtype;  // float32, int8 or uint8
+    pterun_dtype dtype;  // float32, int8, uint8 or bool
   };
 
   const chain::Step* steps;
@@ -79,6 +79,7 @@ struct Winograd {
 
 struct AttentionKernels;  // In attention.h.
 struct ExpandingKernels;  // In expanding.h.
+struct Loops;  // In loops.h.
 
 struct Kernels {
   // `to` may be `from`.
@@ -111,6 +112,7 @@ struct Kernels {
 
   const AttentionKernels* attention;
   const ExpandingKernels* expanding;
+  const Loops* loops;
 
   // One row each; `count` is at least 1.
   Map softmax, log_softmax;

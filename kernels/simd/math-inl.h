@@ -1,8 +1,14 @@
-// Included by kernels.cc, inside the namespace and target of one instruction set.
+// Included by kernels.cc and loops.cc, inside the namespace and target of one instruction set.
 
 // Highway's holds only within this range. Beyond it the result no longer changes.
 HWY_INLINE Vector Exp(Vector x) {
   return hn::IfThenElse(hn::IsNaN(x), x, hn::Exp(kFloats, Clamp(x, Splat(-105), Splat(89))));
+}
+
+HWY_INLINE Vector QuickExpm1(Vector x) {
+  const auto is_small = hn::Lt(x, Splat(80));
+  const Vector small = hn::Expm1(kFloats, hn::Max(x, Splat(-20)));
+  return hn::AllTrue(kFloats, is_small) ? small : hn::IfThenElse(is_small, small, Exp(x));
 }
 
 // 2^kLift exp(x) for x <= 0, to a relative 2e-7, in half the instructions. It is zero below

@@ -1,4 +1,4 @@
-// Included by kernels.cc, inside the namespace and target of one instruction set.
+// Included by kernels.cc and loops.cc, inside the namespace and target of one instruction set.
 
 namespace hn = hwy::HWY_NAMESPACE;
 
@@ -9,6 +9,7 @@ using Integers = hn::Vec<hn::RebindToSigned<Floats>>;
 constexpr Floats kFloats;
 constexpr hn::RebindToSigned<Floats> kIntegers;
 constexpr int kLanes = int(hn::MaxLanes(kFloats));
+constexpr int kRegisters = HWY_ARCH_ARM || HWY_TARGET <= HWY_AVX3 ? 32 : 16;
 
 #define PTERUN_UNROLLED _Pragma("GCC unroll 16")
 #define PTERUN_INLINE_LAMBDA HWY_ATTR __attribute__((always_inline))
@@ -67,3 +68,17 @@ HWY_INLINE Integers LoadWords(const Word* from) {
                                           reinterpret_cast<const uint8_t*>(from)));
 }
 HWY_INLINE Integers SplatWord(const Word* from) { return hn::Set(kIntegers, int32_t(*from)); }
+
+// Each round moves one bit of a lane's number into the vector's number, and one the other way.
+template <typename Row, int kSide>
+HWY_INLINE void TransposeSquare(Row (&square)[kSide]) {
+  PTERUN_UNROLLED for (int round = 1; round < kSide; round *= 2) {
+    Row next[kSide];
+    PTERUN_UNROLLED for (int i = 0; i < kSide / 2; ++i) {
+      const Row first = square[i], second = square[i + kSide / 2];
+      next[2 * i] = hn::InterleaveWholeLower(hn::DFromV<Row>(), first, second);
+      next[2 * i + 1] = hn::InterleaveWholeUpper(hn::DFromV<Row>(), first, second);
+    }
+    PTERUN_UNROLLED for (int i = 0; i < kSide; ++i) square[i] = next[i];
+  }
+}

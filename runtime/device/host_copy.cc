@@ -8,78 +8,96 @@
 namespace pterun {
 namespace {
 
-// The loop covers the first of `count` planes, which lie these strides apart.
-struct Planes {
-  int64_t count = 1;
-  int64_t to_stride = 0;
-  int64_t from_stride = 0;
-};
-
 template <typename Element>
-void CopyElements(const Tensor& to, const Tensor& from, Planes planes) {
-  const StridedLoop loop({&to, &from});
-  const auto copy = [&](const StridedLoop::Offsets& offsets, int64_t length) {
-    const int64_t to_step = loop.steps()[0], from_step = loop.steps()[1];
-    for (int64_t plane = 0; plane < planes.count; ++plane) {
-      Element* target = Data<Element>(to) + offsets[0] + plane * planes.to_stride;
-      const Element* source = Data<Element>(from) + offsets[1] + plane * planes.from_stride;
-      if (to_step == 1 && from_step == 1) {
-        std::memmove(target, source, length * sizeof(Element));
-      } else if (to_step == 1 && from_step == 0) {
-        std::fill_n(target, length, *source);
-      } else {
+void CopyRun(Element* to, const Element* from, const StridedLoop::Offsets& steps, int64_t count) {
+  const int64_t to_step = steps[0], from_step = steps[1];
+  if (to_step == 1 && from_step == 1) {
+    std::memmove(to, from, count * sizeof(Element));
+  } else if (to_step == 1 && from_step == 0) {
+    std::fill_n(to, count, *from);
+  } else {
 #pragma GCC unroll 4
-        for (int64_t i = 0; i < length; ++i) target[i * to_step] = source[i * from_step];
-      }
-    }
-  };
-  loop.WalkInParallel(copy, planes.count);
+    for (int64_t i = 0; i < count; ++i) to[i * to_step] = from[i * from_step];
+  }
 }
 
-// Whether the innermost axis is so short that rows along it would be mostly overhead.
-bool HasShortRows(const Tensor& to, const Tensor& from, int64_t axis) {
-  constexpr int64_t kShortRow = 4;
-  constexpr int64_t kManyElements = 1024;
-  return to.sizes[axis] > 1 && to.sizes[axis] <= kShortRow && from.strides[axis] != 1 &&
-         Numel(to) >= kManyElements;
+template <typename Element>
+void CopyElements(const Tensor& to, const Tensor& from) {
+  constexpr int64_t kCachedElements = 2048;
+  const StridedLoop loop({&to, &from});
+  const auto copy_row = [&](const StridedLoop::Offsets& at, int64_t count) {
+    CopyRun(Data<Element>(to) + at[0], Data<Element>(from) + at[1], loop.steps(), count);
+  };
+  const auto copy_column = [&](int64_t, const StridedLoop::Offsets& at, int64_t count) {
+    CopyRun(Data<Element>(to) + at[0], Data<Element>(from) + at[1], loop.column_steps(), count);
+  };
+  if (!loop.HasShortRows()) return loop.WalkInParallel(copy_row);
+  ParallelRanges(loop.count(), 1, [&](int64_t begin, int64_t end) {
+    for (; begin < end; begin += kCachedElements) {
+      loop.WalkColumns(begin, std::min(begin + kCachedElements, end), copy_column);
+    }
+  });
+}
+
+constexpr int64_t kSide = 64;
+
+// Through a buffer, since rows that lie a large power of two apart share a set of the cache, and
+// would evict each other before they are whole.
+template <typename Element>
+void CopySquare(Element* to, int64_t to_stride, const Element* from, int64_t from_stride,
+                int64_t rows, int64_t columns) {
+  if (columns < kSide) return Transpose(to, to_stride, from, from_stride, rows, columns);
+  alignas(64) Element square[kSide * kSide];
+  Transpose(square, kSide, from, from_stride, rows, kSide);
+  for (int64_t row = 0; row < rows; ++row) {
+    std::memcpy(to + row * to_stride, square + row * kSide, kSide * sizeof(Element));
+  }
 }
 
 // Where the two have different axes innermost, squares of those axes use whole cache lines of both.
-// Returns whether it is so.
-bool CopyInSquares(const Tensor& to, const Tensor& from, int64_t across) {
-  constexpr int64_t kSide = 32, kShortestSide = 8;
-  const int64_t down = MemoryOrder(from)[from.rank - 1];
-  const int64_t rows = to.sizes[down], columns = to.sizes[across];
-  if (ElementSize(to.dtype) != 4 || down == across || from.strides[down] != 1 ||
-      to.strides[across] != 1 || std::min(rows, columns) < kShortestSide) {
-    return false;
+template <typename Element>
+void CopyInSquaresIfTurned(const Tensor& to, const Tensor& from) {
+  constexpr int64_t kShortestSide = 16 / sizeof(Element);
+  if (to.rank < 2) return CopyElements<Element>(to, from);
+  const auto dense_axis = [](const Tensor& tensor) {
+    int axis = tensor.rank - 1;
+    while (axis >= 0 && (tensor.strides[axis] != 1 || tensor.sizes[axis] < kShortestSide)) --axis;
+    return axis;
+  };
+  const int across = dense_axis(to), down = dense_axis(from);
+  if (across < 0 || down < 0 || from.strides[across] == 1 || to.strides[down] == 1) {
+    return CopyElements<Element>(to, from);
   }
+  // Each side takes in the axes that go on from it in both tensors, as an image's lines do.
   Tensor to_corners = to;
-  to_corners.sizes[down] = to_corners.sizes[across] = 1;
+  const auto side = [&](int first) {
+    int64_t size = std::exchange(to_corners.sizes[first], 1);
+    for (int axis = first - 1; axis >= 0; --axis) {
+      const bool goes_on = to.strides[axis] == size * to.strides[first] &&
+                           from.strides[axis] == size * from.strides[first];
+      if (goes_on) size *= std::exchange(to_corners.sizes[axis], 1);
+    }
+    return size;
+  };
+  const int64_t rows = side(down), columns = side(across);
+  if (rows * columns < kSide * kShortestSide) return CopyElements<Element>(to, from);
   const StridedLoop corners({&to_corners, &from});
-  const int64_t wide = CeilDiv(columns, kSide), squares = CeilDiv(rows, kSide) * wide;
+  const int64_t tall = CeilDiv(rows, kSide), wide = CeilDiv(columns, kSide);
   const int64_t to_stride = to.strides[down], from_stride = from.strides[across];
-  ParallelRanges(corners.count() * squares, kSide * kSide, [&](int64_t begin, int64_t end) {
+  const int64_t cost = std::min(rows, kSide) * std::min(columns, kSide);
+  ParallelRanges(corners.count() * tall * wide, cost, [&](int64_t begin, int64_t end) {
     for (int64_t i = begin; i < end; ++i) {
-      const int64_t row = i % squares / wide * kSide, column = i % wide * kSide;
-      corners.Walk(i / squares, i / squares + 1, [&](const StridedLoop::Offsets& at, int64_t) {
-        Transpose(Data<uint32_t>(to) + at[0] + row * to_stride + column, to_stride,
-                  Data<uint32_t>(from) + at[1] + column * from_stride + row, from_stride,
-                  std::min(kSide, rows - row), std::min(kSide, columns - column));
+      // The shorter side goes first, so that the longer is swept once.
+      const int64_t plane = i / (tall * wide), square = i % (tall * wide);
+      const int64_t row = (tall < wide ? square % tall : square / wide) * kSide;
+      const int64_t column = (tall < wide ? square / tall : square % wide) * kSide;
+      corners.Walk(plane, plane + 1, [&](const StridedLoop::Offsets& at, int64_t) {
+        CopySquare(Data<Element>(to) + at[0] + row * to_stride + column, to_stride,
+                   Data<Element>(from) + at[1] + column * from_stride + row, from_stride,
+                   std::min(kSide, rows - row), std::min(kSide, columns - column));
       });
     }
   });
-  return true;
-}
-
-void CopyAnyLayout(const Tensor& to, const Tensor& from, Planes planes = {}) {
-  switch (ElementSize(to.dtype)) {
-    case 1: return CopyElements<uint8_t>(to, from, planes);
-    case 2: return CopyElements<uint16_t>(to, from, planes);
-    case 4: return CopyElements<uint32_t>(to, from, planes);
-    case 8: return CopyElements<uint64_t>(to, from, planes);
-    default: return CopyElements<std::array<uint64_t, 2>>(to, from, planes);
-  }
 }
 
 }  // namespace
@@ -89,17 +107,13 @@ void CopyTensor(const Tensor& to, const Tensor& from) {
     Throw(PTERUN_ERROR_EXECUTION, "cannot copy ", DTypeName(from.dtype), " ", Sizes(from), " to ",
           DTypeName(to.dtype), " ", Sizes(to));
   }
-  if (to.rank < 2) return CopyAnyLayout(to, from);
-  const int64_t innermost = MemoryOrder(to)[to.rank - 1];
-  if (from.strides[innermost] != 1 && CopyInSquares(to, from, innermost)) return;
-  if (!HasShortRows(to, from, innermost)) return CopyAnyLayout(to, from);
-
-  // Interleaving an image's planes, say: copy one plane at a time.
-  Tensor to_plane = to;
-  Tensor from_plane = from;
-  to_plane.sizes[innermost] = from_plane.sizes[innermost] = 1;
-  CopyAnyLayout(to_plane, from_plane,
-                {to.sizes[innermost], to.strides[innermost], from.strides[innermost]});
+  switch (ElementSize(to.dtype)) {
+    case 1: return CopyInSquaresIfTurned<uint8_t>(to, from);
+    case 2: return CopyInSquaresIfTurned<uint16_t>(to, from);
+    case 4: return CopyInSquaresIfTurned<uint32_t>(to, from);
+    case 8: return CopyInSquaresIfTurned<uint64_t>(to, from);
+    default: return CopyElements<std::array<uint64_t, 2>>(to, from);
+  }
 }
 
 }  // namespace pterun

@@ -145,7 +145,9 @@ Tensor& Step::Describe(size_t output, DimSpan sizes) {
              CheckedProduct(sizes) * ElementSize(outputs_[output]->as.tensor->dtype),
              "the result has");
   Result& result = results_[output];
-  if (result.declared) CheckAgainstDeclaration(sizes, *result.declared);
+  // An operator may leave empty what nothing reads.
+  const bool is_left_out = Product(sizes) == 0 && !pterun_call_output_is_used(this, output);
+  if (result.declared && !is_left_out) CheckAgainstDeclaration(sizes, *result.declared);
   result.is_described = true;
   return *outputs_[output]->as.tensor;
 }

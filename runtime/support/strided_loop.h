@@ -17,10 +17,13 @@ class StridedLoop {
   StridedLoop(std::initializer_list<const Tensor*> operands)
       : StridedLoop(std::span(operands.begin(), operands.size())) {}
 
-  explicit StridedLoop(std::span<const Tensor* const> operands) {
+  explicit StridedLoop(std::span<const Tensor* const> operands)
+      : StridedLoop(operands, MemoryOrder(*operands[0])) {}
+
+  // In another order of axes.
+  StridedLoop(std::span<const Tensor* const> operands, const Dims& order) {
     const Tensor& first = *operands[0];
     count_ = Numel(first);
-    const Dims order = MemoryOrder(first);
     for (int position = first.rank - 1; position >= 0; --position) {
       const int64_t axis = order[position];
       if (first.sizes[axis] == 1) continue;
@@ -50,27 +53,24 @@ class StridedLoop {
   // Calls row(offsets, length) for the elements from `begin` to `end` of the walk.
   template <typename Row>
   void Walk(int64_t begin, int64_t end, const Row& row) const {
-    if (begin >= end) return;
-    int64_t index[PTERUN_MAX_RANK];
-    Offsets offsets{};
-    int64_t rest = begin;
-    for (int axis = 0; axis < rank_; ++axis) {
-      index[axis] = rest ? rest % sizes_[axis] : 0;
-      rest = rest ? rest / sizes_[axis] : 0;
-      Advance(offsets, axis, index[axis]);
-    }
-    for (;;) {
-      const int64_t length = std::min(sizes_[0] - index[0], end - begin);
-      row(offsets, length);
-      if ((begin += length) == end) return;
-      Advance(offsets, 0, -index[0]);
-      index[0] = 0;
-      for (int axis = 1;; ++axis) {
-        Advance(offsets, axis, 1);
-        if (++index[axis] < sizes_[axis]) break;
-        Advance(offsets, axis, -index[axis]);
-        index[axis] = 0;
-      }
+    WalkFrom(0, begin, end, row);
+  }
+
+  // Whether rows would be mostly overhead, so that it is better to walk down their columns.
+  bool HasShortRows() const { return rank_ > 1 && sizes_[0] <= 8 && sizes_[1] >= 4 * sizes_[0]; }
+  int64_t row_length() const { return sizes_[0]; }
+  const Offsets& column_steps() const { return strides_[1]; }
+
+  // Calls column(position of its first element in the walk, offsets, length). It needs short rows.
+  template <typename Column>
+  void WalkColumns(int64_t begin, int64_t end, const Column& column) const {
+    for (int64_t i = 0; i < sizes_[0]; ++i) {
+      int64_t row = (begin + sizes_[0] - 1 - i) / sizes_[0];
+      WalkFrom(1, row, (end + sizes_[0] - 1 - i) / sizes_[0], [&](Offsets at, int64_t length) {
+        Advance(at, 0, i);
+        column(row * sizes_[0] + i, at, length);
+        row += length;
+      });
     }
   }
 
@@ -80,6 +80,33 @@ class StridedLoop {
   }
 
  private:
+  // Leaves out the axes inside `inner`.
+  template <typename Row>
+  void WalkFrom(int inner, int64_t begin, int64_t end, const Row& row) const {
+    if (begin >= end) return;
+    int64_t index[PTERUN_MAX_RANK];
+    Offsets offsets{};
+    int64_t rest = begin;
+    for (int axis = inner; axis < rank_; ++axis) {
+      index[axis] = rest ? rest % sizes_[axis] : 0;
+      rest = rest ? rest / sizes_[axis] : 0;
+      Advance(offsets, axis, index[axis]);
+    }
+    for (;;) {
+      const int64_t length = std::min(sizes_[inner] - index[inner], end - begin);
+      row(offsets, length);
+      if ((begin += length) == end) return;
+      Advance(offsets, inner, -index[inner]);
+      index[inner] = 0;
+      for (int axis = inner + 1;; ++axis) {
+        Advance(offsets, axis, 1);
+        if (++index[axis] < sizes_[axis]) break;
+        Advance(offsets, axis, -index[axis]);
+        index[axis] = 0;
+      }
+    }
+  }
+
   void Advance(Offsets& offsets, int axis, int64_t distance) const {
     for (int i = 0; i < kMaxOperands; ++i) offsets[i] += strides_[axis][i] * distance;
   }

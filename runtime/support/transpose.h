@@ -2,33 +2,42 @@
 
 #include <cstdint>
 #include <cstring>
+#include <utility>
 
 namespace pterun {
 
-// to[row * to_stride + column] = from[column * from_stride + row], for elements of four bytes.
+// A square with as many elements on a side as 16 bytes hold. Each round moves one bit of a lane's
+// number into the vector's number, and one the other way.
+template <typename T, size_t... kLane>
+[[gnu::always_inline]] inline void TransposeSquare(T* to, int64_t to_stride, const T* from,
+                                                   int64_t from_stride, std::index_sequence<kLane...>) {
+  constexpr int kSide = sizeof...(kLane), kHalf = kSide / 2;
+  typedef T Row __attribute__((vector_size(16)));
+  Row rows[kSide];
+  (std::memcpy(&rows[kLane], from + kLane * from_stride, sizeof(Row)), ...);
+#pragma GCC unroll 4
+  for (int round = 1; round < kSide; round *= 2) {
+    const auto mixed = [&](int i) {
+      const Row a = rows[i / 2], b = rows[i / 2 + kHalf];
+      return i % 2 == 0 ? __builtin_shufflevector(a, b, (kLane / 2 + kLane % 2 * kSide)...)
+                        : __builtin_shufflevector(a, b, (kHalf + kLane / 2 + kLane % 2 * kSide)...);
+    };
+    const Row next[] = {mixed(kLane)...};
+    ((rows[kLane] = next[kLane]), ...);
+  }
+  (std::memcpy(to + kLane * to_stride, &rows[kLane], sizeof(Row)), ...);
+}
+
+// to[row * to_stride + column] = from[column * from_stride + row], for numbers of up to 8 bytes.
 template <typename T>
 void Transpose(T* to, int64_t to_stride, const T* from, int64_t from_stride, int64_t rows,
                int64_t columns) {
-  static_assert(sizeof(T) == 4);
-  using Four [[gnu::vector_size(16)]] = uint32_t;
-  const auto low = [](Four a, Four b) { return __builtin_shufflevector(a, b, 0, 4, 1, 5); };
-  const auto high = [](Four a, Four b) { return __builtin_shufflevector(a, b, 2, 6, 3, 7); };
-  const int64_t whole_rows = rows - rows % 4, whole_columns = columns - columns % 4;
-  for (int64_t column = 0; column < whole_columns; column += 4) {
-    for (int64_t row = 0; row < whole_rows; row += 4) {
-      const auto load = [&](int i) {
-        Four four;
-        std::memcpy(&four, from + (column + i) * from_stride + row, sizeof(four));
-        return four;
-      };
-      const auto store = [&](int i, Four four) {
-        std::memcpy(to + (row + i) * to_stride + column, &four, sizeof(four));
-      };
-      const Four a = load(0), b = load(1), c = load(2), d = load(3);
-      store(0, low(low(a, c), low(b, d)));
-      store(1, high(low(a, c), low(b, d)));
-      store(2, low(high(a, c), high(b, d)));
-      store(3, high(high(a, c), high(b, d)));
+  constexpr int kSide = 16 / sizeof(T);
+  const int64_t whole_rows = rows - rows % kSide, whole_columns = columns - columns % kSide;
+  for (int64_t column = 0; column < whole_columns; column += kSide) {
+    for (int64_t row = 0; row < whole_rows; row += kSide) {
+      TransposeSquare(to + row * to_stride + column, to_stride, from + column * from_stride + row,
+                      from_stride, std::make_index_sequence<kSide>());
     }
   }
   for (int64_t row = whole_columns == columns ? whole_rows : 0; row < rows; ++row) {

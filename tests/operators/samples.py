@@ -41,6 +41,8 @@ class Samples:
     row_major: bool = False
     # Calls that must fail: (arguments, a result for the file to declare, a part of the message).
     refused: tuple = ()
+    # Whether the OpInfo of its own name counts.
+    has_opinfo: bool = True
     # tensor -> what takes its place in the calls that OpInfos make.
     adapt: Callable = lambda tensor: tensor
 
@@ -142,7 +144,7 @@ def _choose(inputs, random, count):
 
 def recorded(operator, samples, random):
     """Yields (arguments, options) for each call that the operator's OpInfos make to it."""
-    names = {*operator.names, *samples.opinfos}
+    names = {*operator.names * samples.has_opinfo, *samples.opinfos}
     for info in _opinfos():
         if not names & {info.name, info.name.rpartition(".")[2], info.full_name, info.aten_name}:
             continue

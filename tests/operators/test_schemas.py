@@ -88,6 +88,8 @@ def test_the_traits_agree_with_pytorchs_tags(definitions, overloads):
         # Copies in eager too.
         "aten::lift_fresh_copy.out",
         "aten::slice_scatter.out",
+        # A view that changes what it shows.
+        "aten::_conj_copy.out",
         # Views in units of another size.
         "aten::view_as_complex_copy.out",
         "aten::view_as_real_copy.out",

@@ -119,7 +119,11 @@ bool ConvolveInt8(const Node& node, bool is_depthwise) {
   const int64_t channels = weight->weight.sizes[0];
   const bool is_dense = table.groups() == 1 && !is_depthwise;
   const bool is_by_channel = channels > 1 && table.groups() == channels && weight->depth == 1;
-  if (!is_dense && !is_by_channel) return false;
+  // So few outputs would leave most of an integer product's lanes idle.
+  constexpr int64_t kFewOutputs = 4;
+  const Dims& sizes = weight->weight.sizes;
+  const bool is_thin = channels <= kFewOutputs && sizes[1] * sizes[2] > 1 && WindowOf(table).stride[1] == 1;
+  if ((!is_dense && !is_by_channel) || is_thin) return false;
 
   Term images = graph.Arrange(node.values.Stored(table.input1_id()), ImageAxes());
   const Dims result = WindowOf(table).ResultSizes(images, channels);

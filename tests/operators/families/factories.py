@@ -71,6 +71,46 @@ def check_dropout(arguments, outputs, expected):
         assert abs(mask.double().mean() - kept) <= 8 * math.sqrt(kept * (1 - kept) / x.numel())
 
 
+def likes(*tail):
+    return lambda random, dtype: ((tensor(shape, dtype), *tail) for shape in ([], MANY))
+
+
+def integers(low, high):
+    def to_uniform(values):
+        assert (values.double() % 1 == 0).all()
+        return (reals(values) - low + torch.rand(values.numel())) / (high - low)
+
+    return check_random(to_uniform)
+
+
+def check_permutation(arguments, outputs, expected):
+    assert torch.equal(outputs[0].sort().values, expected[0].sort().values)
+    assert_uniform(outputs[0].double() / max(arguments[0], 1))
+
+
+def draws(random, dtype):
+    weights = torch.tensor([0, 4, 1, 0, 3, 0]).to(dtype)
+    yield from [(weights, 4000, True, None), (weights, 3, False, None)]
+    yield from ((weights.repeat(2000, 1), count, False, None) for count in (1, 2))
+
+
+def check_draws(arguments, outputs, expected):
+    (weights, count, replaces, _), (drawn,) = arguments, outputs
+    assert (drawn.shape, drawn.dtype) == (expected[0].shape, expected[0].dtype)
+    assert set(drawn.flatten().tolist()) == {1, 2, 4}
+    assert replaces or (drawn.sort().values.diff() > 0).all()
+    # A second draw is among what the first has left.
+    chances = [[4 / 8, 1 / 8, 3 / 8], [13 / 35, 1 / 5, 3 / 7]][weights.dim() == count == 2]
+    last = drawn[:, -1] if weights.dim() == 2 else drawn
+    if len(last) > 1000:
+        assert (last.bincount()[[1, 2, 4]] / len(last) - torch.tensor(chances)).abs().max() < 0.08
+
+
+def own_calls(made, **others):
+    """For an operator whose OpInfo has other arguments than its check is for."""
+    return Samples(made=made, has_opinfo=False, **others)
+
+
 RANDOM = shaped(shapes=[*SHAPES[:2], MANY])
 
 SAMPLES = {
@@ -84,6 +124,29 @@ SAMPLES = {
     ),
     "aten::native_dropout.out": Samples(made=dropouts, check=check_dropout),
     "aten::rand.out": Samples(made=RANDOM, check=check_random(below_one)),
+    "aten::rand_like.out": own_calls(likes(None), check=check_random(below_one)),
+    "aten::randn_like.out": own_calls(likes(None), check=check_random(normal_quantiles)),
+    "aten::uniform.out": own_calls(likes(-2.0, 6.0, None), check=check_random(lambda x: (reals(x) + 2) / 8)
+    ),
+    "aten::exponential.out": own_calls(likes(2.0, None), check=check_random(lambda x: (-2 * reals(x)).exp())
+    ),
+    "aten::randint.out": own_calls(lambda random, dtype: [Typed((7, MANY), dtype)], check=integers(0, 7)
+    ),
+    "aten::randint.low_out": own_calls(lambda random, dtype: [Typed((3, 9, MANY), dtype)], check=integers(3, 9)
+    ),
+    "aten::randint_like.out": own_calls(likes(5, None), check=integers(0, 5)),
+    "aten::randperm.out": Samples(
+        made=lambda random, dtype: (Typed((count,), dtype) for count in (0, 1, 100, 2000)),
+        check=check_permutation,
+    ),
+    "aten::multinomial.out": own_calls(draws,
+        check=check_draws,
+        refused=(
+            ((torch.tensor([1.0, -1]), 1, False, None), torch.tensor([0]), "a probability is -1"),
+            ((torch.zeros(2), 1, True, None), torch.tensor([0]), "add up to 0"),
+        ),
+    ),
+    "aten::empty_strided.out": own_calls(shaped([1, 2], shapes=[[2, 3]]), reference=zeros),
     "aten::randn.out": Samples(made=RANDOM, check=check_random(normal_quantiles)),
     "dim_order_ops::_empty_dim_order.out": Samples(made=shaped(None), reference=zeros),
 }

@@ -21,7 +21,17 @@ def _complex_to_real(random, dtype):
         yield tensor(half, dtype, -1, 1), axes, random.randrange(3), shape[axes[-1]]
 
 
+def _complex_to_complex(random, dtype):
+    for shape, axes in _transforms(random) if dtype.is_complex else []:
+        yield tensor(shape, dtype, -1, 1), axes, random.randrange(3), random.random() < 0.5
+
+
 SAMPLES = {
+    "aten::_conj_copy.out": Samples(
+        made=lambda random, dtype: [(tensor((3, 4), dtype),)] * dtype.is_complex,
+        reference=torch.conj_physical,
+    ),
+    "aten::_fft_c2c.out": Samples(("fft", "ifft", "fftn", "ifftn"), _complex_to_complex),
     "aten::_fft_c2r.out": Samples(("irfft", "irfftn", "hfft", "hfftn"), _complex_to_real),
     # Which results an infinity turns into NaN depends on the order of the butterflies.
     "aten::_fft_r2c.out": Samples(

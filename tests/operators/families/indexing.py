@@ -53,6 +53,22 @@ def scatters(values):
     return Samples(made=made)
 
 
+def reductions(random, dtype):
+    for way in ("sum", "prod", "mean", "amax", "amin"):
+        index = random.choice([torch.randint(5, (6, 3)), torch.randint(5, (6, 1)).expand(6, 3)])
+        x, source = tensor((5, 4), dtype, -2, 3), tensor((6, 5), dtype, -2, 3)
+        yield x, 0, index, source, way, random.random() < 0.5
+
+
+def bags(random, dtype):
+    for mode in (0, 0, 1, 2) if dtype.is_floating_point else ():
+        table, indices = tensor((7, random.choice([1, 5, 300])), dtype), torch.randint(7, (12,))
+        weights = random.choice([tensor((12,), dtype), None]) if mode == 0 else None
+        ends, skipped = random.random() < 0.5, random.choice([-1, 3])
+        starts = torch.tensor([0, 2, 2, 7, 12][: 4 + ends])
+        yield table, indices, starts, False, mode, False, weights, ends, skipped
+
+
 def repeats(random, dtype):
     if dtype in (torch.int32, torch.int64):
         for counts in ([], [0], [2, 0, 3], [1, 700]):
@@ -65,8 +81,21 @@ def large_masks(random, dtype):
 
 ROW, PAST_THE_END = torch.zeros(4), torch.tensor([0, 4])
 OUT_OF_RANGE = "index 4 is out of range for axis 0 of shape [4]"
+BAG_OPTIONS = (False, 0, False, None, False, -1)
+BAGS = Samples(
+    made=bags,
+    # The other results are for the gradient.
+    reference=lambda *arguments: torch.ops.aten._embedding_bag(*arguments)[0],
+    refused=(
+        ((ROW[:, None], PAST_THE_END, PAST_THE_END[:1], *BAG_OPTIONS), ROW[None, :1], "index 4"),
+        ((ROW[:, None], PAST_THE_END * 0, PAST_THE_END, *BAG_OPTIONS), ROW[:2, None], "0 to 4 of 2"),
+    ),
+)
 
 SAMPLES = {
+    "aten::_embedding_bag.out": BAGS,
+    "aten::_embedding_bag_forward_only.out": BAGS,
+    "aten::scatter_reduce.two_out": Samples(made=reductions),
     "aten::index.Tensor_out": Samples(
         made=indexed,
         refused=(

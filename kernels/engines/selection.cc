@@ -1,0 +1,214 @@
+#include "kernels/engines/selection.h"
+
+#include <cstring>
+
+#include "kernels/engines/mask.h"
+#include "kernels/simd/loops.h"
+#include "runtime/support/strided_loop.h"
+#include "runtime/toolkit/shapes.h"
+
+namespace pterun {
+namespace {
+
+// With size 1 on the axes along which it only repeats.
+Tensor WithoutRepeats(Tensor index) {
+  for (int axis = 0; axis < index.rank; ++axis) {
+    if (index.strides[axis] == 0 && index.sizes[axis] > 1) index.sizes[axis] = 1;
+  }
+  return index;
+}
+
+// Calls visit(T()) for a type of this many bytes.
+template <typename Visit>
+void WithBytes(int64_t size, const Visit& visit) {
+  switch (size) {
+    case 1: return visit(uint8_t());
+    case 2: return visit(uint16_t());
+    case 4: return visit(uint32_t());
+    case 8: return visit(std::array<uint32_t, 2>());
+    default: return visit(std::array<uint64_t, 2>());
+  }
+}
+
+template <typename T, typename Sum = T>
+constexpr auto kAdd = [](T a, T b) { return T(Sum(Sum(a) + Sum(b))); };
+
+}  // namespace
+
+const Tensor& IndexTensor(const Argument& argument) {
+  const Tensor& index = argument.tensor();
+  if (index.dtype != PTERUN_INT64 && index.dtype != PTERUN_INT32 && Numel(index) > 0) {
+    Fail("an index is ", DTypeName(index.dtype), ", but must be int64 or int32");
+  }
+  return index;
+}
+
+void Selection::Keep(int axis) {
+  sizes_.push_back(source_.sizes[axis]);
+  strides_.push_back(source_.strides[axis]);
+}
+
+void Selection::PlaceIndexAxes(DimSpan sizes, DimSpan strides) {
+  index_position_ = sizes_.size();
+  index_sizes_ = sizes;
+  for (Offsets& offsets : offsets_) offsets.sizes = Dims::Filled(index_sizes_.size(), 1);
+  for (size_t i = 0; i < sizes.size(); ++i) {
+    sizes_.push_back(sizes[i]);
+    strides_.push_back(strides.empty() ? 0 : strides[i]);
+  }
+}
+
+void Selection::PlaceAlongAxis(const Tensor& index, int axis) {
+  if (Numel(index) == 0) return PlaceIndexAxes(Sizes(index));
+  RequireRank(index, source_.rank, "the index");
+  for (int other = 0; other < source_.rank; ++other) {
+    if (other != axis && index.sizes[other] > source_.sizes[other]) {
+      Fail("an index of shape ", Sizes(index), " is too large on axis ", other, " for shape ",
+           Sizes(source_));
+    }
+  }
+  Dims strides = Strides(source_);
+  strides[axis] = 0;
+  PlaceIndexAxes(Sizes(index), strides);
+}
+
+int Selection::KindOf(const Tensor& index) const {
+  return index.rank > 0 && WithoutRepeats(index).sizes[index.rank - 1] != 1 ? kAlong : kAcross;
+}
+
+void Selection::Expect(const Tensor& index) {
+  Dims& sizes = offsets_[KindOf(index)].sizes;
+  sizes = BroadcastShapes(sizes, Sizes(WithoutRepeats(index)));
+}
+
+int64_t Selection::offset_count() const {
+  return CheckedProduct(offsets_[kAlong].sizes) + CheckedProduct(offsets_[kAcross].sizes);
+}
+
+// Channels that lie together in the source stay together.
+Dims Selection::ResultOrder() const {
+  constexpr int64_t kShortestRun = 8;
+  Dims order = Dims::Iota(sizes_.size());
+  for (int axis = 0; axis < index_position_; ++axis) {
+    if (strides_[axis] != 1 || sizes_[axis] < kShortestRun) continue;
+    std::rotate(order.begin() + axis, order.begin() + axis + 1, order.end());
+    break;
+  }
+  return order;
+}
+
+void Selection::ClearOffsets(int64_t* scratch) {
+  std::fill_n(scratch, offset_count(), 0);
+  offsets_[kAlong].data = scratch;
+  offsets_[kAcross].data = scratch + Product(offsets_[kAlong].sizes);
+}
+
+void Selection::AddOffsets(const Tensor& index, int axis) const {
+  if (Product(index_sizes_) == 0) return;
+  const Offsets& own = offsets_[KindOf(index)];
+  const Tensor offsets = DenseTensor(own.data, PTERUN_INT64, own.sizes);
+  const Tensor broadcast = Broadcast(WithoutRepeats(index), own.sizes);
+  const StridedLoop loop({&offsets, &broadcast});
+  const auto add = [&](const auto* positions) {
+    loop.WalkInParallel([&](const StridedLoop::Offsets& at, int64_t length) {
+      const int64_t size = source_.sizes[axis], stride = source_.strides[axis];
+      const int64_t step = loop.steps()[1], wrap = wraps_ ? size : 0;
+      const auto* const from = positions + at[1];
+      int64_t* const to = own.data + at[0];
+      for (int64_t i = 0; i < length; ++i) {
+        const int64_t given = from[i * step], position = given < 0 ? given + wrap : given;
+        if (uint64_t(position) >= uint64_t(size)) [[unlikely]] {
+          Fail("index ", given, " is out of range for axis ", axis, " of shape ", Sizes(source_));
+        }
+        to[i] += position * stride;
+      }
+    });
+  };
+  if (index.dtype == PTERUN_INT64) return add(Data<int64_t>(index));
+  add(Data<int32_t>(index));
+}
+
+void Selection::AddMaskOffsets(const Tensor& mask, int axis, int64_t count) const {
+  const int64_t total = Product(index_sizes_), width = index_sizes_[index_sizes_.size() - 1];
+  if (total == 0) return;
+  const int64_t step = count == 1 ? 1 : width;
+  int64_t found = 0;
+  ForEachTrue(mask, Strides(source_).subspan(axis, mask.rank), count, [&](int64_t offset) {
+    for (int64_t i = found++; i < total; i += step) offsets_[kAlong].data[i] += offset;
+  });
+}
+
+template <typename T>
+void Selection::GatherRow(const Row& row) {
+  const auto [along_step, across_step] = row.offset_steps;
+  const auto [along, across] = row.offsets;
+  const T* const first = static_cast<const T*>(row.selected) + *across;
+  if (row.step == 1 && along_step == 0 && across_step == 0) {
+    std::memcpy(row.own, first + *along, row.count * sizeof(T));
+  } else if (sizeof(T) == 4 && row.step == 0 && along_step == 1 && across_step == 0 &&
+             row.room <= INT32_MAX) {
+    simd::ActiveLoops().gather(static_cast<float*>(row.own), reinterpret_cast<const float*>(first),
+                               along, row.count, row.room - *across);
+  } else {
+    Pair<T>(row, [](T& own, T& selected) { own = selected; });
+  }
+}
+
+void Selection::Gather(const Tensor& result) const {
+  WithBytes(ElementSize(source_.dtype), [&]<typename T>(T) { ForEachRow(result, true, GatherRow<T>); });
+}
+
+void Selection::Scatter(const Tensor& values) const {
+  WithBytes(ElementSize(source_.dtype), [&]<typename T>(T) { Combine<T, [](T, T value) { return value; }>(values); });
+}
+
+void Selection::ScatterAdd(const Tensor& values) const {
+  switch (source_.dtype) {
+    case PTERUN_BOOL: return Combine<BoolByte, kAdd<BoolByte, bool>>(values);
+    case PTERUN_UINT8:
+    case PTERUN_INT8: return Combine<uint8_t, kAdd<uint8_t>>(values);
+    case PTERUN_UINT16:
+    case PTERUN_INT16: return Combine<uint16_t, kAdd<uint16_t>>(values);
+    case PTERUN_INT32: return Combine<int32_t, kAdd<int32_t>>(values);
+    case PTERUN_INT64: return Combine<int64_t, kAdd<int64_t>>(values);
+    case PTERUN_FLOAT16: return Combine<_Float16, kAdd<_Float16, float>>(values);
+    case PTERUN_BFLOAT16: return Combine<__bf16, kAdd<__bf16, float>>(values);
+    case PTERUN_FLOAT32: return Combine<float, kAdd<float>>(values);
+    case PTERUN_FLOAT64: return Combine<double, kAdd<double>>(values);
+    case PTERUN_COMPLEX64: return Combine<Complex64, kAdd<Complex64>>(values);
+    case PTERUN_COMPLEX128: return Combine<Complex128, kAdd<Complex128>>(values);
+    default: Unsupported(DTypeName(source_.dtype));
+  }
+}
+
+void Selection::ForEachRow(const Tensor& given, bool gathers, void (*visit)(const Row&)) const {
+  const auto spread = [&](const Offsets& offsets) {
+    Dims strides = Dims::Filled(sizes_.size(), 0);
+    const Tensor dense = DenseTensor(nullptr, PTERUN_INT64, offsets.sizes);
+    for (int i = 0; i < dense.rank; ++i) {
+      if (dense.sizes[i] > 1) strides[index_position_ + i] = dense.strides[i];
+    }
+    return StridedTensor(nullptr, PTERUN_INT64, sizes_, strides);
+  };
+  const Tensor other = Broadcast(given, sizes_);
+  const Tensor walk = StridedTensor(nullptr, source_.dtype, sizes_, strides_);
+  const Tensor along = spread(offsets_[kAlong]), across = spread(offsets_[kAcross]);
+  const StridedLoop loop(std::array{&other, &walk, &along, &across},
+                         gathers ? MemoryOrder(other) : Dims::Iota(sizes_.size()));
+  const StridedLoop::Offsets& steps = loop.steps();
+  const int64_t size = ElementSize(source_.dtype), extent = Extent(source_);
+  const auto row = [&](const StridedLoop::Offsets& at, int64_t length) {
+    visit({.own = Data<std::byte>(other) + at[0] * size,
+           .selected = Data<std::byte>(source_) + at[1] * size,
+           .offsets = {offsets_[kAlong].data + at[2], offsets_[kAcross].data + at[3]},
+           .own_step = steps[0],
+           .step = steps[1],
+           .offset_steps = {steps[2], steps[3]},
+           .count = length,
+           .room = extent - at[1]});
+  };
+  if (gathers) return loop.WalkInParallel(row);
+  loop.Walk(0, loop.count(), row);
+}
+
+}  // namespace pterun

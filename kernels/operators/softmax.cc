@@ -1,0 +1,73 @@
+// Softmax along any axis.
+
+#include <cmath>
+
+#include "kernels/core/operator.h"
+#include "kernels/engines/lines.h"
+#include "runtime/toolkit/shapes.h"
+
+namespace pterun {
+namespace {
+
+void SoftmaxRow(float* to, const float* from, int64_t count, bool is_log) {
+  (is_log ? simd::Active().log_softmax : simd::Active().softmax)(to, from, count);
+}
+
+void SoftmaxRow(double* to, const double* from, int64_t count, bool is_log) {
+  const double max = *std::max_element(from, from + count);
+  double sum = 0;
+  for (int64_t i = 0; i < count; ++i) sum += to[i] = std::exp(from[i] - max);
+  const double log_sum = std::log(sum);
+  for (int64_t i = 0; i < count; ++i) to[i] = is_log ? from[i] - max - log_sum : to[i] / sum;
+}
+
+void SoftmaxOfBlock(float* output, const LineBlock& block, bool is_log) {
+  const simd::Loops& loops = simd::ActiveLoops();
+  const simd::Lines& lines = block.lines;
+  float* const to = output + block.offset;
+  loops.softmax_of_columns(block.turned ? block.turned : to, lines, is_log);
+  if (block.turned) loops.transpose(to, lines.length, {lines.data, lines.length, lines.count, lines.stride});
+}
+
+// (input, axis, whether the result is float32 for an input in half precision)
+template <bool kIsLog>
+void Softmax(Workspace& space) {
+  const Tensor& input = space.call[0].tensor();
+  const DType working = FloatWorkingType(input);
+  const int axis = WrapAxis(space.call[1].integer(), input.rank);
+  // Unless the lines lie side by side and fill vectors, the axis goes innermost in memory, in the
+  // input and the output alike.
+  const std::optional<LineLayout> given = LineLayout::Of(input, 1u << axis);
+  const bool are_columns = given && given->inner >= simd::Active().lanes / 2;
+  Dims order = MemoryOrder(input);
+  if (int64_t* at = std::ranges::find(order, axis); at != order.end() && !are_columns) {
+    std::rotate(at, at + 1, order.end());
+  }
+  const Tensor from = space.Read(input, working, order);
+  const Tensor to =
+      space.Write(space.call[2].boolean() ? working : input.dtype, working, Sizes(input), order);
+  if (space.is_planning() || Numel(input) == 0) return;
+  const int64_t length = AtLeastOneAxis(input).sizes[axis];
+  if (are_columns || (working == PTERUN_FLOAT32 && length <= LineBlock::kShortRow)) {
+    return ForEachBlock(Data<float>(from), are_columns ? *given : LineLayout{Numel(input) / length, length, 1},
+                        [&](const LineBlock& block) { SoftmaxOfBlock(Data<float>(to), block, kIsLog); });
+  }
+  WithFloatType(working, [&]<typename T>(T) {
+    ParallelRanges(Numel(input) / length, 4 * length, [&](int64_t begin, int64_t end) {
+      for (int64_t at = begin * length; at < end * length; at += length) {
+        SoftmaxRow(Data<T>(to) + at, Data<T>(from) + at, length, kIsLog);
+      }
+    });
+  });
+}
+
+constexpr Definition kOperators[] = {
+    Declare<Softmax<true>>("aten::_log_softmax.out"),
+    Declare<Softmax<false>>("aten::_softmax.out"),
+};
+
+}  // namespace
+
+OperatorFamily softmax_operators() { return kOperators; }
+
+}  // namespace pterun

@@ -1,0 +1,93 @@
+// Included by loops.cc, inside the namespace and target of one instruction set.
+
+// A NaN may be missed by the maximum; it still reaches the whole column through the sum.
+void SoftmaxOfColumns(float* to, const Lines& shared, bool is_log) {
+  // Sums in float32 are kept short, since a long one drifts.
+  constexpr int64_t kShortSum = 64;
+  const Lines lines = shared;
+  const int64_t end = lines.length * lines.stride, part = kShortSum * lines.stride;
+  ForEachBlock<4, kLanes>(lines.count, [&]<int kVectors>(int64_t i, int64_t count) PTERUN_INLINE_LAMBDA {
+    const float* const from = lines.data + i;
+    Vector max[kVectors], total[kVectors];
+    PTERUN_EACH max[v] = Splat(-INFINITY), total[v] = Splat(0);
+    for (int64_t at = 0; at < end; at += lines.stride) {
+      PTERUN_EACH max[v] = hn::Max(max[v], Load(from + at + v * kLanes, count));
+    }
+    for (int64_t first = 0; first < end; first += part) {
+      Vector sum[kVectors];
+      PTERUN_EACH sum[v] = Splat(0);
+      for (int64_t at = first; at < std::min(first + part, end); at += lines.stride) {
+        PTERUN_EACH {
+          const Vector distance = Load(from + at + v * kLanes, count) - max[v];
+          const Vector term = FullDecay(distance);
+          sum[v] += term;
+          Store(is_log ? distance : term, to + i + at + v * kLanes, count);
+        }
+      }
+      PTERUN_EACH total[v] += sum[v];
+    }
+    PTERUN_EACH {
+      // A sum is at least 1, or NaN.
+      total[v] = !is_log ? Splat(1) / total[v]
+                         : hn::IfThenElse(hn::IsNaN(total[v]), total[v], hn::Log(kFloats, total[v]));
+    }
+    for (int64_t at = 0; at < end; at += lines.stride) {
+      PTERUN_EACH {
+        const Vector x = Load(to + i + at + v * kLanes, count);
+        Store(is_log ? x - total[v] : x * total[v], to + i + at + v * kLanes, count);
+      }
+    }
+  });
+}
+
+void Blend(float* to, const Lines& shared, const float* weights) {
+  const Lines lines = shared;
+  ForEachBlock<4, kLanes>(lines.count, [&]<int kVectors>(int64_t i, int64_t count) PTERUN_INLINE_LAMBDA {
+    Vector sums[kVectors];
+    PTERUN_EACH sums[v] = Splat(0);
+    for (int64_t k = 0; k < lines.length; ++k) {
+      const float* const from = lines.data + k * lines.stride + i;
+      PTERUN_EACH sums[v] = hn::MulAdd(Splat(weights[k]), Load(from + v * kLanes, count), sums[v]);
+    }
+    PTERUN_EACH Store(sums[v], to + i + v * kLanes, count);
+  });
+}
+
+template <typename Visit>
+HWY_INLINE void ForEachPixel(const PoolBox& box, int64_t channel, const Visit& visit) {
+  for (int64_t z = 0; z < box.counts[0]; ++z) {
+    for (int64_t y = 0; y < box.counts[1]; ++y) {
+      const float* pixel = box.corner + z * box.strides[0] + y * box.strides[1] + channel;
+      for (int64_t x = 0; x < box.counts[2]; ++x, pixel += box.strides[2]) visit(pixel);
+    }
+  }
+}
+
+void MaxPool(float* to, const PoolBox& shared) {
+  const PoolBox box = shared;
+  ForEachBlock<4, kLanes>(box.channels, [&]<int kVectors>(int64_t i, int64_t count) PTERUN_INLINE_LAMBDA {
+    Vector best[kVectors];
+    hn::Mask<Floats> has_nan[kVectors];
+    PTERUN_EACH best[v] = Splat(-INFINITY), has_nan[v] = hn::MaskFalse(kFloats);
+    ForEachPixel(box, i, [&](const float* pixel) PTERUN_INLINE_LAMBDA {
+      PTERUN_EACH {
+        const Vector x = Load(pixel + v * kLanes, count);
+        best[v] = hn::Max(x, best[v]);
+        has_nan[v] = hn::Or(has_nan[v], hn::IsNaN(x));
+      }
+    });
+    PTERUN_EACH Store(hn::IfThenElse(has_nan[v], Splat(NAN), best[v]), to + i + v * kLanes, count);
+  });
+}
+
+void AveragePool(float* to, const PoolBox& shared, float divisor) {
+  const PoolBox box = shared;
+  ForEachBlock<4, kLanes>(box.channels, [&]<int kVectors>(int64_t i, int64_t count) PTERUN_INLINE_LAMBDA {
+    Vector sums[kVectors];
+    PTERUN_EACH sums[v] = Splat(0);
+    ForEachPixel(box, i, [&](const float* pixel) PTERUN_INLINE_LAMBDA {
+      PTERUN_EACH sums[v] += Load(pixel + v * kLanes, count);
+    });
+    PTERUN_EACH Store(sums[v] / Splat(divisor), to + i + v * kLanes, count);
+  });
+}

@@ -1,0 +1,67 @@
+// Compiled once for each instruction set, as kernels.cc is.
+
+#include "kernels/simd/loops.h"
+
+#include <algorithm>
+#include <bit>
+#include <cfloat>
+#include <cmath>
+#include <span>
+
+#include "hwy/contrib/math/math-inl.h"
+#include "hwy/highway.h"
+
+static_assert(HWY_TARGET == HWY_BASELINE_TARGETS);
+
+HWY_BEFORE_NAMESPACE();
+namespace pterun::simd::PTERUN_ISA {
+namespace {
+
+// clang-format off
+#include "kernels/simd/vector-inl.h"
+#include "kernels/simd/wide-inl.h"
+#include "kernels/simd/math-inl.h"
+#include "kernels/simd/wide_math-inl.h"
+#include "kernels/simd/chain-inl.h"
+#include "kernels/simd/moving-inl.h"
+#include "kernels/simd/reducing-inl.h"
+#include "kernels/simd/columns-inl.h"
+#include "kernels/simd/fourier-inl.h"
+#include "kernels/simd/strip-inl.h"
+#include "kernels/simd/thin_convolution-inl.h"
+// clang-format on
+
+}  // namespace
+
+void Chain(const ChainRun& run) { RunChain(run); }
+
+extern constinit const Loops kLoops = {
+    .log = WideMap<Log>,
+    .log1p = WideMap<Log1p>,
+    .log2 = WideMap<Log2>,
+    .log10 = WideMap<Log10>,
+    .expm1 = WideMap<Expm1>,
+    .sin = WideMap<Sin>,
+    .cos = WideMap<Cos>,
+    .quick_expm1 = Map<QuickExpm1>,
+    .power = Power,
+    .transpose = Transpose,
+    .gather = Gather,
+    .rows = {SumRows, MeasureRows, ExtremesOfRows<true>, ExtremesOfRows<false>},
+    .columns = {FoldColumns<Sum>, MeasureColumns, ExtremesOfColumns<true>,
+                ExtremesOfColumns<false>},
+    .product_of_columns = FoldColumns<Product>,
+    .softmax_of_columns = SoftmaxOfColumns,
+    .blend = Blend,
+    .max_pool = MaxPool,
+    .average_pool = AveragePool,
+    .fourier = {FourierPass, Twist, FoldSpectrum, LoadSplit, StoreSplit},
+    .strip_width = kStripVectors * kWideLanes,
+    .multiply_float64 = MultiplyStrip<double>,
+    .multiply_int64 = MultiplyStrip<int64_t>,
+    .narrow_groups = NarrowGroups,
+    .planar = {ConvolvePlanes<1>, ConvolvePlanes<2>, ConvolvePlanes<3>, ConvolvePlanes<4>},
+};
+
+}  // namespace pterun::simd::PTERUN_ISA
+HWY_AFTER_NAMESPACE();

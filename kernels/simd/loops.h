@@ -1,0 +1,127 @@
+// The inner loops of all but the packed products and attention. Strides are in elements.
+#pragma once
+
+#include "kernels/simd/kernels.h"
+
+namespace pterun::simd {
+
+// `count` lines of `length` elements each, both at least 1. Rows are dense and lie `stride` apart.
+// Columns lie side by side, and their elements `stride` apart.
+struct Lines {
+  const float* data;
+  int64_t count;
+  int64_t length;
+  int64_t stride;
+};
+
+// Each gives one result for each line, which does not depend on the other lines.
+struct Reducers {
+  void (*sum)(double* sums, const Lines&);
+  // Sums each element's distance from its line's pivot, and the square of that.
+  void (*distances)(double* sums, double* squares, const double* pivots, const Lines&);
+  // The first NaN, or else the first element that no other beats. `positions` may be null.
+  using Extreme = void (*)(float* values, int32_t* positions, const Lines&);
+  Extreme max, min;
+};
+
+// Pools a box of channels-last pixels, which must not be empty.
+struct PoolBox {
+  const float* corner;
+  int64_t counts[3];
+  int64_t strides[3];
+  int64_t channels;
+};
+
+// Complex numbers, as an array for each part. Point i of transform t is at i * transforms + t.
+struct Split {
+  double* real;
+  double* imaginary;
+};
+
+// A complex number here is two doubles.
+struct FourierLoops {
+  // One pass of Stockham's algorithm, which needs no reordering. It splits `stride` interleaved
+  // transforms of `radix * count` points into `radix` times as many of `count`. The radix is 2, 4
+  // or odd, and roots[k] is exp(-2 pi i k / (radix * count * stride)).
+  void (*pass)(Split to, Split from, const double* roots, int radix, int64_t count, int64_t stride,
+               int64_t transforms);
+  // Multiplies each point by its factor.
+  void (*twist)(Split, const double* factors, int64_t points, int64_t transforms);
+  // to[k] = a + b + factors[k] (a - b), where a = from[k] and b = conj(from[half - k]).
+  void (*fold)(Split to, Split from, const double* factors, int64_t half, int64_t points,
+               int64_t transforms);
+  // From and to at most a vector of rows, whose elements are the two parts in turn.
+  void (*load)(Split to, const Lines& rows);
+  void (*store)(float* to, int64_t stride, Split from, int64_t points, int64_t transforms,
+                double scale);
+};
+inline constexpr int kMaxRadix = 13;
+
+// C += A B, or C = A B if it is the first part. A row of B is padded to `Loops::strip_width`.
+template <typename T>
+struct StripProduct {
+  const T* a;
+  int64_t a_stride;
+  const T* b;
+  T* c;
+  int64_t c_stride;
+  int64_t rows;
+  int64_t columns;
+  int64_t depth;
+  bool is_first;
+};
+
+// One line of each of a few output planes, from planes of input that are padded already. The stride
+// along the line is 1.
+struct PlanarLine {
+  const float* input;  // The first tap of the first pixel.
+  int64_t counts[4];   // Of channels, and of taps along each axis.
+  int64_t strides[4];
+  const float* weights;  // Those of the outputs lie side by side.
+  int64_t channel_weight_stride;
+  int64_t tap_weight_stride;
+  float* output;
+  int64_t plane_stride;
+  int64_t pixels;
+  const float* factors;  // May be null.
+  const float* bias;     // May be null.
+};
+inline constexpr int kMaxPlanes = 4;
+
+struct Loops {
+  // These compute in float64, so that they round as the C library does. A model may well take the
+  // floor of a logarithm.
+  Kernels::Map log, log1p, log2, log10, expm1, sin, cos;
+  // Within a few units of the last place.
+  Kernels::Map quick_expm1;
+  void (*power)(float* to, const float* bases, const float* exponents, int64_t count);
+
+  // Makes columns of rows.
+  void (*transpose)(float* to, int64_t stride, const Lines& rows);
+  // to[i] = from[offsets[i]]. The offsets are below `room`, which is below 2^31.
+  void (*gather)(float* to, const float* from, const int64_t* offsets, int64_t count, int64_t room);
+
+  Reducers rows, columns;
+  void (*product_of_columns)(double* products, const Lines&);
+  // `to` has the same stride, and may be the columns themselves.
+  void (*softmax_of_columns)(float* to, const Lines&, bool is_log);
+  // The sum of each column, with a weight for each position.
+  void (*blend)(float* to, const Lines& columns, const float* weights);
+  void (*max_pool)(float* to, const PoolBox&);
+  void (*average_pool)(float* to, const PoolBox&, float divisor);
+
+  FourierLoops fourier;
+
+  int strip_width;
+  void (*multiply_float64)(const StripProduct<double>&);
+  void (*multiply_int64)(const StripProduct<int64_t>&);
+
+  // As Kernels::depthwise, for groups of several channels. `group_outputs` is a power of two below
+  // the number of lanes, and at least `group_inputs`. The weights are [taps, group_inputs, channels].
+  void (*narrow_groups)(const DepthwiseRun<float>&, int group_inputs, int group_outputs);
+  void (*planar[kMaxPlanes])(const PlanarLine&);  // By outputs - 1.
+};
+
+inline const Loops& ActiveLoops() { return *Active().loops; }
+
+}  // namespace pterun::simd
