@@ -42,12 +42,12 @@ def measure_start(engine: Engine, stem: Path) -> Start:
     return Start(*map(statistics.median, zip(*starts, strict=True)))
 
 
-def read_bandwidth(threads: int) -> float:
-    """Bytes a second: the best of ten passes over 1 GiB."""
+def read_bandwidth(threads: int, passes: int = 10) -> float:
+    """Bytes a second: the best of some passes over 1 GiB."""
     parts = np.array_split(np.ones(1 << 28, np.int32), threads)
     seconds = []
     with ThreadPoolExecutor(threads) as pool:
-        for _ in range(10):
+        for _ in range(passes):
             start = time.perf_counter()
             list(pool.map(np.max, parts))
             seconds.append(time.perf_counter() - start)

@@ -72,9 +72,17 @@ def compare(stem: Path, bench: Path, threads: int, rounds: int) -> list[str]:
 
 
 def _share_of_bandwidth(ours: Pterun, weight_bytes: int, threads: int, rounds: int) -> str:
-    """Each token reads every weight once. The bandwidth is a best, so the rate is one too."""
-    rate = weight_bytes * max(ours.tokens_per_second(PHASES["Decoding"]) for _ in range(rounds))
-    return f"{rate / 1e9:.0f} of {footprint.read_bandwidth(threads) / 1e9:.0f} GB/s"
+    """Each token reads every weight once. A shared machine's bandwidth changes by the second."""
+    turns = [
+        (
+            weight_bytes * ours.tokens_per_second(PHASES["Decoding"]),
+            footprint.read_bandwidth(threads, passes=2),
+        )
+        for _ in range(rounds)
+    ]
+    rate, bandwidth = (statistics.median(side) / 1e9 for side in zip(*turns, strict=True))
+    share = statistics.median(first / second for first, second in turns)
+    return f"{rate:.0f} / {bandwidth:.0f} GB/s ({share:.0%})"
 
 
 def main() -> None:

@@ -50,7 +50,6 @@ def _spectral_mix(x: Any) -> Any:
     return torch.view_as_real(torch.fft.fft2(torch.view_as_complex(x)))
 
 
-# fmt: off
 FAMILIES: dict[str, dict[str, Case]] = {
     "vision": {
         "stem_7x7": _conv(224, 3, 64, 7, 2, 3),
@@ -71,7 +70,9 @@ FAMILIES: dict[str, dict[str, Case]] = {
         "channel_max": _on(lambda x: x.max(1, keepdim=True)[0], 1, 256, 56, 56),
         "batch_norm": _on(nn.BatchNorm2d(64), 1, 64, 112, 112),
         "layer_norm": _on(nn.LayerNorm(768), 1, 197, 768),
-        "channel_shuffle": _on(lambda x: x.view(1, 2, 58, 28, 28).transpose(1, 2).flatten(1, 2), 1, 116, 28, 28),
+        "channel_shuffle": _on(
+            lambda x: x.view(1, 2, 58, 28, 28).transpose(1, 2).flatten(1, 2), 1, 116, 28, 28
+        ),
         "shifted_windows": _on(lambda x: x.roll((-3, -3), (1, 2)), 1, 56, 56, 96),
         "prelu": _on(nn.PReLU(64), 1, 64, 112, 112),
         "mish": _on(nn.Mish(), 1, 64, 80, 80),
@@ -86,19 +87,40 @@ FAMILIES: dict[str, dict[str, Case]] = {
         "nearest_2x": _resize((1, 256, 40, 40), "nearest", scale_factor=2),
         "pyramid_pool": _on(nn.MaxPool2d(13, 1, 6), 1, 256, 20, 20),
         "concatenate": _on(lambda x: torch.cat([x, x[:, :64]], 1), 1, 128, 80, 80),
-        "space_to_depth": _on(lambda x: torch.cat([x[..., i::2, j::2] for i in (0, 1) for j in (0, 1)], 1), 1, 3, 640, 640),
+        "space_to_depth": _on(
+            lambda x: torch.cat([x[..., i::2, j::2] for i in (0, 1) for j in (0, 1)], 1),
+            1,
+            3,
+            640,
+            640,
+        ),
         "box_distribution": _on(lambda x: x.softmax(1), 1, 16, 4, 8400),
         "best_class": _on(lambda x: x.sigmoid().max(-1)[0], 1, 8400, 80),
         "top_300": _on(lambda x: x.topk(300)[0], 1, 72000),
-        "box_overlaps": _on(lambda b: (torch.min(b[:, None, 2:], b[:, 2:]) - torch.max(b[:, None, :2], b[:, :2])).clamp(min=0).prod(2), 500, 4),
-        "grid_sample": lambda: (lambda x, at: F.grid_sample(x, at * 2 - 1, align_corners=False), randn(8, 32, 40, 40), rand(8, 300, 4, 2)),
+        "box_overlaps": _on(
+            lambda b: (
+                (torch.min(b[:, None, 2:], b[:, 2:]) - torch.max(b[:, None, :2], b[:, :2]))
+                .clamp(min=0)
+                .prod(2)
+            ),
+            500,
+            4,
+        ),
+        "grid_sample": lambda: (
+            lambda x, at: F.grid_sample(x, at * 2 - 1, align_corners=False),
+            randn(8, 32, 40, 40),
+            rand(8, 300, 4, 2),
+        ),
     },
     "segmentation": {
         "dilated": _conv(33, 256, 128, 3, 1, 12, 12),
         "up_2x2": _conv(64, 128, 64, 2, 2, kind=nn.ConvTranspose2d),
         "up_4x4": _conv(64, 64, 3, 4, 2, 1, kind=nn.ConvTranspose2d),
         "bilinear_4x": _resize((1, 21, 64, 64), "bilinear", scale_factor=4),
-        "classes_softmax": lambda: (nn.Sequential(nn.Conv2d(16, 4, 1), nn.Softmax(1)), randn(1, 16, 256, 256)),
+        "classes_softmax": lambda: (
+            nn.Sequential(nn.Conv2d(16, 4, 1), nn.Softmax(1)),
+            randn(1, 16, 256, 256),
+        ),
         "pixel_argmax": _on(lambda x: x.argmax(1), 1, 21, 256, 256),
         "pool_to_6x6": _on(nn.AdaptiveAvgPool2d(6), 1, 256, 60, 60),
     },
@@ -147,7 +169,10 @@ FAMILIES: dict[str, dict[str, Case]] = {
     },
     "recommenders": {
         "embedding": lambda: (nn.Embedding(20000, 64), randint(20000, (256, 40))),
-        "embedding_bag": lambda: (nn.EmbeddingBag(20000, 64, mode="sum"), randint(20000, (256, 40))),
+        "embedding_bag": lambda: (
+            nn.EmbeddingBag(20000, 64, mode="sum"),
+            randint(20000, (256, 40)),
+        ),
         "interactions": _on(lambda x: x @ x.transpose(1, 2), 256, 27, 64),
         "sum_of_fields": _on(lambda x: x.sum(1), 256, 40, 64),
         "cosines": _on(lambda x: F.cosine_similarity(x, x[:1]), 10000, 128),
@@ -160,7 +185,11 @@ FAMILIES: dict[str, dict[str, Case]] = {
         "neighbours": _edges(lambda x, edges: x[edges[0]], 64),
         "sum_of_messages": _edges(lambda x, e: torch.zeros_like(x).index_add(0, e[1], x[e[0]]), 64),
         "largest_message": _edges(_largest_message, 16),
-        "gather": lambda: (lambda x, index: x.gather(1, index), randn(512, 1024), randint(1024, (512, 256))),
+        "gather": lambda: (
+            lambda x, index: x.gather(1, index),
+            randn(512, 1024),
+            randint(1024, (512, 256)),
+        ),
         "masked_softmax": _on(lambda x: x.masked_fill(x < 0, -1e9).softmax(-1), 1000, 1000),
     },
     "odd_shapes": {
@@ -182,5 +211,4 @@ FAMILIES: dict[str, dict[str, Case]] = {
         "int64_product": lambda: (torch.mm, randint(9, (128, 256)), randint(9, (256, 256))),
     },
 }
-# fmt: on
 CASES = {name: case for family in FAMILIES.values() for name, case in family.items()}

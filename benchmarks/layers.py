@@ -96,7 +96,9 @@ def _best_seconds(calls: dict[str, Callable[[], Any]], rounds: int) -> dict[str,
     best = dict.fromkeys(calls, float("inf"))
     for turn in range(rounds):
         for name, call in calls.items():
-            is_hopeless = turn > 0 and name.startswith("executorch") and best[name] > 3 * best["eager"]
+            is_hopeless = (
+                turn > 0 and name.startswith("executorch") and best[name] > 3 * best["eager"]
+            )
             for _ in range(0 if is_hopeless else 2):
                 start = time.thread_time()
                 call()
@@ -106,7 +108,7 @@ def _best_seconds(calls: dict[str, Callable[[], Any]], rounds: int) -> dict[str,
 
 def measure(case: str, files: dict[str, Path], rounds: int) -> Iterator[Timing]:
     module, inputs = make(case)
-    calls = {"eager": functools.partial(module, *inputs)}
+    calls: dict[str, Callable[[], Any]] = {"eager": functools.partial(module, *inputs)}
     expected = calls["eager"]()
     for kind, path in files.items():
         calls[kind] = functools.partial(pterun.load(path, threads=1), *inputs)

@@ -1,7 +1,7 @@
 // generate MODEL.pte TOKEN...
 //
-// Continues the tokens with the likeliest ones, and prints each as it comes. A real program puts its
-// tokenizer before and after this.
+// Continues the tokens with the likeliest ones, and prints each as it comes. A real program puts
+// its tokenizer before and after this.
 
 #include <pterun/llm.h>
 #include <pterun/pterun.h>
@@ -9,7 +9,6 @@
 #include <iostream>
 
 namespace {
-
 
 void Generate(const pterun::Program& program, const std::vector<int64_t>& prompt) {
   pterun_generator* generator;

@@ -59,7 +59,8 @@ inline constexpr Schema kOperators[] = {
     // pterun::quantized_weight_linear, packed. The weight's sizes are [N, depth, blocks, bits].
     {"pterun::quantized_linear", PTERUN_SCALED_PRODUCT("") "rounded_axes"},
     // Two or three of those, with no residual, that round their input alike and once. Each gives an
-    // output, unless the gate is the steps of a chain over two on int4 weights, which gives just one.
+    // output, unless the gate is the steps of a chain over two on int4 weights, which gives just
+    // one.
     {"pterun::quantized_linears", PTERUN_SCALED_PRODUCT("") PTERUN_SCALED_PRODUCT("_2")
                                       PTERUN_SCALED_PRODUCT("_3") "rounded_axes gate"},
     // See runtime/toolkit/rms_norm.h.

@@ -12,7 +12,9 @@ void Run(const Depthwise& job, const simd::DepthwiseRun<float>& run) {
   if (job.group_outputs == 1) return simd::Active().depthwise(run);
   simd::ActiveLoops().narrow_groups(run, job.group_inputs, job.group_outputs);
 }
-void Run(const Depthwise&, const simd::DepthwiseRun<int8_t>& run) { simd::Active().depthwise_int8(run); }
+void Run(const Depthwise&, const simd::DepthwiseRun<int8_t>& run) {
+  simd::Active().depthwise_int8(run);
+}
 
 // Cuts a part of a line of output into runs of pixels that have the same taps inside the image.
 // Each plane of taps adds to the sums so far, and the last finishes them.
@@ -41,25 +43,26 @@ void RunLine(const Depthwise& job, int64_t line, int64_t begin_x, int64_t end_x,
                              columns.first * x.dilation;
       const int64_t tap = ((planes.first + plane) * y.taps + rows.first) * x.taps + columns.first;
       const Epilogue& finish = plane == last_plane ? epilogue : kNoEpilogue;
-      Run(job, simd::DepthwiseRun<Element>{
-          .input = static_cast<const Element*>(job.input) + (has_taps ? corner : 0) * inputs,
-          .weights = packed + tap * tap_weights,
-          .channels = channels,
-          .pixels = end - first,
-          .pixel_stride = x.stride * inputs,
-          .tap_rows = has_taps ? rows.count : 0,
-          .tap_columns = columns.count,
-          .tap_row_stride = y.dilation * x.input * inputs,
-          .tap_column_stride = x.dilation * inputs,
-          .weight_row_stride = x.taps * tap_weights,
-          .output = output,
-          .accumulates = plane > 0,
-          .factors = finish.factors,
-          .bias = finish.bias,
-          .residual = finish.residual ? finish.residual + at : nullptr,
-          .min = finish.min,
-          .max = finish.max,
-          .zero_point = job.zero_point});
+      Run(job,
+          simd::DepthwiseRun<Element>{
+              .input = static_cast<const Element*>(job.input) + (has_taps ? corner : 0) * inputs,
+              .weights = packed + tap * tap_weights,
+              .channels = channels,
+              .pixels = end - first,
+              .pixel_stride = x.stride * inputs,
+              .tap_rows = has_taps ? rows.count : 0,
+              .tap_columns = columns.count,
+              .tap_row_stride = y.dilation * x.input * inputs,
+              .tap_column_stride = x.dilation * inputs,
+              .weight_row_stride = x.taps * tap_weights,
+              .output = output,
+              .accumulates = plane > 0,
+              .factors = finish.factors,
+              .bias = finish.bias,
+              .residual = finish.residual ? finish.residual + at : nullptr,
+              .min = finish.min,
+              .max = finish.max,
+              .zero_point = job.zero_point});
     }
   }
   if constexpr (std::same_as<Element, float>) {

@@ -178,19 +178,20 @@ class Task {
     const simd::TileScales& scales = product_.quantized.scales;
     const Epilogue& epilogue = product_.epilogue;
     const auto at = [](const float* array, int64_t i) { return array ? array + i : nullptr; };
-    expanding_.finish({.sums = sums,
-                       .rows = rows_,
-                       .columns = columns(),
-                       .row_scales = at(scales.row_scales, first_row_),
-                       .row_zero_points = at(scales.row_zero_points, first_row_),
-                       .totals = at(scales.totals, first_column_),
-                       .bias = at(epilogue.bias, first_column_),
-                       .residual = at(epilogue.residual, first_row_ * layout_.columns + first_column_),
-                       .residual_stride = layout_.columns,
-                       .min = epilogue.min,
-                       .max = epilogue.max,
-                       .c = to,
-                       .c_stride = stride});
+    expanding_.finish(
+        {.sums = sums,
+         .rows = rows_,
+         .columns = columns(),
+         .row_scales = at(scales.row_scales, first_row_),
+         .row_zero_points = at(scales.row_zero_points, first_row_),
+         .totals = at(scales.totals, first_column_),
+         .bias = at(epilogue.bias, first_column_),
+         .residual = at(epilogue.residual, first_row_ * layout_.columns + first_column_),
+         .residual_stride = layout_.columns,
+         .min = epilogue.min,
+         .max = epilogue.max,
+         .c = to,
+         .c_stride = stride});
     epilogue.Activate(to, columns(), rows_, stride);
   }
 
@@ -284,7 +285,8 @@ class Job {
 }  // namespace
 
 bool FitsInt4Kernels(const PackedLayout& layout, int64_t blocks) {
-  return layout.operands == Operands::kInt8ByInt4 && layout.depth % (blocks * quantized::kInt4Group) == 0;
+  return layout.operands == Operands::kInt8ByInt4 &&
+         layout.depth % (blocks * quantized::kInt4Group) == 0;
 }
 
 float Int4InputOffset() { return simd::Active().expanding->int4.input_offset; }

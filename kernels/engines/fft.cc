@@ -114,7 +114,8 @@ void RealFolding::Apply(Split& data, Split& spare, int64_t transforms) const {
       std::copy_n(part, transforms, part + half_ * transforms);
     }
   }
-  simd::ActiveLoops().fourier.fold(spare, data, Parts(factors_), half_, half_ + !is_inverse_, transforms);
+  simd::ActiveLoops().fourier.fold(spare, data, Parts(factors_), half_, half_ + !is_inverse_,
+                                   transforms);
   std::swap(data, spare);
 }
 

@@ -51,7 +51,10 @@ void ForEachBlock(const float* data, const LineLayout& layout, const Visit& visi
       const int64_t count = std::min(kMost, end - begin);
       const int64_t offset = inner > 1 ? plane * length * inner + begin : begin * length;
       LineBlock block{{data + offset, count, length, inner > 1 ? inner : length},
-                      inner > 1, plane * inner + begin, offset, nullptr};
+                      inner > 1,
+                      plane * inner + begin,
+                      offset,
+                      nullptr};
       if (inner == 1 && length <= LineBlock::kShortRow) {
         simd::ActiveLoops().transpose(turned, kMost, block.lines);
         block = {{turned, count, length, kMost}, true, begin, offset, turned};
@@ -60,12 +63,13 @@ void ForEachBlock(const float* data, const LineLayout& layout, const Visit& visi
     }
   };
   const int64_t planes = inner > 1 ? outer : 1;
-  ParallelRanges(planes * units, std::min(unit, width) * length / 2, [&](int64_t begin, int64_t end) {
-    for (int64_t plane = begin / units; plane * units < end; ++plane) {
-      visit_range(plane, std::max<int64_t>(begin - plane * units, 0) * unit,
-                  std::min((end - plane * units) * unit, width));
-    }
-  });
+  ParallelRanges(planes * units, std::min(unit, width) * length / 2,
+                 [&](int64_t begin, int64_t end) {
+                   for (int64_t plane = begin / units; plane * units < end; ++plane) {
+                     visit_range(plane, std::max<int64_t>(begin - plane * units, 0) * unit,
+                                 std::min((end - plane * units) * unit, width));
+                   }
+                 });
 }
 
 }  // namespace pterun

@@ -44,7 +44,8 @@ void MultiplyInStrips(const Tensor& c, const Tensor& a, const Tensor& b,
       const int64_t length = std::min(longest, depth - first);
       if (count < width) std::fill_n(part, length * width, T());
       for (int64_t k = 0; k < length; ++k) {
-        const T* from = Data<T>(b) + batch * b.strides[0] + (first + k) * b.strides[1] + first_column * step;
+        const T* from =
+            Data<T>(b) + batch * b.strides[0] + (first + k) * b.strides[1] + first_column * step;
         for (int64_t i = 0; i < count; ++i) part[k * width + i] = from[i * step];
       }
       multiply({.a = Data<T>(a) + batch * a.strides[0] + first_row * a.strides[1] + first,
@@ -58,11 +59,13 @@ void MultiplyInStrips(const Tensor& c, const Tensor& a, const Tensor& b,
                 .is_first = first == 0});
     }
   };
-  ParallelRanges(a.sizes[0] * bands * strips, std::min(rows, kBandRows) * depth, [&](int64_t begin, int64_t end) {
-    for (int64_t task = begin; task < end; ++task) {
-      run(task / strips / bands, task / strips % bands * kBandRows, task % strips * width);
-    }
-  });
+  ParallelRanges(a.sizes[0] * bands * strips, std::min(rows, kBandRows) * depth,
+                 [&](int64_t begin, int64_t end) {
+                   for (int64_t task = begin; task < end; ++task) {
+                     run(task / strips / bands, task / strips % bands * kBandRows,
+                         task % strips * width);
+                   }
+                 });
 }
 
 }  // namespace

@@ -24,7 +24,8 @@ Tensor ReadPadded(Workspace& space, const Tensor& input, Window window) {
   Tensor inside = padded;
   for (int axis = 2; axis < input.rank; ++axis) {
     const int64_t begin = window.Axis(axis - 2, axes).padding, end = begin + input.sizes[axis];
-    for (const Tensor& margin : {Narrow(inside, axis, 0, begin), Narrow(inside, axis, end, sizes[axis] - end)}) {
+    for (const Tensor& margin :
+         {Narrow(inside, axis, 0, begin), Narrow(inside, axis, end, sizes[axis] - end)}) {
       ConvertTensor(margin, DenseTensor(&zero, PTERUN_FLOAT32, {}));
     }
     inside = Narrow(inside, axis, begin, input.sizes[axis]);
@@ -45,7 +46,9 @@ bool SuitsPlanes(const Geometry& geometry, const Tensor& input) {
       (filter.groups > 1 && !filter.is_depthwise())) {
     return false;
   }
-  const auto pads_little = [](const WindowAxis& axis) { return PaddedSize(axis) <= 3 * axis.input; };
+  const auto pads_little = [](const WindowAxis& axis) {
+    return PaddedSize(axis) <= 3 * axis.input;
+  };
   // The exporter writes a batch norm as such a convolution.
   const bool only_scales = filter.is_depthwise() && filter.taps() == 1 && IsDense(input);
   return (filter.outputs() <= lanes / 2 || only_scales) && x.stride == 1 && x.output >= lanes &&
@@ -61,7 +64,9 @@ void RunOnPlanes(Workspace& space, const Geometry& geometry, const Tensor& input
   if (space.is_planning()) return;
   const Filter& filter = geometry.filter;
   Window window = geometry.window;
-  if (window.IsIdentity()) window = {.z = {}, .y = {}, .x = {.input = window.input_pixels(), .output = window.input_pixels()}};
+  if (window.IsIdentity())
+    window = {
+        .z = {}, .y = {}, .x = {.input = window.input_pixels(), .output = window.input_pixels()}};
   const auto& [z, y, x] = window;
   const int64_t outputs = filter.outputs(), plane = geometry.window.output_pixels();
   const int64_t line_stride = PaddedSize(x), slice_stride = line_stride * PaddedSize(y);
@@ -80,7 +85,8 @@ void RunOnPlanes(Workspace& space, const Geometry& geometry, const Tensor& input
       simd::ActiveLoops().planar[count - 1](
           {.input = corner + (is_depthwise ? first * slice_stride * PaddedSize(z) : 0),
            .counts = {filter.sizes[1], z.taps, y.taps, x.taps},
-           .strides = {slice_stride * PaddedSize(z), z.dilation * slice_stride, y.dilation * line_stride, x.dilation},
+           .strides = {slice_stride * PaddedSize(z), z.dilation * slice_stride,
+                       y.dilation * line_stride, x.dilation},
            .weights = packed + first,
            .channel_weight_stride = width,
            .tap_weight_stride = filter.sizes[1] * width,
@@ -89,16 +95,18 @@ void RunOnPlanes(Workspace& space, const Geometry& geometry, const Tensor& input
            .pixels = end - begin,
            .factors = epilogue.factors ? epilogue.factors + first : nullptr,
            .bias = epilogue.bias ? epilogue.bias + first : nullptr});
-      for (int64_t i = 0; i < count; ++i) epilogue.Finish(Data<float>(output), at + i * plane, end - begin);
+      for (int64_t i = 0; i < count; ++i)
+        epilogue.Finish(Data<float>(output), at + i * plane, end - begin);
     }
   };
   const int64_t tasks = input.sizes[0] * z.output * y.output * pieces;
-  ParallelRanges(tasks, x.output / pieces * CeilDiv(Product(filter.sizes), 16), [&](int64_t begin, int64_t end) {
-    for (int64_t task = begin; task < end; ++task) {
-      const int64_t piece = task % pieces;
-      run(task / pieces, x.output * piece / pieces, x.output * (piece + 1) / pieces);
-    }
-  });
+  ParallelRanges(tasks, x.output / pieces * CeilDiv(Product(filter.sizes), 16),
+                 [&](int64_t begin, int64_t end) {
+                   for (int64_t task = begin; task < end; ++task) {
+                     const int64_t piece = task % pieces;
+                     run(task / pieces, x.output * piece / pieces, x.output * (piece + 1) / pieces);
+                   }
+                 });
 }
 
 }  // namespace pterun

@@ -80,8 +80,8 @@ class Reduction {
     outer.WalkInParallel(reduce_row, in_parts ? 1 : count);
   }
 
-  // If the input is lines that the vector kernels take, in the order of their results. Not for a few
-  // long ones, which Run() shares out better.
+  // If the input is lines that the vector kernels take, in the order of their results. Not for a
+  // few long ones, which Run() shares out better.
   std::optional<LineLayout> AsLines() const;
   bool has_one_axis() const { return std::has_single_bit(axes_); }
   const Tensor& input() const { return input_; }

@@ -79,7 +79,8 @@ class RowTile {
     const auto multiply =
         kernels_.For(product_.layout.operands).multiply[panel.width / kernels_.lanes - 1][0];
     for (int64_t step = begin; step < end; step += kMaxTileSteps) {
-      row_ = static_cast<const Word*>(product_.a) + step * simd::WordsPerStep(product_.layout.operands);
+      row_ = static_cast<const Word*>(product_.a) +
+             step * simd::WordsPerStep(product_.layout.operands);
       tile_.depth = std::min(kMaxTileSteps, end - step);
       tile_.b = reinterpret_cast<const Word*>(product_.b) + panel.offset + step * panel.width;
       tile_.is_first = step == begin;

@@ -155,11 +155,13 @@ void Selection::GatherRow(const Row& row) {
 }
 
 void Selection::Gather(const Tensor& result) const {
-  WithBytes(ElementSize(source_.dtype), [&]<typename T>(T) { ForEachRow(result, true, GatherRow<T>); });
+  WithBytes(ElementSize(source_.dtype),
+            [&]<typename T>(T) { ForEachRow(result, true, GatherRow<T>); });
 }
 
 void Selection::Scatter(const Tensor& values) const {
-  WithBytes(ElementSize(source_.dtype), [&]<typename T>(T) { Combine<T, [](T, T value) { return value; }>(values); });
+  WithBytes(ElementSize(source_.dtype),
+            [&]<typename T>(T) { Combine<T, [](T, T value) { return value; }>(values); });
 }
 
 void Selection::ScatterAdd(const Tensor& values) const {

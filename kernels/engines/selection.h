@@ -1,7 +1,8 @@
 // The elements of a tensor that index tensors pick.
 //
 // The indices become element offsets, and each is checked on the way. One loop then moves the
-// elements. An index that is a column and one that is a row, as in resizing, never make a full grid.
+// elements. An index that is a column and one that is a row, as in resizing, never make a full
+// grid.
 #pragma once
 
 #include "kernels/core/workspace.h"
@@ -85,7 +86,8 @@ class Selection {
       return;
     }
     for (int64_t i = 0; i < row.count; ++i) {
-      move(own[i * row.own_step], selected[i * row.step + along[i * along_step] + across[i * across_step]]);
+      move(own[i * row.own_step],
+           selected[i * row.step + along[i * along_step] + across[i * across_step]]);
     }
   }
   template <typename T>

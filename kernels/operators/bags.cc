@@ -41,7 +41,8 @@ void ReduceBag(T* __restrict result, const Bags& bags, int64_t bag) {
       Fail("index ", index, " is out of range for axis 0 of shape ", Sizes(table));
     }
     if (i + kRowsAhead < bags.index_count) {
-      const uintptr_t later = uintptr_t(table.data) + bags.indices[i + kRowsAhead] * table.strides[0] * size;
+      const uintptr_t later =
+          uintptr_t(table.data) + bags.indices[i + kRowsAhead] * table.strides[0] * size;
       for (int64_t at = 0; at < std::min(width * size, kBytesAhead); at += 64) {
         __builtin_prefetch(reinterpret_cast<const void*>(later + at));
       }
@@ -51,7 +52,8 @@ void ReduceBag(T* __restrict result, const Bags& bags, int64_t bag) {
     for (int64_t first = 0; first < width; first += kChunk) {
       T chunk[kChunk], *const to = result + first;
       const int64_t count = std::min(kChunk, width - first);
-      const std::byte* from = Data<std::byte>(table) + (index * table.strides[0] + first * table.strides[1]) * size;
+      const std::byte* from =
+          Data<std::byte>(table) + (index * table.strides[0] + first * table.strides[1]) * size;
       if (!is_direct) load(chunk, 1, from, table.strides[1], count);
       const T* const row = is_direct ? reinterpret_cast<const T*>(from) : chunk;
       if (bags.mode == kMax && taken > 0) {
@@ -69,19 +71,21 @@ void ReduceBag(T* __restrict result, const Bags& bags, int64_t bag) {
 //  an index to skip) -> (bags, three tensors for the gradient)
 void EmbeddingBag(Workspace& space) {
   const Call& call = space.call;
-  const Tensor &table = call[0].tensor(), &indices = IndexTensor(call[1]), &starts = IndexTensor(call[2]);
+  const Tensor &table = call[0].tensor(), &indices = IndexTensor(call[1]),
+               &starts = IndexTensor(call[2]);
   const DType working = FloatWorkingType(table);
   RequireRank(table, 2, "the table");
   RequireRank(indices, 1, "the tensor of indices");
   RequireRank(starts, 1, "the tensor of offsets");
-  const Bags bags{.table = table,
-                  .indices = Data<int64_t>(space.Read(indices, PTERUN_INT64)),
-                  .index_count = indices.sizes[0],
-                  .starts = Data<int64_t>(space.Read(starts, PTERUN_INT64)),
-                  .start_count = starts.sizes[0],
-                  .weights = space.ReadOptional(call[6], working, Sizes(indices), "the tensor of weights"),
-                  .mode = call[4].integer(),
-                  .skipped_index = call[8].integer()};
+  const Bags bags{
+      .table = table,
+      .indices = Data<int64_t>(space.Read(indices, PTERUN_INT64)),
+      .index_count = indices.sizes[0],
+      .starts = Data<int64_t>(space.Read(starts, PTERUN_INT64)),
+      .start_count = starts.sizes[0],
+      .weights = space.ReadOptional(call[6], working, Sizes(indices), "the tensor of weights"),
+      .mode = call[4].integer(),
+      .skipped_index = call[8].integer()};
   if (bags.mode < kSum || bags.mode > kMax || (bags.mode != kSum && !call[6].is_none())) {
     Fail("the mode is ", bags.mode, ", but must be 0, 1 or 2, and 0 with weights");
   }
@@ -94,7 +98,8 @@ void EmbeddingBag(Workspace& space) {
   if (space.is_planning() || count == 0) return;
   WithFloatType(working, [&]<typename T>(T) {
     ParallelRanges(count, (bags.index_count / count + 1) * width, [&](int64_t begin, int64_t end) {
-      for (int64_t bag = begin; bag < end; ++bag) ReduceBag(Data<T>(output) + bag * width, bags, bag);
+      for (int64_t bag = begin; bag < end; ++bag)
+        ReduceBag(Data<T>(output) + bag * width, bags, bag);
     });
   });
 }

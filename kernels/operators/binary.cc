@@ -66,7 +66,8 @@ constexpr auto Hypot = Binary<kFloats, [](auto a, auto b) { return std::hypot(a,
 constexpr auto CopySign = Binary<kFloats, [](auto a, auto b) { return std::copysign(a, b); }>;
 
 // Their real operands arrive as complex numbers.
-constexpr auto FromParts = Binary<kComplex, []<typename T>(T a, T b) { return T(a.real(), b.real()); }>;
+constexpr auto FromParts =
+    Binary<kComplex, []<typename T>(T a, T b) { return T(a.real(), b.real()); }>;
 constexpr auto FromPolar = Binary<kComplex, []<typename T>(T size, T angle) {
   return T(size.real() * std::cos(angle.real()), size.real() * std::sin(angle.real()));
 }>;

@@ -53,7 +53,8 @@ void FindBuckets(Workspace& space, const Argument& given, const Argument& rows, 
   const Tensor elements = space.Read(space.Read(input, common), working);
   Tensor sorted = space.Read(space.Read(boundaries, common), working);
   if (sorter) sorted = InOrder(space, sorted, *sorter);
-  const Tensor buckets = space.Write(is_int32 ? PTERUN_INT32 : PTERUN_INT64, PTERUN_INT64, Sizes(input));
+  const Tensor buckets =
+      space.Write(is_int32 ? PTERUN_INT32 : PTERUN_INT64, PTERUN_INT64, Sizes(input));
   if (space.is_planning()) return;
   const int64_t per_row = boundaries.rank > 1 ? Sizes(input).back() : Numel(input);
   WithRealType(working, [&]<typename T>(T) {
@@ -78,7 +79,8 @@ void Bucketize(Workspace& space) {
 void SearchSorted(Workspace& space) {
   const Call& call = space.call;
   const bool is_right = call[3].boolean() | (!call[4].is_none() && call[4].string() == "right");
-  FindBuckets(space, call[1], call[0], call[2].boolean(), is_right, call[5].is_none() ? nullptr : &IndexTensor(call[5]));
+  FindBuckets(space, call[1], call[0], call[2].boolean(), is_right,
+              call[5].is_none() ? nullptr : &IndexTensor(call[5]));
 }
 
 constexpr Definition kOperators[] = {

@@ -1,5 +1,5 @@
-// Convolution and its gradients. Results are channels-last unless they have very few channels, so a stack of convolutions changes
-// layout once, at its start.
+// Convolution and its gradients. Results are channels-last unless they have very few channels, so a
+// stack of convolutions changes layout once, at its start.
 
 #include <numeric>
 

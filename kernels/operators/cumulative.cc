@@ -11,7 +11,8 @@ namespace pterun {
 namespace {
 
 template <typename T>
-using Wide = std::conditional_t<ComplexNumber<T>, Complex128, std::conditional_t<std::integral<T>, T, double>>;
+using Wide = std::conditional_t<ComplexNumber<T>, Complex128,
+                                std::conditional_t<std::integral<T>, T, double>>;
 
 // The tensors are [outer, size, inner]. Lines that lie side by side go together.
 template <typename Step, typename T>
@@ -32,7 +33,8 @@ void Scan(T* to, const T* from, int64_t outer, int64_t size, int64_t inner) {
       Wide<T> so_far[kWidth];
       for (int64_t i = 0; i < count; ++i) so_far[i] = y[i] = x[i];
       for (int64_t at = inner; at < size * inner; at += inner) {
-        for (int64_t i = 0; i < count; ++i) y[at + i] = T(so_far[i] = Step()(so_far[i], Wide<T>(x[at + i])));
+        for (int64_t i = 0; i < count; ++i)
+          y[at + i] = T(so_far[i] = Step()(so_far[i], Wide<T>(x[at + i])));
       }
     }
   });
@@ -43,6 +45,10 @@ struct LogOfSum {
     if (a != a || b != b) return NAN;
     return a == b && std::isinf(a) ? a : std::max(a, b) + std::log1p(std::exp(-std::abs(a - b)));
   }
+  Complex128 operator()(Complex128 a, Complex128 b) const {
+    if (a.real() < b.real()) std::swap(a, b);
+    return a.real() == -INFINITY ? a : a + std::log(1.0 + std::exp(b - a));
+  }
 };
 
 // (input, axis, ...). A dtype argument is ignored, since the output has that dtype.
@@ -52,7 +58,8 @@ void Accumulate(Workspace& space) {
   const int axis = WrapAxis(space.call[1].integer(), input.rank);
   const DType dtype = space.call.output().dtype;
   const DType working = dtype == PTERUN_BOOL ? PTERUN_INT64 : WorkingType(dtype);
-  if constexpr (std::same_as<Step, LogOfSum>) FloatWorkingType(space.call.output());
+  if (std::same_as<Step, LogOfSum> && working == PTERUN_INT64)
+    Fail("is not defined for ", DTypeName(dtype));
   const Tensor from = AtLeastOneAxis(space.Read(input, working));
   const Tensor to = space.Write(dtype, working, Sizes(input));
   if (space.is_planning() || Numel(input) == 0) return;
@@ -60,10 +67,9 @@ void Accumulate(Workspace& space) {
     Scan<Step>(Data<T>(to), Data<T>(from), Product(Sizes(from).first(axis)), from.sizes[axis],
                Product(Sizes(from).subspan(axis + 1)));
   };
+  if (IsComplex(working)) return WithComplexType(working, scan);
   if constexpr (std::same_as<Step, LogOfSum>) {
     WithFloatType(working, scan);
-  } else if (IsComplex(working)) {
-    WithComplexType(working, scan);
   } else {
     WithRealType(working, scan);
   }

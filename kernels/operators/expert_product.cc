@@ -62,7 +62,8 @@ void ExpertProduct(Workspace& space) {
       const int64_t choice = task / pieces, batch = choice / each, first = task % pieces * most;
       const int64_t count = std::min(most, width - first);
       const int64_t expert = (choices[choice] + table.sizes[0]) % table.sizes[0];
-      const float *const from = a + batch * rows * depth, *const b = weights + expert * width * depth;
+      const float *const from = a + batch * rows * depth, *const b =
+                                                              weights + expert * width * depth;
       float* const to = c + batch * rows * columns + choice % each * width + first;
       if (sums_columns) {
         kernels.dot({.queries = {from, rows, depth, depth},

@@ -17,7 +17,8 @@ using simd::Split;
 class PointLines {
  public:
   // With `pairs`, two neighbouring real numbers are one point.
-  PointLines(const Tensor& tensor, int axis, int64_t first, int64_t line_stride, int64_t lines, bool pairs)
+  PointLines(const Tensor& tensor, int axis, int64_t first, int64_t line_stride, int64_t lines,
+             bool pairs)
       : dtype_(PartDType(tensor.dtype)),
         first_(ElementAt(tensor, first)),
         lines_(lines),
@@ -32,9 +33,10 @@ class PointLines {
       return simd::ActiveLoops().fourier.load(to, {rows, lines_, 2 * points, line_stride_});
     }
     const Converter convert = FindConverter(PTERUN_FLOAT64, dtype_);
-    ForEachRun(to, points, [&](double* split, int64_t split_step, std::byte* own, int64_t step, int64_t count) {
-      convert(split, split_step, own, step, count);
-    });
+    ForEachRun(to, points,
+               [&](double* split, int64_t split_step, std::byte* own, int64_t step, int64_t count) {
+                 convert(split, split_step, own, step, count);
+               });
     if (parts_ == 1) std::fill_n(to.imaginary, points * lines_, 0.0);
   }
 
@@ -47,9 +49,10 @@ class PointLines {
       for (int64_t i = 0; scale != 1 && i < points * lines_; ++i) part[i] *= scale;
     }
     const Converter convert = FindConverter(dtype_, PTERUN_FLOAT64);
-    ForEachRun(from, points, [&](double* split, int64_t split_step, std::byte* own, int64_t step, int64_t count) {
-      convert(own, step, split, split_step, count);
-    });
+    ForEachRun(from, points,
+               [&](double* split, int64_t split_step, std::byte* own, int64_t step, int64_t count) {
+                 convert(own, step, split, split_step, count);
+               });
   }
 
  private:
@@ -108,7 +111,8 @@ class AxisTransform {
     const int64_t count = loop.count(), most = std::min(count, Fft::most_transforms());
     // A little more than is needed, so that the arrays do not lie a power of two apart.
     const int64_t array = (fft_.room() + 17) * most;
-    const int64_t per_task = RoundUp(CeilDiv(kPointsPerTask, length_), most), tasks = CeilDiv(count, per_task);
+    const int64_t per_task = RoundUp(CeilDiv(kPointsPerTask, length_), most),
+                  tasks = CeilDiv(count, per_task);
     const int slots = int(std::min(tasks, std::clamp<int64_t>(kMostScratch / (4 * array), 2, 32)));
     double* const arrays = space.Take<double>(slots * 4 * array);
     if (space.is_planning()) return;
@@ -128,7 +132,8 @@ class AxisTransform {
   }
 
  private:
-  void Transform(const PointLines& to, const PointLines& from, int64_t lines, Split data, Split spare) const {
+  void Transform(const PointLines& to, const PointLines& from, int64_t lines, Split data,
+                 Split spare) const {
     const int64_t half = length_ / 2;
     if (IsComplex(to_.dtype)) {
       from.Load(data, is_halved_ ? half : length_);

@@ -48,10 +48,11 @@ class Reader {
     const int64_t size = ElementSize(input_->dtype), step = loop_->steps()[1];
     const Converter copy = FindConverter(input_->dtype, input_->dtype);
     if (loop_->HasShortRows()) {
-      loop_->WalkColumns(begin, end, [&](int64_t first, const StridedLoop::Offsets& at, int64_t count) {
-        copy(buffer + (first - begin) * size, loop_->row_length(),
-             Data<std::byte>(*input_) + at[1] * size, loop_->column_steps()[1], count);
-      });
+      loop_->WalkColumns(
+          begin, end, [&](int64_t first, const StridedLoop::Offsets& at, int64_t count) {
+            copy(buffer + (first - begin) * size, loop_->row_length(),
+                 Data<std::byte>(*input_) + at[1] * size, loop_->column_steps()[1], count);
+          });
       return buffer;
     }
     void* result = buffer;

@@ -10,18 +10,21 @@ namespace {
 
 const double* ReadDoubles(Workspace& space, const Tensor& tensor, int64_t count, const char* what) {
   FloatWorkingType(tensor);
-  if (Numel(tensor) != count) Fail(what, " has shape ", Sizes(tensor), ", but needs ", count, " elements");
+  if (Numel(tensor) != count)
+    Fail(what, " has shape ", Sizes(tensor), ", but needs ", count, " elements");
   return Data<double>(space.Read(tensor, PTERUN_FLOAT64));
 }
 
 // Filled with zeros, in the dtype that the file declares.
 double* WriteDoubles(Workspace& space, DimSpan sizes, size_t output = 0) {
-  const Tensor tensor = space.Write(space.call.output(output).dtype, PTERUN_FLOAT64, sizes, {}, output);
+  const Tensor tensor =
+      space.Write(space.call.output(output).dtype, PTERUN_FLOAT64, sizes, {}, output);
   if (!space.is_planning()) FillWithZeros(tensor);
   return Data<double>(tensor);
 }
 
-// The input is [rows, parameters of a row, repeats]. The rows take turns with `groups` sets of those.
+// The input is [rows, parameters of a row, repeats]. The rows take turns with `groups` sets of
+// those.
 struct NormShape {
   int64_t rows;
   int64_t groups;
@@ -39,7 +42,8 @@ void NormGradients(Workspace& space, const NormShape& shape, size_t first, const
   const double* gradient = ReadDoubles(space, call[0].tensor(), Numel(input), "the gradient");
   const double* x = ReadDoubles(space, input, Numel(input), "the input");
   const double* means = ReadDoubles(space, call[first].tensor(), shape.rows, "the mean");
-  const double* factors = ReadDoubles(space, call[first + 1].tensor(), shape.rows, "the inverse deviation");
+  const double* factors =
+      ReadDoubles(space, call[first + 1].tensor(), shape.rows, "the inverse deviation");
   const auto* scales = static_cast<const double*>(
       space.ReadOptional(call[first + 2], PTERUN_FLOAT64, shape.parameter_sizes, "the scale"));
   double* results[3] = {};
@@ -53,9 +57,13 @@ void NormGradients(Workspace& space, const NormShape& shape, size_t first, const
   if (space.is_planning()) return;
   const int64_t length = shape.parameters * shape.repeats;
   for (int64_t row = 0; row < shape.rows; ++row, x += length, gradient += length) {
-    const auto parameter = [&](int64_t i) { return row % shape.groups * shape.parameters + i / shape.repeats; };
+    const auto parameter = [&](int64_t i) {
+      return row % shape.groups * shape.parameters + i / shape.repeats;
+    };
     const auto normalized = [&](int64_t i) { return (x[i] - means[row]) * factors[row]; };
-    const auto scaled = [&](int64_t i) { return gradient[i] * (scales ? scales[parameter(i)] : 1); };
+    const auto scaled = [&](int64_t i) {
+      return gradient[i] * (scales ? scales[parameter(i)] : 1);
+    };
     double sum = 0, slope = 0;
     for (int64_t i = 0; i < length; ++i) {
       sum += scaled(i);
@@ -64,7 +72,8 @@ void NormGradients(Workspace& space, const NormShape& shape, size_t first, const
       if (results[2]) results[2][parameter(i)] += gradient[i];
     }
     for (int64_t i = 0; results[0] && i < length; ++i) {
-      results[0][row * length + i] = factors[row] * (scaled(i) - (sum + slope * normalized(i)) / double(length));
+      results[0][row * length + i] =
+          factors[row] * (scaled(i) - (sum + slope * normalized(i)) / double(length));
     }
   }
 }
@@ -99,7 +108,8 @@ void EmbeddingBackward(Workspace& space) {
   const int64_t width = gradient.sizes[ExistingAxis(-1, gradient.rank)], count = Numel(indices);
   const int64_t rows = call[2].integer(), skipped = call[3].integer();
   const bool divides = call[4].boolean();
-  const double* from = ReadDoubles(space, gradient, CheckedProduct(Dims{count, width}), "the gradient");
+  const double* from =
+      ReadDoubles(space, gradient, CheckedProduct(Dims{count, width}), "the gradient");
   const int64_t* positions = Data<int64_t>(space.Read(indices, PTERUN_INT64));
   double* const to = WriteDoubles(space, Dims{rows, width});
   int64_t* const counts = space.Take<int64_t>(rows);
@@ -111,7 +121,8 @@ void EmbeddingBackward(Workspace& space) {
     ++counts[row];
     for (int64_t c = 0; row != skipped && c < width; ++c) to[row * width + c] += from[c];
   }
-  for (int64_t i = 0; divides && i < rows * width; ++i) to[i] /= double(std::max<int64_t>(counts[i / width], 1));
+  for (int64_t i = 0; divides && i < rows * width; ++i)
+    to[i] /= double(std::max<int64_t>(counts[i / width], 1));
 }
 
 // ([..., channels * taps, windows], image's sizes, window's size, dilation, padding, stride)
@@ -131,8 +142,10 @@ void ColumnsToImage(Workspace& space) {
   }
   const WindowAxis &y = window.y, &x = window.x;
   Dims sizes = Sizes(input).first(input.rank - 1);
-  if (sizes[input.rank - 2] % window.taps() != 0 || Sizes(input).back() != CheckedProduct(Dims{y.output, x.output})) {
-    Fail("shape ", Sizes(input), " is not ", Dims{y.output, x.output}, " windows of ", window.taps(), " taps");
+  if (sizes[input.rank - 2] % window.taps() != 0 ||
+      Sizes(input).back() != CheckedProduct(Dims{y.output, x.output})) {
+    Fail("shape ", Sizes(input), " is not ", Dims{y.output, x.output}, " windows of ",
+         window.taps(), " taps");
   }
   sizes[input.rank - 2] /= window.taps();
   const int64_t planes = Product(sizes);
@@ -150,7 +163,8 @@ void ColumnsToImage(Workspace& space) {
     for (int64_t i = 0; i < x.output; ++i, from += parts) {
       const int64_t column = x.Start(i) + tap % x.taps * x.dilation;
       if (row < 0 || row >= y.input || column < 0 || column >= x.input) continue;
-      double* const to = Data<double>(output) + ((plane * y.input + row) * x.input + column) * parts;
+      double* const to =
+          Data<double>(output) + ((plane * y.input + row) * x.input + column) * parts;
       for (int64_t part = 0; part < parts; ++part) to[part] += from[part];
     }
   }

@@ -113,14 +113,15 @@ void GridSample(Workspace& space) {
   }
   // Cubic weights have both signs, and in float32 their sum loses digits at an edge in the image.
   if (interpolation == kBicubic) working = PTERUN_FLOAT64;
-  const Dims order = ChannelsLast(input.rank), sizes = WithLastSizes(input, Sizes(grid).subspan(1, kAxes));
+  const Dims order = ChannelsLast(input.rank),
+             sizes = WithLastSizes(input, Sizes(grid).subspan(1, kAxes));
   const Tensor from = space.Read(input, working, order), points = space.Read(grid, working);
   const Tensor to = space.Write(input.dtype, working, sizes, order);
   if (space.is_planning() || Numel(to) == 0) return;
   if (Numel(from) == 0) Fail("shape ", Sizes(input), " has no pixel to sample");
   WithFloatType(working, [&]<typename T>(T) {
     SampleGrid<T, kAxes>(to, from, Data<T>(points), Interpolation(interpolation), Border(border),
-               call[4].boolean());
+                         call[4].boolean());
   });
 }
 

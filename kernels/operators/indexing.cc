@@ -141,7 +141,8 @@ void Index(Workspace& space) {
   const Call& call = space.call;
   AdvancedIndex selection(call[0].tensor(), call[1]);
   int64_t* const offsets = space.Take<int64_t>(selection.offset_count());
-  if (space.is_planning()) return call.SetOutput(call[0].tensor().dtype, selection.sizes(), selection.ResultOrder());
+  if (space.is_planning())
+    return call.SetOutput(call[0].tensor().dtype, selection.sizes(), selection.ResultOrder());
   // The caller's other threads could have changed a mask since the planning.
   RequireShape(call.output(), selection.sizes(), "the output");
   selection.FindOffsets(offsets);
@@ -186,12 +187,9 @@ void IndexPut(Workspace& space) {
 }
 
 constexpr Definition kOperators[] = {
-    Declare<Embedding>("aten::embedding.out"),
-    Declare<Gather>("aten::gather.out"),
-    Declare<Index>("aten::index.Tensor_out"),
-    Declare<IndexPut>("aten::index_put.out"),
-    Declare<IndexPutInPlace>("aten::index_put_"),
-    Declare<IndexSelect>("aten::index_select.out"),
+    Declare<Embedding>("aten::embedding.out"),    Declare<Gather>("aten::gather.out"),
+    Declare<Index>("aten::index.Tensor_out"),     Declare<IndexPut>("aten::index_put.out"),
+    Declare<IndexPutInPlace>("aten::index_put_"), Declare<IndexSelect>("aten::index_select.out"),
 };
 
 }  // namespace

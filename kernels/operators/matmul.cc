@@ -164,7 +164,8 @@ void PackMatrix(Workspace& space) {
   if (weight.rank != 3 || weight.sizes[0] == 0) RequireRank(weight, 2, "the weight");
   Tensor b = space.call[1].boolean() ? Transposed(Batched(weight)) : Batched(weight);
   b.sizes[0] = 1;
-  const PackedLayout layout = LayoutFor(b, StoredOperands(b.sizes[1], space.call[2], space.call[3]));
+  const PackedLayout layout =
+      LayoutFor(b, StoredOperands(b.sizes[1], space.call[2], space.call[3]));
   const Tensor packed = space.Write(PTERUN_FLOAT32, PTERUN_FLOAT32, Dims{layout.words()});
   Pack(space, Data<float>(packed), layout, b);
 }
@@ -173,7 +174,8 @@ void FusedLinear(Workspace& space) {
   const Tensor& input = space.call[fused::kInput].tensor();
   const Argument weight_sizes = space.call[fused::kWeightSizes], shape = space.call[fused::kShape];
   const int64_t depth = weight_sizes[0].integer();
-  const PackedLayout layout{1, 1, depth, weight_sizes[1].integer(),
+  const PackedLayout layout{
+      1, 1, depth, weight_sizes[1].integer(),
       StoredOperands(depth, space.call[fused::kAllowsBfloat16], space.call[fused::kStoredAs])};
   Dims sizes = ProductSizes(input, layout);
   if (!shape.is_none()) sizes = ResolveShape(shape.dims(), CheckedProduct(sizes));
@@ -183,7 +185,8 @@ void FusedLinear(Workspace& space) {
   if (space.is_planning()) return;
   const bool has_half_weights = simd::WordsPerStep(layout.operands) > 1;
   if (has_half_weights && a.sizes[1] > simd::kFewTileRows && layout.words() > 0) {
-    const NarrowProduct product{&layout, result.packed, {}, Data<float>(result.product), result.epilogue};
+    const NarrowProduct product{
+        &layout, result.packed, {}, Data<float>(result.product), result.epilogue};
     MultiplyExpanding({&product, 1}, rows, a.sizes[1]);
     return result.Finish();
   }

@@ -87,7 +87,9 @@ struct Channels {
     const Dims order = are_last ? ChannelsLast(input.rank) : Dims();
     from = space.Read(input, working, order);
     to = space.Write(input.dtype, working, Sizes(input), order);
-    moments = MeasureLines(space, from, are_last ? LineLayout{images, pixels, channels} : LineLayout{images * channels, pixels, 1});
+    moments = MeasureLines(
+        space, from,
+        are_last ? LineLayout{images, pixels, channels} : LineLayout{images * channels, pixels, 1});
   }
 
   Tensor from;

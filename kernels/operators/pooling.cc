@@ -59,7 +59,8 @@ class Windows {
   void ForEachPixel(Workspace& space, bool by_image, const Visit& visit) const {
     if (CheckedProduct(output_sizes) == 0) return;
     const auto& [z, y, x] = window_;
-    const Reach *planes = Reaches(space, z), *rows = Reaches(space, y), *columns = Reaches(space, x);
+    const Reach *planes = Reaches(space, z), *rows = Reaches(space, y),
+                *columns = Reaches(space, x);
     if (space.is_planning()) return;
     const int64_t lines = z.output * y.output, per_image = input_pixels() * layout.channels;
     const auto run = [&](int64_t line, int64_t begin, int64_t end) {
@@ -82,7 +83,8 @@ class Windows {
   void ForEachTap(const Box& box, const Visit& visit) const {
     const auto& [z, y, x] = box;
     for (int64_t line = 0; x.count > 0 && line < z.count * y.count; ++line) {
-      const int64_t first = Position(z.first + line / y.count * z.step, y.first + line % y.count * y.step, x.first);
+      const int64_t first =
+          Position(z.first + line / y.count * z.step, y.first + line % y.count * y.step, x.first);
       for (int64_t i = 0; i < x.count; ++i) visit(first + i * x.step);
     }
   }
@@ -90,10 +92,11 @@ class Windows {
   simd::PoolBox InImage(const float* image, const Box& box) const {
     const auto& [z, y, x] = box;
     const int64_t channels = layout.channels;
-    return {image + Position(z.first, y.first, x.first) * channels,
-            {z.count, y.count, x.count},
-            {Position(z.step, 0, 0) * channels, Position(0, y.step, 0) * channels, x.step * channels},
-            channels};
+    return {
+        image + Position(z.first, y.first, x.first) * channels,
+        {z.count, y.count, x.count},
+        {Position(z.step, 0, 0) * channels, Position(0, y.step, 0) * channels, x.step * channels},
+        channels};
   }
 
  private:
@@ -145,8 +148,9 @@ void Maximize(Workspace& space, const Windows& windows) {
   const Tensor from = space.Read(input, working, order);
   const Tensor to = space.Write(input.dtype, working, windows.output_sizes, order);
   const bool wants_positions = space.call.IsUsed(1);
-  const Tensor indices = space.Write(PTERUN_INT64, PTERUN_INT64, wants_positions ? windows.output_sizes : Dims{0},
-                                     wants_positions ? order : Dims(), 1);
+  const Tensor indices =
+      space.Write(PTERUN_INT64, PTERUN_INT64, wants_positions ? windows.output_sizes : Dims{0},
+                  wants_positions ? order : Dims(), 1);
   int64_t* const positions = wants_positions ? Data<int64_t>(indices) : nullptr;
   const auto pool = [&]<typename T>(T) {
     using Limits = std::numeric_limits<T>;
@@ -235,7 +239,8 @@ class Divisor {
 
   int64_t For(const Box& box) const {
     if (fixed_) return fixed_;
-    return counts_padding_ ? box[0].padded_count * box[1].padded_count * box[2].padded_count : CountTaps(box);
+    return counts_padding_ ? box[0].padded_count * box[1].padded_count * box[2].padded_count
+                           : CountTaps(box);
   }
 
  private:
@@ -254,14 +259,17 @@ void Average(Workspace& space, const Windows& windows, DType working, const Divi
       if (CountTaps(box) == 0) {
         std::fill_n(sums, channels, T{});
       } else if constexpr (std::same_as<T, float>) {
-        simd::ActiveLoops().average_pool(sums, windows.InImage(Data<T>(from) + image, box), T(divisor));
+        simd::ActiveLoops().average_pool(sums, windows.InImage(Data<T>(from) + image, box),
+                                         T(divisor));
       } else {
         std::fill_n(sums, channels, T{});
         windows.ForEachTap(box, [&](int64_t position) {
-          for (int64_t c = 0; c < channels; ++c) sums[c] += Data<T>(from)[image + position * channels + c];
+          for (int64_t c = 0; c < channels; ++c)
+            sums[c] += Data<T>(from)[image + position * channels + c];
         });
         // Dividing the lowest integer by -1 would trap.
-        for (int64_t c = 0; c < channels; ++c) sums[c] = divisor == -1 ? -sums[c] : sums[c] / T(divisor);
+        for (int64_t c = 0; c < channels; ++c)
+          sums[c] = divisor == -1 ? -sums[c] : sums[c] / T(divisor);
       }
     });
   });
@@ -296,7 +304,8 @@ void Spread(Workspace& space, const Windows& windows, const Divisor& divisors) {
       const int64_t channels = windows.layout.channels;
       const T divisor = T(divisors.For(box)), *const shares = Data<T>(from) + offset;
       windows.ForEachTap(box, [&](int64_t position) {
-        for (int64_t c = 0; c < channels; ++c) Data<T>(to)[image + position * channels + c] += shares[c] / divisor;
+        for (int64_t c = 0; c < channels; ++c)
+          Data<T>(to)[image + position * channels + c] += shares[c] / divisor;
       });
     });
   });
@@ -305,7 +314,8 @@ void Spread(Workspace& space, const Windows& windows, const Divisor& divisors) {
 // (..., window..., ceil mode, divisor...)
 void AveragePoolBackward(Workspace& space) {
   const Call& call = space.call;
-  Spread(space, Windows::Sliding(call, call[1].tensor(), 2, 2, std::nullopt, call[5].boolean()), Divisor(call, 6));
+  Spread(space, Windows::Sliding(call, call[1].tensor(), 2, 2, std::nullopt, call[5].boolean()),
+         Divisor(call, 6));
 }
 
 void AdaptiveAveragePoolBackward(Workspace& space) {

@@ -50,13 +50,15 @@ RoundedRows RoundToInt8(Workspace& space, const Tensor& input, int64_t axes,
     const int64_t each = length / depth;
     for (int64_t row = begin * each; row < end * each; row += each) {
       simd::Active().to_int8(Data<int8_t>(rounded) + row * stride, from + row * depth, length,
-                             for_int4_kernels ? Int4InputOffset() : 0, scales + row, zero_points + row);
+                             for_int4_kernels ? Int4InputOffset() : 0, scales + row,
+                             zero_points + row);
       std::fill_n(scales + row + 1, each - 1, scales[row]);
       std::fill_n(zero_points + row + 1, each - 1, zero_points[row]);
     }
   };
   if (!space.is_planning() && rows > 0) ParallelRanges(Numel(input) / length, length, round);
-  if (for_int4_kernels) return {{rounded.data, stride / int64_t{sizeof(Word)}}, scales, zero_points};
+  if (for_int4_kernels)
+    return {{rounded.data, stride / int64_t{sizeof(Word)}}, scales, zero_points};
   return {ReadPadded(space, rounded, Dims{0, 1}, layout), scales, zero_points};
 }
 
@@ -74,10 +76,12 @@ void MultiplyRows(Workspace& space, const Tensor& input, int64_t axes,
   const bool is_int4 = FitsInt4Kernels(layout.words, layout.blocks);
   const RoundedRows a =
       axes > 0 ? RoundToInt8(space, input, axes, layout.words, is_int4)
-               : RoundedRows{ReadPadded(space, input, Dims::Iota(input.rank), layout.words), nullptr, nullptr};
+               : RoundedRows{ReadPadded(space, input, Dims::Iota(input.rank), layout.words),
+                             nullptr, nullptr};
   if (space.is_planning()) return;
   const int64_t rows = Numel(input) / layout.words.depth;
-  const NarrowProduct one{&layout.words, packed, a.AppliedTo(quantized), Data<float>(product), epilogue};
+  const NarrowProduct one{&layout.words, packed, a.AppliedTo(quantized), Data<float>(product),
+                          epilogue};
   if (is_int4) return MultiplyExpanding({&one, 1}, a.words, rows);
   MultiplyQuantized(layout, packed, one.quantized, a.words, rows, one.c, epilogue);
 }
@@ -130,13 +134,14 @@ void Linears(Workspace& space) {
     if (i > 0 && is_gated) continue;
     products[i].c = Data<float>(space.Write(PTERUN_FLOAT32, PTERUN_FLOAT32, sibling.sizes, {}, i));
   }
-  if (axes == 0 || (is_gated && (!are_int4 || count > 2 || siblings[0]->sizes != siblings[1]->sizes))) {
+  if (axes == 0 ||
+      (is_gated && (!are_int4 || count > 2 || siblings[0]->sizes != siblings[1]->sizes))) {
     Fail("its input must be rounded, and a gate needs two products of one shape on int4 weights");
   }
   // int4 needs the most padding.
-  const auto widest = std::ranges::max(std::span(products, count), {}, [](const NarrowProduct& one) {
-    return one.layout->input_words();
-  });
+  const auto widest =
+      std::ranges::max(std::span(products, count), {},
+                       [](const NarrowProduct& one) { return one.layout->input_words(); });
   const RoundedRows a = RoundToInt8(space, input, axes, *widest.layout, are_int4);
   if (space.is_planning()) return;
   const int64_t rows = Numel(input) / widest.layout->depth;
@@ -144,7 +149,8 @@ void Linears(Workspace& space) {
   if (are_int4) return MultiplyExpanding({products, count}, a.words, rows, gate.steps());
   for (size_t i = 0; i < count; ++i) {
     const NarrowProduct& one = products[i];
-    MultiplyQuantized(siblings[i]->layout, one.packed, one.quantized, a.words, rows, one.c, one.epilogue);
+    MultiplyQuantized(siblings[i]->layout, one.packed, one.quantized, a.words, rows, one.c,
+                      one.epilogue);
   }
 }
 

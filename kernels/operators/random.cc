@@ -90,7 +90,9 @@ void DrawBetween(Workspace& space, double low, double high) {
 void Uniform(Workspace& space) { DrawBetween(space, 0, 1); }
 
 // (like, low, high, generator)
-void UniformBetween(Workspace& space) { DrawBetween(space, space.call[1].number(), space.call[2].number()); }
+void UniformBetween(Workspace& space) {
+  DrawBetween(space, space.call[1].number(), space.call[2].number());
+}
 
 // (like, rate, generator)
 void Exponential(Workspace& space) {
@@ -120,11 +122,14 @@ void Integers(Workspace& space) {
   DrawIntegers(space, call[last], last > 1 ? call[0].integer() : 0, call[last - 1].integer());
 }
 
-void IntegersLike(Workspace& space) { DrawIntegers(space, space.call[0], 0, space.call[1].integer()); }
+void IntegersLike(Workspace& space) {
+  DrawIntegers(space, space.call[0], 0, space.call[1].integer());
+}
 
 void Permutation(Workspace& space) {
   const int64_t count = space.call[0].integer();
-  int64_t* const order = Data<int64_t>(space.Write(space.call.output().dtype, PTERUN_INT64, Dims{count}));
+  int64_t* const order =
+      Data<int64_t>(space.Write(space.call.output().dtype, PTERUN_INT64, Dims{count}));
   if (space.is_planning()) return;
   const RandomRange range(space.call, count);
   for (int64_t i = 0; i < count; ++i) {
@@ -154,7 +159,8 @@ void Multinomial(Workspace& space) {
   const bool replaces = call[2].boolean();
   if (draws < 1 || (draws > count && !replaces)) Fail("cannot draw ", draws, " out of ", count);
   const double* weights = Data<double>(space.Read(input, PTERUN_FLOAT64));
-  int64_t* to = Data<int64_t>(space.Write(PTERUN_INT64, PTERUN_INT64, input.rank == 1 ? Dims{draws} : Dims{rows, draws}));
+  int64_t* to = Data<int64_t>(
+      space.Write(PTERUN_INT64, PTERUN_INT64, input.rank == 1 ? Dims{draws} : Dims{rows, draws}));
   double* const keys = space.Take<double>(count);
   int64_t* const order = space.Take<int64_t>(count);
   if (space.is_planning()) return;
@@ -164,7 +170,9 @@ void Multinomial(Workspace& space) {
       const RandomRange range(call, draws);
       const double total = keys[count - 1];
       for (int64_t i = 0; i < draws; ++i) {
-        to[i] = std::lower_bound(keys, keys + count, std::max((1 - range.Uniform(i)) * total, 0x1p-1074)) - keys;
+        to[i] = std::lower_bound(keys, keys + count,
+                                 std::max((1 - range.Uniform(i)) * total, 0x1p-1074)) -
+                keys;
       }
       continue;
     }
@@ -172,7 +180,8 @@ void Multinomial(Workspace& space) {
     const RandomRange range(call, count);
     for (int64_t i = 0; i < count; ++i) keys[i] = weights[i] / range.Exponential(i);
     std::iota(order, order + count, 0);
-    std::partial_sort_copy(order, order + count, to, to + draws, [&](int64_t a, int64_t b) { return keys[a] > keys[b]; });
+    std::partial_sort_copy(order, order + count, to, to + draws,
+                           [&](int64_t a, int64_t b) { return keys[a] > keys[b]; });
   }
 }
 

@@ -164,7 +164,8 @@ struct FloatExtremeFold : ExtremeFold<float, Beats> {
     for (int64_t done = 0; done < count; done += kPiece) {
       float value;
       int32_t position;
-      ExtremeKernel<Beats>(simd::ActiveLoops().rows)(&value, &position, {elements + done, 1, std::min(kPiece, count - done), 0});
+      ExtremeKernel<Beats>(simd::ActiveLoops().rows)(
+          &value, &position, {elements + done, 1, std::min(kPiece, count - done), 0});
       const ExtremeFold<float, Beats> piece{value, position, std::min(kPiece, count - done)};
       if (this->seen == 0) {
         *this = {piece};
@@ -177,7 +178,8 @@ struct FloatExtremeFold : ExtremeFold<float, Beats> {
 
 // Calls reduce(results, block) for blocks of lines, and stores those float64 results.
 template <typename Reduce>
-void ReduceLines(const Reduction& reduction, const LineLayout& layout, const Tensor& output, const Reduce& reduce) {
+void ReduceLines(const Reduction& reduction, const LineLayout& layout, const Tensor& output,
+                 const Reduce& reduce) {
   const Converter store = FindConverter(output.dtype, PTERUN_FLOAT64);
   ForEachBlock(Data<float>(reduction.input()), layout, [&](const LineBlock& block) {
     double results[LineBlock::kMostLines];
@@ -210,9 +212,12 @@ void FindFloatExtremes(const Reduction& reduction, const Reduction::Outputs& out
   ForEachBlock(Data<float>(reduction.input()), *layout, [&](const LineBlock& block) {
     float values[LineBlock::kMostLines];
     int32_t positions[LineBlock::kMostLines];
-    ExtremeKernel<Beats>(block.reducers())(values, outputs.second ? positions : nullptr, block.lines);
+    ExtremeKernel<Beats>(block.reducers())(values, outputs.second ? positions : nullptr,
+                                           block.lines);
     const auto store = [&](const Tensor* to, DType dtype, const void* from) {
-      if (to) FindConverter(to->dtype, dtype)(ElementAt(*to, block.first_line), 1, from, 1, block.lines.count);
+      if (to)
+        FindConverter(to->dtype, dtype)(ElementAt(*to, block.first_line), 1, from, 1,
+                                        block.lines.count);
     };
     store(outputs.first, PTERUN_FLOAT32, values);
     store(outputs.second, PTERUN_INT32, positions);
@@ -266,7 +271,8 @@ void Mean(const Reduction& reduction, const Tensor& output) {
 void Multiply(const Reduction& reduction, const Tensor& output) {
   if (output.dtype == PTERUN_BOOL) return reduction.Run<TruthFold<true>>({&output});
   const std::optional<LineLayout> layout = reduction.AsLines();
-  if (layout && IsFloating(output.dtype) && (layout->inner > 1 || layout->length <= LineBlock::kShortRow)) {
+  if (layout && IsFloating(output.dtype) &&
+      (layout->inner > 1 || layout->length <= LineBlock::kShortRow)) {
     return ReduceLines(reduction, *layout, output, [](double* products, const LineBlock& block) {
       simd::ActiveLoops().product_of_columns(products, block.lines);
     });

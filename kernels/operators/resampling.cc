@@ -95,10 +95,11 @@ Neighbours<T> FindNeighbours(const ResizedAxis& axis, int64_t position) {
   return {first, std::min(first + 1, axis.input - 1), std::clamp<T>(source - T(first), 0, 1)};
 }
 
-// One channel has no vectors within a pixel. So each line of input is resized along itself, once for
-// all the lines of output that lie next to it.
+// One channel has no vectors within a pixel. So each line of input is resized along itself, once
+// for all the lines of output that lie next to it.
 template <typename T>
-void InterpolatePlanes(const Resize& resize, int64_t planes, T* to, const T* from, const Neighbours<T>* columns) {
+void InterpolatePlanes(const Resize& resize, int64_t planes, T* to, const T* from,
+                       const Neighbours<T>* columns) {
   constexpr int64_t kWidth = 512;
   const auto& [y, x] = resize.axes;
   ParallelRanges(planes * y.output, 2 * x.output, [&](int64_t begin, int64_t end) {
@@ -135,7 +136,8 @@ void Interpolate(Workspace& space, const Resize& resize, const ImageLayout& layo
   if (space.is_planning()) return;
   for (int64_t i = 0; i < x.output; ++i) columns[i] = FindNeighbours<T>(x, i);
   const int64_t channels = layout.channels;
-  if (channels == 1) return InterpolatePlanes(resize, layout.count, Data<T>(to), Data<T>(from), columns);
+  if (channels == 1)
+    return InterpolatePlanes(resize, layout.count, Data<T>(to), Data<T>(from), columns);
   const auto run = [&](int64_t line, int64_t begin, int64_t end) {
     const Neighbours<T> rows = FindNeighbours<T>(y, line % y.output);
     const T* image = Data<T>(from) + line / y.output * y.input * x.input * channels;
@@ -201,7 +203,8 @@ class AxisFilter {
 
  private:
   // Turns blocks of lines on their side, so that they fill vectors.
-  void ApplyAcrossLines(Workspace& space, float* to, const float* from, int64_t lines, int64_t inner) const {
+  void ApplyAcrossLines(Workspace& space, float* to, const float* from, int64_t lines,
+                        int64_t inner) const {
     constexpr int64_t kLines = 16, kMostSlots = 16;
     const int64_t given = axis_.input * inner, wanted = axis_.output * inner;
     const int64_t tasks = CeilDiv(lines, kLines), slots = std::min(tasks, kMostSlots);
@@ -212,14 +215,16 @@ class AxisFilter {
       const int64_t first = task * kLines, count = std::min(kLines, lines - first);
       float *const turned = buffers + slot * room, *const blended = turned + given * count;
       simd::ActiveLoops().transpose(turned, count, {from + first * given, count, given, given});
-      for (int64_t i = 0; i < axis_.output; ++i) Blend(blended + i * inner * count, turned, i, inner * count);
+      for (int64_t i = 0; i < axis_.output; ++i)
+        Blend(blended + i * inner * count, turned, i, inner * count);
       simd::ActiveLoops().transpose(to + first * wanted, wanted, {blended, wanted, count, count});
     });
   }
 
   // One position of the output, from a whole line of the input.
   void Blend(T* __restrict sums, const T* line, int64_t position, int64_t inner) const {
-    const T *terms = line + runs_[position].first * inner, *weights = weights_ + position * max_taps_;
+    const T *terms = line + runs_[position].first * inner,
+            *weights = weights_ + position * max_taps_;
     if constexpr (std::same_as<T, float>) {
       return simd::ActiveLoops().blend(sums, {terms, inner, runs_[position].count, inner}, weights);
     }

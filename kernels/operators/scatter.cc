@@ -30,7 +30,8 @@ struct Scattering {
     output = AtLeastOneAxis(space.Write(input.dtype, working, Sizes(input), MemoryOrder(input)));
     if (!space.is_planning()) ConvertTensor(output, input);
     if (Numel(index) == 0) return;
-    values = call[3].kind() == PTERUN_KIND_TENSOR ? Covered(call[3].tensor(), index, input.dtype) : call[3].as_tensor();
+    values = call[3].kind() == PTERUN_KIND_TENSOR ? Covered(call[3].tensor(), index, input.dtype)
+                                                  : call[3].as_tensor();
     if (values.dtype != working) values = space.Read(values, working);
     Selection found(output, /*wraps=*/false);
     found.PlaceAlongAxis(index, axis);

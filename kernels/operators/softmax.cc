@@ -26,7 +26,8 @@ void SoftmaxOfBlock(float* output, const LineBlock& block, bool is_log) {
   const simd::Lines& lines = block.lines;
   float* const to = output + block.offset;
   loops.softmax_of_columns(block.turned ? block.turned : to, lines, is_log);
-  if (block.turned) loops.transpose(to, lines.length, {lines.data, lines.length, lines.count, lines.stride});
+  if (block.turned)
+    loops.transpose(to, lines.length, {lines.data, lines.length, lines.count, lines.stride});
 }
 
 // (input, axis, whether the result is float32 for an input in half precision)
@@ -49,8 +50,9 @@ void Softmax(Workspace& space) {
   if (space.is_planning() || Numel(input) == 0) return;
   const int64_t length = AtLeastOneAxis(input).sizes[axis];
   if (are_columns || (working == PTERUN_FLOAT32 && length <= LineBlock::kShortRow)) {
-    return ForEachBlock(Data<float>(from), are_columns ? *given : LineLayout{Numel(input) / length, length, 1},
-                        [&](const LineBlock& block) { SoftmaxOfBlock(Data<float>(to), block, kIsLog); });
+    return ForEachBlock(
+        Data<float>(from), are_columns ? *given : LineLayout{Numel(input) / length, length, 1},
+        [&](const LineBlock& block) { SoftmaxOfBlock(Data<float>(to), block, kIsLog); });
   }
   WithFloatType(working, [&]<typename T>(T) {
     ParallelRanges(Numel(input) / length, 4 * length, [&](int64_t begin, int64_t end) {

@@ -54,7 +54,9 @@ Candidate* SortStably(Candidate* first, Candidate* spare, int64_t count) {
   for (int64_t i = 0; i < count; ++i) differing |= first[i].key ^ first[0].key;
   for (int shift = std::countr_zero(differing); shift < 64; shift += 8) {
     if ((differing >> shift & 255) == 0) continue;
-    const auto digit = [&](const Candidate& one) { return (one.key ^ uint64_t{1} << 63) >> shift & 255; };
+    const auto digit = [&](const Candidate& one) {
+      return (one.key ^ uint64_t{1} << 63) >> shift & 255;
+    };
     int64_t starts[257] = {};
     for (int64_t i = 0; i < count; ++i) ++starts[digit(first[i]) + 1];
     std::partial_sum(starts, starts + 257, starts);
@@ -78,10 +80,14 @@ class Ranker {
   using enum Ranks::Kind;
 
   Ranker(const Tensor& input, int64_t axis, const Ranks& ranks)
-      : input_(AtLeastOneAxis(input)), axis_(WrapAxis(axis, input.rank)), size_(input_.sizes[axis_]), ranks_(ranks) {
+      : input_(AtLeastOneAxis(input)),
+        axis_(WrapAxis(axis, input.rank)),
+        size_(input_.sizes[axis_]),
+        ranks_(ranks) {
     const bool takes_one = ranks.kind == kOne || ranks.kind == kMedian;
     if (ranks.count < 0 || ranks.count > size_ - takes_one) {
-      Fail("cannot take ", ranks.count + takes_one, " elements along axis ", axis_, " of shape ", Sizes(input_));
+      Fail("cannot take ", ranks.count + takes_one, " elements along axis ", axis_, " of shape ",
+           Sizes(input_));
     }
     if (IsComplex(input_.dtype)) Fail("is not defined for ", DTypeName(input_.dtype));
     k_ = takes_one || input.rank == 0 ? 1 : ranks.kind == kAll ? size_ : ranks.count;
@@ -153,7 +159,9 @@ class Ranker {
     Candidate* const end = first + size_;
     if (ranks_.kind == kAll) return SortStably(first, end, size_);
     if (ranks_.kind == kMedian && IsFloating(input_.dtype)) {
-      if (const Candidate* nan = std::ranges::find(first, end, Key(double(NAN)), &Candidate::key); nan != end) return nan;
+      if (const Candidate* nan = std::ranges::find(first, end, Key(double(NAN)), &Candidate::key);
+          nan != end)
+        return nan;
     }
     if (ranks_.kind == kMedian || ranks_.kind == kOne) {
       Candidate* const wanted = first + (ranks_.kind == kOne ? ranks_.count : (size_ - 1) / 2);
@@ -207,7 +215,8 @@ void Sort(Workspace& space) {
 // (input, k, axis, keep)
 void KthValue(Workspace& space) {
   const Call& call = space.call;
-  TakeRanks(space, call[2].integer(), {Ranker::kOne, call[1].integer() - 1, false}, call[3].boolean());
+  TakeRanks(space, call[2].integer(), {Ranker::kOne, call[1].integer() - 1, false},
+            call[3].boolean());
 }
 
 // (input, axis, keep). Of two in the middle it takes the lower.
@@ -223,7 +232,8 @@ void MedianOfAll(Workspace& space) {
     if (!space.is_planning()) ConvertTensor(output, DenseTensor(&nothing, PTERUN_FLOAT64, {}));
     return;
   }
-  const Tensor line = DenseTensor(space.Read(input, input.dtype).data, input.dtype, Dims{Numel(input)});
+  const Tensor line =
+      DenseTensor(space.Read(input, input.dtype).data, input.dtype, Dims{Numel(input)});
   const Ranker ranker(line, 0, {Ranker::kMedian, 0, false});
   Candidate* const candidates = space.Take<Candidate>(ranker.candidate_count());
   int64_t position;
@@ -231,12 +241,9 @@ void MedianOfAll(Workspace& space) {
 }
 
 constexpr Definition kOperators[] = {
-    Declare<KthValue>("aten::kthvalue.values"),
-    Declare<Median>("aten::median.dim_values"),
-    Declare<MedianOfAll>("aten::median.out"),
-    Declare<Sort>("aten::sort.values"),
-    Declare<Sort>("aten::sort.values_stable"),
-    Declare<TopK>("aten::topk.values"),
+    Declare<KthValue>("aten::kthvalue.values"), Declare<Median>("aten::median.dim_values"),
+    Declare<MedianOfAll>("aten::median.out"),   Declare<Sort>("aten::sort.values"),
+    Declare<Sort>("aten::sort.values_stable"),  Declare<TopK>("aten::topk.values"),
 };
 
 }  // namespace

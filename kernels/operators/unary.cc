@@ -145,7 +145,8 @@ constexpr auto kInverseErf = [](double x) {
   double y = std::min(std::sqrt(-std::log1p(-size)), size < 0.5 ? size : INFINITY);
   for (int i = 0; i < 7; ++i) {
     const double excess = size < 0.5 ? size - std::erf(y) : std::erfc(y) - tail;
-    y += std::log1p(excess / tail) * (tail + excess) * std::exp(y * y) / (2 * std::numbers::inv_sqrtpi);
+    y += std::log1p(excess / tail) * (tail + excess) * std::exp(y * y) /
+         (2 * std::numbers::inv_sqrtpi);
   }
   return std::copysign(y, x);
 };
@@ -154,7 +155,10 @@ void Angle(Workspace& space) {
   if (IsComplex(space.call[0].tensor().dtype)) {
     return Unary<kComplex, [](auto x) { return std::arg(x); }, Typing::kAsInputs>(space);
   }
-  Unary<kFloats, []<typename T>(T x) { return x != x ? x : x < 0 ? std::numbers::pi_v<T> : 0; }>(space);
+  Unary<kFloats, []<typename T>(T x) { return x != x  ? x
+                                              : x < 0 ? std::numbers::pi_v<T>
+                                                      : 0; }>(
+      space);
 }
 
 constexpr auto kExp2 = []<typename T>(T x) {

@@ -69,14 +69,16 @@ class Rewriter {
              }
              if (!graph_.DTypeOf(id)) return true;
              const Shape* shape = graph_.ShapeOf(id);
-             if (!shape || shape->is_dynamic || shape->sizes.size() > first.sizes.size()) return false;
+             if (!shape || shape->is_dynamic || shape->sizes.size() > first.sizes.size())
+               return false;
              const int own = axis - (first.sizes.size() - shape->sizes.size());
              return own < 0 || shape->sizes[own] == 1;
            });
   }
 
   void MoveBeforeGathers(Node& node) {
-    const auto first = std::ranges::find_if(node.inputs, [&](ValueId id) { return deferred_.contains(id); });
+    const auto first =
+        std::ranges::find_if(node.inputs, [&](ValueId id) { return deferred_.contains(id); });
     if (first == node.inputs.end() || !FormulaOf(graph_, node)) return;
     const Deferred given = deferred_.at(*first);
     Deferred result{-1, graph_.StaticSizes(node.outputs[0]), {}};
@@ -112,10 +114,12 @@ class Rewriter {
   }
 
   Node GatherCall(ValueId source, int axis, ValueId index) {
-    const Node flatten = graph_.CallFor(*place_, view_, {{"self", index}, {"size", graph_.AddInts(Dims{-1})}}, {});
+    const Node flatten =
+        graph_.CallFor(*place_, view_, {{"self", index}, {"size", graph_.AddInts(Dims{-1})}}, {});
     std::vector<ValueId> indices(axis, graph_.None());
     indices.push_back(Write(flatten, PTERUN_INT64));
-    return graph_.CallFor(*place_, index_, {{"self", source}, {"indices", graph_.AddList(indices)}}, {});
+    return graph_.CallFor(*place_, index_, {{"self", source}, {"indices", graph_.AddList(indices)}},
+                          {});
   }
 
   // The result of the call, which is written only if no equal one has been.

@@ -125,7 +125,8 @@ class Translator {
 
   const Node* Source(ValueId id) const {
     const int index = graph_.DefinitionInBlockOf(int(&node_ - graph_.nodes.data()), id);
-    return index >= 0 && graph_.ReadsStableValues(graph_.nodes[index]) ? &graph_.nodes[index] : nullptr;
+    return index >= 0 && graph_.ReadsStableValues(graph_.nodes[index]) ? &graph_.nodes[index]
+                                                                       : nullptr;
   }
 
   // where(x > 0, x, slopes * x), as the exporter writes a PReLU.
@@ -133,8 +134,8 @@ class Translator {
     const ValueId x = node_.input("self");
     const Node *test = Source(input_), *product = Source(node_.input("other"));
     if (!test || !test->Calls("aten::gt.Scalar_out") || test->input("self") != x || !IsReal(x) ||
-        graph_.Number(test->input("other")) != 0.0 || !product || !product->Calls("aten::mul.out") ||
-        std::ranges::count(product->inputs, x) != 1) {
+        graph_.Number(test->input("other")) != 0.0 || !product ||
+        !product->Calls("aten::mul.out") || std::ranges::count(product->inputs, x) != 1) {
       return std::nullopt;
     }
     const ValueId slopes = product->inputs[product->inputs[0] == x];

@@ -24,8 +24,9 @@ struct Formula {
   std::vector<ValueId> Reads() const;
 };
 
-// `node` is one of the graph's. If the call is one that a chain can make, in float32. Its tensors then have `dtype`, but for the
-// bytes that it quantizes to or dequantizes from, and the bools that it gives or chooses by.
+// `node` is one of the graph's. If the call is one that a chain can make, in float32. Its tensors
+// then have `dtype`, but for the bytes that it quantizes to or dequantizes from, and the bools that
+// it gives or chooses by.
 std::optional<Formula> FormulaOf(const Graph& graph, const Node& node,
                                  DType dtype = PTERUN_FLOAT32);
 

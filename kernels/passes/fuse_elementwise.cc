@@ -25,7 +25,8 @@ class Group {
 
   // One call alone is left as it is, unless it converts bytes, which a chain does faster.
   bool IsWorthFusing() const {
-    return calls_.size() > 1 || calls_.at(last_).stands_for_several || graph_.DTypeOf(Result(last_)) != PTERUN_FLOAT32 ||
+    return calls_.size() > 1 || calls_.at(last_).stands_for_several ||
+           graph_.DTypeOf(Result(last_)) != PTERUN_FLOAT32 ||
            graph_.DTypeOf(calls_.at(last_).start) != PTERUN_FLOAT32;
   }
 

@@ -43,9 +43,10 @@ class Matcher {
     const Dims table = graph_.StaticSizes(table_);
     for (const int rows : {1, 2}) {
       const int columns = 3 - rows;
-      const bool is_whole = view->sizes[columns] == table[2] && view->strides[columns] == 1 &&
-                            view->sizes[rows] % table[1] == 0 && view->strides[rows] == table[2] &&
-                            (view->sizes[0] == 1 || view->strides[0] == view->sizes[rows] * table[2]);
+      const bool is_whole =
+          view->sizes[columns] == table[2] && view->strides[columns] == 1 &&
+          view->sizes[rows] % table[1] == 0 && view->strides[rows] == table[2] &&
+          (view->sizes[0] == 1 || view->strides[0] == view->sizes[rows] * table[2]);
       if (is_whole) return Gathered{table_, index_, rows == 2, view->sizes[rows] / table[1]};
     }
     return std::nullopt;

@@ -55,13 +55,13 @@ class Siblings {
   // A chain that reads just the two results, which nothing else reads.
   Node* FindGate() const {
     const int reader = graph_.SoleReader(Result(0));
-    if (members_.size() != 2 || reader < 0 || graph_.SoleReader(Result(1)) != reader) return nullptr;
+    if (members_.size() != 2 || reader < 0 || graph_.SoleReader(Result(1)) != reader)
+      return nullptr;
     Node& chain = graph_.nodes[reader];
-    const bool fits = chain.Calls(fused::kElementwise) &&
-                      graph_.Items(chain.input("inputs")).size() == 2 &&
-                      graph_.OutputDType(chain) == PTERUN_FLOAT32 &&
-                      graph_.IsStable(chain.outputs[0]) && WeightSize(0, 3) == WeightSize(1, 3) &&
-                      FitsInt4Kernels(0) && FitsInt4Kernels(1);
+    const bool fits =
+        chain.Calls(fused::kElementwise) && graph_.Items(chain.input("inputs")).size() == 2 &&
+        graph_.OutputDType(chain) == PTERUN_FLOAT32 && graph_.IsStable(chain.outputs[0]) &&
+        WeightSize(0, 3) == WeightSize(1, 3) && FitsInt4Kernels(0) && FitsInt4Kernels(1);
     return fits ? &chain : nullptr;
   }
 

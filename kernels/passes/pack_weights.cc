@@ -124,7 +124,7 @@ class Packer {
     graph_.InsertBefore(node, graph_.CallFor(node, pack_matrix_,
                                              {{"weight", weight},
                                               {"transposed", graph_.AddBool(is_transposed)},
-{"stored_as", stored_as},
+                                              {"stored_as", stored_as},
                                               {"allows_bfloat16", allows_bfloat16}},
                                              {packed}));
     node = graph_.CallFor(node, linear_,
@@ -132,7 +132,7 @@ class Packer {
                            {"packed", packed},
                            {"weight_sizes", graph_.AddInts(sizes)},
                            {"bias", bias},
-{"stored_as", stored_as},
+                           {"stored_as", stored_as},
                            {"allows_bfloat16", allows_bfloat16}},
                           node.outputs);
   }
@@ -144,7 +144,7 @@ class Packer {
   const Operator* const linear_ = FindOperator(fused::kLinear);
   std::unordered_set<ValueId> foldable_;
   std::map<ValueId, ValueId> stored_as_;  // By weight.
-  std::map<ValueId, ValueId> repeats_;  // What RepeatedMatrix() gives for computed values.
+  std::map<ValueId, ValueId> repeats_;    // What RepeatedMatrix() gives for computed values.
 };
 
 }  // namespace

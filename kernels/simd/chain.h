@@ -23,7 +23,7 @@ enum class Op : int32_t {
   kDivideInto,
   kAtLeast,  // NaN in the accumulator stays.
   kAtMost,
-  kLeak,  // Multiplies what is not positive.
+  kLeak,     // Multiplies what is not positive.
   kMaximum,  // NaN on either side gives NaN.
   kMinimum,
   kIsGreater,  // These give 1 or 0.

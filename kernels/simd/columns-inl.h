@@ -6,43 +6,46 @@ void SoftmaxOfColumns(float* to, const Lines& shared, bool is_log) {
   constexpr int64_t kShortSum = 64;
   const Lines lines = shared;
   const int64_t end = lines.length * lines.stride, part = kShortSum * lines.stride;
-  ForEachBlock<4, kLanes>(lines.count, [&]<int kVectors>(int64_t i, int64_t count) PTERUN_INLINE_LAMBDA {
-    const float* const from = lines.data + i;
-    Vector max[kVectors], total[kVectors];
-    PTERUN_EACH max[v] = Splat(-INFINITY), total[v] = Splat(0);
-    for (int64_t at = 0; at < end; at += lines.stride) {
-      PTERUN_EACH max[v] = hn::Max(max[v], Load(from + at + v * kLanes, count));
-    }
-    for (int64_t first = 0; first < end; first += part) {
-      Vector sum[kVectors];
-      PTERUN_EACH sum[v] = Splat(0);
-      for (int64_t at = first; at < std::min(first + part, end); at += lines.stride) {
-        PTERUN_EACH {
-          const Vector distance = Load(from + at + v * kLanes, count) - max[v];
-          const Vector term = FullDecay(distance);
-          sum[v] += term;
-          Store(is_log ? distance : term, to + i + at + v * kLanes, count);
+  ForEachBlock<4, kLanes>(
+      lines.count, [&]<int kVectors>(int64_t i, int64_t count) PTERUN_INLINE_LAMBDA {
+        const float* const from = lines.data + i;
+        Vector max[kVectors], total[kVectors];
+        PTERUN_EACH max[v] = Splat(-INFINITY), total[v] = Splat(0);
+        for (int64_t at = 0; at < end; at += lines.stride) {
+          PTERUN_EACH max[v] = hn::Max(max[v], Load(from + at + v * kLanes, count));
         }
-      }
-      PTERUN_EACH total[v] += sum[v];
-    }
-    PTERUN_EACH {
-      // A sum is at least 1, or NaN.
-      total[v] = !is_log ? Splat(1) / total[v]
-                         : hn::IfThenElse(hn::IsNaN(total[v]), total[v], hn::Log(kFloats, total[v]));
-    }
-    for (int64_t at = 0; at < end; at += lines.stride) {
-      PTERUN_EACH {
-        const Vector x = Load(to + i + at + v * kLanes, count);
-        Store(is_log ? x - total[v] : x * total[v], to + i + at + v * kLanes, count);
-      }
-    }
-  });
+        for (int64_t first = 0; first < end; first += part) {
+          Vector sum[kVectors];
+          PTERUN_EACH sum[v] = Splat(0);
+          for (int64_t at = first; at < std::min(first + part, end); at += lines.stride) {
+            PTERUN_EACH {
+              const Vector distance = Load(from + at + v * kLanes, count) - max[v];
+              const Vector term = FullDecay(distance);
+              sum[v] += term;
+              Store(is_log ? distance : term, to + i + at + v * kLanes, count);
+            }
+          }
+          PTERUN_EACH total[v] += sum[v];
+        }
+        PTERUN_EACH {
+          // A sum is at least 1, or NaN.
+          total[v] =
+              !is_log ? Splat(1) / total[v]
+                      : hn::IfThenElse(hn::IsNaN(total[v]), total[v], hn::Log(kFloats, total[v]));
+        }
+        for (int64_t at = 0; at < end; at += lines.stride) {
+          PTERUN_EACH {
+            const Vector x = Load(to + i + at + v * kLanes, count);
+            Store(is_log ? x - total[v] : x * total[v], to + i + at + v * kLanes, count);
+          }
+        }
+      });
 }
 
 void Blend(float* to, const Lines& shared, const float* weights) {
   const Lines lines = shared;
-  ForEachBlock<4, kLanes>(lines.count, [&]<int kVectors>(int64_t i, int64_t count) PTERUN_INLINE_LAMBDA {
+  ForEachBlock<4, kLanes>(lines.count, [&]<int kVectors>(int64_t i,
+                                                         int64_t count) PTERUN_INLINE_LAMBDA {
     Vector sums[kVectors];
     PTERUN_EACH sums[v] = Splat(0);
     for (int64_t k = 0; k < lines.length; ++k) {
@@ -65,7 +68,8 @@ HWY_INLINE void ForEachPixel(const PoolBox& box, int64_t channel, const Visit& v
 
 void MaxPool(float* to, const PoolBox& shared) {
   const PoolBox box = shared;
-  ForEachBlock<4, kLanes>(box.channels, [&]<int kVectors>(int64_t i, int64_t count) PTERUN_INLINE_LAMBDA {
+  ForEachBlock<4, kLanes>(box.channels, [&]<int kVectors>(int64_t i,
+                                                          int64_t count) PTERUN_INLINE_LAMBDA {
     Vector best[kVectors];
     hn::Mask<Floats> has_nan[kVectors];
     PTERUN_EACH best[v] = Splat(-INFINITY), has_nan[v] = hn::MaskFalse(kFloats);
@@ -82,12 +86,13 @@ void MaxPool(float* to, const PoolBox& shared) {
 
 void AveragePool(float* to, const PoolBox& shared, float divisor) {
   const PoolBox box = shared;
-  ForEachBlock<4, kLanes>(box.channels, [&]<int kVectors>(int64_t i, int64_t count) PTERUN_INLINE_LAMBDA {
-    Vector sums[kVectors];
-    PTERUN_EACH sums[v] = Splat(0);
-    ForEachPixel(box, i, [&](const float* pixel) PTERUN_INLINE_LAMBDA {
-      PTERUN_EACH sums[v] += Load(pixel + v * kLanes, count);
-    });
-    PTERUN_EACH Store(sums[v] / Splat(divisor), to + i + v * kLanes, count);
-  });
+  ForEachBlock<4, kLanes>(box.channels,
+                          [&]<int kVectors>(int64_t i, int64_t count) PTERUN_INLINE_LAMBDA {
+                            Vector sums[kVectors];
+                            PTERUN_EACH sums[v] = Splat(0);
+                            ForEachPixel(box, i, [&](const float* pixel) PTERUN_INLINE_LAMBDA {
+                              PTERUN_EACH sums[v] += Load(pixel + v * kLanes, count);
+                            });
+                            PTERUN_EACH Store(sums[v] / Splat(divisor), to + i + v * kLanes, count);
+                          });
 }

@@ -116,30 +116,35 @@ void FoldSpectrum(Split to, Split from, const double* factors, int64_t half, int
 
 void LoadSplit(Split to, const Lines& shared) {
   const Lines rows = shared;
-  ForEachBlock<1, kWideLanes>(rows.length, [&]<int>(int64_t first, int64_t count) PTERUN_INLINE_LAMBDA {
-    Wide square[kWideLanes];
-    PTERUN_UNROLLED for (int i = 0; i < kWideLanes; ++i) {
-      square[i] = i < rows.count ? LoadWide(rows.data + i * rows.stride + first, count) : SplatWide(0);
-    }
-    TransposeSquare(square);
-    PTERUN_UNROLLED for (int i = 0; i < kWideLanes; i += 2) {
-      if (i < count) Store({square[i], square[i + 1]}, to, (first + i) / 2 * rows.count, rows.count);
-    }
-  });
+  ForEachBlock<1, kWideLanes>(
+      rows.length, [&]<int>(int64_t first, int64_t count) PTERUN_INLINE_LAMBDA {
+        Wide square[kWideLanes];
+        PTERUN_UNROLLED for (int i = 0; i < kWideLanes; ++i) {
+          square[i] =
+              i < rows.count ? LoadWide(rows.data + i * rows.stride + first, count) : SplatWide(0);
+        }
+        TransposeSquare(square);
+        PTERUN_UNROLLED for (int i = 0; i < kWideLanes; i += 2) {
+          if (i < count)
+            Store({square[i], square[i + 1]}, to, (first + i) / 2 * rows.count, rows.count);
+        }
+      });
 }
 
 void StoreSplit(float* to, int64_t stride, Split from, int64_t points, int64_t transforms,
                 double scale) {
-  ForEachBlock<1, kWideLanes>(2 * points, [&]<int>(int64_t first, int64_t count) PTERUN_INLINE_LAMBDA {
-    Wide square[kWideLanes];
-    PTERUN_UNROLLED for (int i = 0; i < kWideLanes; i += 2) {
-      const Points one = LoadPoints(from, (first + (i < count ? i : 0)) / 2 * transforms, transforms);
-      square[i] = one.real * SplatWide(scale);
-      square[i + 1] = one.imaginary * SplatWide(scale);
-    }
-    TransposeSquare(square);
-    PTERUN_UNROLLED for (int i = 0; i < kWideLanes; ++i) {
-      if (i < transforms) Store(square[i], to + i * stride + first, count);
-    }
-  });
+  ForEachBlock<1, kWideLanes>(
+      2 * points, [&]<int>(int64_t first, int64_t count) PTERUN_INLINE_LAMBDA {
+        Wide square[kWideLanes];
+        PTERUN_UNROLLED for (int i = 0; i < kWideLanes; i += 2) {
+          const Points one =
+              LoadPoints(from, (first + (i < count ? i : 0)) / 2 * transforms, transforms);
+          square[i] = one.real * SplatWide(scale);
+          square[i + 1] = one.imaginary * SplatWide(scale);
+        }
+        TransposeSquare(square);
+        PTERUN_UNROLLED for (int i = 0; i < kWideLanes; ++i) {
+          if (i < transforms) Store(square[i], to + i * stride + first, count);
+        }
+      });
 }

@@ -50,7 +50,9 @@ HWY_INLINE Vector LoadHalves(const Word* words, int position) {
 // Widens each weight to float32 as it goes.
 template <typename Half>
 struct HalfTile : Float32Tile {
-  static constexpr Operands kOperands = std::is_same_v<Half, hwy::float16_t> ? Operands::kFloat32ByFloat16 : Operands::kFloat32ByBfloat16;
+  static constexpr Operands kOperands = std::is_same_v<Half, hwy::float16_t>
+                                            ? Operands::kFloat32ByFloat16
+                                            : Operands::kFloat32ByBfloat16;
   static constexpr int kMostRows = kFewTileRows;
 
   template <int kVectors, int kRows>

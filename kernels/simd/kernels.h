@@ -79,7 +79,7 @@ struct Winograd {
 
 struct AttentionKernels;  // In attention.h.
 struct ExpandingKernels;  // In expanding.h.
-struct Loops;  // In loops.h.
+struct Loops;             // In loops.h.
 
 struct Kernels {
   // `to` may be `from`.
@@ -101,7 +101,8 @@ struct Kernels {
   // Rounds to the nearest of 256 even steps that cover the elements and hit zero, choosing them as
   // XNNPACK does. If an element is not finite, the scale is NaN. The numbers and their zero point
   // are `offset` higher, which may wrap them into unsigned bytes.
-  void (*to_int8)(int8_t* to, const float* from, int64_t count, float offset, float* scale, float* zero_point);
+  void (*to_int8)(int8_t* to, const float* from, int64_t count, float offset, float* scale,
+                  float* zero_point);
 
   void (*depthwise)(const DepthwiseRun<float>&);
   void (*depthwise_int8)(const DepthwiseRun<int8_t>&);
@@ -124,7 +125,8 @@ struct Kernels {
 
   // One row of `count` pairs: neighbours with an angle for each pair, or the elements of its two
   // halves with an angle for each element.
-  using Rotate = void (*)(float* to, const float* from, const float* cosines, const float* sines, int64_t count);
+  using Rotate = void (*)(float* to, const float* from, const float* cosines, const float* sines,
+                          int64_t count);
   Rotate rotate_pairs, rotate_halves;
 };
 

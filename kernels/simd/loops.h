@@ -117,7 +117,8 @@ struct Loops {
   void (*multiply_int64)(const StripProduct<int64_t>&);
 
   // As Kernels::depthwise, for groups of several channels. `group_outputs` is a power of two below
-  // the number of lanes, and at least `group_inputs`. The weights are [taps, group_inputs, channels].
+  // the number of lanes, and at least `group_inputs`. The weights are [taps, group_inputs,
+  // channels].
   void (*narrow_groups)(const DepthwiseRun<float>&, int group_inputs, int group_outputs);
   void (*planar[kMaxPlanes])(const PlanarLine&);  // By outputs - 1.
 };

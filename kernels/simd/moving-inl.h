@@ -21,7 +21,8 @@ void Transpose(float* to, int64_t stride, const Lines& shared) {
       if (row + kLanes <= rows.count && column + kLanes <= rows.length) {
         TransposeCorner(target, stride, corner, rows.stride, kLanes, kLanes);
       } else {
-        TransposeCorner(target, stride, corner, rows.stride, rows.count - row, rows.length - column);
+        TransposeCorner(target, stride, corner, rows.stride, rows.count - row,
+                        rows.length - column);
       }
     }
   }

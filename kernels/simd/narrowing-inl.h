@@ -28,7 +28,8 @@ void PairAsBfloat16(Word* to, const float* first, const float* second, int64_t c
 }
 #endif
 
-void ToInt8(int8_t* to, const float* from, int64_t count, float offset, float* scale, float* zero_point) {
+void ToInt8(int8_t* to, const float* from, int64_t count, float offset, float* scale,
+            float* zero_point) {
   Vector lows = Splat(0), highs = Splat(0), nans = Splat(0);
   for (int64_t i = 0; i < count; i += kLanes) {
     const Vector x = Load(from + i, count - i);

@@ -10,7 +10,8 @@ void RotatePairs(float* to, const float* from, const float* cosines, const float
     const Vector cosine = Load(cosines + i, rest), sine = Load(sines + i, rest);
     const Vector first = x * cosine - y * sine, second = x * sine + y * cosine;
     Store(hn::InterleaveWholeLower(kFloats, first, second), to + 2 * i, 2 * rest);
-    if (later > 0) Store(hn::InterleaveWholeUpper(kFloats, first, second), to + 2 * i + kLanes, later);
+    if (later > 0)
+      Store(hn::InterleaveWholeUpper(kFloats, first, second), to + 2 * i + kLanes, later);
   }
 }
 

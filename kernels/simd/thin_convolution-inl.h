@@ -43,7 +43,8 @@ HWY_NOINLINE int64_t NarrowGroupPixels(const DepthwiseRun<float>& shared, int gr
       PTERUN_UNROLLED for (int p = 0; p < kPixels; ++p) {
         Vector sum = hn::MulAdd(sums[p], factor, bias);
         if (run.residual) sum += Load(run.residual + at + p * run.channels, count);
-        Store(Clamp(sum, Splat(run.min), Splat(run.max)), run.output + at + p * run.channels, count);
+        Store(Clamp(sum, Splat(run.min), Splat(run.max)), run.output + at + p * run.channels,
+              count);
       }
     }
   }

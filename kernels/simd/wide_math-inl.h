@@ -69,7 +69,9 @@ void Power(float* to, const float* bases, const float* exponents, int64_t count)
     const Wide base = LoadWide(bases + i, count - i);
     const Wide logarithm = LoadWide(exponents + i, count - i) * Log::Of(base);
     const auto is_good = hn::And(IsInRange<Log>(base), IsInRange<Expm1>(logarithm));
-    const auto exact = [&](int lane) { return std::pow(double(bases[i + lane]), exponents[i + lane]); };
+    const auto exact = [&](int lane) {
+      return std::pow(double(bases[i + lane]), exponents[i + lane]);
+    };
     Store(Mended(hn::Exp(kDoubles, logarithm), is_good, count - i, exact), to + i, count - i);
   }
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cstdlib>
 #include <new>
 #include <utility>
 
@@ -11,23 +12,47 @@
 #ifdef __GLIBC__
 #include <malloc.h>
 #endif
+#ifdef __linux__
+#include <sys/mman.h>
+#endif
 
 namespace pterun {
 namespace {
 
 constinit std::atomic<int64_t> freed_bytes = 0;  // Since the heap was last trimmed.
 
+void* AllocateOnHost(int64_t size) {
+#ifdef __linux__
+  // Streaming through small pages falls well short of the memory's bandwidth, most of all in a
+  // virtual machine. Only whole huge pages are asked for, so a buffer that is filled grows no
+  // larger.
+  constexpr int64_t kHugePage = 2 << 20;
+  void* data;
+  if (posix_memalign(&data, size < kHugePage ? kAlignment : kHugePage, std::max<int64_t>(size, 1)))
+    return nullptr;
+  if (size >= kHugePage) madvise(data, size - size % kHugePage, MADV_HUGEPAGE);
+  return data;
+#else
+  return operator new(size, std::align_val_t{kAlignment}, std::nothrow);
+#endif
+}
+
 }  // namespace
 
 Buffer::Buffer(int64_t size, const Allocator* allocator) : data_(nullptr, {allocator, size}) {
   CheckLimit(PTERUN_LIMIT_MEMORY, size, "needs");
-  void* const data = allocator ? allocator->Allocate(size)
-                               : operator new(size, std::align_val_t{kAlignment}, std::nothrow);
+  void* const data = allocator ? allocator->Allocate(size) : AllocateOnHost(size);
   if (!data) Throw(PTERUN_ERROR_LIMIT, "needs ", size, " bytes, but is ", kOutOfMemory);
   data_.reset(static_cast<std::byte*>(data));
 }
 
-void Buffer::Free(void* data) { operator delete(data, std::align_val_t{kAlignment}); }
+void Buffer::Free(void* data) {
+#ifdef __linux__
+  std::free(data);
+#else
+  operator delete(data, std::align_val_t{kAlignment});
+#endif
+}
 
 void Buffer::Deleter::operator()(std::byte* data) const {
   if (allocator) return allocator->Free(data);

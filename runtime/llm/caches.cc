@@ -35,7 +35,8 @@ std::optional<int> PositionAxis(const Graph& graph, const Usage& usage, const No
 
 Caches FindCaches(const Graph& graph, const Usage& usage) {
   Caches caches;
-  // A buffer that is only ever overwritten, such as Hugging Face's count of tokens, carries nothing.
+  // A buffer that is only ever overwritten, such as Hugging Face's count of tokens, carries
+  // nothing.
   std::vector<bool> is_read(graph.states.size()), is_changed(graph.states.size());
   for (const Node& node : graph.nodes) {
     const bool is_copy = node.Calls("aten::copy_") || node.Calls("aten::copy.out");

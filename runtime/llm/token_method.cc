@@ -31,7 +31,8 @@ std::string Describe(const pterun_value_info& value) {
 // A tensor of either kind of integer, and its elements.
 class Indices {
  public:
-  Indices(std::vector<int64_t> numbers, DType dtype, const Dims& sizes) : wide_(std::move(numbers)) {
+  Indices(std::vector<int64_t> numbers, DType dtype, const Dims& sizes)
+      : wide_(std::move(numbers)) {
     if (dtype == PTERUN_INT32) narrow_.assign(wide_.begin(), wide_.end());
     void* const data = dtype == PTERUN_INT32 ? static_cast<void*>(narrow_.data()) : wide_.data();
     tensor_ = DenseTensor(data, dtype, sizes);

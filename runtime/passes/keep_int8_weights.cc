@@ -8,7 +8,8 @@ namespace {
 // The numbers of a constant tensor of one axis, whose elements are T.
 template <typename T>
 std::vector<T> Elements(const TensorValue& tensor) {
-  const auto* first = reinterpret_cast<const T*>(tensor.storage->bytes().data() + tensor.byte_offset);
+  const auto* first =
+      reinterpret_cast<const T*>(tensor.storage->bytes().data() + tensor.byte_offset);
   std::vector<T> numbers(tensor.shape->sizes[0]);
   for (size_t i = 0; i < numbers.size(); ++i) numbers[i] = first[i * tensor.strides[0]];
   return numbers;
@@ -115,8 +116,10 @@ class Matcher {
     if (graph_.IsNone(id)) return true;
     if (!IsConstantOf(id, Dims{count})) return false;
     const TensorValue& tensor = *graph_.tensor(id);
-    if (tensor.dtype == PTERUN_INT32) return std::ranges::count(Elements<int32_t>(tensor), 0) == count;
-    return tensor.dtype == PTERUN_INT64 && std::ranges::count(Elements<int64_t>(tensor), 0) == count;
+    if (tensor.dtype == PTERUN_INT32)
+      return std::ranges::count(Elements<int32_t>(tensor), 0) == count;
+    return tensor.dtype == PTERUN_INT64 &&
+           std::ranges::count(Elements<int64_t>(tensor), 0) == count;
   }
 
   ValueId AddColumn(const std::vector<float>& numbers) {

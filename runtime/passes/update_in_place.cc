@@ -58,7 +58,8 @@ void UpdateInPlace(Graph& graph) {
     const Node& change = *nodes[nodes.size() - 2];
     Node& copy = *nodes.back();
     if (!change.Calls("aten::index_put.out") || !copy.Calls("aten::copy_")) continue;
-    if (!runs_once[&change - graph.nodes.data()] || !runs_once[&copy - graph.nodes.data()]) continue;
+    if (!runs_once[&change - graph.nodes.data()] || !runs_once[&copy - graph.nodes.data()])
+      continue;
     const ValueId buffer = copy.input("self"), changed = copy.input("src");
     if (change.outputs != std::vector{changed} || change.input("self") != buffer ||
         std::ranges::count(nodes, &change) > 1 || !usage.IsStable(changed) ||

@@ -10,7 +10,8 @@ namespace pterun {
 // number into the vector's number, and one the other way.
 template <typename T, size_t... kLane>
 [[gnu::always_inline]] inline void TransposeSquare(T* to, int64_t to_stride, const T* from,
-                                                   int64_t from_stride, std::index_sequence<kLane...>) {
+                                                   int64_t from_stride,
+                                                   std::index_sequence<kLane...>) {
   constexpr int kSide = sizeof...(kLane), kHalf = kSide / 2;
   typedef T Row __attribute__((vector_size(16)));
   Row rows[kSide];

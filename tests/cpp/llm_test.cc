@@ -15,7 +15,6 @@ namespace {
 
 using Tokens = std::vector<int64_t>;
 
-
 std::set<int64_t> Drawn(pterun_sampling sampling, const std::vector<float>& logits,
                         const Tokens& seen = {}) {
   const uint64_t seed = 1;
@@ -69,8 +68,8 @@ TEST_CASE("what cannot be sampled is an error") {
 TEST_CASE("an answer goes on after it is stopped at any point, and after its program is gone") {
   for (int polls = 0; polls < 400; polls += 1 + polls / 4) {
     pterun_generator* made;
-    pterun::check(pterun_generator_new(pterun::Program("tests/fixtures/generation/dynamic.pte").get(),
-                                 &made));
+    pterun::check(pterun_generator_new(
+        pterun::Program("tests/fixtures/generation/dynamic.pte").get(), &made));
     const std::shared_ptr<pterun_generator> generator(made, pterun_generator_free);
     Tokens prompt, answer;
     for (int token = 5; token < 24; ++token) prompt.push_back(token);

@@ -29,8 +29,12 @@ def test_a_turn_computes_only_its_own_tokens_and_chats_do_not_mix(cached_model):
     assert "".join(answer) == "".join(cached_model.generate(f"ABC;DE;{first};FG;", **options))
     assert answer.figures[:2] == (11, 5)
     assert [(m["role"], m["content"]) for m in chat.messages] == [
-        ("system", "ABC"), ("user", "DE"), ("assistant", first), ("user", "FG"), ("assistant", answer.text),
-    ]  # fmt: skip
+        ("system", "ABC"),
+        ("user", "DE"),
+        ("assistant", first),
+        ("user", "FG"),
+        ("assistant", answer.text),
+    ]
 
 
 def test_the_messages_may_be_changed(cached_model):

@@ -66,7 +66,17 @@ def test_ctrl_c_stops_the_answer_but_not_the_chat(talker, tmp_path):
     main = "import sys, pterun.cli; sys.exit(pterun.cli.main())"
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     with subprocess.Popen(
-        [sys.executable, "-c", main, "chat", tmp_path / "model.pte", "--stop", "!", "--temperature", "0"],
+        [
+            sys.executable,
+            "-c",
+            main,
+            "chat",
+            tmp_path / "model.pte",
+            "--stop",
+            "!",
+            "--temperature",
+            "0",
+        ],
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
         bufsize=0,
         **pipes,

@@ -17,7 +17,7 @@ TOKENS, PERPLEXITY_TOKENS = 128, 1024
 
 
 def compare_greedy(model, reference, tokenizer):
-    """Yields, for each prompt and each turn of a chat, whether the tokens and the text are equal."""
+    """Yields, for each prompt and turn of a chat, whether the tokens and the text are equal."""
 
     def matches(answer, prompt):
         text = "".join(answer)

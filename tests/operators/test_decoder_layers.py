@@ -135,7 +135,9 @@ def test_undelegated_int8_weights_stay_int8(widening, product):
         if widening == "per_tensor":
             return call.write(prefix + "per_tensor.out", (weight, 0.5, 0, *types), weight * 0.5)
         real = ((weight - zero_points[:, None]) * scales[:, None]).float()
-        return call.write(prefix + "per_channel.out", (weight, scales, zero_points, 0, *types), real)
+        return call.write(
+            prefix + "per_channel.out", (weight, scales, zero_points, 0, *types), real
+        )
 
     def function(call, x):
         if product == "linear":

@@ -78,7 +78,9 @@ def test_softmax(pick):
 def test_norms_of_images(pick):
     images, channels, pixels = pick(((2, 6, 1024), (1, 70, 515), (3, 40, 7)))
     x, (scale, shift) = torch.randn(images, channels, pixels) + 1000, torch.randn(2, channels)
-    assert_operator(pick, "native_group_norm.out", x, scale, shift, images, channels, pixels, 2, 0.0)
+    assert_operator(
+        pick, "native_group_norm.out", x, scale, shift, images, channels, pixels, 2, 0.0
+    )
     assert_operator(pick, "_native_batch_norm_legit.no_stats_out", x, scale, shift, True, 0.1, 0.0)
 
 
@@ -145,7 +147,9 @@ def test_gathers_of_near_and_far_elements(pick):
 @seeded(6)
 def test_products_that_are_not_packed(dtype, pick):
     rows, depth, columns = pick((1, 7, 200)), pick((1, 5, 800)), pick((1, 32, 45))
-    a, b = (torch.randint(-99, 99, shape).to(dtype) for shape in ((2, rows, depth), (2, depth, columns)))
+    a, b = (
+        torch.randint(-99, 99, shape).to(dtype) for shape in ((2, rows, depth), (2, depth, columns))
+    )
     assert_operator(pick, "bmm.out", a * (2**50 if dtype == torch.int64 else 1), b, bound=0)
 
 

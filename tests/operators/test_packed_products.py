@@ -79,7 +79,9 @@ def rounding_layer(call, x, weight, scales, bits=4):
     real = weight * scales.double().repeat_interleave(depth // scales.shape[1], 1)
     stored = weight if bits == 8 else as_int4(weight)
     arguments = x, stored, scales, bias, None, None, depth, 1
-    return call.write("pterun::quantized_weight_linear", arguments, (x.double() @ real.T + bias).float())
+    return call.write(
+        "pterun::quantized_weight_linear", arguments, (x.double() @ real.T + bias).float()
+    )
 
 
 @seeded(48)
@@ -104,7 +106,9 @@ def test_layers_on_integer_weights_that_share_an_input(pick):
 
     torch.testing.assert_close(execute(file, [x]), results, rtol=1e-4, atol=1e-4)
     calls = ["quantized_linear" if kind == "alone" else "quantized_linears"]
-    assert operators_called(file, [x]) == calls + ["elementwise"] * (kind == "gated" and depth == 40)
+    assert operators_called(file, [x]) == calls + ["elementwise"] * (
+        kind == "gated" and depth == 40
+    )
     assert_threads_change_no_bit(call.finish(results[:1]), [x])
 
 

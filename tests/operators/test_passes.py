@@ -51,7 +51,13 @@ def test_the_random_graphs_give_each_pass_work(passes, monkeypatch):
             monkeypatch.setenv("PTERUN_DISABLE_PASSES", name)
             idle -= {name} if observe(graph) != optimized else set()
     # They need delegates, a buffer, a resizing, and the layers of a language model.
-    layers = {"keep_int8_weights", "fuse_rms_norm", "fuse_rotations", "fuse_experts", "fuse_siblings"}
+    layers = {
+        "keep_int8_weights",
+        "fuse_rms_norm",
+        "fuse_rotations",
+        "fuse_experts",
+        "fuse_siblings",
+    }
     assert idle == {"merge_constants", "update_in_place", "defer_gathers"} | layers
 
 

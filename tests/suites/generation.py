@@ -11,9 +11,17 @@ GREEDY = (1.0, 0.0, 0, 1.0, 0.0, None)
 END_TOKEN, MAX_TOKENS, FULL_CONTEXT = 1, 2, 3
 
 # One model, whose answers are Hugging Face's up to the end of its context.
-CONVENTIONS = "dynamic one_token prefill_and_decode separate_caches fixed_without_cache".split()
+CONVENTIONS = [
+    "dynamic",
+    "one_token",
+    "prefill_and_decode",
+    "separate_caches",
+    "fixed_without_cache",
+]
 CONTEXT = 40
-ANSWERS = [(case["prompt"], case["answer"]) for case in json.loads((FOLDER / "greedy.json").read_text())]
+ANSWERS = [
+    (case["prompt"], case["answer"]) for case in json.loads((FOLDER / "greedy.json").read_text())
+]
 
 EXPORT_LLM = [
     *(FOLDER / f"{name}.pte" for name in ("lfm2", "sliding_window")),

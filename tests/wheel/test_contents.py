@@ -12,9 +12,9 @@ from pathlib import Path
 
 import lief
 import pytest
+from packaging.requirements import Requirement
 
 import wheels
-from packaging.requirements import Requirement
 
 PLATFORMS = ["manylinux_2_28_x86_64", "manylinux_2_28_aarch64", "win_amd64"]
 LIBRARIES = ["libpterun", "libpterun_backend_xnnpack", "libpterun_kernels", "libpterun_threadpool"]

@@ -17,7 +17,12 @@ from pterun.program import PRECISIONS
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--tokenizer", type=Path, metavar="FOLDER", help="or its tokenizer.json; default: the model's folder")
+    add(
+        "--tokenizer",
+        type=Path,
+        metavar="FOLDER",
+        help="or its tokenizer.json; default: the model's folder",
+    )
     add("--max-tokens", type=int, metavar="N", help="for each answer; default: no limit")
     add("--temperature", type=float, metavar="T", help="0 takes the likeliest token; default: 0.8")
     add("--top-k", type=int, metavar="K", help="draw from the K likeliest tokens")

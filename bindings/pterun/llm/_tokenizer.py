@@ -84,7 +84,10 @@ class Tokenizer:
 
     def end_tokens(self) -> set[int]:
         listed = (self._beside("generation_config") or self._beside("config")).get("eos_token_id")
-        tokens = [*(listed if isinstance(listed, list) else [listed]), self.named_token("eos_token")]
+        tokens = [
+            *(listed if isinstance(listed, list) else [listed]),
+            self.named_token("eos_token"),
+        ]
         return {token for token in tokens if isinstance(token, int) and 0 <= token < 2**63}
 
     def chat_template(self) -> str | None:
@@ -93,7 +96,9 @@ class Tokenizer:
         template = (self._beside("chat_template") | self._settings).get("chat_template")
         if isinstance(template, list):
             entries = (entry for entry in template if isinstance(entry, dict))
-            template = next((e.get("template") for e in entries if e.get("name") == "default"), None)
+            template = next(
+                (e.get("template") for e in entries if e.get("name") == "default"), None
+            )
         return template if isinstance(template, str) else None
 
     def check_fit(self, vocabulary_size: int) -> None:

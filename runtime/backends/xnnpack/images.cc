@@ -122,7 +122,8 @@ bool ConvolveInt8(const Node& node, bool is_depthwise) {
   // So few outputs would leave most of an integer product's lanes idle.
   constexpr int64_t kFewOutputs = 4;
   const Dims& sizes = weight->weight.sizes;
-  const bool is_thin = channels <= kFewOutputs && sizes[1] * sizes[2] > 1 && WindowOf(table).stride[1] == 1;
+  const bool is_thin =
+      channels <= kFewOutputs && sizes[1] * sizes[2] > 1 && WindowOf(table).stride[1] == 1;
   if ((!is_dense && !is_by_channel) || is_thin) return false;
 
   Term images = graph.Arrange(node.values.Stored(table.input1_id()), ImageAxes());

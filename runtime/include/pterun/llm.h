@@ -64,9 +64,10 @@ typedef struct pterun_generate_options {
   size_t end_token_count;
 } pterun_generate_options;
 
-/* Begins an answer, and computes nothing yet. The prompt is the whole conversation so far. Its start
- * is not computed again, as far as it equals the last prompt and its answer. PTERUN_ERROR_LIMIT if
- * it is longer than the context. After an error the earlier answer goes on. */
+/* Begins an answer, and computes nothing yet. The prompt is the whole conversation so far. Its
+ * start is not computed again, as far as it equals the last prompt and its answer.
+ * PTERUN_ERROR_LIMIT if it is longer than the context. After an error the earlier answer goes on.
+ */
 PTERUN_API pterun_error* pterun_generator_start(pterun_generator* generator, const int64_t* prompt,
                                                 size_t count,
                                                 const pterun_generate_options* options);

@@ -126,20 +126,25 @@ SAMPLES = {
     "aten::rand.out": Samples(made=RANDOM, check=check_random(below_one)),
     "aten::rand_like.out": own_calls(likes(None), check=check_random(below_one)),
     "aten::randn_like.out": own_calls(likes(None), check=check_random(normal_quantiles)),
-    "aten::uniform.out": own_calls(likes(-2.0, 6.0, None), check=check_random(lambda x: (reals(x) + 2) / 8)
+    "aten::uniform.out": own_calls(
+        likes(-2.0, 6.0, None), check=check_random(lambda x: (reals(x) + 2) / 8)
     ),
-    "aten::exponential.out": own_calls(likes(2.0, None), check=check_random(lambda x: (-2 * reals(x)).exp())
+    "aten::exponential.out": own_calls(
+        likes(2.0, None), check=check_random(lambda x: (-2 * reals(x)).exp())
     ),
-    "aten::randint.out": own_calls(lambda random, dtype: [Typed((7, MANY), dtype)], check=integers(0, 7)
+    "aten::randint.out": own_calls(
+        lambda random, dtype: [Typed((7, MANY), dtype)], check=integers(0, 7)
     ),
-    "aten::randint.low_out": own_calls(lambda random, dtype: [Typed((3, 9, MANY), dtype)], check=integers(3, 9)
+    "aten::randint.low_out": own_calls(
+        lambda random, dtype: [Typed((3, 9, MANY), dtype)], check=integers(3, 9)
     ),
     "aten::randint_like.out": own_calls(likes(5, None), check=integers(0, 5)),
     "aten::randperm.out": Samples(
         made=lambda random, dtype: (Typed((count,), dtype) for count in (0, 1, 100, 2000)),
         check=check_permutation,
     ),
-    "aten::multinomial.out": own_calls(draws,
+    "aten::multinomial.out": own_calls(
+        draws,
         check=check_draws,
         refused=(
             ((torch.tensor([1.0, -1]), 1, False, None), torch.tensor([0]), "a probability is -1"),

@@ -50,9 +50,13 @@ SAMPLES = {
     ),
     "aten::embedding_dense_backward.out": Samples(made=_embedding),
     "aten::native_group_norm_backward.out": Samples(
-        made=_group_norm, reference=_with_empty_tensors(aten.native_group_norm_backward), finite=True
+        made=_group_norm,
+        reference=_with_empty_tensors(aten.native_group_norm_backward),
+        finite=True,
     ),
     "aten::native_layer_norm_backward.out": Samples(
-        made=_layer_norm, reference=_with_empty_tensors(aten.native_layer_norm_backward), finite=True
+        made=_layer_norm,
+        reference=_with_empty_tensors(aten.native_layer_norm_backward),
+        finite=True,
     ),
 }

@@ -88,7 +88,11 @@ BAGS = Samples(
     reference=lambda *arguments: torch.ops.aten._embedding_bag(*arguments)[0],
     refused=(
         ((ROW[:, None], PAST_THE_END, PAST_THE_END[:1], *BAG_OPTIONS), ROW[None, :1], "index 4"),
-        ((ROW[:, None], PAST_THE_END * 0, PAST_THE_END, *BAG_OPTIONS), ROW[:2, None], "0 to 4 of 2"),
+        (
+            (ROW[:, None], PAST_THE_END * 0, PAST_THE_END, *BAG_OPTIONS),
+            ROW[:2, None],
+            "0 to 4 of 2",
+        ),
     ),
 )
 
