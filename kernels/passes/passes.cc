@@ -23,6 +23,7 @@ void FuseNorms(Graph& graph) { FuseRmsNorm(graph, fused::kRmsNorm); }
 
 constexpr pterun_pass kPasses[] = {
     Pass<FuseNorms>("fuse_rms_norm", PTERUN_STAGE_LOWER),
+    Pass<SkipUnreadRows>("skip_unread_rows", PTERUN_STAGE_LOWER),
     Pass<FuseRotations>("fuse_rotations", PTERUN_STAGE_LOWER),
     Pass<FuseExperts>("fuse_experts", PTERUN_STAGE_LOWER),
     Pass<DeferGathers>("defer_gathers", PTERUN_STAGE_LOWER),

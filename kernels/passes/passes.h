@@ -35,6 +35,10 @@ void FuseEpilogues(Graph& graph);
 // comes after FuseElementwise.
 void FuseActivations(Graph& graph);
 
+// Where only the first or the last token's result is read, as by a classifier or a language model,
+// computes just that from the last attention on.
+void SkipUnreadRows(Graph& graph);
+
 // Moves arithmetic ahead of the gathers that it does not depend on, and shares what is then equal.
 // The exporter writes bicubic and trilinear resizing as 16 or 8 gathers of the result's size. They
 // become a pass along each axis, with the same bits.

@@ -6,13 +6,13 @@ namespace pterun::rewriting {
 namespace {
 
 // Walks back from the product of a tensor and its factor. Nothing else may read a step on the way,
-// so that all of them become dead code.
+// so that all of them can go.
 class Matcher {
  public:
   Matcher(const Graph& graph, int product) : graph_(graph), product_(product) {}
 
   // Gives epsilon, if `factor` is rsqrt(mean(input * input) + epsilon).
-  std::optional<double> Match(ValueId input, ValueId factor) const {
+  std::optional<double> Match(ValueId input, ValueId factor) {
     if (graph_.DTypeOf(input) != PTERUN_FLOAT32 || !graph_.IsStable(input)) return std::nullopt;
     const Node* root = Source(factor);
     const bool inverts = root && (root->Calls("aten::rsqrt.out") || IsPower(*root, -0.5));
@@ -24,8 +24,11 @@ class Matcher {
     const Node* mean = Source(sum->input("self"));
     const Node* square = mean && AveragesRows(*mean, input) ? Source(mean->input("self")) : nullptr;
     if (!square || !Squares(*square, input)) return std::nullopt;
+    steps_ = {square, mean, sum, root};
     return graph_.OneNumber(sum->input("other"));
   }
+
+  const std::vector<const Node*>& steps() const { return steps_; }
 
  private:
   const Node* Source(ValueId id) const {
@@ -62,6 +65,7 @@ class Matcher {
 
   const Graph& graph_;
   const int product_;
+  std::vector<const Node*> steps_;
 };
 
 bool IsFloatProduct(const Graph& graph, const Node& node) {
@@ -96,8 +100,10 @@ void FuseRmsNorm(Graph& graph, const Schema& schema) {
     Node& node = graph.nodes[index];
     for (int side = 0; side < 2 && IsFloatProduct(graph, node); ++side) {
       const ValueId input = node.inputs[side];
-      const std::optional<double> epsilon = Matcher(graph, index).Match(input, node.inputs[!side]);
+      Matcher matcher(graph, index);
+      const std::optional<double> epsilon = matcher.Match(input, node.inputs[!side]);
       if (!epsilon) continue;
+      for (const Node* step : matcher.steps()) graph.nodes[step - graph.nodes.data()] = {};
       node = graph.CallFor(node, op, {{"input", input}, {"eps", graph.AddDouble(*epsilon)}},
                            node.outputs);
       AbsorbWeight(graph, index);

@@ -149,3 +149,28 @@ def test_undelegated_int8_weights_stay_int8(widening, product):
 
     kept = widening != "with_zero_points"
     assert work_of(function, x) == ["quantized_linear" if kept else "linear"]
+
+
+@pytest.mark.parametrize("row", [0, -1, 2])
+@pytest.mark.parametrize(("batch", "is_dynamic"), [(1, True), (2, True), (2, False)])
+@pytest.mark.parametrize("shows_the_middle", [False, True])
+def test_only_the_row_that_is_read_is_computed(row, batch, is_dynamic, shows_the_middle):
+    x, shared = torch.randn(batch, 5, 8), torch.randn(batch, 1, 8)
+    up, down, bias = torch.randn(12, 8), torch.randn(12, 8), torch.randn(8)
+    call = Tracer([x, shared], dynamic=is_dynamic)
+    normalized = rms_norm(call, call("add.out", x, shared, 1), bias)
+    middle = call("gelu.out", call("linear.out", normalized, up, None), "none")
+    flat = call("addmm.out", bias, call("view_copy.out", middle, [-1, 12]), down, 1, 1)
+    summed = call("add.out", call("view_copy.out", flat, [batch, 5, 8]), x, 1)
+    result = call("native_layer_norm.out", summed, [8], bias, None, 1e-5)[0]
+    expected = [call("select_copy.int_out", result, 1, row), *[middle] * shows_the_middle]
+    file = call.finish(expected)
+
+    torch.testing.assert_close(execute(file, [x, shared]), expected)
+    events = pterun.load(file).load_method("forward").profile([x, shared])
+    rows = [
+        math.prod(e.output_shape[:-1]) // batch for e in events if e.operator.endswith("linear")
+    ]
+    # Under dynamic shapes, two views of a batch might cut it differently.
+    skips = row != 2 and (batch, is_dynamic) != (2, True)
+    assert rows == [1 if skips and not shows_the_middle else 5, 1 if skips else 5]

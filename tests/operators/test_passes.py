@@ -57,6 +57,7 @@ def test_the_random_graphs_give_each_pass_work(passes, monkeypatch):
         "fuse_rotations",
         "fuse_experts",
         "fuse_siblings",
+        "skip_unread_rows",
     }
     assert idle == {"merge_constants", "update_in_place", "defer_gathers"} | layers
 
