@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "bindings/bundled_cases.h"
 #include "bindings/closable.h"
 #include "bindings/generator.h"
 #include "bindings/inputs.h"
@@ -288,6 +289,7 @@ PYBIND11_MODULE(_native, module, py::mod_gil_not_used()) {
       .def(py::init<const py::tuple&, const py::tuple&, const py::tuple&>())
       .def("close", &Program::Close)
       .def("methods", &Program::Methods)
+      .def("bundled_case", [](const Program& self, size_t index) { return CopyBundledCase(self.Get().get(), index); })
       .def("weight_bytes",
            [](const Program& self) { return pterun_program_weight_bytes(self.Get().get()); });
   py::class_<Session>(module, "Session", py::module_local())

@@ -414,7 +414,7 @@ constexpr AttentionKernels kAttention = {.trim_mask = TrimMask,
                                          .softmax_of_columns = SoftmaxOfColumns<StoreWeights>,
                                          .bfloat16 = {}};
 
-#if PTERUN_HAS_EXTENSIONS
+#if PTERUN_HAS_BFLOAT16
 void RoundRows(float* to, int64_t stride, const Rows<float>& shared) {
   const Rows<float> rows = shared;
   for (int64_t row = 0; row < rows.count; ++row) {

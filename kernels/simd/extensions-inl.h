@@ -3,9 +3,10 @@
 // Dot products within 32-bit lanes, which only some CPUs of a set have. As assembly they need no
 // target of their own, so the compiler cannot use the extension anywhere else.
 
-#define PTERUN_HAS_EXTENSIONS (HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM)
+#define PTERUN_HAS_BFLOAT16 (HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM)
+#define PTERUN_HAS_INT8 (PTERUN_HAS_BFLOAT16 || HWY_TARGET == HWY_AVX2)
 
-#if HWY_TARGET == HWY_AVX3
+#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
 
 // VNNI wants unsigned inputs, so it sees each of them 128 higher.
 struct NativeInt8 {
@@ -14,9 +15,17 @@ struct NativeInt8 {
   static HWY_INLINE Operand Input(Integers x) { return hn::Xor(x, hn::Set(kIntegers, 0x80808080)); }
   static HWY_INLINE Operand Weights(Integers x) { return x; }
   static HWY_INLINE void Add(Integers& sums, Operand input, Operand weights) {
+#if HWY_TARGET == HWY_AVX2
+    asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sums.raw) : "x"(input.raw), "x"(weights.raw));
+#else
     asm("vpdpbusd %2, %1, %0" : "+v"(sums.raw) : "v"(input.raw), "v"(weights.raw));
+#endif
   }
 };
+
+#endif
+
+#if HWY_TARGET == HWY_AVX3
 
 HWY_INLINE void AddBfloat16(Vector& sums, Integers input, Integers weights) {
   asm("vdpbf16ps %2, %1, %0" : "+v"(sums.raw) : "v"(input.raw), "v"(weights.raw));

@@ -71,7 +71,7 @@ struct HalfTile : Float32Tile {
   }
 };
 
-#if PTERUN_HAS_EXTENSIONS
+#if PTERUN_HAS_BFLOAT16
 struct Bfloat16Tile : Float32Tile {
   static constexpr Operands kOperands = Operands::kBfloat16;
 

@@ -44,7 +44,7 @@ struct PairwiseInt4 {
   }
 };
 
-#if PTERUN_HAS_EXTENSIONS
+#if PTERUN_HAS_INT8
 // A weight counts as the high half of a byte, which keeps its sign.
 struct NativeInt4 {
   using Sum = Integers;

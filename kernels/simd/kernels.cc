@@ -80,15 +80,17 @@ constexpr Kernels MakeKernels() {
   return kernels;
 }
 
-#if PTERUN_HAS_EXTENSIONS
+#if PTERUN_HAS_INT8
 constexpr Kernels WithInt8(Kernels kernels) {
-  kernels.name = HWY_ARCH_ARM ? "neon_dot" : "avx512_vnni";
+  kernels.name = HWY_ARCH_ARM ? "neon_dot" : PTERUN_QUOTE(PTERUN_ISA) "_vnni";
   AddTiles<Int8Tile<NativeInt8, 8>>(kernels);
   AddTiles<Int8Tile<NativeInt8, 4>>(kernels);
   kernels.expanding = &kExpanding<NativeInt4>;
   return kernels;
 }
+#endif
 
+#if PTERUN_HAS_BFLOAT16
 constexpr Kernels WithBfloat16(Kernels kernels) {
   kernels.name = PTERUN_QUOTE(PTERUN_ISA) "_bf16";
   AddTiles<Bfloat16Tile>(kernels);
@@ -103,8 +105,10 @@ constexpr Kernels WithBfloat16(Kernels kernels) {
 
 // Constant, so that no code of this instruction set runs when the library is loaded.
 extern constinit const Kernels kKernels = MakeKernels();
-#if PTERUN_HAS_EXTENSIONS
+#if PTERUN_HAS_INT8
 extern constinit const Kernels kWithInt8 = WithInt8(MakeKernels());
+#endif
+#if PTERUN_HAS_BFLOAT16
 extern constinit const Kernels kWithBfloat16 = WithBfloat16(WithInt8(MakeKernels()));
 #endif
 

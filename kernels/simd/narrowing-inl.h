@@ -1,6 +1,6 @@
 // Included by kernels.cc, inside the namespace and target of one instruction set.
 
-#if PTERUN_HAS_EXTENSIONS
+#if PTERUN_HAS_BFLOAT16
 // The first `count` of two vectors, with a zero after an odd count.
 HWY_INLINE void StoreAsBfloat16(Vector first, Vector second, Word* to, int64_t count) {
   Store(hn::BitCast(kFloats, RoundToBfloat16(first, second)), reinterpret_cast<float*>(to),

@@ -69,6 +69,7 @@ gpu_repository = repository_rule(
 _CPU_FLAGS = {
     "baseline": [],
     "avx2": ["abm", "avx", "avx2", "bmi1", "bmi2", "f16c", "fma", "movbe", "xsave"],
+    "avx2_vnni": ["avx_vnni"],  # The later ones do without it.
     "avx512": ["avx512bw", "avx512cd", "avx512dq", "avx512f", "avx512vl"],
     "avx512_vnni": ["avx512_vnni"],
     "avx512_bf16": ["avx512_bf16"],
@@ -84,9 +85,12 @@ def _cpu_repository(ctx):
     flags = [line for line in lines if line.startswith("flags")][0].split(" ")
     isas = []
     for isa, needed in _CPU_FLAGS.items():
-        if cap in isas or not all([flag in flags for flag in needed]):
+        if all([flag in flags for flag in needed]):
+            isas.append(isa)
+        elif isa != "avx2_vnni":
             break
-        isas.append(isa)
+        if isa == cap:
+            break
     ctx.file("BUILD.bazel")
     ctx.file("cpu.bzl", "ISAS = %r\nCAP = %r\n" % (isas, cap))
 

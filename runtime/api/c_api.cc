@@ -31,6 +31,16 @@ int64_t pterun_program_weight_bytes(const pterun_program* program) {
   return program->loaded->file().weight_bytes();
 }
 
+pterun_error* pterun_program_bundled_case(const pterun_program* program, size_t index,
+                                          const pterun_bundled_case** found) {
+  *found = nullptr;
+  return Guard([&] {
+    const pterun::Source& source = program->loaded->file().source();
+    source.CheckUnchanged();
+    if (index < source.cases().size()) *found = &source.cases()[index];
+  });
+}
+
 size_t pterun_program_method_count(const pterun_program* program) {
   return program->loaded->file().methods().size();
 }

@@ -1,5 +1,7 @@
 #include "runtime/reader/program.h"
 
+#include "runtime/reader/bundle.h"
+
 namespace pterun {
 
 bool IsExternal(const pte::Tensor& tensor) {
@@ -12,7 +14,7 @@ bool HasStoredElements(const pte::Tensor& tensor) {
 }
 
 Program::Program(const pterun_source& pte, std::span<const pterun_source> data)
-    : container_(Source::Open(pte, "the program"), FileKind::kProgram),
+    : container_(Bundle::Unwrap(Source::Open(pte, "the program")), FileKind::kProgram),
       root_(container_.Verified<pte::Program>()) {
   for (const pterun_source& source : data) {
     const std::string noun = data.size() == 1 ? "the data" : Text("data[", data_.size(), "]");

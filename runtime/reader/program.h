@@ -17,6 +17,7 @@ class Program {
   const std::deque<MethodInfo>& methods() const { return methods_; }
   // Throws if there is no such method.
   size_t IndexOf(std::string_view name) const;
+  const Source& source() const { return container_.source(); }
   int64_t weight_bytes() const { return weight_bytes_; }
 
   // Throws if there is no such method, or a file has changed since it was opened.

@@ -25,10 +25,12 @@ class Source {
   // For constants that lie in part of bytes(). The source must outlive the loan.
   std::shared_ptr<Storage> Lend(ByteSpan part) const;
 
- protected:
   // Lets the system take these bytes out of memory. They can still be read.
   virtual void Evict(ByteSpan) const {}
 
+  virtual std::span<const pterun_bundled_case> cases() const { return {}; }
+
+ protected:
   ByteSpan bytes_;
   std::string name_;
 };

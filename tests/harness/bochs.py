@@ -27,7 +27,7 @@ HEAP_END = MEMORY - (8 << 20)
 ENVIRONMENT = ["MALLOC_MMAP_MAX_=0", f"MALLOC_TRIM_THRESHOLD_={MEMORY}", "PTERUN_NUM_THREADS=1"]
 # Their places in Bochs's table. It has CPUs with bfloat16 too, but this build converts half of the
 # lanes of vcvtne2ps2bf16 wrongly.
-MODELS = {"skylake_x": 26, "icelake": 28}
+MODELS = {"skylake_x": 26, "icelake": 28, "arrow_lake": 31}
 
 
 def choose_model(number):

@@ -188,6 +188,21 @@ PTERUN_API pterun_error* pterun_program_load(const pterun_source* pte, const pte
 PTERUN_API void pterun_program_free(pterun_program* program);
 /* The constants and delegates that the .pte and the given .ptd files store. */
 PTERUN_API int64_t pterun_program_weight_bytes(const pterun_program* program);
+
+/* A .bpte loads as the program that it wraps, and also holds calls with their right answers. */
+typedef struct pterun_bundled_case {
+  const char* method;
+  const pterun_value* inputs;
+  size_t input_count;
+  const pterun_value* expected;
+  size_t expected_count;
+} pterun_bundled_case;
+
+/* Gives NULL if the index is out of range. The case lies in the file, so it is read-only, and valid
+ * until the program is freed or the file changed. */
+PTERUN_API pterun_error* pterun_program_bundled_case(const pterun_program* program, size_t index,
+                                                     const pterun_bundled_case** found);
+
 PTERUN_API size_t pterun_program_method_count(const pterun_program* program);
 /* Valid until the program is freed. NULL if the index is out of range. */
 PTERUN_API const pterun_method_info* pterun_program_method_info(const pterun_program* program,
