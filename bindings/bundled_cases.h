@@ -1,6 +1,7 @@
 #pragma once
 
 #include "bindings/outputs.h"
+#include "runtime/support/tensor.h"
 
 namespace pterun::python {
 
@@ -28,7 +29,8 @@ inline pybind11::object CopyBundledCase(const pterun_program* program, size_t in
   const pterun_bundled_case* found;
   RaiseIfError(pterun_program_bundled_case(program, index, &found));
   if (!found) return pybind11::none();
-  return pybind11::make_tuple(ToStr(found->method), CopyBundledValues({found->inputs, found->input_count}),
+  return pybind11::make_tuple(ToStr(found->method),
+                              CopyBundledValues({found->inputs, found->input_count}),
                               CopyBundledValues({found->expected, found->expected_count}));
 }
 

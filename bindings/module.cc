@@ -289,7 +289,8 @@ PYBIND11_MODULE(_native, module, py::mod_gil_not_used()) {
       .def(py::init<const py::tuple&, const py::tuple&, const py::tuple&>())
       .def("close", &Program::Close)
       .def("methods", &Program::Methods)
-      .def("bundled_case", [](const Program& self, size_t index) { return CopyBundledCase(self.Get().get(), index); })
+      .def("bundled_case", [](const Program& self,
+                              size_t index) { return CopyBundledCase(self.Get().get(), index); })
       .def("weight_bytes",
            [](const Program& self) { return pterun_program_weight_bytes(self.Get().get()); });
   py::class_<Session>(module, "Session", py::module_local())

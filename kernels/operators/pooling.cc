@@ -147,11 +147,8 @@ void Maximize(Workspace& space, const Windows& windows) {
   const Dims& order = windows.layout.order;
   const Tensor from = space.Read(input, working, order);
   const Tensor to = space.Write(input.dtype, working, windows.output_sizes, order);
-  const bool wants_positions = space.call.IsUsed(1);
-  const Tensor indices =
-      space.Write(PTERUN_INT64, PTERUN_INT64, wants_positions ? windows.output_sizes : Dims{0},
-                  wants_positions ? order : Dims(), 1);
-  int64_t* const positions = wants_positions ? Data<int64_t>(indices) : nullptr;
+  const Tensor indices = space.Write(PTERUN_INT64, PTERUN_INT64, windows.output_sizes, order, 1);
+  int64_t* const positions = space.call.IsUsed(1) ? Data<int64_t>(indices) : nullptr;
   const auto pool = [&]<typename T>(T) {
     using Limits = std::numeric_limits<T>;
     windows.ForEachPixel(space, false, [&](int64_t image, int64_t offset, const Box& box) {

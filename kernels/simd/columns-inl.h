@@ -66,7 +66,7 @@ HWY_INLINE void ForEachPixel(const PoolBox& box, int64_t channel, const Visit& v
   }
 }
 
-void MaxPool(float* to, const PoolBox& shared) {
+void PoolMaxima(float* to, const PoolBox& shared) {
   const PoolBox box = shared;
   ForEachBlock<4, kLanes>(box.channels, [&]<int kVectors>(int64_t i,
                                                           int64_t count) PTERUN_INLINE_LAMBDA {
@@ -84,7 +84,7 @@ void MaxPool(float* to, const PoolBox& shared) {
   });
 }
 
-void AveragePool(float* to, const PoolBox& shared, float divisor) {
+void PoolAverages(float* to, const PoolBox& shared, float divisor) {
   const PoolBox box = shared;
   ForEachBlock<4, kLanes>(box.channels,
                           [&]<int kVectors>(int64_t i, int64_t count) PTERUN_INLINE_LAMBDA {

@@ -31,8 +31,9 @@ namespace {
 
 // A cap allows the sets from its own onwards. Every name is accepted on every CPU, so that one
 // setting can serve a mixed fleet.
-constexpr std::array<std::string_view, 9> kNames = {
-    "avx512_bf16", "avx512_vnni", "avx512", "avx2_vnni", "avx2", "neon_bf16", "neon_dot", "neon", "baseline"};
+constexpr std::array<std::string_view, 9> kNames = {"avx512_bf16", "avx512_vnni", "avx512",
+                                                    "avx2_vnni",   "avx2",        "neon_bf16",
+                                                    "neon_dot",    "neon",        "baseline"};
 
 std::string_view Cap() {
   const char* setting = std::getenv("PTERUN_ISA");
@@ -54,7 +55,8 @@ const Kernels& Choose() {
   if (has_int8 && IsAllowed(avx512::kWithInt8)) return avx512::kWithInt8;
   if (has_avx512 && IsAllowed(avx512::kKernels)) return avx512::kKernels;
   const bool has_avx2 = __builtin_cpu_supports("x86-64-v3");
-  if (has_avx2 && __builtin_cpu_supports("avxvnni") && IsAllowed(avx2::kWithInt8)) return avx2::kWithInt8;
+  if (has_avx2 && __builtin_cpu_supports("avxvnni") && IsAllowed(avx2::kWithInt8))
+    return avx2::kWithInt8;
   if (has_avx2 && IsAllowed(avx2::kKernels)) return avx2::kKernels;
   return baseline::kKernels;
 #else

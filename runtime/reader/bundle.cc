@@ -18,7 +18,8 @@ const bpte::BundledProgram& Verified(const Source& file) {
   options.max_tables = size / (2 * sizeof(flatbuffers::uoffset_t));
   if (size >= FLATBUFFERS_MAX_BUFFER_SIZE ||
       !flatbuffers::Verifier(start, size, options).VerifyBuffer<bpte::BundledProgram>(nullptr)) {
-    Throw(PTERUN_ERROR_FORMAT, file.name(), " is cut off or damaged: its ", size, " bytes fail verification");
+    Throw(PTERUN_ERROR_FORMAT, file.name(), " is cut off or damaged: its ", size,
+          " bytes fail verification");
   }
   return *bpte::GetBundledProgram(start);
 }
@@ -26,8 +27,10 @@ const bpte::BundledProgram& Verified(const Source& file) {
 Tensor ReadTensor(const bpte::Tensor& stored) {
   const DeclaredShape shape = ReadShape(stored.sizes(), stored.dim_order());
   const ByteSpan bytes = View(stored.data());
-  const Tensor tensor = DenseTensor(const_cast<std::byte*>(bytes.data()), DType(stored.scalar_type()), shape.sizes, shape.order);
-  if (Bytes(tensor) > std::ssize(bytes) || (Numel(tensor) > 0 && uintptr_t(tensor.data) % ElementSize(tensor.dtype) != 0)) {
+  const Tensor tensor = DenseTensor(const_cast<std::byte*>(bytes.data()),
+                                    DType(stored.scalar_type()), shape.sizes, shape.order);
+  if (Bytes(tensor) > std::ssize(bytes) ||
+      (Numel(tensor) > 0 && uintptr_t(tensor.data) % ElementSize(tensor.dtype) != 0)) {
     Malformed("a bundled tensor needs ", Bytes(tensor), " aligned bytes, but has ", bytes.size());
   }
   return tensor;
@@ -37,9 +40,12 @@ pterun_value ReadValue(const bpte::Value& value, std::deque<Tensor>& tensors) {
   if (const auto* tensor = value.val_as_Tensor()) {
     return {PTERUN_KIND_TENSOR, {.tensor = &tensors.emplace_back(ReadTensor(*tensor))}};
   }
-  if (const auto* number = value.val_as_Int()) return {PTERUN_KIND_INT, {.integer = number->int_val()}};
-  if (const auto* flag = value.val_as_Bool()) return {PTERUN_KIND_BOOL, {.boolean = flag->bool_val()}};
-  if (const auto* number = value.val_as_Double()) return {PTERUN_KIND_DOUBLE, {.real = number->double_val()}};
+  if (const auto* number = value.val_as_Int())
+    return {PTERUN_KIND_INT, {.integer = number->int_val()}};
+  if (const auto* flag = value.val_as_Bool())
+    return {PTERUN_KIND_BOOL, {.boolean = flag->bool_val()}};
+  if (const auto* number = value.val_as_Double())
+    return {PTERUN_KIND_DOUBLE, {.real = number->double_val()}};
   Malformed("a bundled value is of kind ", int(value.val_type()));
 }
 

@@ -55,5 +55,5 @@ def test_a_damaged_bundle_loads_or_raises():
         damaged[pick.randrange(len(damaged))] = pick.randrange(256)
         with contextlib.suppress(pterun.Error):
             native = pterun.load(damaged)._file.native
-            outcomes += all([native.bundled_case(index) for index in range(4)])
+            outcomes += all(native.bundled_case(index) for index in range(4))
     assert 100 < outcomes < 390

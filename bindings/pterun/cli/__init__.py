@@ -28,7 +28,14 @@ def _limit(text: str) -> tuple[str, int]:
 
 
 def _parse(arguments: Sequence[str]) -> argparse.Namespace:
-    commands = {"inspect": inspect, "run": run, "bench": bench, "check": check, "generate": generate, "chat": chat}
+    commands = {
+        "inspect": inspect,
+        "run": run,
+        "bench": bench,
+        "check": check,
+        "generate": generate,
+        "chat": chat,
+    }
     if arguments and (command := commands.get(arguments[0])):
         parser = _Parser(prog=f"pterun {arguments[0]}", description=command.__doc__)
         parser.set_defaults(action=command.main)

@@ -26,7 +26,9 @@ def _value(stored: Any) -> Any:
         return stored
     dtype, shape, contents = stored
     if dtype == "bfloat16":
-        return _tensors.to_bfloat16(np.frombuffer(contents, np.uint16), "a bundled tensor").reshape(shape)
+        return _tensors.to_bfloat16(np.frombuffer(contents, np.uint16), "a bundled tensor").reshape(
+            shape
+        )
     return np.frombuffer(contents, dtype).reshape(shape)
 
 
@@ -44,7 +46,9 @@ def _problem(actual: Any, expected: Any, tolerance: float | None) -> str | None:
     far = ~np.isclose(actual, expected, rtol=0, atol=bound, equal_nan=True)
     if not far.any():
         return None
-    return f"is off by {np.abs(actual[far] - expected[far]).max():.3g}, where {bound:.3g} would pass"
+    return (
+        f"is off by {np.abs(actual[far] - expected[far]).max():.3g}, where {bound:.3g} would pass"
+    )
 
 
 def _problems(outputs: list[Any], expected: list[Any], tolerance: float | None) -> Iterator[str]:

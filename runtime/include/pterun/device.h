@@ -11,8 +11,8 @@
 
 /* How a device runs one call of a graph. The runtime zeroes it, and may add fields at its end. */
 typedef struct pterun_kernel {
-  /* Takes the place of the operator's shape rule, to choose other layouts or scratch. May be NULL.
-   */
+  /* Takes the place of the operator's shape rule, to choose other layouts or scratch. May be NULL,
+   * and then `run` must take outputs in whichever dense layout that rule gives. */
   pterun_error* (*infer)(pterun_call* call);
   /* Puts the work on `call->stream`. The tensors and the scratch are in the device's memory. The
    * call and the descriptions of its values change after it returns. */

@@ -198,18 +198,20 @@ bool HasIndexList(const Call& call) {
   return true;
 }
 
-bool HasNothingToGather(const Work& work) {
-  return work.is_planning() || Numel(work.call.output()) == 0;
+// Makes the output row-major, and returns whether there is anything to gather now.
+bool StartGathering(const Work& work) {
+  work.Describe(Sizes(work.call.output()));
+  return !work.is_planning() && Numel(work.call.output()) > 0;
 }
 
 void Embedding(Work& work) {
-  if (HasNothingToGather(work)) return;
+  if (!StartGathering(work)) return;
   const Call& call = work.call;
   Selection::OfSlices(call[0].tensor(), call[1].tensor(), 0).Gather(work, call.output());
 }
 
 void IndexSelect(Work& work) {
-  if (HasNothingToGather(work)) return;
+  if (!StartGathering(work)) return;
   const Call& call = work.call;
   const Tensor input = AtLeastOneAxis(call[0].tensor());
   Selection::OfSlices(input, call[2].tensor(), WrapAxis(call[1].integer(), input.rank))
@@ -224,12 +226,12 @@ Selection SelectAlongAxis(const Tensor& given, const Call& call) {
 }
 
 void Gather(Work& work) {
-  if (HasNothingToGather(work)) return;
+  if (!StartGathering(work)) return;
   SelectAlongAxis(work.call[0].tensor(), work.call).Gather(work, work.call.output());
 }
 
 void Index(Work& work) {
-  if (HasNothingToGather(work)) return;
+  if (!StartGathering(work)) return;
   Selection::ByList(work.call[0].tensor(), work.call[1]).Gather(work, work.call.output());
 }
 

@@ -63,12 +63,12 @@ template <bool kIsLog>
 void Softmax(Work& work) {
   const Tensor& input = work.call[0].tensor();
   if (Numel(input) == 0) return;
-  // The shape rule has put the axis innermost, but MemoryOrder cannot tell if its size is 1.
   Dims order = MemoryOrder(work.call.output());
   const int axis = WrapAxis(work.call[1].integer(), input.rank);
   if (int64_t* at = std::ranges::find(order, axis); at != order.end()) {
     std::rotate(at, at + 1, order.end());
   }
+  work.Describe(Sizes(input), order);
   RowArguments arguments{};
   arguments.is_log = kIsLog;
   LaunchOnRows(work, kSoftmaxRows, input, order, std::min(input.rank, 1), arguments);
