@@ -2,6 +2,7 @@
 
 #include "kernels/core/operator.h"
 #include "kernels/engines/selection.h"
+#include "kernels/simd/loops.h"
 #include "runtime/support/parallel.h"
 #include "runtime/toolkit/shapes.h"
 
@@ -21,48 +22,69 @@ struct Bags {
   int64_t skipped_index;
 };
 
-// The table keeps its dtype, so that only the rows that are used are read.
+// Rows of the table, which keeps its dtype so that only those that are used are read.
 template <typename T>
-void ReduceBag(T* __restrict result, const Bags& bags, int64_t bag) {
-  constexpr int64_t kChunk = 256, kRowsAhead = 8, kBytesAhead = 512;
+struct Rows {
+  static constexpr int64_t kMost = 64;
+
+  const std::byte* starts[kMost];
+  T weights[kMost];
+  int64_t count = 0;
+};
+
+// With `is_first`, the result holds zeros that no maximum may take.
+template <typename T>
+void AddRows(T* result, const Bags& bags, const Rows<T>& rows, bool is_first) {
+  constexpr int64_t kChunk = 256;
   const Tensor& table = bags.table;
-  const int64_t width = table.sizes[1], size = ElementSize(table.dtype), begin = bags.starts[bag];
+  const int64_t width = table.sizes[1], step = table.strides[1];
+  if constexpr (std::same_as<T, float>) {
+    if (table.dtype == PTERUN_FLOAT32 && step == 1 && bags.mode != kMax) {
+      const float* starts[Rows<T>::kMost];
+      for (int64_t i = 0; i < rows.count; ++i)
+        starts[i] = reinterpret_cast<const float*>(rows.starts[i]);
+      return simd::ActiveLoops().add_rows(result, starts, rows.weights, rows.count, width);
+    }
+  }
+  const Converter load = FindConverter(kDTypeOf<T>, table.dtype);
+  for (int64_t i = 0; i < rows.count; ++i) {
+    for (int64_t first = 0; first < width; first += kChunk) {
+      T row[kChunk], *const to = result + first;
+      const int64_t count = std::min(kChunk, width - first);
+      load(row, 1, rows.starts[i] + first * step * ElementSize(table.dtype), step, count);
+      if (bags.mode == kMax && (i > 0 || !is_first)) {
+        for (int64_t c = 0; c < count; ++c) to[c] = row[c] > to[c] ? row[c] : to[c];
+      } else {
+        for (int64_t c = 0; c < count; ++c) to[c] += rows.weights[i] * row[c];
+      }
+    }
+  }
+}
+
+template <typename T>
+void ReduceBag(T* result, const Bags& bags, int64_t bag) {
+  const Tensor& table = bags.table;
+  const int64_t width = table.sizes[1], row_bytes = table.strides[0] * ElementSize(table.dtype);
+  const int64_t begin = bags.starts[bag];
   const int64_t end = bag + 1 < bags.start_count ? bags.starts[bag + 1] : bags.index_count;
   if (begin < 0 || begin > end || end > bags.index_count) {
     Fail("a bag cannot be indices ", begin, " to ", end, " of ", bags.index_count);
   }
-  const bool is_direct = table.dtype == kDTypeOf<T> && table.strides[1] == 1;
-  const Converter load = FindConverter(kDTypeOf<T>, table.dtype);
   std::fill_n(result, width, T());
   int64_t taken = 0;
-  for (int64_t i = begin; i < end; ++i) {
-    const int64_t index = bags.indices[i];
-    if (index < 0 || index >= table.sizes[0]) {
-      Fail("index ", index, " is out of range for axis 0 of shape ", Sizes(table));
-    }
-    if (i + kRowsAhead < bags.index_count) {
-      const uintptr_t later =
-          uintptr_t(table.data) + bags.indices[i + kRowsAhead] * table.strides[0] * size;
-      for (int64_t at = 0; at < std::min(width * size, kBytesAhead); at += 64) {
-        __builtin_prefetch(reinterpret_cast<const void*>(later + at));
+  for (int64_t i = begin; i < end;) {
+    Rows<T> rows;
+    for (; i < end && rows.count < Rows<T>::kMost; ++i) {
+      const int64_t index = bags.indices[i];
+      if (index < 0 || index >= table.sizes[0]) {
+        Fail("index ", index, " is out of range for axis 0 of shape ", Sizes(table));
       }
+      if (index == bags.skipped_index) continue;
+      rows.starts[rows.count] = Data<std::byte>(table) + index * row_bytes;
+      rows.weights[rows.count++] = bags.weights ? static_cast<const T*>(bags.weights)[i] : 1;
     }
-    if (index == bags.skipped_index) continue;
-    const T weight = bags.weights ? static_cast<const T*>(bags.weights)[i] : 1;
-    for (int64_t first = 0; first < width; first += kChunk) {
-      T chunk[kChunk], *const to = result + first;
-      const int64_t count = std::min(kChunk, width - first);
-      const std::byte* from =
-          Data<std::byte>(table) + (index * table.strides[0] + first * table.strides[1]) * size;
-      if (!is_direct) load(chunk, 1, from, table.strides[1], count);
-      const T* const row = is_direct ? reinterpret_cast<const T*>(from) : chunk;
-      if (bags.mode == kMax && taken > 0) {
-        for (int64_t c = 0; c < count; ++c) to[c] = row[c] > to[c] ? row[c] : to[c];
-      } else {
-        for (int64_t c = 0; c < count; ++c) to[c] += weight * row[c];
-      }
-    }
-    ++taken;
+    AddRows(result, bags, rows, taken == 0);
+    taken += rows.count;
   }
   for (int64_t c = 0; bags.mode == kMean && taken > 0 && c < width; ++c) result[c] /= T(taken);
 }

@@ -56,6 +56,19 @@ void Blend(float* to, const Lines& shared, const float* weights) {
   });
 }
 
+void AddRows(float* to, const float* const* rows, const float* weights, int64_t count,
+             int64_t length) {
+  ForEachBlock<4, kLanes>(length, [&]<int kVectors>(int64_t i, int64_t lanes) PTERUN_INLINE_LAMBDA {
+    Vector sums[kVectors];
+    PTERUN_EACH sums[v] = Load(to + i + v * kLanes, lanes);
+    for (int64_t k = 0; k < count; ++k) {
+      PTERUN_EACH sums[v] =
+          hn::MulAdd(Splat(weights[k]), Load(rows[k] + i + v * kLanes, lanes), sums[v]);
+    }
+    PTERUN_EACH Store(sums[v], to + i + v * kLanes, lanes);
+  });
+}
+
 template <typename Visit>
 HWY_INLINE void ForEachPixel(const PoolBox& box, int64_t channel, const Visit& visit) {
   for (int64_t z = 0; z < box.counts[0]; ++z) {

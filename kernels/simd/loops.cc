@@ -53,6 +53,7 @@ extern constinit const Loops kLoops = {
     .product_of_columns = FoldColumns<Product>,
     .softmax_of_columns = SoftmaxOfColumns,
     .blend = Blend,
+    .add_rows = AddRows,
     .max_pool = PoolMaxima,
     .average_pool = PoolAverages,
     .fourier = {FourierPass, Twist, FoldSpectrum, LoadSplit, StoreSplit},

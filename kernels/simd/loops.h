@@ -107,6 +107,9 @@ struct Loops {
   void (*softmax_of_columns)(float* to, const Lines&, bool is_log);
   // The sum of each column, with a weight for each position.
   void (*blend)(float* to, const Lines& columns, const float* weights);
+  // Adds `count` rows of `length` to `to`, each times its weight.
+  void (*add_rows)(float* to, const float* const* rows, const float* weights, int64_t count,
+                   int64_t length);
   void (*max_pool)(float* to, const PoolBox&);
   void (*average_pool)(float* to, const PoolBox&, float divisor);
 

@@ -29,7 +29,9 @@ def test_export_llms_file_runs_there_and_gives_the_cpus_tokens(driver):
 
 def test_falling_back_is_not_silent():
     def model(call, tokens):
-        return call("cumprod.out", call("embedding.out", torch.eye(4), tokens, -1, False, False), 2, None)
+        return call(
+            "cumprod.out", call("embedding.out", torch.eye(4), tokens, -1, False, False), 2, None
+        )
 
     program = pterun.load(trace(model, torch.zeros(1, 3).long())[0], device="cuda")
     with pytest.warns(pterun.CpuFallbackWarning, match="forward: cuda has no kernel"):

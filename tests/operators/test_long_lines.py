@@ -260,3 +260,24 @@ def test_a_prelu_is_one_step():
     file, expected = trace(function, x)
     torch.testing.assert_close(execute(file, [x])[0], expected, rtol=0, atol=0, equal_nan=True)
     assert operators_called(file, [x]) == ["neg.out", "elementwise"]
+
+
+@pytest.mark.parametrize("mode", [0, 1, 2])
+def test_long_bags_as_the_exporter_writes_them(mode):
+    torch.manual_seed(0)
+    table, indices, starts = (
+        torch.randn(50, 70) - 9,
+        torch.randint(50, (200,)),
+        torch.tensor([0, 3]),
+    )
+
+    def function(call, indices):
+        return call(
+            "neg.out",
+            call("_embedding_bag.out", table, indices, starts, False, mode, False, None, False, 7)[
+                0
+            ],
+        )
+
+    file, expected = trace(function, indices)
+    torch.testing.assert_close(execute(file, [indices])[0], expected)
