@@ -189,6 +189,9 @@ def test_what_is_missing_is_named(talker, tmp_path, monkeypatch):
     talker("ab")
     with pytest.raises(pterun.FileError, match=r"is no tokenizer\.json"):
         llm.load(tmp_path / "model.pte", tmp_path / "absent")
+    monkeypatch.setattr(tokenizers, "__version__", "1.0.1")
+    with pytest.raises(pterun.UnsupportedError, match=r"tokenizers below 1, not 1\.0\.1"):
+        llm.load(tmp_path / "model.pte", tmp_path)
     monkeypatch.setitem(sys.modules, "tokenizers", None)
     with pytest.raises(pterun.UnsupportedError, match=r"needs tokenizers; .* pterun\[llm\]"):
         llm.load(tmp_path / "model.pte", tmp_path)

@@ -47,7 +47,7 @@ def define_wheel(wheel, _siblings, **kwargs):
         "console_scripts": {"pterun": "pterun.cli:main"},
         "description_file": "//wheels/pterun:description.txt",
         "extra_distinfo_files": _LICENSES | runtime_licenses(wheel.platform),
-        "extra_requires": {"llm": ["jinja2>=3.1.6", "tokenizers>=0.20"]},
+        "extra_requires": {"llm": ["jinja2>=3.1.6", "tokenizers>=0.20,<1"]},
         "files": if_shared(_LIBRARIES | sdk, {}) | {
             "//bindings:native_%s" % wheel.abi_tag: "pterun/_native" + suffix,
             "//bindings:command_line_files": "pterun/cli/",

@@ -5,6 +5,8 @@ from typing import Any
 
 from pterun.errors import UnsupportedError
 
+_INSTALL = 'pip install "tokenizers<1" jinja2'
+
 
 def require(name: str) -> Any:
     try:
@@ -12,5 +14,15 @@ def require(name: str) -> Any:
     except ModuleNotFoundError as error:
         raise UnsupportedError(
             f"generating text needs {error.name}; install pterun with its extra, pterun[llm], "
-            "or run: pip install tokenizers jinja2"
+            f"or run: {_INSTALL}"
         ) from None
+
+
+def require_tokenizers() -> Any:
+    """Version 1 has another API."""
+    library = require("tokenizers")
+    if not library.__version__.startswith("0."):
+        raise UnsupportedError(
+            f"generating text needs tokenizers below 1, not {library.__version__}; run: {_INSTALL}"
+        )
+    return library

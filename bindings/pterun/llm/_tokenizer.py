@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from pterun.errors import FileError, FormatError, InputError
-from pterun.llm._extra import require
+from pterun.llm._extra import require_tokenizers
 
 _NAMED_TOKENS = ("bos_token", "eos_token", "pad_token", "unk_token")
 
@@ -45,7 +45,7 @@ class Tokenizer:
                 f"{given}: is no tokenizer.json, and no folder with one. transformers writes it: "
                 "AutoTokenizer.from_pretrained(NAME).save_pretrained(FOLDER)"
             )
-        library, text = require("tokenizers"), _read_text(self.path)
+        library, text = require_tokenizers(), _read_text(self.path)
         try:
             self._inner = library.Tokenizer.from_str(text)
         except Exception as error:  # The library has no class of its own.
