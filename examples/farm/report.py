@@ -60,18 +60,26 @@ def imported(report: dict[str, Any]) -> str:
     return f"no: {problems[0]}" if problems else "yes"
 
 
-def rows(packages: list[Package], samples: set[str], out: Path) -> list[list[str]]:
+def names_in(text: str) -> set[str]:
+    return set(map(canonicalize_name, text.split(",")))
+
+
+def rows(
+    packages: list[Package], samples: set[str], on_arm: set[str], out: Path
+) -> list[list[str]]:
     found, to_import = {}, {}
     for package in packages:
         if canonicalize_name(package.name) in samples:
             found[package] = sampled(package)
             continue
-        options = f"--platform={X86},{ARM}", "--keep_going", f"--out={out}"
+        platforms = f"{X86},{ARM}" if canonicalize_name(package.name) in on_arm else X86
+        options = f"--platform={platforms}", "--keep_going", f"--out={out}"
         outcomes = {o["platform"]: o for o in wheelmatrix("build", *cell_of(package), *options)}
         made = [each for each in outcomes.values() if built(each) == "yes"]
         refusals = [f"no: {each['reason']}" for each in made if each["status"] != "ok"]
         gate = refusals[0] if refusals else "yes" if made else ""
-        found[package] = [built(outcomes[X86]), built(outcomes[ARM]), gate, ""]
+        arm = built(outcomes[ARM]) if ARM in outcomes else "not tried"
+        found[package] = [built(outcomes[X86]), arm, gate, ""]
         if outcomes[X86] in made:
             to_import[package] = out / outcomes[X86]["wheel"]
     reports = (
@@ -96,12 +104,19 @@ def main() -> None:
         metavar="NAMES",
         help="of these, compile only one source of each kind (default: %(default)s)",
     )
+    parser.add_argument("--arm", metavar="NAMES", help="build only these for Arm")
+    parser.add_argument("--only", metavar="NAMES", help="leave the other packages out")
     options = parser.parse_args()
     os.chdir(options.module)
     packages = read_packages(Path("wheels"), read_settings(Path("wheels")))
-    os.environ["WHEELMATRIX_ARCH_LIST"] = " ".join(f"{p.name}={SM}" for p in packages)
+    # A package with a list of its own may have no code for the usual sm.
+    lists = (f"{p.name}={SM}" for p in packages if not p.x86_arch_lists)
+    os.environ["WHEELMATRIX_ARCH_LIST"] = " ".join(lists)
+    if options.only:
+        packages = [p for p in packages if canonicalize_name(p.name) in names_in(options.only)]
+    on_arm = names_in(",".join(p.name for p in packages) if options.arm is None else options.arm)
     with tempfile.TemporaryDirectory() as out:
-        table = rows(packages, set(map(canonicalize_name, options.sample.split(","))), Path(out))
+        table = rows(packages, names_in(options.sample), on_arm, Path(out))
     for row in (COLUMNS, ["---"] * len(COLUMNS), *table):
         print("|", " | ".join(text.replace("|", "\\|") for text in row), "|")
 

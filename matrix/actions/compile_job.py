@@ -49,11 +49,6 @@ class Job:
     def work(self) -> Path:
         return Path(f"{self.out}.work")
 
-    @property
-    def pruned(self) -> tuple[str, ...]:
-        is_pruned = self.share and self.torch and not self.source.endswith(".c")
-        return (f"{self.torch}/", f"{self.pythons[0]}/") if is_pruned else ()
-
     def with_python(self, folder: str) -> list[str]:
         return [*self.command[:-1], "-isystem", folder, self.source]
 

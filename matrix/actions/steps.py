@@ -8,15 +8,24 @@ import shutil
 import subprocess
 from collections.abc import Iterable
 from pathlib import Path
-
-from pruning import prune
+from typing import NamedTuple
 
 # What the host's last step includes from the steps for the GPUs.
 _DEVICE_FILES = (".stub.c", ".fatbin.c")
+_FOR_A_GPU = " -D__CUDA_ARCH__="
 
 
 class StepError(Exception):
     """Its text is what the step printed."""
+
+
+class Preprocessed(NamedTuple):
+    path: Path
+    text: str
+    is_for_a_gpu: bool
+
+    def replace_with(self, text: str) -> None:
+        self.path.write_bytes(text.encode("latin-1"))
 
 
 class Steps:
@@ -27,6 +36,8 @@ class Steps:
         self._work, self._environment, self.warnings = work, dict(os.environ), ""
         self._steps: list[str] = []
         if os.path.basename(command[0]) == "nvcc":
+            # That option would take the intermediate files elsewhere.
+            command = [word for word in command if word != "--objdir-as-tempdir"]
             self._ask_nvcc([*command, "--keep", f"--keep-dir={work}", "--dryrun", "-o", out])
         else:
             text = str(work / ("source.i" if command[-1].endswith(".c") else "source.ii"))
@@ -68,7 +79,7 @@ class Steps:
         return {step: Path(each[-1]) for step, each in words.items() if "-E" in each}
 
     def _hosts_steps(self) -> list[str]:
-        first = [step for step in self._preprocessors() if " -D__CUDA_ARCH__=" not in step]
+        first = [step for step in self._preprocessors() if _FOR_A_GPU not in step]
         return [*first, *(s for s in self._steps if s.startswith("cudafe++")), self._steps[-1]]
 
     def leave_out_the_host(self) -> None:
@@ -88,15 +99,16 @@ class Steps:
     def ptx(self) -> str:
         return "".join(path.read_text("latin-1") for path in self._work.glob("*.ptx"))
 
-    def preprocess(self) -> list[str]:
+    def preprocess(self) -> list[Preprocessed]:
         """The text for the host, and that for each GPU."""
         self._run(files := self._preprocessors())
-        return [path.read_bytes().decode("latin-1") for path in files.values()]
+        return [
+            Preprocessed(path, path.read_bytes().decode("latin-1"), _FOR_A_GPU in step)
+            for step, path in files.items()
+        ]
 
-    def compile(self, pruned: tuple[str, ...]) -> None:
-        """After preprocess(). `pruned` are the folders of the libraries to prune."""
-        for path in (files := self._preprocessors()).values():
-            text = path.read_bytes().decode("latin-1")
-            if pruned and pruned[0] in text:
-                path.write_bytes(prune(text, pruned).encode("latin-1"))
-        self._run(step for step in self._steps if step not in files)
+    def compile(self, only_for_the_host: bool = False) -> None:
+        """After preprocess()."""
+        done = self._preprocessors()
+        steps = self._hosts_steps() if only_for_the_host else self._steps
+        self._run(step for step in steps if step not in done)

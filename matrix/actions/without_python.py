@@ -14,7 +14,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from compile_job import Job
-from declarations import code_of, declarations
+from declarations import declarations
 from headers import Texts, includes, places, possible_macros, preprocess
 
 _PYTHON_NAME = re.compile(r"\b(?:_?Py[A-Z_]\w*|_(?:type)?object\b|THP[A-Z]\w*)")
@@ -121,8 +121,8 @@ class WithoutPython:
         """
         found = "nothing"
         for text in preprocessed if self._includes_python else ():
-            for part in declarations("\n" + self._job.own_text(text)):
-                if self._names_python(code := code_of(part.text)):
+            for part, _, _ in declarations("\n" + self._job.own_text(text)):
+                if self._names_python(code := part.code):
                     is_plain = _PLAIN_FUNCTION.fullmatch(part.head) or _CUSTOMARY.fullmatch(code)
                     if not is_plain or _MAY_REACH_THE_GPU.search(code):
                         return "all"

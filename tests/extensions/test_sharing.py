@@ -45,7 +45,7 @@ class Source:
         path, libraries = self._path, [*filter(None, [torch]), str(self._path.parent / "library")]
         if path.suffix == ".cu":
             command = [NVCC, "-ccbin", COMPILER, "-target-dir", "x86_64-linux"]
-            command += ["-Xcompiler=-fPIC,-fno-canonical-system-headers"]
+            command += ["-Xcompiler=-fPIC,-fno-canonical-system-headers", "--objdir-as-tempdir"]
             command += [f"-gencode=arch=compute_{sm},code=sm_{sm}" for sm in (80, 90)]
         else:
             language = "-xc" if path.suffix == ".c" else "-std=c++20"
@@ -225,6 +225,42 @@ def test_a_module_in_a_cu_file_shares_its_device_code(tmp_path):
 )
 def test_device_code_that_depends_on_python_is_not_shared(tmp_path, value, kind):
     assert Source(tmp_path / "a.cu", MODULE % (value, kind)).compile("any_python")[1] == {}
+
+
+def test_pruned_device_code_is_what_nvcc_makes_of_the_whole_text(tmp_path):
+    text = """#include <c10/util/Half.h>
+    #include <c10/util/complex.h>
+    #include <c10/util/irange.h>
+    #include <c10/core/Scalar.h>
+    template <class T> __global__ void Twice(T* x) { *x = *x * T(2) + T(std::sqrt(2.f)); }
+    void Launch(c10::Scalar n) {
+      for (auto i : c10::irange(n.toInt())) Twice<c10::Half><<<i, 1>>>(nullptr);
+      Twice<c10::complex<float>><<<1, 1>>>(nullptr);
+    }"""
+    flags = ["-std=c++20", "--expt-relaxed-constexpr", "-gencode=arch=compute_90,code=compute_90"]
+    found = []
+    for share in (True, False):
+        out, notes = Source(tmp_path / "a.cu", text, share).compile("one_python", flags=flags)
+        assert notes["pruned"] == ("with a guess" if share else "not")
+        command = [Path(NVCC).with_name("cuobjdump"), "--dump-ptx", out]
+        ptx = subprocess.check_output(command, text=True)
+        found.append(re.sub(r"_\w{8}_4_[af]_cu_\w{8}", "MODULE", ptx))
+    assert found[0].count(".entry") == 2
+    assert found[0] == found[1]
+
+
+@pytest.mark.parametrize(
+    ("flags", "how"), [([], "by name, after a wrong guess"), (["-flto"], "by name")]
+)
+def test_a_body_that_was_not_expected_to_run_does(tmp_path, flags, how):
+    torch = tmp_path / "torch"
+    (torch / "ATen/core").mkdir(parents=True)
+    (torch / "ATen/core/ivalue.h").write_text("inline int boxed() { return 7; }")
+    source = Source(tmp_path / "a.cc", answering("boxed()", "#include <ATen/core/ivalue.h>"))
+    out, notes = source.compile("any_python", torch=str(torch), flags=flags)
+    assert notes["pruned"] == how
+    subprocess.run([COMPILER, "-shared", out, "-o", tmp_path / "a.so"], check=True)
+    assert run(tmp_path) == 7
 
 
 def test_an_object_is_the_same_each_time(tmp_path):
