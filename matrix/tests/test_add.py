@@ -49,6 +49,14 @@ def add(workspace, tmp_path):
     return add
 
 
+def test_a_submodule_that_is_not_checked_out_gets_a_note(add, tmp_path):
+    (tmp_path / "checkout/third_party/eigen").mkdir(parents=True)
+    keys, output = add('options = {"include_dirs": ["src", "third_party/eigen"]}')
+    assert keys["extensions"]["demo._C"]["include_dirs"] == ["src", "third_party/eigen"]
+    assert output.count("is empty") == 1
+    assert "third_party/eigen is empty; check its submodule out" in output
+
+
 def test_what_setup_py_passes_is_recorded(add, workspace, tmp_path):
     keys, output = add("""
 options = {

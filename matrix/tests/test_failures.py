@@ -2,6 +2,7 @@
 
 import pytest
 
+from wheelmatrix.building.with_bazel import failures_in
 from wheelmatrix.standalone.failure import explain, first_error
 
 NOISE = """gcc -Werror=format -c error.c
@@ -46,3 +47,21 @@ def test_a_long_output_is_cut_around_it():
         "  To repeat it: again",
     ]
     assert len(text) < 2000
+
+
+@pytest.mark.parametrize(
+    "preamble",
+    [
+        "no such package '@@source//': ",
+        "Traceback (most recent call last):\n  File x\nError in fail: ",
+        "com.google.devtools.build.lib.rules.repository.RepositoryFunction"
+        "$AlreadyReportedRepositoryAccessException: ",
+    ],
+)
+def test_a_source_that_is_refused_gives_the_reason_without_bazels_words(preamble):
+    cause = {"configuredLabel": {"label": "@@source//:sources"}}
+    events = [
+        {"id": {"targetCompleted": {"label": "//wheels:demo.dist"}}, "children": [cause]},
+        {"id": cause, "aborted": {"description": f"{preamble}package.yml: it would lack a.py"}},
+    ]
+    assert failures_in(events) == {"demo.dist": "package.yml: it would lack a.py"}

@@ -71,6 +71,11 @@ class Translator:
         for name in names:
             if folder := self._recording.inside(name):
                 if self._recording.will_exist(folder):
+                    if not any((self._recording.root / folder).glob("*")):
+                        self._note(
+                            f"the include folder {folder} is empty; check its submodule out,"
+                            " or see `build_requires`"
+                        )
                     yield folder
                 else:
                     self._note(f"the source has no folder {folder}, so it is not searched")

@@ -18,7 +18,9 @@ from wheelmatrix.grid import Wheel
 from wheelmatrix.standalone.failure import MARK, first_error
 
 # What Bazel puts before the words of a repository rule.
-_PREAMBLE = re.compile(r"^.*?(no such package '[^']*': |Error in fail: )+", re.DOTALL)
+_PREAMBLE = re.compile(
+    r"^.*?(no such package '[^']*': |Error in fail: |com\.google\.\S+Exception: )+", re.DOTALL
+)
 
 
 def _workspace(packages: Path) -> Path:
@@ -47,7 +49,7 @@ def _key(identifier: object) -> str:
     return json.dumps(identifier, sort_keys=True)
 
 
-def _failures(events: list[dict[str, Any]]) -> dict[str, str]:
+def failures_in(events: list[dict[str, Any]]) -> dict[str, str]:
     """By the name of each target that was asked for, the reason of one of its root causes."""
     by_id = {_key(event["id"]): event for event in events}
     reasons = {}
@@ -81,7 +83,7 @@ def build_with_bazel(
             raise MatrixError(f"cannot run {program}: {error.strerror}") from None
         lines = events.read_bytes().splitlines() if events.exists() else []
     parsed = list(map(json.loads, lines))
-    failures = _failures(parsed)
+    failures = failures_in(parsed)
     # Of a failure before the targets were known, the most telling words first.
     said = [_reason(event) for event in parsed if "pattern" in event["id"]]
     said += [
