@@ -39,6 +39,8 @@ _HAS_TEMPLATE_PARAMETERS = re.compile(r"\btemplate\s*<(?!\s*>)")
 _IS_IN_EACH_SOURCE = re.compile(r"\b(?:_*inline_*|static|constexpr|consteval)\b")
 _HAS_A_VARIABLE = re.compile(r"\b(static\s+inline|inline\s+static)\b(?!\s+constexpr)[^(;]*[={;]")
 _IS_ALWAYS_EMITTED = re.compile(r"(?:\(\(|gnu::|,)\s*_*(used|constructor|destructor)_*\s*[),\](]")
+# Such a function may be declared outside too, and is then found without its class.
+_DEFINES_A_FRIEND = re.compile(r"\bfriend\b(?![^;{]*\boperator\b)[^;{]*\{")
 _BODY_IS_NEEDED = re.compile(r"\b(?:constexpr|consteval|auto|device|global)\b")
 _PRAGMA_FOR_CODE = re.compile(r"\n#pragma (?!GCC diagnostic|nv_diag|diag_|unroll|omp)")
 
@@ -86,6 +88,12 @@ def is_a_template(part: Declaration) -> bool:
 def _is_always_emitted(part: Declaration) -> bool:
     if "#pragma" in part.text and _PRAGMA_FOR_CODE.search(part.text):
         return True
+    if "friend" in part.code and _DEFINES_A_FRIEND.search(part.code, part.body):
+        return not is_a_template(part) or _has_a_mark_to_emit(part)
+    return _has_a_mark_to_emit(part)
+
+
+def _has_a_mark_to_emit(part: Declaration) -> bool:
     may_be = "used" in part.code or "structor" in part.code
     return may_be and bool(_IS_ALWAYS_EMITTED.search(part.code))
 

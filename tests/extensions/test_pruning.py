@@ -87,6 +87,11 @@ def assembly(text):
             "\n#pragma pack(1)\nstruct Unnamed { char c; };",
             "struct B { char c; int i; }; int a = sizeof(B);",
         ),
+        ("struct A { friend int f(int) { return 1; } }; inline int f(int);", "int a = f(1);"),
+        (
+            "struct A { struct B { friend int f(int) { return 1; } }; }; inline int f(int);",
+            "int a = f(1);",
+        ),
         ("int only_definition() { return 1; }", ""),
         ("inline namespace v1 {} namespace v1 { int f(int); } int f(long);", "int a = f(1);"),
         ("template <class> struct T { int f() { return 1; } };", "template struct T<int>;"),
