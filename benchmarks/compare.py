@@ -7,7 +7,7 @@ import argparse
 import os
 from pathlib import Path
 
-os.environ |= {"HF_HUB_DISABLE_TELEMETRY": "1", "ORT_DISABLE_TELEMETRY": "1"}
+os.environ |= {"HF_HUB_DISABLE_TELEMETRY": "1", "ORT_DISABLE_TELEMETRY": "1", "NNCF_CI": "1"}
 os.environ["OPENBLAS_NUM_THREADS"] = "1"  # Or numpy's idle threads would spin beside an engine.
 
 from benchmarks import core_tables, models, tables

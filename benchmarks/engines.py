@@ -16,8 +16,8 @@ class Engine:
     callers: int = 1  # Threads that call one loaded model at once.
     processes: int = 1  # That each load the model, and run at once.
     cpus: tuple[int, ...] = ()  # Its affinity, if it is restricted.
-    # These three are pterun's.
-    precision: Any = "f32"
+    precision: Any = "f32"  # For pterun and OpenVINO.
+    # These two are pterun's.
     isa: str = ""
     wheel: str = ""  # An unzipped wheel to import it from.
 
@@ -68,7 +68,7 @@ def _openvino_requests(engine: Engine, path: str, mode: str) -> list[Any]:
     sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
     import openvino
 
-    hints = {"PERFORMANCE_HINT": mode, "INFERENCE_PRECISION_HINT": "f32"}
+    hints = {"PERFORMANCE_HINT": mode, "INFERENCE_PRECISION_HINT": engine.precision}
     model = openvino.compile_model(path, "CPU", hints | {"INFERENCE_NUM_THREADS": engine.threads})
     return [model.create_infer_request() for _ in range(engine.callers)]
 
@@ -97,4 +97,5 @@ PTERUN_XNNPACK = Engine(_pterun, ".xnnpack.pte")
 EXECUTORCH = Engine(_executorch, ".xnnpack.pte")
 ONNX_RUNTIME = Engine(_onnx_runtime, ".onnx")
 OPENVINO = Engine(_openvino, ".onnx")
+OPENVINO_INT8 = Engine(_openvino, ".xml")
 OPENVINO_THROUGHPUT = Engine(_openvino_throughput, ".onnx")

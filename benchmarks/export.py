@@ -1,6 +1,7 @@
 """Writes a model's files: one for each engine, and NAME.npz with eager PyTorch's answer."""
 
 import copy
+import sys
 import tempfile
 from collections.abc import Collection
 from pathlib import Path
@@ -64,8 +65,23 @@ def make(model: models.Model) -> tuple[Any, tuple[Any, ...]]:
     return _FirstOutput(model.make(), list(model.arguments)).eval(), inputs
 
 
+def _write_openvino_int8(module: Any, inputs: tuple[Any, ...], path: str) -> None:
+    """By OpenVINO's own quantizer, with its settings for the kind of model."""
+    sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
+    import nncf
+    import openvino
+
+    onnx = torch.onnx.export(module, inputs, verbose=False).model_proto.SerializeToString()
+    kind = None if inputs[0].is_floating_point() else nncf.ModelType.TRANSFORMER
+    samples = nncf.Dataset([[tensor.numpy() for tensor in inputs]])
+    model = nncf.quantize(openvino.Core().read_model(onnx), samples, model_type=kind, subset_size=1)
+    openvino.save_model(model, path, compress_to_fp16=False)
+
+
 def _export_model(model: models.Model, stem: Path, suffixes: Collection[str]) -> None:
     module, inputs = make(model)
+    if ".xml" in suffixes:
+        _write_openvino_int8(module, inputs, f"{stem}.xml")
     if model.int8:
         module = to_int8(module, inputs, model.int8 == "dynamic")
     for kind in ("portable", "xnnpack"):

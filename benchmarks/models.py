@@ -115,6 +115,14 @@ INT8 = {
     "minilm_dynint8": replace(HEADLINE["minilm"], int8="dynamic"),
 }
 
+BATCHES = {
+    f"{name}_batch_8": replace(
+        HEADLINE[name],
+        arguments={key: one.repeat(8, axis=0) for key, one in HEADLINE[name].arguments.items()},
+    )
+    for name in ("mobilenet_v2", "resnet50", "vit_base", "minilm")
+}
+
 GROWTH = {
     f"{layers}_layers_batch_{batch}": Model(
         partial(_stack, layers), {"input": _noise(batch, 64, 512)}
@@ -124,7 +132,7 @@ GROWTH = {
 
 _SMALLEST = {"one_operator": Model(partial(_stack, 0), {"input": _noise(4)})}
 
-MODELS = HEADLINE | OTHERS | INT8 | GROWTH | _SMALLEST
+MODELS = HEADLINE | OTHERS | INT8 | BATCHES | GROWTH | _SMALLEST
 
 
 @dataclass(frozen=True)

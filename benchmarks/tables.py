@@ -7,6 +7,7 @@ from typing import Any
 
 from benchmarks import engines, footprint, models
 from benchmarks.bench import Bench, Rows, three_digits
+from benchmarks.roofline import roofline
 
 _OURS = {"pterun": engines.PTERUN, "pterun, XNNPACK file": engines.PTERUN_XNNPACK}
 _PEERS = {
@@ -62,13 +63,31 @@ def settings(bench: Bench) -> Rows:
         ]
 
 
-def int8(bench: Bench) -> Rows:
-    yield ["Model", "pterun", "ExecuTorch", "Speed", "pterun's error", "ExecuTorch's error"]
-    for name in bench.chosen(models.INT8):
-        ours, theirs = bench.time(name, *map(bench.engine, _ON_XNNPACK_FILES))
-        times = f"{ours.milliseconds:.3g}", f"{theirs.milliseconds:.3g}"
+def batches(bench: Bench) -> Rows:
+    return _against_peers(bench, models.BATCHES)
+
+
+def bfloat16(bench: Bench) -> Rows:
+    yield ["Model", "pterun", "OpenVINO", "Speed", "pterun's error", "OpenVINO's error"]
+    both = [bench.engine(each, precision="bf16") for each in (engines.PTERUN, engines.OPENVINO)]
+    for name in bench.chosen(models.HEADLINE):
+        ours, theirs = bench.time(name, *both)
+        times = three_digits(ours.milliseconds), three_digits(theirs.milliseconds)
         speed = f"{theirs.milliseconds / ours.milliseconds:.2f}x"
-        yield [name, *times, speed, f"{ours.error:.3f}", f"{theirs.error:.3f}"]
+        yield [name, *times, speed, f"{ours.error:.0e}", f"{theirs.error:.0e}"]
+
+
+def int8(bench: Bench) -> Rows:
+    yield ["Model", "pterun", "ExecuTorch", "OpenVINO", "pterun's error", "ExecuTorch's error"]
+    everyone = [*map(bench.engine, (*_ON_XNNPACK_FILES, engines.OPENVINO_INT8))]
+    for name in bench.chosen(models.INT8):
+        ours, *peers = bench.time(name, *everyone)
+        theirs = (
+            f"{three_digits(peer.milliseconds)} ({peer.milliseconds / ours.milliseconds:.2f}x)"
+            for peer in peers
+        )
+        errors = f"{ours.error:.3f}", f"{peers[0].error:.3f}"
+        yield [name, three_digits(ours.milliseconds), *theirs, *errors]
 
 
 def decoding(bench: Bench) -> Rows:
@@ -101,4 +120,18 @@ def growth(bench: Bench) -> Rows:
         yield [name, f"{size:.0f} MiB", f"{first.own_seconds:.2f} s", f"{first.own_mib:.0f} MiB"]
 
 
-TABLES = {t.__name__: t for t in (headline, others, settings, int8, decoding, start, growth)}
+TABLES = {
+    table.__name__: table
+    for table in (
+        headline,
+        others,
+        batches,
+        roofline,
+        settings,
+        bfloat16,
+        int8,
+        decoding,
+        start,
+        growth,
+    )
+}

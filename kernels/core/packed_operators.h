@@ -38,7 +38,7 @@ inline constexpr Schema kOperators[] = {
     // bmm(input, table[index]), or with the table on the left. The table is [E, R, C]. The sums go
     // over R; or over C, and then a batch may have several experts, side by side.
     {"pterun::expert_product", "input table index sums_columns table_is_left"},
-    // As pterun::int8_linear, in one group or depthwise. A depthwise weight is from
+    // As pterun::int8_linear, and not transposed. A depthwise weight is from
     // pterun::pack_convolution, and holds the scales and the factor.
     {"pterun::int8_convolution", PTERUN_INT8_CONVOLUTION("")},
     // pterun::requantizing_linear, packed. It takes no residual and no activation.
@@ -55,7 +55,7 @@ inline constexpr Schema kOperators[] = {
     {"pterun::pack_matrix", "weight transposed allows_bfloat16 stored_as"},
     // Gives (packed weight, packed scales, each output's sum of scaled weights). The weight and the
     // scales are as pterun::quantized_weight_linear or pterun::requantizing_convolution has them.
-    {"pterun::pack_quantized", "weight scales depth"},
+    {"pterun::pack_quantized", "weight scales depth groups"},
     // pterun::quantized_weight_linear, packed. The weight's sizes are [N, depth, blocks, bits].
     {"pterun::quantized_linear", PTERUN_SCALED_PRODUCT("") "rounded_axes"},
     // Two or three of those, with no residual, that round their input alike and once. Each gives an

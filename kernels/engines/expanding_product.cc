@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "kernels/core/packed_operators.h"
+#include "kernels/simd/cpu.h"
 #include "kernels/simd/expanding.h"
 #include "runtime/support/parallel.h"
 
@@ -18,13 +19,14 @@ static_assert(quantized::kInt4Group == 8 * kGroupSteps);
 constexpr int64_t kFewRows = 2;
 constexpr int64_t kBandRows = 96;
 constexpr int64_t kShortestBand = 24;
-// A band's rows stay in the L2 cache while the panels go by.
-constexpr int64_t kBandBytes = 1 << 19;
 // The rows of an expanded part, which stays in the L1 cache while the band's tiles go by.
 constexpr int64_t kPartWords = 128;
 constexpr int64_t kPartGroups = kPartWords / (2 * kGroupSteps);
 constexpr int64_t kMinParallelWords = 1 << 14;
 constexpr int64_t kCacheLine = 64;
+
+// A band's rows stay in the L2 cache while the panels go by.
+int64_t BandBytes() { return simd::CoreCacheBytes() / 2; }
 
 // A band of rows by a panel, or by one vector of its columns.
 class Task {
@@ -216,7 +218,7 @@ class Job {
     for (const NarrowProduct& product : products) words += product.layout->words();
     is_parallel_ = words >= kMinParallelWords / rows;
     const int64_t threads = is_parallel_ ? pterun_get_available_threads() : 1;
-    const int64_t fitting = kBandBytes / (products[0].layout->input_words() * sizeof(Word));
+    const int64_t fitting = BandBytes() / (products[0].layout->input_words() * sizeof(Word));
     bands_ = CeilDiv(rows, std::clamp(fitting, kBandRows / 2, kBandRows));
     // No cut changes a result: a band is never so short that it takes the kernel for few rows, and
     // a column's arithmetic is the same in a tile of any width.

@@ -1,9 +1,11 @@
 #include "kernels/engines/gemm.h"
 
 #include <cstring>
+#include <utility>
 
 #include "kernels/engines/pixel_cursor.h"
 #include "kernels/engines/row_product.h"
+#include "kernels/simd/cpu.h"
 #include "runtime/support/parallel.h"
 
 namespace pterun {
@@ -13,7 +15,8 @@ using simd::kMaxPanelWidth;
 using simd::kMaxTileRows;
 
 // A task multiplies a band of rows by one panel, a part of the shared axis at a time. A part of the
-// panel stays in the L2 cache while the band's tiles take turns with it.
+// panel stays in a quarter of the L2 cache while the band's tiles take turns with it. These are the
+// most that a part has.
 constexpr int64_t kPartSteps = 1024;
 constexpr int64_t kPartTaps = 64;
 constexpr int64_t kBandRows = 96;
@@ -27,6 +30,19 @@ constexpr int64_t kBandFloats = kBandRows * kMaxPanelWidth;
 static_assert(kMinTaskProducts / kPartTaps <= kBandFloats);
 
 alignas(64) constexpr Word kZeros[kPartSteps] = {};
+
+int64_t StepsOfAPart() {
+  return std::min<int64_t>(simd::CoreCacheBytes() / 4 / (kMaxPanelWidth * sizeof(Word)),
+                           kPartSteps);
+}
+
+// A matrix unit takes 16 rows and 16 steps at a time, and a while to start. The choice depends on
+// the whole product's shape alone, since it changes how bfloat16 rounds.
+bool SuitsStacks(const Gemm& gemm) {
+  constexpr int64_t kFewest = 16;
+  return simd::Active().For(gemm.layout.operands).multiply_stack && gemm.rows >= kFewest &&
+         gemm.layout.rows() >= kFewest && !(gemm.quantized && gemm.quantized->blocks > 1);
+}
 
 // Whole taps, or some steps of one.
 struct Part {
@@ -47,22 +63,23 @@ class Task {
         a_(static_cast<const Word*>(gemm.a) + batch * gemm.a_batch_stride),
         c_offset_(batch * gemm.c_batch_stride + panel_.first_column),
         bias_offset_(batch * layout_.columns + panel_.first_column),
+        scale_offset_(batch * layout_.padded_columns() + panel_.first_column),
         first_row_(first_row),
         rows_(rows) {}
 
   void Run() {
-    const int64_t steps = layout_.steps;
-    if (steps <= kPartSteps && layout_.taps == 1) return RunPart({0, 1, 0, steps});
-    if (steps > kPartSteps) {
+    const int64_t steps = layout_.steps, most = StepsOfAPart();
+    if (steps <= most && layout_.taps == 1) return RunPart({0, 1, 0, steps});
+    if (steps > most) {
       const int64_t unit = has_blocks() ? gemm_.quantized->scales.block_depth : 1;
-      const int64_t length = RoundUp(CeilDiv(steps, CeilDiv(steps, kPartSteps)), unit);
+      const int64_t length = RoundUp(CeilDiv(steps, CeilDiv(steps, most)), unit);
       for (int64_t tap = 0; tap < layout_.taps; ++tap) {
         for (int64_t k = 0; k < steps; k += length) {
           RunPart({tap, 1, k, std::min(length, steps - k)});
         }
       }
     } else {
-      const int64_t taps = std::min(kPartTaps, kPartSteps / steps);
+      const int64_t taps = std::min(kPartTaps, most / steps);
       for (int64_t tap = 0; tap < layout_.taps; tap += taps) {
         RunPart({tap, std::min(taps, layout_.taps - tap), 0, steps});
       }
@@ -77,15 +94,15 @@ class Task {
     const simd::Tiles& shapes = kernels.For(layout_.operands);
     const Epilogue& epilogue = gemm_.epilogue;
     const int64_t vectors = panel_.width / kernels.lanes;
-    const int64_t tiles = CeilDiv(rows_, shapes.rows[vectors - 1]);
+    const bool stacks = SuitsStacks(gemm_);
+    const int64_t tiles = CeilDiv(rows_, stacks ? kMaxTileRows : shapes.rows[vectors - 1]);
     const int64_t start =
         panel_.offset + (part.first_tap * layout_.steps + part.first_step) * panel_.width;
     const int64_t length = part.taps * part.steps;
     const int64_t first_word = part.first_step * simd::WordsPerStep(layout_.operands);
 
-    const Word* addresses[kPartTaps * kMaxTileRows];
+    const Word* all_addresses[simd::kMaxStackedTiles][kPartTaps * kMaxTileRows];
     simd::GemmTile tile{};
-    tile.a = addresses;
     tile.b = reinterpret_cast<const Word*>(gemm_.b) + start;
     tile.c_stride = gemm_.c_stride;
     tile.columns = panel_.columns;
@@ -106,6 +123,8 @@ class Task {
     const int64_t short_rows = rows_ / tiles, tall_tiles = rows_ % tiles;
     for (int64_t index = 0, row = first_row_; index < tiles; ++index) {
       const int64_t rows = short_rows + (index < tall_tiles);
+      const Word** const addresses = all_addresses[stacked_];
+      tile.a = addresses;
       tile.taps = part.taps;
       tile.depth = part.steps;
       if (cursor) {
@@ -117,19 +136,34 @@ class Task {
         if (addresses[i] != padding_) addresses[i] += first_word;
       }
       SetRows(tile, row);
-      shapes.multiply[vectors - 1][rows - 1](tile);
-      if (tile.is_last) epilogue.Activate(tile.c, tile.columns, rows, tile.c_stride);
+      if (stacks) {
+        stack_[stacked_++] = {tile, int(rows)};
+        if (stacked_ == simd::kMaxStackedTiles || index + 1 == tiles) RunStack(shapes, vectors);
+      } else {
+        shapes.multiply[vectors - 1][rows - 1](tile);
+        Activate(tile, rows);
+      }
       tile.prefetch += length * tile.prefetch_step;
       row += rows;
     }
   }
 
+  void Activate(const simd::GemmTile& tile, int64_t rows) const {
+    if (tile.is_last) gemm_.epilogue.Activate(tile.c, tile.columns, rows, tile.c_stride);
+  }
+
+  void RunStack(const simd::Tiles& shapes, int64_t vectors) {
+    const std::span stack(stack_, std::exchange(stacked_, 0));
+    shapes.multiply_stack(stack, int(vectors));
+    for (const auto& [tile, rows] : stack) Activate(tile, rows);
+  }
+
   void SetScales(simd::GemmTile& tile, const Part& part) const {
     simd::TileScales& scales = tile.scales = gemm_.quantized->scales;
     const int64_t block = has_blocks() ? part.first_step / scales.block_depth : 0;
-    const int64_t first = panel_.first_column * gemm_.quantized->blocks + block * panel_.width;
+    const int64_t first = scale_offset_ * gemm_.quantized->blocks + block * panel_.width;
     scales.blocks = static_cast<const char*>(scales.blocks) + first * (scales.is_bfloat16 ? 2 : 4);
-    scales.totals += panel_.first_column;
+    scales.totals += scale_offset_;
     if (!has_blocks()) scales.block_depth = kPartSteps;
   }
 
@@ -173,9 +207,14 @@ class Task {
   const Word* const a_;
   const int64_t c_offset_;
   const int64_t bias_offset_;
+  const int64_t scale_offset_;
   const int64_t first_row_;
   const int64_t rows_;
   float sums_[kBandFloats];  // Between parts, for a result that is rounded.
+  size_t stacked_ = 0;
+  union {  // So that it is not initialized.
+    simd::StackedTile stack_[simd::kMaxStackedTiles];
+  };
 };
 
 int64_t CountBands(const Gemm& gemm) {
@@ -231,11 +270,15 @@ void MultiplyNothing(const Gemm& gemm) {
   constexpr int64_t kFewWeights = 1 << 17;
   const bool split_weights =
       layout.columns * layout.taps > gemm.rows && layout.words() > kFewWeights;
+  // The groups of a convolution have their channels side by side, so they count as more panels.
+  const int64_t groups = gemm.c_batch_stride < gemm.c_stride ? layout.batches : 1;
+  const int64_t across = groups * panels;
   const auto run = [&](int64_t index) {
-    const int64_t batch = index / (panels * bands);
-    index %= panels * bands;
-    const int64_t panel = split_weights ? index / bands : index % panels;
-    const int64_t band = split_weights ? index % bands : index / panels;
+    const int64_t matrix = index / (across * bands);
+    index %= across * bands;
+    const int64_t strip = split_weights ? index / bands : index % across;
+    const int64_t band = split_weights ? index % bands : index / across;
+    const int64_t batch = matrix + strip / panels, panel = strip % panels;
     const int64_t first_row = band * (gemm.rows / bands) + std::min(band, gemm.rows % bands);
     Task(gemm, padding, batch, panel, first_row, gemm.rows / bands + (band < gemm.rows % bands))
         .Run();

@@ -6,9 +6,9 @@
 
 namespace pterun {
 
-// What a product on integer weights needs besides. It has one batch.
+// What a product on integer weights needs besides.
 struct Quantized {
-  // For all the rows and columns. Each panel has its blocks together.
+  // For all the rows, and the padded columns of each batch. Each panel has its blocks together.
   simd::TileScales scales;
   int64_t blocks;
   // If set, the result is rounded to here, and there is no C. It has C's strides.
@@ -39,8 +39,8 @@ struct Gemm {
   const Quantized* quantized = nullptr;
 };
 
-// The result does not depend on the number of threads. One row without a window may round
-// differently from the same row among others.
+// The result does not depend on the number of threads. A few rows may round differently from
+// the same rows among more.
 void Multiply(const Gemm& gemm);
 
 // The shape of [..., K] times a matrix of this layout, if they fit.

@@ -5,18 +5,20 @@
 #include "kernels/core/packed_operators.h"
 #include "kernels/engines/depthwise.h"
 #include "kernels/engines/thread_memory.h"
+#include "kernels/simd/cpu.h"
 #include "runtime/toolkit/shapes.h"
 
 namespace pterun {
 namespace {
 
 constexpr size_t kMaxLayers = 3;
-// For all that lies between the layers of one band: a part of the L2 cache.
-constexpr int64_t kBandBytes = 192 << 10;
-// The most that is expected to stay in that cache from one layer to the next.
-constexpr int64_t kCachedBytes = 512 << 10;
 // Neighbouring tasks both compute the rows that they share, which must be few of their rows.
 constexpr int64_t kFewestTaskRows = 7;
+
+// For all that lies between the layers of one band.
+int64_t BandBytes() { return simd::CoreCacheBytes() * 3 / 16; }
+// The most that is expected to stay in a core's cache from one layer to the next.
+int64_t CachedBytes() { return simd::CoreCacheBytes() / 2; }
 
 Geometry ReadGeometry(const Call& call, size_t first, const Tensor& input) {
   const size_t stride = input.dtype == PTERUN_INT8 ? int{quantized::kInt8Inputs} : fused::kStride;
@@ -25,10 +27,19 @@ Geometry ReadGeometry(const Call& call, size_t first, const Tensor& input) {
   const Filter& filter = geometry.filter;
   CheckedProduct(geometry.output_sizes);
   if (filter.is_transposed || filter.axes() > 2 || Product(filter.sizes) == 0 ||
-      (filter.groups > 1 && !filter.is_depthwise())) {
+      (filter.groups > 1 && !filter.is_depthwise() && input.dtype != PTERUN_INT8)) {
     Unsupported("a weight of shape ", filter.sizes, " in ", filter.groups, " groups");
   }
   return geometry;
+}
+
+QuantizedLayout Int8Layout(const Filter& filter) {
+  return {filter.outputs(), filter.taps(), filter.sizes[1], 1, 8, true, filter.groups};
+}
+
+PackedLayout LayoutOf(const Filter& filter, DType dtype) {
+  if (dtype == PTERUN_INT8 && !filter.is_depthwise()) return Int8Layout(filter).words;
+  return {1, filter.taps(), filter.sizes[1], filter.outputs()};
 }
 
 // Rows from `begin` to `end` of an image.
@@ -60,7 +71,7 @@ class Pipeline {
       wholes_[i] =
           space.Take<std::byte>(CheckedProduct(Dims{images_, Axis(i).output, RowBytes(i)}));
     }
-    while (band_rows_ < height_ && PlaceBuffers(band_rows_ + 1) <= kBandBytes) ++band_rows_;
+    while (band_rows_ < height_ && PlaceBuffers(band_rows_ + 1) <= BandBytes()) ++band_rows_;
     memory_.emplace(space, MostTasks(), PlaceBuffers(band_rows_) / sizeof(float));
   }
 
@@ -94,7 +105,7 @@ class Pipeline {
     // With this many threads, each one's part of the whole results often fits its cache anyway.
     int64_t bytes = 0;
     for (size_t i = 0; i < last_; ++i) bytes += images_ * Axis(i).output * RowBytes(i);
-    if (bytes / threads <= kCachedBytes) return 0;
+    if (bytes / threads <= CachedBytes()) return 0;
     // The pool gives each task a team of threads for its layers.
     return threads / CeilDiv(threads, most);
   }
@@ -170,8 +181,7 @@ class Pipeline {
 Layer::Layer(Workspace& space, size_t first, const Tensor& input)
     : dtype(input.dtype),
       geometry(ReadGeometry(space.call, first, input)),
-      layout(1, geometry.filter.taps(), geometry.filter.sizes[1], geometry.filter.outputs(),
-             dtype == PTERUN_INT8 ? Operands::kInt8 : Operands::kFloat32),
+      layout(LayoutOf(geometry.filter, dtype)),
       packed(ReadPacked(
           space, geometry.filter.is_depthwise() ? geometry.filter.packed_words() : layout.words(),
           first)),
@@ -183,15 +193,15 @@ Layer::Layer(Workspace& space, size_t first, const Tensor& input)
     epilogue.activation = activation_.steps();
     return;
   }
-  epilogue = ReadInt8Epilogue(space, layout.columns, first);
+  epilogue = ReadInt8Epilogue(space, geometry.filter.outputs(), first);
   zero_point_ = ReadZeroPoint(space.call, first);
   if (geometry.filter.is_depthwise()) return;
-  quantized_ = QuantizedLayout(layout.columns, layout.taps, layout.depth, 1, 8, true)
-                   .ReadForInt8(space, first);
+  quantized_ = Int8Layout(geometry.filter).ReadForInt8(space, first);
 }
 
 int64_t Layer::input_pixel_bytes() const {
-  return geometry.filter.is_depthwise() ? output_pixel_bytes() : layout.steps * sizeof(Word);
+  return geometry.filter.is_depthwise() ? output_pixel_bytes()
+                                        : layout.batches * layout.steps * sizeof(Word);
 }
 
 const std::byte* Layer::Read(Workspace& space, const Tensor& input) const {
@@ -208,24 +218,27 @@ void Layer::Run(const void* input, const Window& window, int64_t images, void* o
     return RunDepthwise({window, images, layout.columns, dtype, input, output, zero_point_}, packed,
                         part);
   }
+  const int64_t outputs = geometry.filter.outputs(), pixel_words = layout.batches * layout.steps;
   std::optional<Quantized> quantized = quantized_;
   if (quantized) quantized->rounded = static_cast<int8_t*>(output);
   // A pointwise layer on some rows of an image is a plain product on those rows. A band of one
   // pixel keeps its window, so that its rounding does not depend on where the bands were cut.
   const bool is_lone_pixel =
-      images * window.output_pixels() == 1 && Product(geometry.output_sizes) > layout.columns;
+      images * window.output_pixels() == 1 && Product(geometry.output_sizes) > outputs;
   const WindowAxis& y = window.y;
   const bool is_plain = !is_lone_pixel && window.x.IsIdentity() && y.taps == 1 && y.stride == 1 &&
                         y.padding <= 0 && y.Start(y.output) <= y.input;
-  const int64_t skipped = is_plain ? y.Start(0) * window.x.input * layout.steps : 0;
+  const int64_t skipped = is_plain ? y.Start(0) * window.x.input * pixel_words : 0;
   Multiply({.layout = layout,
             .b = packed,
             .rows = images * window.output_pixels(),
             .a = static_cast<const Word*>(input) + skipped,
-            .a_stride = layout.steps,
+            .a_stride = pixel_words,
+            .a_batch_stride = layout.steps,
             .window = is_plain ? nullptr : &window,
             .c = static_cast<float*>(output),
-            .c_stride = layout.columns,
+            .c_stride = outputs,
+            .c_batch_stride = layout.columns,
             .epilogue = part,
             .quantized = quantized ? &*quantized : nullptr});
 }

@@ -6,8 +6,9 @@
 
 namespace pterun {
 
-// A convolution in one group or depthwise, over at most two axes. Its arguments begin at `first`:
-// those of quantized::kInt8Convolution if its input is int8, and else of fused::kConvolution.
+// A convolution over at most two axes, which in float32 has one group or is depthwise. Its
+// arguments begin at `first`: those of quantized::kInt8Convolution if its input is int8, and else
+// of fused::kConvolution.
 class Layer {
  public:
   // Only the input's dtype and shape matter.

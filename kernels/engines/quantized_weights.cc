@@ -14,26 +14,47 @@ Operands OperandsFor(int64_t bits, bool has_int8_input) {
   return bits == 8 ? Operands::kFloat32ByInt8 : Operands::kFloat32ByInt4;
 }
 
+int64_t MergedGroups(int64_t columns, int64_t depth, int64_t groups) {
+  if (groups == 1) return 1;
+  if (groups < 1 || columns < groups || columns % groups != 0 || depth % 4 != 0 ||
+      depth > kMaxBytes) {
+    Unsupported("an int8 weight of ", columns, " by ", depth, " in ", groups, " groups");
+  }
+  int64_t merged = std::max<int64_t>(simd::Active().lanes / (columns / groups), 1);
+  while (groups % merged != 0) --merged;
+  return merged;
+}
+
 class Packer {
  public:
   // The weight is row-major, and there is a scale for each of its rows and blocks.
   Packer(const QuantizedLayout& layout, const QuantizedLayout::Packed& to, const Tensor& weight,
          const Tensor& scales)
-      : words_(layout.words), blocks_(layout.blocks), to_(to), weight_(weight), scales_(scales) {}
+      : words_(layout.words),
+        blocks_(layout.blocks),
+        merged_(layout.merged_groups),
+        to_(to),
+        weight_(weight),
+        scales_(scales) {}
 
-  void PackPanel(const PackedLayout::Panel& panel) const {
+  void PackPanel(int64_t batch, int64_t index) const {
+    const PackedLayout::Panel panel = words_.PanelAt(batch, index);
+    const int64_t first_total = batch * words_.padded_columns() + panel.first_column;
     const int64_t tap_bytes = weight_.sizes[weight_.rank - 1], blocks = blocks_;
-    const int64_t block_steps = words_.steps / blocks, scale_size = ElementSize(scales_.dtype);
+    const int64_t block_steps = words_.steps / merged_ / blocks;
+    const int64_t scale_size = ElementSize(scales_.dtype);
     uint32_t* const words = Data<uint32_t>(to_.words) + panel.offset;
-    std::byte* const scales = ElementAt(to_.scales, panel.first_column * blocks);
-    float* const totals = Data<float>(to_.totals) + panel.first_column;
-    if (panel.columns < panel.width) {
+    std::byte* const scales = ElementAt(to_.scales, first_total * blocks);
+    float* const totals = Data<float>(to_.totals) + first_total;
+    if (panel.columns < panel.width || merged_ > 1) {
       std::fill_n(words, words_.rows() * panel.width, 0);
       std::memset(scales, 0, blocks * panel.width * scale_size);
       std::fill_n(totals, panel.width, 0.0f);
     }
     const Converter widen = FindConverter(PTERUN_FLOAT64, scales_.dtype);
-    for (int64_t i = 0, column = panel.first_column; i < panel.columns; ++i, ++column) {
+    for (int64_t i = 0; i < panel.columns; ++i) {
+      const int64_t column = batch * words_.columns + panel.first_column + i;
+      const int64_t skipped = (panel.first_column + i) / (words_.columns / merged_) * block_steps;
       double total = 0;
       for (int64_t block = 0; block < blocks; ++block) {
         int64_t sum = 0;
@@ -41,7 +62,7 @@ class Packer {
           const uint8_t* from = Data<uint8_t>(weight_) + (column * words_.taps + tap) * tap_bytes;
           for (int64_t k = block * block_steps; k < (block + 1) * block_steps; ++k) {
             const uint32_t word = WordAt(from, k);
-            words[(tap * words_.steps + k) * panel.width + i] = word;
+            words[(tap * words_.steps + skipped + k) * panel.width + i] = word;
             sum += SumOf(word);
           }
         }
@@ -88,6 +109,7 @@ class Packer {
 
   const PackedLayout& words_;
   const int64_t blocks_;
+  const int64_t merged_;
   const QuantizedLayout::Packed& to_;
   const Tensor& weight_;
   const Tensor& scales_;
@@ -96,17 +118,21 @@ class Packer {
 }  // namespace
 
 QuantizedLayout::QuantizedLayout(int64_t columns, int64_t taps, int64_t depth, int64_t blocks,
-                                 int64_t bits, bool has_int8_input)
-    : words(1, taps, depth, columns, OperandsFor(bits, has_int8_input)), blocks(blocks) {
+                                 int64_t bits, bool has_int8_input, int64_t groups)
+    : merged_groups(MergedGroups(columns, depth, groups)),
+      words(groups / merged_groups, taps, depth * merged_groups, columns / groups * merged_groups,
+            OperandsFor(bits, has_int8_input)),
+      blocks(blocks) {
   if (words.words() == 0 || (bits != 4 && bits != 8) || blocks < 1 || depth % blocks != 0 ||
-      (blocks > 1 && (taps > 1 || depth / blocks % 8 != 0))) {
+      (blocks > 1 && (taps > 1 || depth / blocks % 8 != 0)) ||
+      (groups > 1 && (blocks > 1 || bits != 8))) {
     Fail("a weight of shape ", Dims{columns, taps * depth}, " cannot have ", bits, " bits and ",
          blocks, " blocks in a row");
   }
 }
 
 QuantizedLayout QuantizedLayout::OfWeight(const Tensor& weight, const Tensor& scales, int64_t depth,
-                                          bool has_int8_input) {
+                                          bool has_int8_input, int64_t groups) {
   if (weight.dtype != PTERUN_INT8 && weight.dtype != PTERUN_UINT8) {
     Fail("the weight is ", DTypeName(weight.dtype), ", but must be int8 or uint8");
   }
@@ -114,7 +140,8 @@ QuantizedLayout QuantizedLayout::OfWeight(const Tensor& weight, const Tensor& sc
   if (weight.rank < 2 || bits == 4) RequireRank(weight, 2, "the weight");
   RequireRank(scales, 2, "the scales");
   const int64_t taps = Product(Sizes(weight).subspan(1, weight.rank - 2));
-  const QuantizedLayout layout(weight.sizes[0], taps, depth, scales.sizes[1], bits, has_int8_input);
+  const QuantizedLayout layout(weight.sizes[0], taps, depth, scales.sizes[1], bits, has_int8_input,
+                               groups);
   Dims sizes = Sizes(weight);
   sizes[weight.rank - 1] = CeilDiv(depth, 8 / bits);
   RequireShape(weight, sizes, "the weight");
@@ -124,12 +151,13 @@ QuantizedLayout QuantizedLayout::OfWeight(const Tensor& weight, const Tensor& sc
 void QuantizedLayout::Pack(Workspace& space, const Packed& to, const Tensor& weight,
                            const Tensor& scales) const {
   const Tensor rows = space.Read(weight, weight.dtype);
-  const Tensor all_scales = Broadcast(scales, Dims{words.columns, blocks});
+  const Tensor all_scales = Broadcast(scales, Dims{columns(), blocks});
   if (space.is_planning()) return;
   const Packer packer(*this, to, rows, all_scales);
   const int64_t cost = words.rows() * simd::kMaxPanelWidth;
-  ParallelRanges(words.panels(), cost, [&](int64_t begin, int64_t end) {
-    for (int64_t i = begin; i < end; ++i) packer.PackPanel(words.PanelAt(0, i));
+  const int64_t panels = words.panels();
+  ParallelRanges(words.batches * panels, cost, [&](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) packer.PackPanel(i / panels, i % panels);
   });
 }
 
@@ -138,7 +166,7 @@ std::pair<const float*, Quantized> QuantizedLayout::PackForOneCall(Workspace& sp
                                                                    const Tensor& scales) const {
   const Packed packed{space.Temporary(PTERUN_FLOAT32, Dims{words.words()}),
                       space.Temporary(scales.dtype, Dims{scale_count()}),
-                      space.Temporary(PTERUN_FLOAT32, Dims{words.padded_columns()})};
+                      space.Temporary(PTERUN_FLOAT32, Dims{total_count()})};
   Pack(space, packed, weight, scales);
   return {Data<float>(packed.words), WithScales(packed.scales, packed.totals)};
 }
@@ -153,7 +181,7 @@ Quantized QuantizedLayout::Read(Workspace& space, size_t first) const {
   const Tensor& scales = RequireScales(space.call[first + quantized::kScales]);
   const Tensor& totals = space.call[first + quantized::kTotals].float32_tensor();
   RequireShape(scales, {scale_count()}, "the packed scales");
-  RequireShape(totals, {words.padded_columns()}, "the totals");
+  RequireShape(totals, {total_count()}, "the totals");
   const Tensor dense_scales = space.Read(scales, scales.dtype);
   return WithScales(dense_scales, space.Read(totals, PTERUN_FLOAT32));
 }
@@ -203,16 +231,17 @@ WordRows ReadPadded(Workspace& space, const Tensor& tensor, const Dims& order,
                     const PackedLayout& layout) {
   const int axis = int(order[order.size() - 1]);
   Dims sizes = Sizes(tensor);
-  sizes[axis] = layout.input_words() * sizeof(Word) / ElementSize(tensor.dtype);
+  const int64_t stride = layout.batches * layout.input_words();
+  sizes[axis] = stride * sizeof(Word) / ElementSize(tensor.dtype);
   if (sizes[axis] == tensor.sizes[axis]) {
-    return {space.Read(tensor, tensor.dtype, order).data, layout.input_words()};
+    return {space.Read(tensor, tensor.dtype, order).data, stride};
   }
   const Tensor padded = space.Temporary(tensor.dtype, sizes, order);
   if (space.is_planning()) return {};
   // The weights there are zero, so only a NaN would matter.
   if (tensor.dtype != PTERUN_INT8) FillWithZeros(padded);
   ConvertTensor(Narrow(padded, axis, 0, tensor.sizes[axis]), tensor);
-  return {padded.data, layout.input_words()};
+  return {padded.data, stride};
 }
 
 }  // namespace pterun

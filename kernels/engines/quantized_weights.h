@@ -6,17 +6,19 @@
 namespace pterun {
 
 struct QuantizedLayout {
-  // Checks the numbers.
+  // Checks the numbers. With groups, the columns are those of all, and the depth is that of one.
   QuantizedLayout(int64_t columns, int64_t taps, int64_t depth, int64_t blocks, int64_t bits,
-                  bool has_int8_input);
+                  bool has_int8_input, int64_t groups = 1);
 
   // Of a weight and its scales before they are packed. Checks them.
   static QuantizedLayout OfWeight(const Tensor& weight, const Tensor& scales, int64_t depth,
-                                  bool has_int8_input);
+                                  bool has_int8_input, int64_t groups = 1);
   // From the weight's sizes that a linear layer's call gives.
   static QuantizedLayout OfMatrix(const Call& call, bool has_int8_input, size_t first = 0);
 
-  int64_t scale_count() const { return words.padded_columns() * blocks; }
+  int64_t columns() const { return words.batches * words.columns; }
+  int64_t total_count() const { return words.batches * words.padded_columns(); }
+  int64_t scale_count() const { return total_count() * blocks; }
 
   // From the inputs of quantized::Input, or of quantized::Int8Input, that begin at `first`.
   Quantized Read(Workspace& space, size_t first = 0) const;
@@ -34,6 +36,9 @@ struct QuantizedLayout {
   std::pair<const float*, Quantized> PackForOneCall(Workspace& space, const Tensor& weight,
                                                     const Tensor& scales) const;
 
+  // The groups of a convolution that share a batch, to fill a vector. Each has zeros for the
+  // inputs of the others.
+  const int64_t merged_groups;
   const PackedLayout words;
   const int64_t blocks;
 
@@ -49,7 +54,7 @@ float ReadZeroPoint(const Argument& argument);
 // Checks that they are float32 or bfloat16.
 const Tensor& RequireScales(const Argument& argument);
 
-// The tensor in this order, with its innermost axis padded to what a tap of the layout reads.
+// The tensor in this order, with its innermost axis padded to what a tap reads for all batches.
 WordRows ReadPadded(Workspace& space, const Tensor& tensor, const Dims& order,
                     const PackedLayout& layout);
 

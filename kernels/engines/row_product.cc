@@ -1,5 +1,6 @@
 #include "kernels/engines/row_product.h"
 
+#include "kernels/simd/cpu.h"
 #include "runtime/support/parallel.h"
 
 namespace pterun {
@@ -10,13 +11,14 @@ constexpr int64_t kMaxPieces = 128;
 // No tile sums more steps than this in a row, which bounds the rounding error.
 constexpr int64_t kMaxTileSteps = 1024;
 
-// These three count weights, in words. A smaller product is not worth a job.
+// These two count weights, in words. A smaller product is not worth a job.
 constexpr int64_t kMinJobWeights = 1 << 16;
 constexpr int64_t kMinTaskWeights = 1 << 14;
-// The caches may hold so many from one call to the next.
-constexpr int64_t kCachedWeights = 1 << 19;
 
-bool IsCached(const PackedLayout& layout) { return layout.words() <= kCachedWeights; }
+// Whether two cores' caches can hold the weights from one call to the next.
+bool IsCached(const PackedLayout& layout) {
+  return layout.words() <= 2 * simd::CoreCacheBytes() / int64_t{sizeof(Word)};
+}
 
 int64_t CountChunks(const PackedLayout& layout) {
   if (layout.words() < kMinJobWeights) return 1;

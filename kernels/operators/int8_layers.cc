@@ -96,12 +96,12 @@ void RequantizingLinear(Workspace& space) {
   MultiplyRows(space, input, layout.words, packed, quantized, epilogue);
 }
 
-void ConvolveDense(Workspace& space, const Geometry& geometry, const Tensor& output,
-                   const Epilogue& epilogue) {
+void ConvolveByProducts(Workspace& space, const Geometry& geometry, const Tensor& output,
+                        const Epilogue& epilogue) {
   const Call& call = space.call;
   const Tensor& weight = call[kWeight].tensor();
-  const auto layout =
-      QuantizedLayout::OfWeight(weight, call[kScales].tensor(), weight.sizes[3], true);
+  const auto layout = QuantizedLayout::OfWeight(weight, call[kScales].tensor(), weight.sizes[3],
+                                                true, geometry.filter.groups);
   auto [packed, quantized] = PackWeight(space, layout);
   const WordRows images = ReadPadded(space, Input(call), geometry.order, layout.words);
   if (space.is_planning() || Numel(output) == 0) return;
@@ -111,9 +111,11 @@ void ConvolveDense(Workspace& space, const Geometry& geometry, const Tensor& out
             .rows = output.sizes[0] * geometry.window.output_pixels(),
             .a = images.data,
             .a_stride = images.stride,
+            .a_batch_stride = layout.words.steps,
             .window = &geometry.window,
             .c = nullptr,
-            .c_stride = layout.words.columns,
+            .c_stride = layout.columns(),
+            .c_batch_stride = layout.words.columns,
             .epilogue = epilogue,
             .quantized = &quantized});
 }
@@ -151,14 +153,12 @@ void RequantizingConvolution(Workspace& space) {
   const Geometry geometry(call, Input(call), sizes, kStride);
   const Filter& filter = geometry.filter;
   if (filter.is_transposed) Unsupported("a transposed convolution of int8");
-  if (Product(sizes) == 0 || (filter.groups > 1 && !filter.is_depthwise())) {
-    Unsupported("a weight of shape ", sizes, " in ", filter.groups, " groups");
-  }
+  if (Product(sizes) == 0) Unsupported("a weight of shape ", sizes);
   const Tensor output =
       space.Write(PTERUN_INT8, PTERUN_INT8, geometry.output_sizes, geometry.order);
   const Epilogue epilogue = ReadBiasAndBounds(space, filter.outputs());
   if (filter.is_depthwise()) return ConvolveDepthwise(space, geometry, output, epilogue);
-  ConvolveDense(space, geometry, output, epilogue);
+  ConvolveByProducts(space, geometry, output, epilogue);
 }
 
 constexpr Definition kOperators[] = {

@@ -11,14 +11,15 @@ namespace {
 
 void Pack(Workspace& space) {
   const Tensor &weight = space.call[0].tensor(), &scales = RequireScales(space.call[1]);
-  const auto layout = QuantizedLayout::OfWeight(weight, scales, space.call[2].integer(), true);
+  const auto layout = QuantizedLayout::OfWeight(weight, scales, space.call[2].integer(), true,
+                                                space.call[3].integer());
   const auto write = [&](size_t output, DType dtype, int64_t count) {
     return space.Write(dtype, dtype, Dims{count}, {}, output);
   };
   layout.Pack(
       space,
       {write(0, PTERUN_FLOAT32, layout.words.words()), write(1, scales.dtype, layout.scale_count()),
-       write(2, PTERUN_FLOAT32, layout.words.padded_columns())},
+       write(2, PTERUN_FLOAT32, layout.total_count())},
       weight, scales);
 }
 

@@ -26,12 +26,12 @@ class Packer {
         Replacement(convolution, {"input", "bias", "min", "max", "factor", "zero_point", "stride",
                                   "padding", "dilation", "transposed", "output_padding", "groups"});
     call.input("weight_sizes") = graph_.AddInts(Dims{sizes[0], sizes[3], sizes[1], sizes[2]});
-    if (groups == 1.0) {
-      if (!PackRows(call, node_.input("weight"), node_.input("scales"), sizes[3])) return;
-    } else if (groups != double(sizes[0]) || sizes[3] != 1 || !PackDepthwise(call)) {
-      return;
-    }
-    node_ = std::move(call);
+    const bool is_depthwise = groups > 1.0 && groups == double(sizes[0]) && sizes[3] == 1;
+    const bool is_packed =
+        is_depthwise ? PackDepthwise(call)
+                     : groups && PackRows(call, node_.input("weight"), node_.input("scales"),
+                                          sizes[3], node_.input("groups"));
+    if (is_packed) node_ = std::move(call);
   }
 
   // With no zero points and in float32, it is a product on the weight as it stands.
@@ -59,7 +59,7 @@ class Packer {
     Node call = Replacement(linear, {"input"});
     call.input("weight_sizes") = graph_.AddInts(Dims{sizes[0], sizes[1], blocks, 8});
     call.input("rounded_axes") = graph_.AddInt(0);
-    if (PackRows(call, weight, rows, sizes[1])) node_ = std::move(call);
+    if (PackRows(call, weight, rows, sizes[1], graph_.AddInt(1))) node_ = std::move(call);
   }
 
  private:
@@ -94,22 +94,24 @@ class Packer {
     const int bits = graph_.DTypeOf(weight) == PTERUN_UINT8 ? 4 : 8;
     Node call = Replacement(linear, kept);
     call.input("weight_sizes") = graph_.AddInts(Dims{sizes[0], depth, scale_sizes[1], bits});
-    if (PackRows(call, weight, scales, depth)) node_ = std::move(call);
+    if (PackRows(call, weight, scales, depth, graph_.AddInt(1))) node_ = std::move(call);
   }
 
   // These two give the call its packed inputs, and return whether they could.
 
-  bool PackRows(Node& call, ValueId weight, ValueId scales, int64_t depth) {
+  bool PackRows(Node& call, ValueId weight, ValueId scales, int64_t depth, ValueId groups) {
     const Operator* pack = FindOperator(quantized::kPack);
     if (!pack) return false;
     call.input("packed") = graph_.AddTensor(PTERUN_FLOAT32);
     call.input("scales") = graph_.AddTensor(*graph_.DTypeOf(scales));
     call.input("totals") = graph_.AddTensor(PTERUN_FLOAT32);
     graph_.InsertBefore(
-        node_,
-        graph_.CallFor(node_, pack,
-                       {{"weight", weight}, {"scales", scales}, {"depth", graph_.AddInt(depth)}},
-                       {call.input("packed"), call.input("scales"), call.input("totals")}));
+        node_, graph_.CallFor(node_, pack,
+                              {{"weight", weight},
+                               {"scales", scales},
+                               {"depth", graph_.AddInt(depth)},
+                               {"groups", groups}},
+                              {call.input("packed"), call.input("scales"), call.input("totals")}));
     return true;
   }
 

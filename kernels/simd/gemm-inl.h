@@ -96,7 +96,21 @@ struct Stream {
   const int64_t b_step;
   const char* prefetch;
   const int64_t prefetch_step;
+
+  HWY_INLINE void Advance() {
+    __builtin_prefetch(prefetch, 0, 2);
+    b += b_step;
+    prefetch += prefetch_step;
+  }
 };
+
+template <typename Kind, int kVectors, int kRows>
+constexpr int StepsAtOnce() {
+  if constexpr (requires { Kind::template kStepsAtOnce<kVectors, kRows>; }) {
+    return Kind::template kStepsAtOnce<kVectors, kRows>;
+  }
+  return 1;
+}
 
 // Does nothing, but without it GCC moves sums in and out of memory around each dot product.
 template <typename Register>
@@ -112,6 +126,7 @@ HWY_INLINE void Pin(Register& value) {
 template <typename Kind, int kVectors, int kRows>
 HWY_INLINE void SumSteps(typename Kind::Sum (&sums)[kVectors][kRows], const GemmTile& tile,
                          Stream& stream, int64_t begin, int64_t end) {
+  constexpr int kAtOnce = StepsAtOnce<Kind, kVectors, kRows>();
   PTERUN_UNROLLED for (int v = 0; v < kVectors; ++v) {
     PTERUN_UNROLLED for (int row = 0; row < kRows; ++row) {
       sums[v][row] = hn::Zero(hn::DFromV<typename Kind::Sum>());
@@ -123,16 +138,23 @@ HWY_INLINE void SumSteps(typename Kind::Sum (&sums)[kVectors][kRows], const Gemm
     const Word* a[kRows];
     PTERUN_UNROLLED for (int row = 0; row < kRows; ++row) a[row] = tile.a[tap * kMaxTileRows + row];
     int64_t k = begin;
-    do {
-      __builtin_prefetch(stream.prefetch, 0, 2);
-      Kind::Step(sums, a, k, stream.b);
-      stream.b += stream.b_step;
-      stream.prefetch += stream.prefetch_step;
-    } while (++k < end);
+    if constexpr (kAtOnce > 1) {
+      for (; k + kAtOnce <= end; k += kAtOnce) {
+        Kind::Steps(sums, a, k, stream.b, stream.b_step);
+        PTERUN_UNROLLED for (int i = 0; i < kAtOnce; ++i) stream.Advance();
+      }
+    }
+    if (kAtOnce == 1 || k < end) {
+      do {
+        Kind::Step(sums, a, k, stream.b);
+        stream.Advance();
+      } while (++k < end);
+    }
     PTERUN_UNROLLED for (int v = 0; v < kVectors; ++v) {
       PTERUN_UNROLLED for (int row = 0; row < kRows; ++row) Pin(sums[v][row].raw);
     }
   } while (++tap < tile.taps);
+  if constexpr (kAtOnce > 1) Kind::Arrange(sums);
 }
 
 // Not inlined into each tile shape: only the last panel of a matrix can end in part of a vector.

@@ -31,6 +31,14 @@ namespace {
 #include "kernels/simd/extensions-inl.h"
 #include "kernels/simd/gemm-inl.h"
 #include "kernels/simd/quantized_gemm-inl.h"
+#if PTERUN_HAS_AMX
+#include "kernels/simd/amx-inl.h"
+#endif
+#if HWY_ARCH_ARM
+#include "kernels/simd/neon_tiles-inl.h"
+#else
+template <typename Kind> using ByLane = Kind;  // Here a broadcast is part of a load.
+#endif
 #include "kernels/simd/int4-inl.h"
 #include "kernels/simd/expanding-inl.h"
 #include "kernels/simd/narrowing-inl.h"
@@ -50,7 +58,7 @@ constexpr Kernels MakeKernels() {
   kernels.name = PTERUN_QUOTE(PTERUN_ISA);
   kernels.lanes = kLanes;
   kernels.tile_vectors = kTileVectors;
-  AddTiles<Float32Tile>(kernels);
+  AddTiles<ByLane<Float32Tile>>(kernels);
   AddTiles<HalfTile<hwy::float16_t>>(kernels);
   AddTiles<HalfTile<hwy::bfloat16_t>>(kernels);
   AddTiles<Int8Tile<PortableInt8, 8>>(kernels);
@@ -83,7 +91,7 @@ constexpr Kernels MakeKernels() {
 #if PTERUN_HAS_INT8
 constexpr Kernels WithInt8(Kernels kernels) {
   kernels.name = HWY_ARCH_ARM ? "neon_dot" : PTERUN_QUOTE(PTERUN_ISA) "_vnni";
-  AddTiles<Int8Tile<NativeInt8, 8>>(kernels);
+  AddTiles<ByLane<Int8Tile<NativeInt8, 8>>>(kernels);
   AddTiles<Int8Tile<NativeInt8, 4>>(kernels);
   kernels.expanding = &kExpanding<NativeInt4>;
   return kernels;
@@ -93,10 +101,23 @@ constexpr Kernels WithInt8(Kernels kernels) {
 #if PTERUN_HAS_BFLOAT16
 constexpr Kernels WithBfloat16(Kernels kernels) {
   kernels.name = PTERUN_QUOTE(PTERUN_ISA) "_bf16";
-  AddTiles<Bfloat16Tile>(kernels);
+  AddTiles<ByLane<Bfloat16Tile>>(kernels);
   kernels.attention = &kAttentionWithBfloat16;
   kernels.to_bfloat16 = ToBfloat16;
   kernels.pair_as_bfloat16 = PairAsBfloat16;
+  return kernels;
+}
+
+// With the instructions that multiply whole matrices.
+constexpr Kernels WithMatrices(Kernels kernels) {
+#if PTERUN_HAS_AMX
+  kernels.name = "amx";
+  kernels.tiles[int(Operands::kInt8)].multiply_stack = MultiplyStack<Int8Matrices>;
+  kernels.tiles[int(Operands::kBfloat16)].multiply_stack = MultiplyStack<Bfloat16Matrices>;
+#else
+  kernels.name = "neon_i8mm";
+  AddTiles<PairedInt8Tile>(kernels);
+#endif
   return kernels;
 }
 #endif
@@ -110,6 +131,7 @@ extern constinit const Kernels kWithInt8 = WithInt8(MakeKernels());
 #endif
 #if PTERUN_HAS_BFLOAT16
 extern constinit const Kernels kWithBfloat16 = WithBfloat16(WithInt8(MakeKernels()));
+extern constinit const Kernels kWithMatrices = WithMatrices(WithBfloat16(WithInt8(MakeKernels())));
 #endif
 
 }  // namespace pterun::simd::PTERUN_ISA

@@ -3,6 +3,7 @@
 #include "kernels/simd/loops.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cfloat>
 #include <cmath>
@@ -56,7 +57,10 @@ extern constinit const Loops kLoops = {
     .add_rows = AddRows,
     .max_pool = PoolMaxima,
     .average_pool = PoolAverages,
-    .fourier = {FourierPass, Twist, FoldSpectrum, LoadSplit, StoreSplit},
+    .fourier = {FourierPass<float>, Twist<float>, FoldSpectrum<float>},
+    .wide_fourier = {FourierPass<double>, Twist<double>, FoldSpectrum<double>},
+    .complex_rows = {LoadComplexRows, StoreComplexRows},
+    .complex_columns = {LoadComplexColumns, StoreComplexColumns},
     .strip_width = kStripVectors * kWideLanes,
     .multiply_float64 = MultiplyStrip<double>,
     .multiply_int64 = MultiplyStrip<int64_t>,

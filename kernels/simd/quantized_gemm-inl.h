@@ -123,22 +123,34 @@ HWY_NOINLINE void FinishQuantizedTile(const GemmTile& shared, const Vector* sums
 }
 
 // The usual end of a tile from int8 to int8, in registers. A shallow one is little else.
-template <typename Kind, int kVectors, int kRows>
-HWY_INLINE void RoundWholeTile(const GemmTile& tile, const Integers (&sums)[kVectors][kRows]) {
-  int8_t* const to = tile.rounded;
-  const int64_t stride = tile.rounded_stride;
-  const Vector min = Splat(tile.min), max = Splat(tile.max), factor = Splat(tile.scales.factor);
-  const Vector zero_point = Splat(tile.scales.zero_point + Kind::kInputOffset);
-  PTERUN_UNROLLED for (int v = 0; v < kVectors; ++v) {
-    const Vector scales = LoadScales(tile.scales, v * kLanes) * factor;
-    const Vector start = hn::NegMulAdd(zero_point, Load(tile.scales.totals + v * kLanes) * factor,
-                                       Load(tile.bias + v * kLanes));
-    PTERUN_UNROLLED for (int row = 0; row < kRows; ++row) {
-      Store(Clamp(hn::MulAdd(AsFloats(sums[v][row]), scales, start), min, max),
-            to + row * stride + v * kLanes, kLanes);
-    }
-  }
+HWY_INLINE bool IsRoundedAtOnce(const GemmTile& tile, int vectors) {
+  return tile.rounded && tile.is_first && tile.is_last && tile.scales.block_depth >= tile.depth &&
+         tile.bias && tile.columns == vectors * kLanes;
 }
+
+// Of one vector of such a tile's columns.
+class Rounding {
+ public:
+  HWY_INLINE Rounding(const GemmTile& tile, int64_t column, int input_offset)
+      : to_(tile.rounded + column),
+        stride_(tile.rounded_stride),
+        min_(Splat(tile.min)),
+        max_(Splat(tile.max)),
+        scales_(LoadScales(tile.scales, column) * Splat(tile.scales.factor)),
+        start_(hn::NegMulAdd(Splat(tile.scales.zero_point + float(input_offset)),
+                             Load(tile.scales.totals + column) * Splat(tile.scales.factor),
+                             Load(tile.bias + column))) {}
+
+  HWY_INLINE void Put(Integers sums, int row) const {
+    Store(Clamp(hn::MulAdd(AsFloats(sums), scales_, start_), min_, max_), to_ + row * stride_,
+          kLanes);
+  }
+
+ private:
+  int8_t* const to_;
+  const int64_t stride_;
+  const Vector min_, max_, scales_, start_;
+};
 
 template <typename Kind, int kVectors, int kRows>
 void MultiplyQuantizedTile(const GemmTile& tile) {
@@ -151,9 +163,12 @@ void MultiplyQuantizedTile(const GemmTile& tile) {
     typename Kind::Sum sums[kVectors][kRows];
     SumSteps<Kind>(sums, tile, stream, k, std::min(k + block_depth, depth));
     if constexpr (Kind::kOperands == Operands::kInt8) {
-      if (tile.rounded && tile.is_first && tile.is_last && block_depth >= depth && tile.bias &&
-          tile.columns == kVectors * kLanes) {
-        return RoundWholeTile<Kind>(tile, sums);
+      if (IsRoundedAtOnce(tile, kVectors)) {
+        PTERUN_UNROLLED for (int v = 0; v < kVectors; ++v) {
+          const Rounding rounding(tile, v * kLanes, Kind::kInputOffset);
+          PTERUN_UNROLLED for (int row = 0; row < kRows; ++row) rounding.Put(sums[v][row], row);
+        }
+        return;
       }
     }
     const auto scale = [&](bool is_first) PTERUN_INLINE_LAMBDA {

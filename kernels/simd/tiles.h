@@ -2,12 +2,14 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 
 namespace pterun::simd {
 
 inline constexpr int kMaxTileRows = 8;
 // So few rows go as fast as their weights can be read.
 inline constexpr int kFewTileRows = 4;
+inline constexpr int kMaxStackedTiles = 4;
 inline constexpr int kMaxTileVectors = 4;
 inline constexpr int kMaxPanelWidth = 64;
 
@@ -88,11 +90,18 @@ struct GemmTile {
   int64_t rounded_stride;
 };
 
+struct StackedTile {
+  GemmTile tile;
+  int rows;
+};
+
 struct Tiles {
   using Multiply = void (*)(const GemmTile&);
 
   int rows[kMaxTileVectors];                         // The tallest, by vectors - 1.
   Multiply multiply[kMaxTileVectors][kMaxTileRows];  // By vectors - 1 and rows - 1.
+  // Null unless the CPU has a matrix unit. The tiles have the same weights, in one block.
+  void (*multiply_stack)(std::span<const StackedTile>, int vectors);
 };
 
 }  // namespace pterun::simd

@@ -86,16 +86,14 @@ def is_a_template(part: Declaration) -> bool:
 
 
 def _is_always_emitted(part: Declaration) -> bool:
+    # The searches for plain words only save time.
     if "#pragma" in part.text and _PRAGMA_FOR_CODE.search(part.text):
         return True
-    if "friend" in part.code and _DEFINES_A_FRIEND.search(part.code, part.body):
-        return not is_a_template(part) or _has_a_mark_to_emit(part)
-    return _has_a_mark_to_emit(part)
-
-
-def _has_a_mark_to_emit(part: Declaration) -> bool:
-    may_be = "used" in part.code or "structor" in part.code
-    return may_be and bool(_IS_ALWAYS_EMITTED.search(part.code))
+    has_a_friend = "friend" in part.code and _DEFINES_A_FRIEND.search(part.code, part.body)
+    if has_a_friend and not is_a_template(part):
+        return True
+    may_have_a_mark = "used" in part.code or "structor" in part.code
+    return may_have_a_mark and bool(_IS_ALWAYS_EMITTED.search(part.code))
 
 
 def _acts_unnamed(part: Declaration, name: Name) -> bool:

@@ -73,6 +73,7 @@ _CPU_FLAGS = {
     "avx512": ["avx512bw", "avx512cd", "avx512dq", "avx512f", "avx512vl"],
     "avx512_vnni": ["avx512_vnni"],
     "avx512_bf16": ["avx512_bf16"],
+    "amx": ["amx_bf16", "amx_int8", "amx_tile"],
 }  # buildifier: disable=unsorted-dict-items
 
 def _cpu_repository(ctx):

@@ -3,7 +3,7 @@
 import os
 
 import pytest
-from making import ARM, TAGS, WINDOWS, X86, Draft, built, module, tool
+from making import ARM, TAGS, WINDOWS, X86, Draft, built, library, module, tool
 
 MACHINES = {X86: "3.11, natively", ARM: "3.12, under QEMU", WINDOWS: "3.12, under Wine"}
 
@@ -36,6 +36,17 @@ def test_an_extension_that_only_fails_when_it_is_started(verify, options, platfo
     draft = Draft.new(files | {"demo/__init__.py": b"import demo._c"}, platform)
     verify(draft)
     assert "initialization of _c failed" in verify(draft, *options, faults=["import"])["text"]
+
+
+@pytest.mark.parametrize(("platform", "driver"), [(ARM, "libcuda.so.1"), (WINDOWS, "nvcuda.dll")])
+def test_a_missing_driver_is_no_fault_of_the_wheels(verify, options, platform, driver, tmp_path):
+    library(tmp_path, driver, 'extern "C" int cuInit(int) { return 0; }', platform=platform)
+    source = 'extern "C" int cuInit(int); int start() { return cuInit(0); }'
+    extension = module(tmp_path, "_c", source, f"-l:{driver}", platform=platform)
+    name = "_c.pyd" if platform == WINDOWS else "_c.so"
+    files = {f"demo/{name}": extension, "demo/__init__.py": b"import demo._c"}
+    report = verify(Draft.new(files, platform), *options, unchecked=["import"])
+    assert "it needs NVIDIA's driver" in report["text"]
 
 
 @pytest.mark.parametrize("platform", [X86])

@@ -9,7 +9,7 @@ load(":configured.bzl", "for_platform")
 
 ON_HOST = TARGETS[HOST].constraints
 
-X86_ISAS = ["baseline", "avx2", "avx2_vnni", "avx512", "avx512_vnni", "avx512_bf16"]
+X86_ISAS = ["baseline", "avx2", "avx2_vnni", "avx512", "avx512_vnni", "avx512_bf16", "amx"]
 
 def needs_isa(isa):
     """For target_compatible_with: skips a test on a machine that lacks the instruction set."""

@@ -22,6 +22,8 @@ _NUMBER_FORMATS = {2: "q", 3: "d", 4: "?7x"}
 
 def _command():
     cpu, server = os.environ["EMULATED_CPU"], os.environ["SERVER"]
+    if cpu == "host":
+        return [server]
     if "BOCHS" in os.environ:
         return [sys.executable, os.environ["BOCHS"], cpu, server]
     qemu, compiler = (Path(os.environ[name]).resolve() for name in ("QEMU", "AARCH64_COMPILER"))
@@ -32,7 +34,10 @@ def _command():
 @functools.cache
 def _start():
     """The server, and the instruction set that it reports."""
-    server = subprocess.Popen(_command(), stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    # No CPU of QEMU's has bfloat16 without i8mm.
+    cap = {"PTERUN_ISA": isa if (isa := os.environ.get("EMULATED_ISA")) == "neon_bf16" else ""}
+    pipe = subprocess.PIPE
+    server = subprocess.Popen(_command(), stdin=pipe, stdout=pipe, env=os.environ | cap)
     return server, server.stdout.readline().decode().strip()
 
 

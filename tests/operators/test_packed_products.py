@@ -1,6 +1,7 @@
 """The kernels that only the CPU's passes call, at sizes that reach each of their branches."""
 
 import math
+import operator
 import random
 
 import emulated
@@ -31,9 +32,9 @@ def assert_near(actual, expected, bound):
     torch.testing.assert_close(actual.double(), expected.double(), rtol=0, atol=limit)
 
 
-def pack(call, weight, scales, depth):
+def pack(call, weight, scales, depth, groups=1):
     results = ROOMY, ROOMY.to(scales.dtype), ROOMY
-    return call.write("pterun::pack_quantized", (weight, scales, depth), results)
+    return call.write("pterun::pack_quantized", (weight, scales, depth, groups), results)
 
 
 def as_int4(weight):
@@ -173,8 +174,8 @@ def int8_layer(call, pick, x, outputs, taps, groups):
     scales, bias = torch.rand(outputs, 1) + 0.5, torch.randn(outputs) * 20
     factor = 0.005 / math.sqrt(weight[0].numel())
     real = weight * scales[..., None, None].double() * factor
-    if groups == 1:
-        packed, *rest = pack(call, weight.permute(0, 2, 3, 1), scales, inputs)
+    if groups == 1 or inputs > 1:
+        packed, *rest = pack(call, weight.permute(0, 2, 3, 1), scales, inputs, groups)
     else:
         packed = call.write("pterun::pack_convolution", (real.float(), groups, False, False), ROOMY)
         rest = None, None
@@ -191,7 +192,10 @@ def test_an_int8_convolution_gives_the_nearest_integer(pick):
     sizes = pick((1, 2)), channels, pick((1, 6)), pick((1, 7, 15) if channels < 100 else (2,))
     x = torch.randint(-128, 128, sizes).to(torch.int8)
     outputs, groups = pick(((channels, channels), (pick((5, 16, 48, 64, 90)), 1)))
+    assert_gives_the_nearest_integer(pick, x, outputs, taps, groups)
 
+
+def assert_gives_the_nearest_integer(pick, x, outputs, taps, groups):
     def function(call, x):
         arguments, exact = int8_layer(call, pick, x, outputs, taps, groups)
         call.write("pterun::int8_convolution", (x, *arguments), exact.to(torch.int8))
@@ -199,6 +203,22 @@ def test_an_int8_convolution_gives_the_nearest_integer(pick):
 
     file, exact = trace(function, x)
     assert (execute(file, [x])[0] - exact).abs().max() < 0.501
+
+
+@seeded(24)
+def test_an_int8_convolution_in_groups(pick):
+    groups, inputs, outputs = pick((2, 3, 8)), pick((4, 8, 24)), pick((1, 4, 5, 8, 24, 70))
+    x = torch.randint(-128, 128, (pick((1, 2)), groups * inputs, pick((1, 9)), 13)).to(torch.int8)
+    assert_gives_the_nearest_integer(pick, x, groups * outputs, pick((1, 3)), groups)
+
+
+@pytest.mark.parametrize("pixels", [15, 16, 17, 32, 33, 49, 100])
+@seeded(3)
+def test_an_int8_convolution_of_any_height_and_depth(pixels, pick):
+    """Around the sizes of a matrix unit's registers, and of what it packs at once."""
+    channels, outputs = pick((64, 68, 124, 768, 772, 1604)), pick((16, 20, 48, 64))
+    x = torch.randint(-128, 128, (1, channels, 1, pixels)).to(torch.int8)
+    assert_gives_the_nearest_integer(operator.itemgetter(0), x, outputs, 1, 1)
 
 
 @seeded(12)
@@ -237,13 +257,13 @@ def test_winograd_convolutions_lose_little_precision(outputs, shape, padding):
 
 
 def as_multiplied(x):
-    return (x.bfloat16() if ISA.endswith("_bf16") else x).double()
+    return (x.bfloat16() if ISA.endswith(("_bf16", "amx", "_i8mm")) else x).double()
 
 
 @seeded(40)
 def test_bf16_rounds_the_factors_of_a_product_and_nothing_else(pick):
     groups, taps, depth = pick((1, 1, 2)), pick((1, 3)), pick((2, 3, 33, 64, 2101))
-    x = torch.randn(1, groups * depth, pick((1, 5, 14)))
+    x = torch.randn(1, groups * depth, pick((1, 5, 14, 16, 45)))
     weight = torch.randn(groups * pick((1, 20, 70)), depth, taps)
     bias = torch.randn(len(weight))
 

@@ -38,6 +38,13 @@ def test_dynamic_quantization_rounds_as_xnnpack_does(name):
             programs.assert_matches(actual, arrays[f"call{call}_upstream{index}"])
 
 
+def test_grouped_and_transposed_convolutions_stay_in_int8():
+    name = "xnnpack_int8_convolutions"
+    [(inputs, _)] = programs.calls(name)
+    calls = [step.operator for step in programs.load(name).load_method("forward").profile(inputs)]
+    assert calls.count("pterun::int8_convolution") == 4
+
+
 def test_an_unknown_pass_is_refused(monkeypatch):
     monkeypatch.setenv("PTERUN_DISABLE_PASSES", "fold_constants,fold_laundry")
     with pytest.raises(pterun.InputError, match="names 'fold_laundry'") as error:

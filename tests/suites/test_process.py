@@ -42,7 +42,7 @@ def test_the_thread_count_follows_the_environment_or_the_affinity():
 
 def test_an_unknown_instruction_set_is_refused():
     result = python("import pterun", PTERUN_ISA="avx3")
-    assert "PTERUN_ISA is 'avx3', but must be one of [avx512_bf16, avx512_vnni, " in result.stderr
+    assert "PTERUN_ISA is 'avx3', but must be one of [amx, avx512_bf16, " in result.stderr
 
 
 def test_a_forked_child_has_a_working_pool():

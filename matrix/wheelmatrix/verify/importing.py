@@ -36,6 +36,10 @@ import sys
 is_free_threaded = "t" in getattr(sys, "abiflags", "") or "free-threading" in sys.version
 print("%d.%d" % sys.version_info[:2] + "t" * is_free_threaded)
 """
+_NO_DRIVER = re.compile(r"\blib(?:cuda|nvidia-ml)\.so\.1: cannot open shared object file")
+# Windows does not say which one.
+_NO_DLL = re.compile(r"DLL load failed.* (not|not be) found")
+_DRIVER_DLLS = {"nvcuda.dll", "nvml.dll"}
 
 
 def modules_of(paths: Iterable[str]) -> list[str]:
@@ -80,6 +84,7 @@ class _Job:
     python: Python
     torch: TorchWheel | None
     report: Report
+    needs_a_driver_dll: bool
 
     def run(self, installer: Installer, scratch: Path) -> None:
         if problem := installer.why_not(self.path, self.platform_tags, scratch / "alone"):
@@ -90,9 +95,12 @@ class _Job:
         result = self.machine.run("-I", "-S", "-B", "-c", _IMPORT, *self.modules, cwd=scratch)
         where = f"on Python {self.python}, {self.machine.description}"
         outcome = f"import {', '.join(self.modules)} {where}"
-        if result.returncode or "imported" not in result.stdout:
-            return self.report.fault("import", f"cannot {outcome}: {last_line(result)}")
-        return self.report.notes.append(f"could {outcome}")
+        if not result.returncode and "imported" in result.stdout:
+            return self.report.notes.append(f"could {outcome}")
+        error = last_line(result)
+        if _NO_DRIVER.search(error) or (self.needs_a_driver_dll and _NO_DLL.search(error)):
+            raise MatrixError(f"it needs NVIDIA's driver, which is not here: {error}")
+        return self.report.fault("import", f"cannot {outcome}: {error}")
 
 
 class Imports:
@@ -116,7 +124,9 @@ class Imports:
             if modules and any(needs_from("torch", binary, wheel) for binary in wheel.binaries):
                 modules.insert(0, "torch")  # It loads the libraries that they need.
             tags = wheel.name.platform_tags
-            job = _Job(path.absolute(), tags, modules, machine, python, torch, report)
+            needed = {name.lower() for binary in wheel.binaries for name in binary.needed}
+            needs_dll = not _DRIVER_DLLS.isdisjoint(needed)
+            job = _Job(path.absolute(), tags, modules, machine, python, torch, report, needs_dll)
             self._jobs[platform, python, torch.location if torch else None].append(job)
 
     def _start(self, platform: Platform, pythons: list[Python]) -> tuple[Machine, Python]:

@@ -24,12 +24,16 @@ std::optional<Int8Layer> Int8Layer::Find(const Node& node, uint32_t input_id, ui
 }
 
 Arguments Int8Layer::Inputs(const Term& stored, const Values::QuantizedWeight& weight,
-                            uint32_t bias_id) const {
+                            uint32_t bias_id, int64_t repeats) const {
   Builder& graph = node.graph;
-  const Dims sizes{weight.weight.sizes[0]};
+  const Dims sizes{weight.weight.sizes[0] / repeats};
   Term bias = graph.Call("aten::full.out", {sizes, output.zero_point()}, PTERUN_FLOAT32, sizes);
   if (const std::optional<Term> real = ReadBias(node, bias_id)) {
     bias = graph.Combine("aten::add.out", bias, *real, {1.0 / output.scale()});
+  }
+  if (repeats > 1) {
+    bias =
+        graph.Call("aten::repeat.out", {bias, Dims{repeats}}, PTERUN_FLOAT32, {sizes[0] * repeats});
   }
   return {stored,
           weight.weight,

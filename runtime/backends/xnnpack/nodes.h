@@ -64,9 +64,10 @@ struct Int8Layer {
   static std::optional<Int8Layer> Find(const Node& node, uint32_t input_id, uint32_t output_id);
 
   double factor() const { return double(input.scale()) / output.scale(); }
-  // What pterun::requantizing_linear and pterun::requantizing_convolution begin with.
-  Arguments Inputs(const Term& stored, const Values::QuantizedWeight& weight,
-                   uint32_t bias_id) const;
+  // What pterun::requantizing_linear and pterun::requantizing_convolution begin with. The weight
+  // has `repeats` rows for each element of the bias.
+  Arguments Inputs(const Term& stored, const Values::QuantizedWeight& weight, uint32_t bias_id,
+                   int64_t repeats = 1) const;
 
   const Node& node;
   const xnn::PerTensorQuant& input;

@@ -1,0 +1,15 @@
+// What the kernels need to know of the machine, beyond its vectors.
+#pragma once
+
+#include <cstdint>
+
+namespace pterun::simd {
+
+// One core's L2 cache, which the engines cut their work to fit. It is brought between 256 KiB and
+// 2 MiB, since a larger one is shared. The same for the life of the process.
+int64_t CoreCacheBytes();
+
+// Whether this process may use AMX for int8 and bfloat16. Linux has to be asked first.
+bool RequestAmx();
+
+}  // namespace pterun::simd
