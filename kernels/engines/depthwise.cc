@@ -74,6 +74,12 @@ void RunLine(const Depthwise& job, int64_t line, int64_t begin_x, int64_t end_x,
 }  // namespace
 
 void RunDepthwise(const Depthwise& job, const float* weights, const Epilogue& epilogue) {
+  if (job.window.IsColumn()) {
+    const Window line = job.window.Turned();
+    return RunDepthwise({line, job.images, job.channels, job.dtype, job.input, job.output,
+                         job.zero_point, job.group_inputs, job.group_outputs},
+                        weights, epilogue);
+  }
   const auto run = job.dtype == PTERUN_INT8 ? RunLine<int8_t> : RunLine<float>;
   const int64_t lines = job.images * job.window.z.output * job.window.y.output;
   const int64_t width = job.window.x.output;

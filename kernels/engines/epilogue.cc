@@ -12,7 +12,9 @@ void Epilogue::Finish(float* result, int64_t first, int64_t count) const {
   float* const values = result + first;
   const float low = min, high = max;
   for (int64_t i = 0; residual && i < count; ++i) values[i] += residual[first + i];
-  for (int64_t i = 0; i < count; ++i) values[i] = std::min(std::max(values[i], low), high);
+  if (low != -INFINITY || high != INFINITY) {
+    for (int64_t i = 0; i < count; ++i) values[i] = std::min(std::max(values[i], low), high);
+  }
   Activate(values, count);
 }
 

@@ -6,14 +6,8 @@
 namespace pterun {
 namespace {
 
-template <typename T>
-const simd::FourierLoops<T>& Loops() {
-  if constexpr (std::same_as<T, float>) {
-    return simd::ActiveLoops().fourier;
-  } else {
-    return simd::ActiveLoops().wide_fourier;
-  }
-}
+using Number = Fft::Number;
+using simd::Split;
 
 // The radix of the next pass over this many numbers, or 0 if there is none.
 int NextRadix(int64_t count) {
@@ -29,78 +23,66 @@ int64_t SizeFor(int64_t length) {
   return rest == 1 ? length : int64_t(std::bit_ceil(uint64_t(2 * length - 1)));
 }
 
-std::complex<double> Root(int64_t k, int64_t n) {
+Number Root(int64_t k, int64_t n) {
   return std::polar(1.0, -2 * std::numbers::pi * double(k) / double(n));
 }
 
 // Root(k, n) for each k below `count`. Most are a product of two, which is far quicker than a sine.
-template <typename T>
-void FillRoots(std::complex<T>* roots, int64_t count, int64_t n) {
+void FillRoots(Number* roots, int64_t count, int64_t n) {
   constexpr int64_t kFine = 32;
-  std::complex<double> fine[kFine], coarse;
   for (int64_t k = 0; k < count; ++k) {
-    if (k < kFine) fine[k] = Root(k, n);
-    if (k % kFine == 0) coarse = Root(k, n);
-    roots[k] = std::complex<T>(coarse * fine[k % kFine]);
+    const int64_t fine = k % kFine;
+    roots[k] = k < kFine || fine == 0 ? Root(k, n) : roots[k - fine] * roots[fine];
   }
 }
 
-template <typename T>
-const T* Parts(const std::complex<T>* numbers) {
-  return reinterpret_cast<const T*>(numbers);
-}
+const double* Parts(const Number* numbers) { return reinterpret_cast<const double*>(numbers); }
 
 // The inverse transform is the forward one with the two parts exchanged before and after.
-template <typename T>
-void ExchangeParts(simd::Split<T>& data) {
-  std::swap(data.real, data.imaginary);
-}
+void ExchangeParts(Split& data) { std::swap(data.real, data.imaginary); }
 
 }  // namespace
 
-template <typename T>
-Fft<T>::Fft(Workspace& space, int64_t length)
+Fft::Fft(Workspace& space, int64_t length)
     : length_(length), size_(SizeFor(length)), roots_(space.Take<Number>(size_)) {
-  T* parts = nullptr;
+  double* parts = nullptr;
   if (size_ != length) {
     chirp_ = space.Take<Number>(length);
     chirp_spectrum_ = space.Take<Number>(size_);
-    parts = space.Take<T>(4 * size_);
+    parts = space.Take<double>(4 * size_);
   }
   if (space.is_planning()) return;
   FillRoots(roots_, size_, size_);
   if (!parts) return;
-  std::fill_n(parts, 2 * size_, T{});
+  std::fill_n(parts, 2 * size_, 0.0);
   Split kernel{parts, parts + size_}, spare{parts + 2 * size_, parts + 3 * size_};
   // The square is kept modulo the period, where it neither overflows nor loses precision.
   for (int64_t k = 0, square = 0; k < length; square = (square + 2 * k + 1) % (2 * length), ++k) {
-    chirp_[k] = Number(Root(square, 2 * length));
+    chirp_[k] = Root(square, 2 * length);
     for (const int64_t at : {k, (size_ - k) % size_}) {
-      kernel.real[at] = chirp_[k].real() / T(size_);
-      kernel.imaginary[at] = -chirp_[k].imag() / T(size_);
+      kernel.real[at] = chirp_[k].real() / double(size_);
+      kernel.imaginary[at] = -chirp_[k].imag() / double(size_);
     }
   }
   RunPasses(kernel, spare, 1);
   for (int64_t k = 0; k < size_; ++k) chirp_spectrum_[k] = {kernel.real[k], kernel.imaginary[k]};
 }
 
-template <typename T>
-void Fft<T>::RunPasses(Split& data, Split& spare, int64_t transforms) const {
+void Fft::RunPasses(Split& data, Split& spare, int64_t transforms) const {
   for (int64_t count = size_, stride = 1; count > 1; std::swap(data, spare)) {
     const int radix = NextRadix(count);
     count /= radix;
-    Loops<T>().pass(spare, data, Parts(roots_), radix, count, stride, transforms);
+    simd::ActiveLoops().fourier.pass(spare, data, Parts(roots_), radix, count, stride, transforms);
     stride *= radix;
   }
 }
 
-template <typename T>
-void Fft<T>::RunForward(Split& data, Split& spare, int64_t transforms) const {
+void Fft::RunForward(Split& data, Split& spare, int64_t transforms) const {
   if (!chirp_) return RunPasses(data, spare, transforms);
-  const auto twist = Loops<T>().twist;
+  const auto twist = simd::ActiveLoops().fourier.twist;
   twist(data, Parts(chirp_), length_, transforms);
-  for (T* part : {data.real, data.imaginary}) {
-    std::fill(part + length_ * transforms, part + size_ * transforms, T{});
+  for (double* part : {data.real, data.imaginary}) {
+    std::fill(part + length_ * transforms, part + size_ * transforms, 0.0);
   }
   RunPasses(data, spare, transforms);
   twist(data, Parts(chirp_spectrum_), size_, transforms);
@@ -110,38 +92,31 @@ void Fft<T>::RunForward(Split& data, Split& spare, int64_t transforms) const {
   twist(data, Parts(chirp_), length_, transforms);
 }
 
-template <typename T>
-void Fft<T>::Run(Split& data, Split& spare, int64_t transforms, bool is_inverse) const {
+void Fft::Run(Split& data, Split& spare, int64_t transforms, bool is_inverse) const {
   if (is_inverse) ExchangeParts(data);
   RunForward(data, spare, transforms);
   if (is_inverse) ExchangeParts(data);
 }
 
-template <typename T>
-RealFolding<T>::RealFolding(Workspace& space, int64_t half, bool is_inverse)
-    : half_(half), is_inverse_(is_inverse), factors_(space.Take<std::complex<T>>(half + 1)) {
+RealFolding::RealFolding(Workspace& space, int64_t half, bool is_inverse)
+    : half_(half), is_inverse_(is_inverse), factors_(space.Take<Number>(half + 1)) {
   if (space.is_planning()) return;
   FillRoots(factors_, half, 2 * half);
   factors_[half] = -1;
-  for (std::complex<T>& root : std::span(factors_, half + 1)) {
+  for (Number& root : std::span(factors_, half + 1)) {
     root = {root.imag(), is_inverse ? root.real() : -root.real()};
   }
 }
 
-template <typename T>
-void RealFolding<T>::Apply(simd::Split<T>& data, simd::Split<T>& spare, int64_t transforms) const {
+void RealFolding::Apply(Split& data, Split& spare, int64_t transforms) const {
   if (!is_inverse_) {
-    for (T* part : {data.real, data.imaginary}) {
+    for (double* part : {data.real, data.imaginary}) {
       std::copy_n(part, transforms, part + half_ * transforms);
     }
   }
-  Loops<T>().fold(spare, data, Parts(factors_), half_, half_ + !is_inverse_, transforms);
+  simd::ActiveLoops().fourier.fold(spare, data, Parts(factors_), half_, half_ + !is_inverse_,
+                                   transforms);
   std::swap(data, spare);
 }
-
-template class Fft<float>;
-template class Fft<double>;
-template class RealFolding<float>;
-template class RealFolding<double>;
 
 }  // namespace pterun

@@ -7,18 +7,17 @@
 
 namespace pterun {
 
-// Discrete Fourier transforms of one length, in float32 or float64 and in n log n time for every n.
-// The lanes of a vector are separate transforms, so `transforms` is at most most_transforms(). The
-// tables are in the workspace, and are filled unless that is planning. Threads may share them.
-template <typename T>
+// Discrete Fourier transforms of one length, in float64 and in n log n time for every n. The lanes
+// of a vector are separate transforms, so `transforms` is at most most_transforms(). The tables are
+// in the workspace, and are filled unless that is planning. Threads may share them.
 class Fft {
  public:
-  using Number = std::complex<T>;
-  using Split = simd::Split<T>;
+  using Number = std::complex<double>;
+  using Split = simd::Split;
 
   Fft(Workspace& space, int64_t length);
 
-  static int64_t most_transforms() { return simd::Active().lanes * sizeof(float) / sizeof(T); }
+  static int64_t most_transforms() { return simd::Active().lanes / 2; }
   // The points that each of the two arrays needs room for.
   int64_t room() const { return size_; }
   // Leaves the result in `data`, for which it may exchange the two. It divides by nothing.
@@ -40,19 +39,18 @@ class Fft {
 
 // Turns a transform of `half` complex points into one of twice as many real numbers, of which each
 // point holds two neighbours. The spectrum has half + 1 points.
-template <typename T>
 class RealFolding {
  public:
   RealFolding(Workspace& space, int64_t half, bool is_inverse);
 
   // After the forward transform, where it also doubles the result; or before the inverse one. The
   // arrays need room for half + 1 points, and are exchanged.
-  void Apply(simd::Split<T>& data, simd::Split<T>& spare, int64_t transforms) const;
+  void Apply(simd::Split& data, simd::Split& spare, int64_t transforms) const;
 
  private:
   const int64_t half_;
   const bool is_inverse_;
-  std::complex<T>* const factors_;
+  Fft::Number* const factors_;
 };
 
 }  // namespace pterun

@@ -21,6 +21,7 @@ constexpr int64_t kPartSteps = 1024;
 constexpr int64_t kPartTaps = 64;
 constexpr int64_t kBandRows = 96;
 constexpr int64_t kShortestBand = 4;
+constexpr int64_t kLineFloats = 16;
 // Enough work to pay for handing a task out, and enough tasks to even out the threads' loads.
 constexpr int64_t kMinTaskProducts = 1 << 17;
 constexpr int64_t kTasksPerThread = 4;
@@ -44,6 +45,12 @@ bool SuitsStacks(const Gemm& gemm) {
          gemm.layout.rows() >= kFewest && !(gemm.quantized && gemm.quantized->blocks > 1);
 }
 
+// Whether the rows of A and C are too many to be in the cache already.
+bool IsTall(const Gemm& gemm) {
+  const int64_t row_bytes = (gemm.layout.steps + gemm.layout.columns) * sizeof(Word);
+  return gemm.rows > 2 * kBandRows && gemm.rows * row_bytes > simd::CoreCacheBytes() / 2;
+}
+
 // Whole taps, or some steps of one.
 struct Part {
   int64_t first_tap;
@@ -59,6 +66,8 @@ class Task {
       : gemm_(gemm),
         layout_(gemm.layout),
         panel_(layout_.PanelAt(batch, panel)),
+        panel_index_(panel),
+        is_tall_(IsTall(gemm)),
         padding_(padding),
         a_(static_cast<const Word*>(gemm.a) + batch * gemm.a_batch_stride),
         c_offset_(batch * gemm.c_batch_stride + panel_.first_column),
@@ -89,6 +98,24 @@ class Task {
  private:
   bool has_blocks() const { return gemm_.quantized && gemm_.quantized->blocks > 1; }
 
+  // Weights that stay in the cache need no fetching. The panels share that of the next band's rows.
+  bool FetchesInput() const {
+    return is_tall_ && !gemm_.window && first_row_ > 0 && first_row_ + rows_ < gemm_.rows &&
+           gemm_.a_stride == layout_.steps &&
+           layout_.words() * int64_t{sizeof(Word)} <= simd::CoreCacheBytes() * 5 / 8;
+  }
+
+  // They arrive while the tile sums.
+  static void PrefetchResult(const simd::GemmTile& tile, int64_t rows) {
+    if (tile.rounded) return;
+    for (int64_t at = 0; at < rows * tile.c_stride; at += tile.c_stride) {
+      for (int64_t i = 0; i < tile.columns; i += kLineFloats) {
+        if (tile.is_first) __builtin_prefetch(tile.c + at + i, 1);
+        if (tile.is_last && tile.residual) __builtin_prefetch(tile.residual + at + i, 0, 2);
+      }
+    }
+  }
+
   void RunPart(const Part& part) {
     const simd::Kernels& kernels = simd::Active();
     const simd::Tiles& shapes = kernels.For(layout_.operands);
@@ -116,6 +143,12 @@ class Task {
     // Weights usually come from main memory. The tiles share the fetching of the next part's.
     tile.prefetch = reinterpret_cast<const char*>(tile.b + length * panel_.width);
     tile.prefetch_step = CeilDiv(panel_.width * sizeof(Word), tiles);
+    if (FetchesInput()) {
+      const int64_t share = rows_ * gemm_.a_stride / layout_.panels();
+      tile.prefetch = reinterpret_cast<const char*>(a_ + (first_row_ + rows_) * gemm_.a_stride +
+                                                    panel_index_ * share);
+      tile.prefetch_step = CeilDiv(share * sizeof(Word), tiles * length);
+    }
     if (gemm_.quantized) SetScales(tile, part);
 
     std::optional<PixelCursor> cursor;
@@ -136,6 +169,7 @@ class Task {
         if (addresses[i] != padding_) addresses[i] += first_word;
       }
       SetRows(tile, row);
+      if (is_tall_) PrefetchResult(tile, rows);
       if (stacks) {
         stack_[stacked_++] = {tile, int(rows)};
         if (stacked_ == simd::kMaxStackedTiles || index + 1 == tiles) RunStack(shapes, vectors);
@@ -203,6 +237,8 @@ class Task {
   const Gemm& gemm_;
   const PackedLayout& layout_;
   const PackedLayout::Panel panel_;
+  const int64_t panel_index_;
+  const bool is_tall_;
   const Word* const padding_;
   const Word* const a_;
   const int64_t c_offset_;
@@ -256,6 +292,13 @@ void MultiplyNothing(const Gemm& gemm) {
   if (layout.rows() == 0) return MultiplyNothing(gemm);
   if (gemm.rows * layout.batches == 1 && !gemm.window && !gemm.quantized) {
     return MultiplyRow({layout, gemm.b, gemm.a, gemm.c, gemm.epilogue});
+  }
+
+  if (gemm.window && gemm.window->IsColumn()) {
+    const Window line = gemm.window->Turned();
+    Gemm turned = gemm;
+    turned.window = &line;
+    return Multiply(turned);
   }
 
   Word zero_points[kPartSteps];

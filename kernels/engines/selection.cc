@@ -103,6 +103,10 @@ void Selection::ClearOffsets(int64_t* scratch) {
   offsets_[kAcross].data = scratch + Product(offsets_[kAlong].sizes);
 }
 
+void Selection::Refuse(int64_t position, int axis) const {
+  Fail("index ", position, " is out of range for axis ", axis, " of shape ", Sizes(source_));
+}
+
 void Selection::AddOffsets(const Tensor& index, int axis) const {
   if (Product(index_sizes_) == 0) return;
   const Offsets& own = offsets_[KindOf(index)];
@@ -117,9 +121,7 @@ void Selection::AddOffsets(const Tensor& index, int axis) const {
       int64_t* const to = own.data + at[0];
       for (int64_t i = 0; i < length; ++i) {
         const int64_t given = from[i * step], position = given < 0 ? given + wrap : given;
-        if (uint64_t(position) >= uint64_t(size)) [[unlikely]] {
-          Fail("index ", given, " is out of range for axis ", axis, " of shape ", Sizes(source_));
-        }
+        if (uint64_t(position) >= uint64_t(size)) Refuse(given, axis);
         to[i] += position * stride;
       }
     });
@@ -157,6 +159,25 @@ void Selection::GatherRow(const Row& row) {
 void Selection::Gather(const Tensor& result) const {
   WithBytes(ElementSize(source_.dtype),
             [&]<typename T>(T) { ForEachRow(result, true, GatherRow<T>); });
+}
+
+void Selection::GatherBy(const Tensor& result, const Tensor& index, int axis) const {
+  const Tensor walk = StridedTensor(nullptr, source_.dtype, sizes_, strides_);
+  const StridedLoop loop({&result, &index, &walk});
+  WithBytes(ElementSize(source_.dtype), [&]<typename T>(T) {
+    loop.WalkInParallel([&](const StridedLoop::Offsets& at, int64_t length) {
+      const int64_t size = source_.sizes[axis], stride = source_.strides[axis];
+      const int64_t index_step = loop.steps()[1], step = loop.steps()[2];
+      T* const to = Data<T>(result) + at[0];
+      const int64_t* const positions = Data<int64_t>(index) + at[1];
+      const T* const from = Data<T>(source_) + at[2];
+      for (int64_t i = 0; i < length; ++i) {
+        const int64_t position = positions[i * index_step];
+        if (uint64_t(position) >= uint64_t(size)) Refuse(position, axis);
+        to[i] = from[i * step + position * stride];
+      }
+    });
+  });
 }
 
 void Selection::Scatter(const Tensor& values) const {

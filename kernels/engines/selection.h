@@ -50,6 +50,8 @@ class Selection {
 
   // Copies the selected elements to a dense tensor.
   void Gather(const Tensor& result) const;
+  // The same without offsets, for one int64 index that has the result's shape.
+  void GatherBy(const Tensor& result, const Tensor& index, int axis) const;
   // These run on one thread in row-major order, so the last duplicate wins. The values broadcast.
   void Scatter(const Tensor& values) const;
   void ScatterAdd(const Tensor& values) const;
@@ -100,6 +102,7 @@ class Selection {
     Dims sizes;
     int64_t* data = nullptr;
   };
+  [[noreturn]] void Refuse(int64_t position, int axis) const;
   int KindOf(const Tensor& index) const;
 
   Tensor source_;

@@ -2,6 +2,7 @@
 
 #include "kernels/engines/block_product.h"
 #include "kernels/engines/thread_memory.h"
+#include "kernels/simd/cpu.h"
 
 namespace pterun {
 namespace {
@@ -18,7 +19,7 @@ constexpr int64_t kFewestBandTiles = 12;
 constexpr int64_t kDepthAtOnce = 128;
 // The most threads that share out rows of points, each with room for transformed weights.
 constexpr int64_t kMostRowTasks = 96;
-// Images are transformed about this many floats at a time.
+// Images are transformed at most about this many floats at a time.
 constexpr int64_t kRoundFloats = 1 << 20;
 
 int64_t CountTiles(const Convolver& job) {
@@ -47,13 +48,17 @@ class Winograd {
 
   void Run() const {
     std::fill_n(zeros_, layout_.depth, 0.0f);
-    const int64_t rounds = CeilDiv(tiles_, round_tiles_), panels = layout_.panels();
+    const int64_t threads = pterun_get_available_threads(), panels = layout_.panels();
+    // So that each thread's points are still in its cache when it multiplies them.
+    const int64_t cached_tiles =
+        simd::CoreCacheBytes() / 2 / (kPoints * tile_stride_ * sizeof(float));
+    const int64_t rounds =
+        CeilDiv(tiles_, std::min(round_tiles_, threads * std::max(cached_tiles, kBandTiles)));
     for (int64_t round = 0; round < rounds; ++round) {
       const int64_t first = tiles_ * round / rounds, count = tiles_ * (round + 1) / rounds - first;
       ParallelRanges(count, kPoints * layout_.depth, [&](int64_t begin, int64_t end) {
         for (int64_t i = begin; i < end; ++i) TransformInput(first + i, points_ + i * tile_stride_);
       });
-      const int64_t threads = pterun_get_available_threads();
       const int64_t fewest_bands = CeilDiv(count, kBandTiles);
       const int64_t most_bands = CeilDiv(count, kFewestBandTiles);
       // Each band transforms the weights anew, so there are only as many as the threads need.

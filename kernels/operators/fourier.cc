@@ -11,12 +11,11 @@
 namespace pterun {
 namespace {
 
+using simd::Split;
+
 // A few lines of a tensor, as points of two parts. Strides are in parts.
-template <typename T>
 class PointLines {
  public:
-  using Split = simd::Split<T>;
-
   // With `pairs`, two neighbouring real numbers are one point.
   PointLines(const Tensor& tensor, int axis, int64_t first, int64_t line_stride, int64_t lines,
              bool pairs)
@@ -29,44 +28,37 @@ class PointLines {
         part_stride_(IsComplex(tensor.dtype) ? 1 : tensor.strides[axis]) {}
 
   void Load(Split to, int64_t points) const {
-    if constexpr (std::same_as<T, float>) {
-      if (const simd::SplitMovers* movers = Movers()) {
-        return movers->load(to, reinterpret_cast<const float*>(first_), Pitch(), points, lines_);
-      }
+    if (const auto* movers = Movers()) {
+      return movers->load(to, reinterpret_cast<const float*>(first_), Pitch(), points, lines_);
     }
-    const Converter convert = FindConverter(kWorking, dtype_);
+    const Converter convert = FindConverter(PTERUN_FLOAT64, dtype_);
     ForEachRun(to, points,
-               [&](T* split, int64_t split_step, std::byte* own, int64_t step, int64_t count) {
+               [&](double* split, int64_t split_step, std::byte* own, int64_t step, int64_t count) {
                  convert(split, split_step, own, step, count);
                });
-    if (parts_ == 1) std::fill_n(to.imaginary, points * lines_, T{});
+    if (parts_ == 1) std::fill_n(to.imaginary, points * lines_, 0.0);
   }
 
-  void Store(Split from, int64_t points, T scale) const {
-    if constexpr (std::same_as<T, float>) {
-      if (const simd::SplitMovers* movers = Movers()) {
-        return movers->store(reinterpret_cast<float*>(first_), Pitch(), from, points, lines_,
-                             scale);
-      }
+  void Store(Split from, int64_t points, double scale) const {
+    if (const auto* movers = Movers()) {
+      return movers->store(reinterpret_cast<float*>(first_), Pitch(), from, points, lines_, scale);
     }
-    for (T* part : {from.real, from.imaginary}) {
+    for (double* part : {from.real, from.imaginary}) {
       for (int64_t i = 0; scale != 1 && i < points * lines_; ++i) part[i] *= scale;
     }
-    const Converter convert = FindConverter(dtype_, kWorking);
+    const Converter convert = FindConverter(dtype_, PTERUN_FLOAT64);
     ForEachRun(from, points,
-               [&](T* split, int64_t split_step, std::byte* own, int64_t step, int64_t count) {
+               [&](double* split, int64_t split_step, std::byte* own, int64_t step, int64_t count) {
                  convert(own, step, split, split_step, count);
                });
   }
 
  private:
-  static constexpr DType kWorking = std::same_as<T, float> ? PTERUN_FLOAT32 : PTERUN_FLOAT64;
-
   // Null unless the lines are dense rows, or columns side by side.
-  const simd::SplitMovers* Movers() const {
+  const simd::FourierLoops::Movers* Movers() const {
     if (dtype_ != PTERUN_FLOAT32 || parts_ != 2 || part_stride_ != 1 || lines_ == 1) return nullptr;
-    if (point_stride_ == 2) return &simd::ActiveLoops().complex_rows;
-    return line_stride_ == 2 ? &simd::ActiveLoops().complex_columns : nullptr;
+    const simd::FourierLoops& loops = simd::ActiveLoops().fourier;
+    return point_stride_ == 2 ? &loops.rows : line_stride_ == 2 ? &loops.columns : nullptr;
   }
   int64_t Pitch() const { return point_stride_ == 2 ? line_stride_ : point_stride_; }
 
@@ -77,7 +69,7 @@ class PointLines {
     const bool goes_across = lines_ > 1 && line_stride_ < point_stride_;
     for (int64_t i = 0; i < (goes_across ? points : lines_); ++i) {
       for (int part = 0; part < parts_; ++part) {
-        T* const array = part == 0 ? split.real : split.imaginary;
+        double* const array = part == 0 ? split.real : split.imaginary;
         std::byte* const own = first_ + part * part_stride_ * size;
         if (goes_across) {
           visit(array + i * lines_, 1, own + i * point_stride_ * size, line_stride_, lines_);
@@ -99,13 +91,10 @@ class PointLines {
 
 // The transform along one axis. `to` may be `from`. If it is real, `from` is the first half of a
 // symmetric spectrum. If it is shorter than the transform, it gets that half.
-template <typename T>
 class AxisTransform {
  public:
-  using Split = simd::Split<T>;
-
   AxisTransform(Workspace& space, const Tensor& to, const Tensor& from, int axis, int64_t length,
-                bool is_inverse, T scale)
+                bool is_inverse, double scale)
       : to_(to),
         from_(from),
         axis_(axis),
@@ -121,16 +110,16 @@ class AxisTransform {
     constexpr int64_t kPointsPerTask = 4096, kMostScratch = 1 << 22;
     const Tensor to_lines = Narrow(to_, axis_, 0, 1), from_lines = Narrow(from_, axis_, 0, 1);
     const StridedLoop loop({&to_lines, &from_lines});
-    const int64_t count = loop.count(), most = std::min(count, Fft<T>::most_transforms());
+    const int64_t count = loop.count(), most = std::min(count, Fft::most_transforms());
     // A little more than is needed, so that the arrays do not lie a power of two apart.
     const int64_t array = (fft_.room() + 17) * most;
     const int64_t per_task = RoundUp(CeilDiv(kPointsPerTask, length_), most),
                   tasks = CeilDiv(count, per_task);
     const int slots = int(std::min(tasks, std::clamp<int64_t>(kMostScratch / (4 * array), 2, 32)));
-    T* const arrays = space.Take<T>(slots * 4 * array);
+    double* const arrays = space.Take<double>(slots * 4 * array);
     if (space.is_planning()) return;
     ParallelForSlots(tasks, slots, [&](int64_t task, int slot) {
-      T* const own = arrays + slot * 4 * array;
+      double* const own = arrays + slot * 4 * array;
       const auto transform = [&](const StridedLoop::Offsets& at, int64_t run) {
         const auto [to_step, from_step] = std::pair(loop.steps()[0], loop.steps()[1]);
         for (int64_t i = 0; i < run; i += most) {
@@ -145,7 +134,7 @@ class AxisTransform {
   }
 
  private:
-  void Transform(const PointLines<T>& to, const PointLines<T>& from, int64_t lines, Split data,
+  void Transform(const PointLines& to, const PointLines& from, int64_t lines, Split data,
                  Split spare) const {
     const int64_t half = length_ / 2;
     if (IsComplex(to_.dtype)) {
@@ -156,9 +145,9 @@ class AxisTransform {
     }
     from.Load(data, half + 1);
     // A real signal has no such parts, so whatever the spectrum holds there is not read.
-    std::fill_n(data.imaginary, lines, T{});
+    std::fill_n(data.imaginary, lines, 0.0);
     if (is_halved_) {
-      std::fill_n(data.imaginary + half * lines, lines, T{});
+      std::fill_n(data.imaginary + half * lines, lines, 0.0);
       folding_->Apply(data, spare, lines);
     } else {
       Mirror(data, lines);
@@ -181,10 +170,10 @@ class AxisTransform {
   const int axis_;
   const int64_t length_;
   const bool is_inverse_;
-  const T scale_;
+  const double scale_;
   const bool is_halved_;
-  const Fft<T> fft_;
-  std::optional<RealFolding<T>> folding_;
+  const Fft fft_;
+  std::optional<RealFolding> folding_;
 };
 
 // The arguments that the operators share: (input, axes, normalization, ...).
@@ -221,9 +210,7 @@ class Transform {
     if (length < 1) Fail("cannot transform an axis of ", length);
     if (Numel(to) == 0) return;
     const double scale = std::pow(double(length), -0.5 * double(normalization_));
-    WithFloatType(WorkingType(PartDType(input.dtype)), [&]<typename T>(T) {
-      AxisTransform<T>(space_, to, from, int(axis), length, is_inverse_, T(scale)).Run(space_);
-    });
+    AxisTransform(space_, to, from, int(axis), length, is_inverse_, scale).Run(space_);
   }
 
  private:

@@ -48,6 +48,11 @@ void Gather(Workspace& space) {
   const int axis = WrapAxis(space.call[1].integer(), input.rank);
   Selection selection(AtLeastOneAxis(input), /*wraps=*/false);
   selection.PlaceAlongAxis(AtLeastOneAxis(index), axis);
+  if (index.dtype == PTERUN_INT64 && index.rank > 0 && Numel(index) > 0 && IsDense(index)) {
+    const Tensor result = space.Write(input.dtype, input.dtype, Sizes(index));
+    if (!space.is_planning()) selection.GatherBy(result, index, axis);
+    return;
+  }
   Take(space, selection, index, axis, /*is_scalar=*/index.rank == 0);
 }
 

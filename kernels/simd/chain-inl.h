@@ -8,6 +8,42 @@ HWY_INLINE void WithElements(const ChainRun::Operand& operand, int64_t at, const
   visit(static_cast<uint8_t*>(operand.data) + at);
 }
 
+// The steps that need nothing but the accumulator and their operand, if they have one.
+template <chain::Op kOp>
+HWY_INLINE Vector Apply(Vector x, Vector y) {
+  using enum chain::Op;
+  switch (kOp) {
+    case kLoad: return y;
+    case kAdd: return x + y;
+    case kSubtract: return x - y;
+    case kSubtractFrom: return y - x;
+    case kMultiply: return x * y;
+    case kDivide: return x / y;
+    case kDivideInto: return y / x;
+    case kAtLeast: return AtLeast(x, y);
+    case kAtMost: return AtMost(x, y);
+    case kLeak: return Leak(x, y);
+    case kMaximum: return hn::IfThenElse(hn::IsNaN(y), y, AtLeast(x, y));
+    case kMinimum: return hn::IfThenElse(hn::IsNaN(y), y, AtMost(x, y));
+    case kIsGreater: return hn::IfThenElseZero(hn::Gt(x, y), Splat(1));
+    case kIsAtLeast: return hn::IfThenElseZero(hn::Ge(x, y), Splat(1));
+    case kIsLess: return hn::IfThenElseZero(hn::Lt(x, y), Splat(1));
+    case kIsAtMost: return hn::IfThenElseZero(hn::Le(x, y), Splat(1));
+    case kAbs: return hn::Abs(x);
+    case kSqrt: return hn::Sqrt(x);
+    case kExp: return Exp(x);
+    case kTanh: return Tanh(x);
+    case kErf: return Erf(x);
+    case kSigmoid: return Sigmoid(x);
+    case kGelu: return Gelu(x);
+    case kGeluTanh: return GeluTanh(x);
+    default: return RoundToQuantize(x);
+  }
+}
+
+#define PTERUN_APPLY(op, operand) \
+  case op: PTERUN_EACH x[v] = Apply<op>(x[v], operand[v]); break
+
 // Takes kVectors of `count` lanes through every step. Several share the cost of choosing each.
 template <int kVectors>
 HWY_INLINE void RunChainBlock(const ChainRun& run, int64_t at, int64_t count) {
@@ -39,22 +75,22 @@ HWY_INLINE void RunChainBlock(const ChainRun& run, int64_t at, int64_t count) {
       }
       // clang-format off
       switch (step.op) {
-        case kLoad: PTERUN_EACH x[v] = y[v]; break;
-        case kAdd: PTERUN_EACH x[v] += y[v]; break;
-        case kSubtract: PTERUN_EACH x[v] -= y[v]; break;
-        case kSubtractFrom: PTERUN_EACH x[v] = y[v] - x[v]; break;
-        case kMultiply: PTERUN_EACH x[v] *= y[v]; break;
-        case kDivide: PTERUN_EACH x[v] /= y[v]; break;
-        case kDivideInto: PTERUN_EACH x[v] = y[v] / x[v]; break;
-        case kAtLeast: PTERUN_EACH x[v] = AtLeast(x[v], y[v]); break;
-        case kAtMost: PTERUN_EACH x[v] = AtMost(x[v], y[v]); break;
-        case kLeak: PTERUN_EACH x[v] = Leak(x[v], y[v]); break;
-        case kMaximum: PTERUN_EACH x[v] = hn::IfThenElse(hn::IsNaN(y[v]), y[v], AtLeast(x[v], y[v])); break;
-        case kMinimum: PTERUN_EACH x[v] = hn::IfThenElse(hn::IsNaN(y[v]), y[v], AtMost(x[v], y[v])); break;
-        case kIsGreater: PTERUN_EACH x[v] = hn::IfThenElseZero(hn::Gt(x[v], y[v]), Splat(1)); break;
-        case kIsAtLeast: PTERUN_EACH x[v] = hn::IfThenElseZero(hn::Ge(x[v], y[v]), Splat(1)); break;
-        case kIsLess: PTERUN_EACH x[v] = hn::IfThenElseZero(hn::Lt(x[v], y[v]), Splat(1)); break;
-        case kIsAtMost: PTERUN_EACH x[v] = hn::IfThenElseZero(hn::Le(x[v], y[v]), Splat(1)); break;
+        PTERUN_APPLY(kLoad, y);
+        PTERUN_APPLY(kAdd, y);
+        PTERUN_APPLY(kSubtract, y);
+        PTERUN_APPLY(kSubtractFrom, y);
+        PTERUN_APPLY(kMultiply, y);
+        PTERUN_APPLY(kDivide, y);
+        PTERUN_APPLY(kDivideInto, y);
+        PTERUN_APPLY(kAtLeast, y);
+        PTERUN_APPLY(kAtMost, y);
+        PTERUN_APPLY(kLeak, y);
+        PTERUN_APPLY(kMaximum, y);
+        PTERUN_APPLY(kMinimum, y);
+        PTERUN_APPLY(kIsGreater, y);
+        PTERUN_APPLY(kIsAtLeast, y);
+        PTERUN_APPLY(kIsLess, y);
+        PTERUN_APPLY(kIsAtMost, y);
         default: PTERUN_EACH x[v] = hn::IfThenElse(hn::Eq(tested[v], Splat(0)), y[v], x[v]); break;
       }
       continue;
@@ -62,19 +98,19 @@ HWY_INLINE void RunChainBlock(const ChainRun& run, int64_t at, int64_t count) {
     switch (step.op) {
       case kSave: PTERUN_EACH saved[step.slot][v] = x[v]; break;
       case kTest: PTERUN_EACH tested[v] = x[v]; break;
-      case kAbs: PTERUN_EACH x[v] = hn::Abs(x[v]); break;
-      case kSqrt: PTERUN_EACH x[v] = hn::Sqrt(x[v]); break;
-      case kExp: PTERUN_EACH x[v] = Exp(x[v]); break;
-      case kTanh: PTERUN_EACH x[v] = Tanh(x[v]); break;
-      case kErf: PTERUN_EACH x[v] = Erf(x[v]); break;
-      case kSigmoid: PTERUN_EACH x[v] = Sigmoid(x[v]); break;
-      case kGelu: PTERUN_EACH x[v] = Gelu(x[v]); break;
-      case kGeluTanh: PTERUN_EACH x[v] = GeluTanh(x[v]); break;
+      PTERUN_APPLY(kAbs, x);
+      PTERUN_APPLY(kSqrt, x);
+      PTERUN_APPLY(kExp, x);
+      PTERUN_APPLY(kTanh, x);
+      PTERUN_APPLY(kErf, x);
+      PTERUN_APPLY(kSigmoid, x);
+      PTERUN_APPLY(kGelu, x);
+      PTERUN_APPLY(kGeluTanh, x);
       case kLog: call(WideMap<Log>); break;
       case kLog1p: call(WideMap<Log1p>); break;
       case kSin: call(WideMap<Sin>); break;
       case kCos: call(WideMap<Cos>); break;
-      default: PTERUN_EACH x[v] = RoundToQuantize(x[v]); break;
+      default: PTERUN_EACH x[v] = Apply<kRoundToQuantize>(x[v], x[v]); break;
     }
     // clang-format on
   }

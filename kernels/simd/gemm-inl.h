@@ -112,16 +112,6 @@ constexpr int StepsAtOnce() {
   return 1;
 }
 
-// Does nothing, but without it GCC moves sums in and out of memory around each dot product.
-template <typename Register>
-HWY_INLINE void Pin(Register& value) {
-#if HWY_ARCH_ARM
-  asm volatile("" : "+w"(value));
-#else
-  asm volatile("" : "+v"(value));
-#endif
-}
-
 // Sets the sums to those over steps `begin` to `end` of every tap.
 template <typename Kind, int kVectors, int kRows>
 HWY_INLINE void SumSteps(typename Kind::Sum (&sums)[kVectors][kRows], const GemmTile& tile,
@@ -150,6 +140,7 @@ HWY_INLINE void SumSteps(typename Kind::Sum (&sums)[kVectors][kRows], const Gemm
         stream.Advance();
       } while (++k < end);
     }
+    // Or GCC moves sums in and out of memory around each dot product.
     PTERUN_UNROLLED for (int v = 0; v < kVectors; ++v) {
       PTERUN_UNROLLED for (int row = 0; row < kRows; ++row) Pin(sums[v][row].raw);
     }

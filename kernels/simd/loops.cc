@@ -24,6 +24,7 @@ namespace {
 #include "kernels/simd/math-inl.h"
 #include "kernels/simd/wide_math-inl.h"
 #include "kernels/simd/chain-inl.h"
+#include "kernels/simd/idioms-inl.h"
 #include "kernels/simd/moving-inl.h"
 #include "kernels/simd/reducing-inl.h"
 #include "kernels/simd/columns-inl.h"
@@ -34,7 +35,9 @@ namespace {
 
 }  // namespace
 
-void Chain(const ChainRun& run) { RunChain(run); }
+void Chain(const ChainRun& run) {
+  if (!RunIfIdiom(run)) RunChain(run);
+}
 
 extern constinit const Loops kLoops = {
     .log = WideMap<Log>,
@@ -57,10 +60,11 @@ extern constinit const Loops kLoops = {
     .add_rows = AddRows,
     .max_pool = PoolMaxima,
     .average_pool = PoolAverages,
-    .fourier = {FourierPass<float>, Twist<float>, FoldSpectrum<float>},
-    .wide_fourier = {FourierPass<double>, Twist<double>, FoldSpectrum<double>},
-    .complex_rows = {LoadComplexRows, StoreComplexRows},
-    .complex_columns = {LoadComplexColumns, StoreComplexColumns},
+    .fourier = {FourierPass,
+                Twist,
+                FoldSpectrum,
+                {LoadComplexRows, StoreComplexRows},
+                {LoadComplexColumns, StoreComplexColumns}},
     .strip_width = kStripVectors * kWideLanes,
     .multiply_float64 = MultiplyStrip<double>,
     .multiply_int64 = MultiplyStrip<int64_t>,

@@ -33,33 +33,31 @@ struct PoolBox {
 };
 
 // Complex numbers, as an array for each part. Point i of transform t is at i * transforms + t.
-template <typename T>
 struct Split {
-  T* real;
-  T* imaginary;
+  double* real;
+  double* imaginary;
 };
 
-// A complex number here is two of T.
-template <typename T>
+// A complex number here is two doubles.
 struct FourierLoops {
   // One pass of Stockham's algorithm, which needs no reordering. It splits `stride` interleaved
   // transforms of `radix * count` points into `radix` times as many of `count`. The radix is 2, 4,
   // 8 or odd, and roots[k] is exp(-2 pi i k / (radix * count * stride)).
-  void (*pass)(Split<T> to, Split<T> from, const T* roots, int radix, int64_t count, int64_t stride,
+  void (*pass)(Split to, Split from, const double* roots, int radix, int64_t count, int64_t stride,
                int64_t transforms);
   // Multiplies each point by its factor.
-  void (*twist)(Split<T>, const T* factors, int64_t points, int64_t transforms);
+  void (*twist)(Split, const double* factors, int64_t points, int64_t transforms);
   // to[k] = a + b + factors[k] (a - b), where a = from[k] and b = conj(from[half - k]).
-  void (*fold)(Split<T> to, Split<T> from, const T* factors, int64_t half, int64_t points,
+  void (*fold)(Split to, Split from, const double* factors, int64_t half, int64_t points,
                int64_t transforms);
-};
 
-// From and to at most a vector of lines of complex numbers. The stride is in floats.
-struct SplitMovers {
-  void (*load)(Split<float> to, const float* from, int64_t stride, int64_t points,
-               int64_t transforms);
-  void (*store)(float* to, int64_t stride, Split<float> from, int64_t points, int64_t transforms,
-                float scale);
+  // From and to at most a vector of lines of complex64. The stride is in floats.
+  struct Movers {
+    void (*load)(Split to, const float* from, int64_t stride, int64_t points, int64_t transforms);
+    void (*store)(float* to, int64_t stride, Split from, int64_t points, int64_t transforms,
+                  double scale);
+  };
+  Movers rows, columns;
 };
 inline constexpr int kMaxRadix = 13;
 
@@ -119,9 +117,7 @@ struct Loops {
   void (*max_pool)(float* to, const PoolBox&);
   void (*average_pool)(float* to, const PoolBox&, float divisor);
 
-  FourierLoops<float> fourier;
-  FourierLoops<double> wide_fourier;
-  SplitMovers complex_rows, complex_columns;
+  FourierLoops fourier;
 
   int strip_width;
   void (*multiply_float64)(const StripProduct<double>&);

@@ -16,6 +16,16 @@ constexpr int kRegisters = HWY_ARCH_ARM || HWY_TARGET <= HWY_AVX3 ? 32 : 16;
 
 HWY_INLINE Vector Splat(float value) { return hn::Set(kFloats, value); }
 
+// Does nothing, but the compiler must have the value in a register here, and forgets what it is.
+template <typename Register>
+HWY_INLINE void Pin(Register& value) {
+#if HWY_ARCH_ARM
+  asm volatile("" : "+w"(value));
+#else
+  asm volatile("" : "+v"(value));
+#endif
+}
+
 HWY_INLINE Vector Load(const float* from) { return hn::LoadU(kFloats, from); }
 HWY_INLINE void Store(Vector value, float* to) { hn::StoreU(value, kFloats, to); }
 

@@ -28,13 +28,35 @@ struct Expm1 {
   static HWY_INLINE Wide Of(Wide x) { return hn::CopySign(hn::Expm1(kDoubles, x), x); }
   static double Exact(double x) { return std::expm1(x); }
 };
+// The sine of x + kShift pi / 2, to a relative 1e-10.
+template <int kShift>
+HWY_INLINE Wide ShiftedSine(Wide x) {
+  // Adding 1.5 * 2^52 rounds to an integer, and leaves it in the low bits.
+  const Wide rounder = SplatWide(0x1.8p52);
+  Wide turns = x * SplatWide(0.3183098861837907);
+  if (kShift) turns += SplatWide(0.5);
+  const Wide rounded = turns + rounder;
+  turns = rounded - rounder;
+  if (kShift) turns -= SplatWide(0.5);
+  // Pi in two parts, the first short enough for its product to be exact.
+  const Wide rest = hn::NegMulAdd(turns, SplatWide(1.2154201013012384e-10),
+                                  hn::NegMulAdd(turns, SplatWide(0x1.921fb544p1), x));
+  const Wide square = rest * rest;
+  Wide series = SplatWide(-1 / 1307674368000.0);
+  PTERUN_UNROLLED for (const double factorial :
+                       {6227020800.0, -39916800.0, 362880.0, -5040.0, 120.0, -6.0, 1.0}) {
+    series = hn::MulAdd(series, square, SplatWide(1 / factorial));
+  }
+  const auto sign = hn::ShiftLeft<63>(hn::BitCast(hn::RebindToUnsigned<Doubles>(), rounded));
+  return hn::Xor(series * rest, hn::BitCast(kDoubles, sign));
+}
 struct Sin {
   static constexpr double kLow = -39000, kHigh = 39000;
-  static HWY_INLINE Wide Of(Wide x) { return hn::Sin(kDoubles, x); }
+  static HWY_INLINE Wide Of(Wide x) { return ShiftedSine<0>(x); }
   static double Exact(double x) { return std::sin(x); }
 };
 struct Cos : Sin {
-  static HWY_INLINE Wide Of(Wide x) { return hn::Cos(kDoubles, x); }
+  static HWY_INLINE Wide Of(Wide x) { return ShiftedSine<1>(x); }
   static double Exact(double x) { return std::cos(x); }
 };
 

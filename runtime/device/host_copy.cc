@@ -46,6 +46,12 @@ constexpr int64_t kSide = 64;
 template <typename Element>
 void CopySquare(Element* to, int64_t to_stride, const Element* from, int64_t from_stride,
                 int64_t rows, int64_t columns) {
+  // The CPU does not foresee so many short runs.
+  for (int64_t column = 0; column < columns; ++column) {
+    for (int64_t row = 0; row < rows; row += 64 / sizeof(Element)) {
+      __builtin_prefetch(from + column * from_stride + row, 0, 2);
+    }
+  }
   if (columns < kSide) return Transpose(to, to_stride, from, from_stride, rows, columns);
   alignas(64) Element square[kSide * kSide];
   Transpose(square, kSide, from, from_stride, rows, kSide);

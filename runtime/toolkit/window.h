@@ -61,6 +61,11 @@ struct Window {
   int64_t output_pixels() const { return z.output * y.output * x.output; }
   int64_t taps() const { return z.taps * y.taps * x.taps; }
   bool IsIdentity() const { return z.IsIdentity() && y.IsIdentity() && x.IsIdentity(); }
+
+  // XNNPACK's files have a signal as an image one pixel wide, but kernels are quick along lines.
+  bool IsColumn() const { return x.input == 1 && x.IsIdentity() && output_pixels() > 1; }
+  // The same pixels and taps, without that axis.
+  Window Turned() const { return {.z = {}, .y = z, .x = y}; }
 };
 
 // Item `index` of a list with one item for each of `count` axes, or one for all of them.

@@ -116,6 +116,59 @@ def test_a_chain_compares_and_chooses(pick):
     assert operators_called(file, [x, y]) == ["elementwise"]
 
 
+def hardswish(call, x, _):
+    gate = call("clamp.out", call("add.Scalar_out", x, 3, 1), 0, 6)
+    return call("div.Scalar_out", call("mul.out", x, gate), 6)
+
+
+def prelu(call, x, slopes):
+    return call("where.self_out", call("gt.Scalar_out", x, 0), x, call("mul.out", slopes, x))
+
+
+COMMON_CHAINS = {
+    "silu": lambda call, x, _: call("mul.out", x, call("sigmoid.out", x)),
+    "hardswish": hardswish,
+    "prelu": prelu,
+}
+
+
+@pytest.mark.parametrize("length", [1, 37, 2100])
+@pytest.mark.parametrize("name", COMMON_CHAINS)
+def test_a_chain_with_a_loop_of_its_own_gives_what_any_would(name, length):
+    torch.manual_seed(0)
+    x, slopes = torch.randn(3, length) * 4, torch.randn(3, 1)
+    x[:, 0] = torch.tensor([math.nan, math.inf, -math.inf])
+    own, expected = trace(COMMON_CHAINS[name], x, slopes)
+    longer, _ = trace(lambda c, *given: c("neg.out", COMMON_CHAINS[name](c, *given)), x, slopes)
+    actual, negated = (execute(file, [x, slopes])[0] for file in (own, longer))
+    torch.testing.assert_close(actual, expected, equal_nan=True)
+    torch.testing.assert_close(actual, -negated, rtol=0, atol=0, equal_nan=True)
+
+
+@seeded(16)
+def test_many_fourier_transforms_are_as_exact_as_their_dtype(pick):
+    dtype, bound = pick(
+        ((torch.complex64, 4e-8), (torch.complex64, 4e-8), (torch.complex128, 2e-15))
+    )
+    length, lines, axis = pick((8, 64, 97, 400, 1024, 1430)), pick((1, 5, 9, 37)), pick((0, 1))
+    x = torch.randn((length, lines) if axis == 0 else (lines, length), dtype=dtype)
+    arguments = [axis], pick((0, 2)), pick((False, True))
+    file, _ = trace(lambda call, x: call("_fft_c2c.out", x, *arguments), x)
+    exact = torch._fft_c2c(x.to(torch.complex128), *arguments)
+    assert (execute(file, [x])[0] - exact).norm() < bound * exact.norm()
+
+
+@seeded(12)
+def test_a_convolution_of_an_image_one_pixel_wide(pick):
+    axes, groups = pick((2, 3)), pick((1, 6, 24))
+    x, bias = torch.randn(2, 24, 40, *[1] * (axes - 1)), torch.randn(24)
+    weight = torch.randn(24, 24 // groups, pick((1, 5)), *[1] * (axes - 1))
+    steps = [[first, *[rest] * (axes - 1)] for first, rest in ((pick((1, 3)), 1), (4, 0), (2, 1))]
+    arguments = weight, bias, *steps, False, [0] * axes, groups
+    file, expected = trace(lambda call, x: call("convolution.out", x, *arguments), x)
+    torch.testing.assert_close(execute(file, [x])[0], expected, rtol=1e-5, atol=2e-5)
+
+
 @seeded(8)
 def test_short_rows_that_broadcast(pick):
     dtype, length = pick((torch.float32, torch.float16, torch.int32)), pick((2, 3, 8))
