@@ -234,6 +234,17 @@ def prepare_metadata_for_build_wheel(folder):
     assert "-DDEMO_CUDA=ON" in output
 
 
+@pytest.mark.parametrize("needs", ["CUDAToolkit", "ZLIB"])
+def test_a_build_that_may_generate_its_cuda_code_gets_a_note(add, tmp_path, needs):
+    source = {
+        "setup.py": "import setuptools\nsetuptools.setup(name='demo', version='1', py_modules=[])",
+        "CMakeLists.txt": f"find_package({needs})",
+    }
+    keys, output = add("", "--recipe=own", origin=write(tmp_path / "other", source))
+    assert keys["cuda"] is False
+    assert ("remove `cuda: false`" in output) == (needs == "CUDAToolkit")
+
+
 def test_what_differs_between_cells_becomes_a_condition(add):
     keys, _ = add("""
 flags = ["-Xcompiler", "-g"] + ["-Xcompiler", "-mavx2"] * (platform.machine() == "x86_64")

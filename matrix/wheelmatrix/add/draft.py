@@ -295,6 +295,8 @@ class _Drafter:
         if links_torch and not project.has_cuda:
             own_build["device_code"] = False
             self._notes.append("it has no .cu file; remove device_code if its build makes some")
+        elif not project.has_cuda and project.mentions_cuda:
+            self._notes.append("it has no .cu file; remove `cuda: false` if its build needs nvcc")
         if (
             project.has_cuda
             and "environment" not in own_build

@@ -73,6 +73,11 @@ class Project:
         return any(self.folder.glob("**/*.cu"))
 
     @property
+    def mentions_cuda(self) -> bool:
+        texts = *self._texts("setup.py"), *self._texts("CMakeLists.txt")
+        return any("cuda" in text.lower() for text in texts)
+
+    @property
     def uses_torch(self) -> bool:
         is_declared = any(canonicalize_name(each.name) == "torch" for each in self.build_requires)
         texts = *self._texts("setup.py"), *self._texts("CMakeLists.txt")
