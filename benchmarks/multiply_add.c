@@ -8,23 +8,30 @@
 #define VECTOR_BYTES 16
 #endif
 
-// Enough to keep every unit busy, and few enough for the registers.
-enum { kSums = VECTOR_BYTES == 32 ? 12 : 20 };
-
 typedef float Vector __attribute__((vector_size(VECTOR_BYTES)));
+
+// Enough sums to keep every unit busy. They have names, since an array may be left in memory.
+#define TWELVE(step) \
+  step(a) step(b) step(c) step(d) step(e) step(f) step(g) step(h) step(i) step(j) step(k) step(l)
+#ifdef __aarch64__
+#define EACH_SUM(step) TWELVE(step) step(m) step(n) step(o) step(p)
+#else
+#define EACH_SUM TWELVE
+#endif
+
+#define START(sum) Vector sum = unknown;
+#define ADVANCE(sum) sum = sum * factor + term;
+#define USE(sum) unknown = sum, ++sums;
 
 // Returns the multiply-adds of one round.
 int multiply_add(int rounds) {
   volatile Vector unknown = {0};
   const Vector factor = unknown + 1, term = unknown;
-  Vector sums[kSums];
-#pragma GCC unroll 20
-  for (int i = 0; i < kSums; ++i) sums[i] = unknown;
+  EACH_SUM(START)
   while (rounds-- > 0) {
-#pragma GCC unroll 20
-    for (int i = 0; i < kSums; ++i) sums[i] = sums[i] * factor + term;
+    EACH_SUM(ADVANCE)
   }
-#pragma GCC unroll 20
-  for (int i = 0; i < kSums; ++i) unknown = sums[i];
-  return kSums * VECTOR_BYTES / sizeof(float);
+  int sums = 0;
+  EACH_SUM(USE)
+  return sums * VECTOR_BYTES / sizeof(float);
 }
