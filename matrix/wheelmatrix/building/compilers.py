@@ -17,11 +17,16 @@ FROM_WINDOWS = (
     *("COMSPEC", "NUMBER_OF_PROCESSORS", "OS", "PATHEXT", "PROCESSOR_ARCHITECTURE", "PROGRAMDATA"),
     *("PROGRAMFILES", "PROGRAMFILES(X86)", "SYSTEMDRIVE", "SYSTEMROOT", "VSINSTALLDIR", "WINDIR"),
 )
-_WRAPPER = """#!/bin/sh
-# These would tie the wheel to the machine that builds it.
-for word; do
+# Nothing may tie the wheel to the machine that builds it: neither its CPU, nor its own CUDA.
+_WRAPPER = """for word; do
   shift
-  case $word in -march=native | -mcpu=native | -mtune=native) ;; *) set -- "$@" "$word" ;; esac
+  case $word in
+    -march=native | -mcpu=native | -mtune=native) continue ;;
+    /usr/local/cuda*/* | -[IL]/usr/local/cuda*/* | -isystem/usr/local/cuda*/*)
+      rest=${word#*/usr/local/cuda}
+      word=${word%%/usr/local/cuda*}$toolkit/${rest#*/} ;;
+  esac
+  set -- "$@" "$word"
 done
 """
 _HAS_MSVC = "-requires", "Microsoft.VisualStudio.Component.VC.Tools.x86.x64"
@@ -37,7 +42,7 @@ def _write_runtimes(prefix: str, folder: Path) -> None:
     (folder / "libgcc_s.so").write_text("GROUP(-lgcc libgcc_s.so.1)\n")
 
 
-def gcc_variables(gcc: Path, scratch: Path) -> dict[str, str]:
+def gcc_variables(gcc: Path, toolkit: Path | None, scratch: Path) -> dict[str, str]:
     """Its PATH has the usual names of a compiler's programs."""
     prefix = str(next(gcc.glob("bin/*-g++"))).removesuffix("g++")
     _write_runtimes(prefix, runtimes := scratch / "runtimes")
@@ -45,9 +50,10 @@ def gcc_variables(gcc: Path, scratch: Path) -> dict[str, str]:
     for name in _BINUTILS:
         (programs / name).symlink_to(prefix + name)
     (programs / "patchelf").symlink_to(gcc / "bin/patchelf")
+    start = f"#!/bin/sh\ntoolkit={shlex.quote(str(toolkit or '/nonexistent'))}\n{_WRAPPER}"
     for name, real in {"cc": "gcc", "gcc": "gcc", "c++": "g++", "g++": "g++"}.items():
         words = [prefix + real, f"-L{runtimes}", f"-ffile-prefix-map={scratch}=."]
-        (programs / name).write_text(f'{_WRAPPER}exec {shlex.join(words)} "$@"\n')
+        (programs / name).write_text(f'{start}exec {shlex.join(words)} "$@"\n')
         (programs / name).chmod(0o755)
     c, cxx = str(programs / "gcc"), str(programs / "g++")
     return {

@@ -91,7 +91,8 @@ def _variables(job: Job, inputs: Inputs, scratch: Path, nowhere: str) -> dict[st
         "SOURCE_DATE_EPOCH": "315532800",
     }
     if inputs.gcc:
-        variables |= dict.fromkeys(_PROXIES, nowhere) | compilers.gcc_variables(inputs.gcc, scratch)
+        variables |= dict.fromkeys(_PROXIES, nowhere)
+        variables |= compilers.gcc_variables(inputs.gcc, inputs.toolkit, scratch)
     else:
         variables |= {
             name: os.environ[name] for name in compilers.FROM_WINDOWS if name in os.environ

@@ -17,6 +17,9 @@ from wheelmatrix.flags import LIBRARIES, soname
 from wheelmatrix.toolchain import pinned, toolchain
 from wheelmatrix.verify.machines import Machine, install_from_conda, last_line
 
+# Raise it when _arrange() changes, so that a toolkit in the cache is made again.
+_TOOLKIT_LAYOUT = 2
+
 
 def _cached(kind: str, platform: Platform, inputs: object, fill: Callable[[Path], None]) -> Path:
     def refill(folder: Path) -> None:
@@ -75,7 +78,7 @@ def toolkit(platform: Platform, cuda: Version) -> Path:
         if platform != WINDOWS:
             _arrange(prefix, cuda)
 
-    prefix = _cached("cuda", platform, specs, fill)
+    prefix = _cached("cuda", platform, (specs, _TOOLKIT_LAYOUT), fill)
     return prefix / "Library" if platform == WINDOWS else prefix
 
 
@@ -96,6 +99,10 @@ def _arrange(home: Path, cuda: Version) -> None:
         if (target / "lib" / (stub := f"stubs/lib{library}.so")).exists():
             _link(target / f"lib/lib{library}.so", stub)
             _link(target / "lib/stubs" / soname(library, cuda), f"lib{library}.so")
+    # A build that sees `targets` may take this for conda's layout, which has the libraries here.
+    (home / "lib").mkdir(exist_ok=True)
+    for path in (target / "lib").iterdir():
+        _link(home / "lib" / path.name, ".." / path.relative_to(home))
     for path in list(home.rglob("*")):
         if path.is_symlink() and not path.exists():
             path.unlink()

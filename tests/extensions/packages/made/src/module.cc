@@ -1,4 +1,5 @@
 #include <Python.h>
+#include <cuda.h>
 #include <omp.h>
 
 #include <format>
