@@ -111,18 +111,20 @@ void Executor::ReserveScratch() {
 }
 
 int64_t Executor::bytes() const {
-  int64_t bytes = 0;
+  int64_t bytes = spares_ ? spares_->bytes() : 0;
   for (const Arena& arena : arenas_) bytes += arena.bytes();
   return bytes;
 }
 
 void Executor::Review() {
   for (Arena& arena : arenas_) arena.Review();
+  if (spares_ && spares_->is_oversized()) spares_.reset();
 }
 
 void Executor::Release() {
   for (Segment& segment : segments_) segment.recordings.Clear();
   for (Arena& arena : arenas_) arena.Release();
+  spares_.reset();
 }
 
 void Executor::Run(std::span<const pterun_value> inputs, std::span<pterun_value> outputs,
@@ -158,6 +160,7 @@ void Executor::Run(std::span<const pterun_value> inputs, std::span<pterun_value>
 
 void Executor::EndCall() {
   for (const ValueId id : for_caller_) slots_[id].output = {};
+  if (spares_) spares_->EndCall();
   for (Arena& arena : arenas_) arena.Reach(INT_MAX);
 }
 

@@ -117,6 +117,7 @@ class Executor {
   void BindTensor(ValueId id, const Tensor& given, bool is_on_device);
   // `to` is dense. If either is on the device, it is filled by the stream's next wait.
   void Transfer(const Tensor& to, bool to_device, Tensor from, bool from_device);
+  OutputBlock NewOutput(int64_t bytes, bool on_device);
   pterun_value TakeOutput(const Graph::Output& output);
 
   // executor_replay.cc
@@ -130,6 +131,7 @@ class Executor {
   Stream stream_;
   StepContext context_{&stream_};
   std::vector<Arena> arenas_;
+  std::shared_ptr<SpareOutputs> spares_;  // Null until an output is large.
   Frame frame_;
   std::vector<BoundStep> steps_;     // One per node.
   std::vector<Slot> slots_;          // One per value.
@@ -150,7 +152,7 @@ inline void Executor::PlaceOutputs(const BoundStep& bound) {
     } else if (arena && !(outputs_on_device_ && slot->is_for_caller)) {
       tensor->data = bound.is_static ? arena->PlaceOf(block) : arena->Take(block, bytes);
     } else {
-      slot->output = OutputBlock(bytes, arena ? &plan_.device() : nullptr);
+      slot->output = NewOutput(bytes, arena != nullptr);
       tensor->data = slot->output.data();
     }
   }

@@ -75,6 +75,14 @@ void Executor::Transfer(const Tensor& to, bool to_device, Tensor from, bool from
   stream_.Download(to.data, from.data, Bytes(to));
 }
 
+OutputBlock Executor::NewOutput(int64_t bytes, bool on_device) {
+  if (on_device) return {bytes, &plan_.device()};
+  if (bytes < SpareOutputs::kLeastBytes) return {bytes, static_cast<const Device*>(nullptr)};
+  if (!spares_)
+    spares_ = std::make_shared<SpareOutputs>(for_caller_.size() + graph_.outputs.size());
+  return {bytes, spares_};
+}
+
 pterun_value Executor::TakeOutput(const Graph::Output& output) {
   if (plan_.has_jumps()) CheckDefined(output.value);
   const pterun_value& value = frame_[output.value];
@@ -90,7 +98,7 @@ pterun_value Executor::TakeOutput(const Graph::Output& output) {
       computed.bytes() == Bytes(tensor) && IsDense(tensor, output.order)) {
     return computed.Release(result);
   }
-  OutputBlock block(Bytes(tensor), outputs_on_device_ ? &plan_.device() : nullptr);
+  OutputBlock block = NewOutput(Bytes(tensor), outputs_on_device_);
   result.data = block.data();
   try {
     Transfer(result, outputs_on_device_, tensor, is_on_device);

@@ -87,14 +87,31 @@ pterun_value CheckInput(const Graph& graph, size_t index, const pterun_value& gi
   return input;
 }
 
+OutputBlock::OutputBlock(Buffer memory, int64_t bytes) : bytes_(bytes) {
+  std::byte* const start = memory.data();
+  header_.reset(new (start) Header{.memory = std::move(memory)});
+}
+
 OutputBlock::OutputBlock(int64_t bytes, const Device* device)
-    : buffer_(kHeaderBytes + (device ? 0 : bytes)),
-      on_device_(device ? std::make_unique<DeviceMemory>(*device, bytes) : nullptr),
-      bytes_(bytes) {}
+    : OutputBlock(Buffer(kHeaderBytes + (device ? 0 : bytes)), bytes) {
+  if (device) header_->on_device = std::make_unique<DeviceMemory>(*device, bytes);
+}
+
+OutputBlock::OutputBlock(int64_t bytes, const std::shared_ptr<SpareOutputs>& spares)
+    : OutputBlock(spares->Take(kHeaderBytes + bytes), bytes) {
+  header_->spares = spares;
+}
+
+void OutputBlock::Deleter::operator()(Header* header) const {
+  Buffer memory = std::move(header->memory);
+  const std::shared_ptr<SpareOutputs> spares = header->spares.lock();
+  std::destroy_at(header);
+  if (spares) spares->Keep(std::move(memory));
+}
 
 pterun_value OutputBlock::Release(const Tensor& tensor) {
-  Header* const header = new (buffer_.Release()) Header{tensor, on_device_.release()};
-  return {PTERUN_KIND_TENSOR, {.tensor = &header->tensor}};
+  header_->tensor = tensor;
+  return {PTERUN_KIND_TENSOR, {.tensor = &header_.release()->tensor}};
 }
 
 pterun_value CopyForCaller(const pterun_value& value) {
@@ -108,8 +125,7 @@ pterun_value CopyForCaller(const pterun_value& value) {
 
 void FreeOutput(pterun_value& output) {
   if (output.kind == PTERUN_KIND_TENSOR && output.as.tensor) {
-    delete reinterpret_cast<OutputBlock::Header*>(output.as.tensor)->on_device;
-    Buffer::Free(output.as.tensor);
+    OutputBlock::Deleter()(reinterpret_cast<OutputBlock::Header*>(output.as.tensor));
   }
   if (output.kind == PTERUN_KIND_STRING) Buffer::Free(const_cast<char*>(output.as.string));
   output = {};

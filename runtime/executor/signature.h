@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtime/device/device.h"
+#include "runtime/executor/spare_outputs.h"
 #include "runtime/graph/graph.h"
 
 namespace pterun {
@@ -23,9 +24,13 @@ class OutputBlock {
   OutputBlock() = default;
   // In the device's memory, if one is given.
   OutputBlock(int64_t bytes, const Device* device);
+  // On the host, in memory that goes back to the spares if they still exist.
+  OutputBlock(int64_t bytes, const std::shared_ptr<SpareOutputs>& spares);
 
-  explicit operator bool() const { return buffer_.data(); }
-  std::byte* data() const { return on_device_ ? on_device_->data : buffer_.data() + kHeaderBytes; }
+  explicit operator bool() const { return bool(header_); }
+  std::byte* data() const {
+    return header_->on_device ? header_->on_device->data : header_->memory.data() + kHeaderBytes;
+  }
   int64_t bytes() const { return bytes_; }
 
   // Gives the memory away, described as `tensor`. FreeOutput() takes it back.
@@ -42,14 +47,21 @@ class OutputBlock {
     const Device device;
     std::byte* const data;
   };
+  // It lies at the start of its own `memory`.
   struct Header {
-    Tensor tensor;
-    DeviceMemory* on_device;
+    Tensor tensor{};
+    Buffer memory;
+    std::unique_ptr<DeviceMemory> on_device{};
+    std::weak_ptr<SpareOutputs> spares{};
+  };
+  struct Deleter {
+    void operator()(Header* header) const;
   };
   static constexpr int64_t kHeaderBytes = RoundUp(sizeof(Header), kAlignment);
 
-  Buffer buffer_;
-  std::unique_ptr<DeviceMemory> on_device_;
+  OutputBlock(Buffer memory, int64_t bytes);
+
+  std::unique_ptr<Header, Deleter> header_;
   int64_t bytes_ = 0;
 };
 

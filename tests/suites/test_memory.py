@@ -1,13 +1,16 @@
 """What a process holds. Each case has a new process, and runs natively only."""
 
+import ctypes
 import multiprocessing
 import os
+import resource
 import stat
 import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-import numpy.testing  # noqa: F401  Or its 3 MiB would count as growth.
+import numpy as np
+import numpy.testing
 import programs
 import sessions
 
@@ -89,6 +92,43 @@ def give_back_working_memory(keeps_calling):
 def test_resident_working_memory_is_given_back_when_idle_or_when_shapes_shrink():
     with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool:
         assert min(pool.map(give_back_working_memory, [False, True])) > 20 * MIB
+
+
+def load_image_with_a_heap_that_keeps_nothing():
+    mmap_threshold = -3
+    assert ctypes.CDLL(None).mallopt(mmap_threshold, 64 << 10)
+    return sessions.load(threads=1).load_method("image"), np.ones((1, 1, 640, 640), np.float32)
+
+
+def page_faults_of_a_call():
+    image, x = load_image_with_a_heap_that_keeps_nothing()
+    faults = []
+    for _ in range(9):
+        before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+        _held_over_the_next_call = image(x)
+        faults.append(resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before)
+    return min(faults)
+
+
+def test_resident_outputs_that_were_freed_serve_later_calls():
+    assert spawned(page_faults_of_a_call) < 40  # The output has 400 pages.
+
+
+def growth_from_outputs():
+    image, x = load_image_with_a_heap_that_keeps_nothing()
+    for _ in range(3):
+        image(x)
+    before = private_bytes()
+    outputs = [image(x * factor)[0] for factor in range(1, 21)]
+    middles = [float(output[0, 0, 9, 9]) for output in outputs]
+    del outputs
+    return middles, private_bytes() - before
+
+
+def test_resident_outputs_stay_the_callers_and_few_are_kept():
+    middles, growth = spawned(growth_from_outputs)
+    assert middles == sorted(set(middles))
+    assert growth < 8 * MIB  # Of 31 that were freed.
 
 
 def growth_over_many_calls():
