@@ -52,10 +52,12 @@ void Transpose(const Node& node);
 // images.cc
 void ArgMaxPool(const Node& node);
 void AveragePool(const Node& node);
-void Convolution(const Node& node, bool is_depthwise);
 void GlobalAveragePool(const Node& node);
 void MaxPool(const Node& node);
 void ResizeBilinear(const Node& node);
+
+// convolutions.cc
+void Convolution(const Node& node, bool is_depthwise);
 void TransposedConvolution(const Node& node);
 
 // int8.cc
