@@ -7,67 +7,125 @@ namespace pterun {
 namespace {
 
 constexpr Epilogue kNoEpilogue;
+// More would be too many streams for the CPU to fetch ahead.
+constexpr int64_t kMostLines = 4;
 
-void Run(const Depthwise& job, const simd::DepthwiseRun<float>& run) {
-  if (job.group_outputs == 1) return simd::Active().depthwise(run);
-  simd::ActiveLoops().narrow_groups(run, job.group_inputs, job.group_outputs);
-}
-void Run(const Depthwise&, const simd::DepthwiseRun<int8_t>& run) {
-  simd::Active().depthwise_int8(run);
-}
-
-// Cuts a part of a line of output into runs of pixels that have the same taps inside the image.
-// Each plane of taps adds to the sums so far, and the last finishes them.
 template <typename Element>
-void RunLine(const Depthwise& job, int64_t line, int64_t begin_x, int64_t end_x,
-             const float* packed, const Epilogue& epilogue) {
+const simd::DepthwiseKernels<Element>& KernelsFor() {
+  if constexpr (std::same_as<Element, float>) {
+    return simd::Active().depthwise;
+  } else {
+    return simd::Active().depthwise_int8;
+  }
+}
+
+template <typename Element>
+void Run(const Depthwise& job, const simd::DepthwiseRun<Element>& run) {
+  if constexpr (std::same_as<Element, float>) {
+    if (job.group_outputs > 1) {
+      return simd::ActiveLoops().narrow_groups(run, job.group_inputs, job.group_outputs);
+    }
+  }
+  KernelsFor<Element>().run(run);
+}
+
+// The pixels from `begin` to `end` of a line of output, or of several lines of one plane.
+struct Part {
+  int64_t line;
+  int64_t lines;
+  int64_t begin;
+  int64_t end;
+};
+
+bool HasUsualWindow(const Depthwise& job) {
+  const auto& [z, y, x] = job.window;
+  return job.group_outputs == 1 && x.dilation == 1 && y.dilation == 1 && x.output > 2 &&
+         simd::DepthwiseKernels<float>::HasBand(x.taps, x.stride);
+}
+
+// Calls visit(run) for each plane of taps, with its corner and its whole window. Each adds to the
+// sums so far, and the last finishes them.
+template <typename Element, typename Visit>
+void ForEachPlane(const Depthwise& job, const Part& part, const float* packed,
+                  const Epilogue& epilogue, const Visit& visit) {
   const auto& [z, y, x] = job.window;
   const int64_t channels = job.channels, tap_weights = channels * job.group_inputs;
   const int64_t inputs = job.group_outputs == 1 ? channels : tap_weights / job.group_outputs;
-  const int64_t output_y = line % y.output, output_z = line / y.output % z.output;
-  const auto planes = z.Inside(output_z), rows = y.Inside(output_y);
+  const int64_t output_z = part.line / y.output % z.output;
+  const auto planes = z.Inside(output_z);
   const int64_t front =
-      line / y.output / z.output * z.input + z.Start(output_z) + planes.first * z.dilation;
-  const int64_t top = front * y.input + y.Start(output_y) + rows.first * y.dilation;
-  const int64_t last_plane = std::max<int64_t>(planes.count - 1, 0);
-  for (int64_t first = begin_x, end; first < end_x; first = end) {
+      part.line / y.output / z.output * z.input + z.Start(output_z) + planes.first * z.dilation;
+  const int64_t at = (part.line * x.output + part.begin) * channels;
+  for (int64_t plane = 0; plane == 0 || plane < planes.count; ++plane) {
+    const int64_t corner = planes.count ? (front + plane * z.dilation) * y.input * x.input : 0;
+    const Epilogue& finish = plane + 1 >= planes.count ? epilogue : kNoEpilogue;
+    visit(simd::DepthwiseRun<Element>{
+        .input = static_cast<const Element*>(job.input) + corner * inputs,
+        .weights = packed + (planes.first + plane) * y.taps * x.taps * tap_weights,
+        .channels = channels,
+        .pixels = part.end - part.begin,
+        .pixel_stride = x.stride * inputs,
+        .tap_rows = planes.count ? y.taps : 0,
+        .tap_columns = x.taps,
+        .tap_row_stride = y.dilation * x.input * inputs,
+        .tap_column_stride = x.dilation * inputs,
+        .weight_row_stride = x.taps * tap_weights,
+        .output = static_cast<Element*>(job.output) + at,
+        .accumulates = plane > 0,
+        .factors = finish.factors,
+        .bias = finish.bias,
+        .residual = finish.residual ? finish.residual + at : nullptr,
+        .min = finish.min,
+        .max = finish.max,
+        .zero_point = job.zero_point});
+  }
+}
+
+// Cuts a part of one line into runs of pixels that have the same taps inside the image.
+template <typename Element>
+void RunInPieces(const Depthwise& job, const Part& part, const float* packed,
+                 const Epilogue& epilogue) {
+  const WindowAxis &y = job.window.y, &x = job.window.x;
+  const auto rows = y.Inside(part.line % y.output);
+  const int64_t top = y.Start(part.line % y.output) + rows.first * y.dilation;
+  for (int64_t first = part.begin, end; first < part.end; first = end) {
     const auto columns = x.Inside(first);
     // Those that have all their taps are one run, up to the last that does.
-    end = std::min(1 + (columns.count < x.taps ? first : x.LastInside()), end_x);
-    while (end < end_x && x.Inside(end) == columns) ++end;
-    const bool has_taps = planes.count > 0 && rows.count > 0 && columns.count > 0;
-    const int64_t at = (line * x.output + first) * channels;
-    Element* const output = static_cast<Element*>(job.output) + at;
-    for (int64_t plane = 0; plane <= last_plane; ++plane) {
-      const int64_t corner = (top + plane * z.dilation * y.input) * x.input + x.Start(first) +
-                             columns.first * x.dilation;
-      const int64_t tap = ((planes.first + plane) * y.taps + rows.first) * x.taps + columns.first;
-      const Epilogue& finish = plane == last_plane ? epilogue : kNoEpilogue;
-      Run(job,
-          simd::DepthwiseRun<Element>{
-              .input = static_cast<const Element*>(job.input) + (has_taps ? corner : 0) * inputs,
-              .weights = packed + tap * tap_weights,
-              .channels = channels,
-              .pixels = end - first,
-              .pixel_stride = x.stride * inputs,
-              .tap_rows = has_taps ? rows.count : 0,
-              .tap_columns = columns.count,
-              .tap_row_stride = y.dilation * x.input * inputs,
-              .tap_column_stride = x.dilation * inputs,
-              .weight_row_stride = x.taps * tap_weights,
-              .output = output,
-              .accumulates = plane > 0,
-              .factors = finish.factors,
-              .bias = finish.bias,
-              .residual = finish.residual ? finish.residual + at : nullptr,
-              .min = finish.min,
-              .max = finish.max,
-              .zero_point = job.zero_point});
-    }
+    end = std::min(1 + (columns.count < x.taps ? first : x.LastInside()), part.end);
+    while (end < part.end && x.Inside(end) == columns) ++end;
+    const int64_t corner = top * x.input + x.Start(first) + columns.first * x.dilation;
+    ForEachPlane<Element>(job, {part.line, 1, first, end}, packed, epilogue, [&](auto run) {
+      run.tap_rows = run.tap_rows > 0 && columns.count > 0 ? rows.count : 0;
+      run.tap_columns = columns.count;
+      if (run.tap_rows > 0) run.input += corner * (run.pixel_stride / x.stride);
+      run.weights += (rows.first * x.taps + columns.first) * job.channels * job.group_inputs;
+      Run(job, run);
+    });
+  }
+}
+
+template <typename Element>
+void RunPart(const Depthwise& job, const Part& part, const float* packed,
+             const Epilogue& epilogue) {
+  const WindowAxis &y = job.window.y, &x = job.window.x;
+  const int64_t line_stride = x.output * job.channels;
+  if (HasUsualWindow(job)) {
+    ForEachPlane<Element>(job, part, packed, epilogue, [&](const auto& run) {
+      KernelsFor<Element>().band[x.taps / 2 - 1][x.stride - 1](
+          {run,
+           {x.Start(part.begin), x.input},
+           {y.Start(part.line % y.output), y.input},
+           part.lines,
+           y.stride,
+           line_stride});
+    });
+  } else {
+    RunInPieces<Element>(job, part, packed, epilogue);
   }
   if constexpr (std::same_as<Element, float>) {
-    epilogue.Activate(static_cast<float*>(job.output) + (line * x.output + begin_x) * channels,
-                      (end_x - begin_x) * channels);
+    epilogue.Activate(
+        static_cast<float*>(job.output) + part.line * line_stride + part.begin * job.channels,
+        (part.end - part.begin) * job.channels, part.lines, line_stride);
   }
 }
 
@@ -80,20 +138,28 @@ void RunDepthwise(const Depthwise& job, const float* weights, const Epilogue& ep
                          job.zero_point, job.group_inputs, job.group_outputs},
                         weights, epilogue);
   }
-  const auto run = job.dtype == PTERUN_INT8 ? RunLine<int8_t> : RunLine<float>;
-  const int64_t lines = job.images * job.window.z.output * job.window.y.output;
+  const auto run = job.dtype == PTERUN_INT8 ? RunPart<int8_t> : RunPart<float>;
+  const int64_t height = job.window.y.output, lines = job.images * job.window.z.output * height;
   const int64_t width = job.window.x.output;
   if (lines * width == 0) return;
   // The pool's unit of cost is about what a 3 x 3 window takes for one element.
   const int64_t pixel_cost = job.channels * CeilDiv(job.window.taps() * job.group_inputs, 9);
-  // Lines are cut only if they are too few to give each thread two tasks.
-  const int64_t threads = pterun_get_available_threads();
-  const int64_t parts = threads == 1 ? 1 : std::min(CeilDiv(2 * threads, lines), width);
-  ParallelRanges(lines * parts, width * pixel_cost / parts, [&](int64_t begin, int64_t end) {
-    for (int64_t line = begin / parts; line * parts < end; ++line) {
-      const int64_t first = std::max<int64_t>(begin - line * parts, 0);
-      const int64_t last = std::min(end - line * parts, parts);
-      run(job, line, width * first / parts, width * last / parts, weights, epilogue);
+  // Lines go together, or are cut, as far as each thread still gets two tasks.
+  const int64_t threads = pterun_get_available_threads(), tasks = threads == 1 ? 1 : 2 * threads;
+  const int64_t pieces = std::min(CeilDiv(tasks, lines), width);
+  const int64_t together =
+      HasUsualWindow(job) ? std::clamp<int64_t>(lines / tasks, 1, kMostLines) : 1;
+  const int64_t bands = CeilDiv(height, together), cost = together * width * pixel_cost / pieces;
+  ParallelRanges(lines / height * bands * pieces, cost, [&](int64_t begin, int64_t end) {
+    for (int64_t band = begin / pieces; band * pieces < end; ++band) {
+      const int64_t first = std::max<int64_t>(begin - band * pieces, 0);
+      const int64_t last = std::min(end - band * pieces, pieces);
+      const int64_t top = height * (band % bands) / bands,
+                    bottom = height * (band % bands + 1) / bands;
+      run(job,
+          {band / bands * height + top, bottom - top, width * first / pieces,
+           width * last / pieces},
+          weights, epilogue);
     }
   });
 }

@@ -20,9 +20,9 @@ struct Epilogue {
   // The activation alone, in place, on `rows` runs of `count` that lie `stride` apart.
   void Activate(float* values, int64_t count, int64_t rows = 1, int64_t stride = 0) const {
     if (activation.empty()) return;
-    const simd::ChainRun::Operand operand{values, PTERUN_FLOAT32};
+    const simd::ChainRun::Operand operand{values, PTERUN_FLOAT32, stride};
     simd::Active().chain(
-        {activation.data(), int(activation.size()), &operand, 1, operand, count, rows, stride});
+        {activation.data(), int(activation.size()), &operand, 1, operand, count, rows});
   }
 
   // All that follows the bias, as a pass of its own over a part of a result, or over a dense one.

@@ -266,9 +266,9 @@ class Job {
     task.Run(sums[0], sums[0], kMaxPanelWidth);
     Task(products_[1], a_, first_row, rows, index * width, width)
         .Run(sums[1], sums[1], kMaxPanelWidth);
-    const simd::ChainRun::Operand both[] = {{sums[0], PTERUN_FLOAT32}, {sums[1], PTERUN_FLOAT32}};
-    simd::Active().chain(
-        {gate_.data(), int(gate_.size()), both, 2, both[0], task.columns(), rows, kMaxPanelWidth});
+    const simd::ChainRun::Operand both[] = {{sums[0], PTERUN_FLOAT32, kMaxPanelWidth},
+                                            {sums[1], PTERUN_FLOAT32, kMaxPanelWidth}};
+    simd::Active().chain({gate_.data(), int(gate_.size()), both, 2, both[0], task.columns(), rows});
     for (int64_t row = 0; row < rows; ++row) {
       std::copy_n(sums[0] + row * kMaxPanelWidth, task.columns(), task.corner() + row * stride);
     }
@@ -296,6 +296,22 @@ float Int4InputOffset() { return simd::Active().expanding->int4.input_offset; }
 void MultiplyExpanding(std::span<const NarrowProduct> products, WordRows a, int64_t rows,
                        std::span<const chain::Step> gate) {
   if (rows > 0) Job(products, a, rows, gate).Run();
+}
+
+void WidenHalves(float* to, const PackedLayout& layout, const float* packed) {
+  ParallelFor(layout.panels(), [&](int64_t index) {
+    const PackedLayout::Panel panel = layout.PanelAt(0, index);
+    simd::Active().expanding->to_float32(
+        to + 2 * panel.offset, {.operands = layout.operands,
+                                .words = reinterpret_cast<const Word*>(packed) + panel.offset,
+                                .scales = nullptr,
+                                .scales_are_bfloat16 = false,
+                                .panel_width = panel.width,
+                                .block_steps = layout.steps,
+                                .width = panel.width,
+                                .first_step = 0,
+                                .steps = layout.steps});
+  });
 }
 
 }  // namespace pterun

@@ -27,4 +27,7 @@ float Int4InputOffset();
 void MultiplyExpanding(std::span<const NarrowProduct> products, WordRows a, int64_t rows,
                        std::span<const chain::Step> gate = {});
 
+// Widens weights in half precision, to the same panels in float32.
+void WidenHalves(float* to, const PackedLayout& layout, const float* packed);
+
 }  // namespace pterun

@@ -53,5 +53,8 @@ struct WordRows {
 // Rows of float32, as the left-hand side that a floating-point layout takes.
 WordRows ReadFor(Workspace& space, const PackedLayout& layout, const float* data, int64_t rows,
                  int64_t stride);
+// What that does for bfloat16, into rows of the layout's steps.
+void RoundRows(Word* to, const PackedLayout& layout, const float* data, int64_t rows,
+               int64_t stride);
 
 }  // namespace pterun

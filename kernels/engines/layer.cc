@@ -16,14 +16,16 @@ constexpr size_t kMaxLayers = 3;
 constexpr int64_t kFewestTaskRows = 7;
 
 // For all that lies between the layers of one band.
-int64_t BandBytes() { return simd::CoreCacheBytes() * 3 / 16; }
+int64_t BandBytes() { return simd::CoreCacheBytes() * 5 / 16; }
 // The most that is expected to stay in a core's cache from one layer to the next.
 int64_t CachedBytes() { return simd::CoreCacheBytes() / 2; }
 
 Geometry ReadGeometry(const Call& call, size_t first, const Tensor& input) {
-  const size_t stride = input.dtype == PTERUN_INT8 ? int{quantized::kInt8Inputs} : fused::kStride;
+  const bool is_int8 = input.dtype == PTERUN_INT8;
+  const size_t stride = is_int8 ? int{quantized::kInt8Inputs} : fused::kStride;
+  const bool allows_bfloat16 = !is_int8 && call[first + fused::kAllowsBfloat16].boolean();
   const Geometry geometry(call, input, call[first + fused::kWeightSizes].dims(), first + stride,
-                          {.may_pad_unevenly = true, .allows_bfloat16 = false});
+                          {.may_pad_unevenly = true, .allows_bfloat16 = allows_bfloat16});
   const Filter& filter = geometry.filter;
   CheckedProduct(geometry.output_sizes);
   if (filter.is_transposed || filter.axes() > 2 || Product(filter.sizes) == 0 ||
@@ -38,8 +40,8 @@ QuantizedLayout Int8Layout(const Filter& filter) {
 }
 
 PackedLayout LayoutOf(const Filter& filter, DType dtype) {
-  if (dtype == PTERUN_INT8 && !filter.is_depthwise()) return Int8Layout(filter).words;
-  return {1, filter.taps(), filter.sizes[1], filter.outputs()};
+  if (filter.is_depthwise()) return {1, filter.taps(), 1, filter.outputs()};
+  return dtype == PTERUN_INT8 ? Int8Layout(filter).words : filter.layout();
 }
 
 // Rows from `begin` to `end` of an image.
@@ -70,6 +72,7 @@ class Pipeline {
     for (size_t i = 0; i < last_; ++i) {
       wholes_[i] =
           space.Take<std::byte>(CheckedProduct(Dims{images_, Axis(i).output, RowBytes(i)}));
+      rounded_wholes_[i] = space.Take<std::byte>(images_ * Axis(i).output * RoundedRowBytes(i));
     }
     while (band_rows_ < height_ && PlaceBuffers(band_rows_ + 1) <= BandBytes()) ++band_rows_;
     memory_.emplace(space, MostTasks(), PlaceBuffers(band_rows_) / sizeof(float));
@@ -94,6 +97,11 @@ class Pipeline {
   int64_t RowBytes(size_t layer) const {
     return layers_[layer]->geometry.window.x.output * layers_[layer]->output_pixel_bytes();
   }
+  // Of a layer's result as the next one takes it, if that is in bfloat16.
+  int64_t RoundedRowBytes(size_t layer) const {
+    const Layer& next = *layers_[layer + 1];
+    return next.takes_bfloat16() ? next.geometry.window.x.input * next.input_pixel_bytes() : 0;
+  }
   int64_t MostTasks() const { return images_ * height_ / kFewestTaskRows; }
 
   // Returns 0 if the layers had better run one after another, each on all the threads.
@@ -117,14 +125,28 @@ class Pipeline {
       const WindowAxis& axis = Axis(i + 1);
       rows = std::min((rows - 1) * axis.stride + (axis.taps - 1) * axis.dilation + 1, axis.input);
       offsets_[i] = bytes;
-      bytes += RoundUp(rows * RowBytes(i), 64);
+      rounded_offsets_[i] = bytes += RoundUp(rows * RowBytes(i), 64);
+      bytes += RoundUp(rows * RoundedRowBytes(i), 64);
     }
     return bytes;
   }
 
+  // So many rows of the result of the layer before, as this one takes them.
+  const std::byte* InputOf(size_t layer, const std::byte* given, int64_t rows,
+                           std::byte* spare) const {
+    const Layer& reader = *layers_[layer];
+    if (!reader.takes_bfloat16()) return given;
+    RoundRows(reinterpret_cast<Word*>(spare), reader.layout, reinterpret_cast<const float*>(given),
+              rows * reader.geometry.window.x.input, reader.layout.depth);
+    return spare;
+  }
+
   void RunInTurn() const {
     for (size_t i = 0; i <= last_; ++i) {
-      layers_[i]->Run(i == 0 ? input_ : wholes_[i - 1], layers_[i]->geometry.window, images_,
+      const std::byte* const input =
+          i == 0 ? input_
+                 : InputOf(i, wholes_[i - 1], images_ * Axis(i).input, rounded_wholes_[i - 1]);
+      layers_[i]->Run(input, layers_[i]->geometry.window, images_,
                       i == last_ ? output_ : wholes_[i]);
     }
   }
@@ -158,8 +180,10 @@ class Pipeline {
         window.y.padding = given.begin - window.y.Start(fresh.begin);
         window.y.input = given.count();
         window.y.output = fresh.count();
-        layers_[i]->Run(i == 0 ? input : memory + offsets_[i - 1], window, 1, to,
-                        before / sizeof(float));
+        const std::byte* const from = i == 0 ? input
+                                             : InputOf(i, memory + offsets_[i - 1], given.count(),
+                                                       memory + rounded_offsets_[i - 1]);
+        layers_[i]->Run(from, window, 1, to, before / sizeof(float));
       }
     }
   }
@@ -172,6 +196,9 @@ class Pipeline {
   std::byte* const output_;
   std::byte* wholes_[kMaxLayers];  // Each layer's result, if the rows are too few to share out.
   int64_t offsets_[kMaxLayers];    // Of each layer's buffer, in a thread's memory.
+  // The same for its copy in bfloat16.
+  std::byte* rounded_wholes_[kMaxLayers];
+  int64_t rounded_offsets_[kMaxLayers];
   int64_t band_rows_ = 1;
   std::optional<ThreadMemory> memory_;
 };
@@ -205,6 +232,11 @@ int64_t Layer::input_pixel_bytes() const {
 }
 
 const std::byte* Layer::Read(Workspace& space, const Tensor& input) const {
+  if (takes_bfloat16()) {
+    const float* const images = Data<float>(space.Read(input, dtype, geometry.order));
+    return static_cast<const std::byte*>(
+        ReadFor(space, layout, images, Numel(input) / layout.depth, layout.depth).data);
+  }
   return static_cast<const std::byte*>(geometry.filter.is_depthwise()
                                            ? space.Read(input, dtype, geometry.order).data
                                            : ReadPadded(space, input, geometry.order, layout).data);
@@ -246,7 +278,8 @@ void Layer::Run(const void* input, const Window& window, int64_t images, void* o
 void RunLayers(Workspace& space, std::span<const Layer* const> layers, const Tensor& input,
                const Tensor& output) {
   for (size_t i = 1; i < layers.size(); ++i) {
-    if (layers[i]->input_pixel_bytes() != layers[i - 1]->output_pixel_bytes()) {
+    if (!layers[i]->takes_bfloat16() &&
+        layers[i]->input_pixel_bytes() != layers[i - 1]->output_pixel_bytes()) {
       Unsupported("a layer between others with ", layers[i]->layout.depth, " inputs");
     }
   }

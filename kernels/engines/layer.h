@@ -14,7 +14,8 @@ class Layer {
   // Only the input's dtype and shape matter.
   Layer(Workspace& space, size_t first, const Tensor& input);
 
-  // The input as Run() takes it. One that another layer gives is so already, or is refused.
+  // The input as Run() takes it. One that another layer gives is so already, or needs only
+  // rounding to bfloat16, or is refused.
   const std::byte* Read(Workspace& space, const Tensor& input) const;
 
   // On `images` that have this window, which may be a part of the layer's own. `at` counts the
@@ -22,6 +23,7 @@ class Layer {
   void Run(const void* input, const Window& window, int64_t images, void* output,
            int64_t at = 0) const;
 
+  bool takes_bfloat16() const { return layout.operands == Operands::kBfloat16; }
   int64_t input_pixel_bytes() const;
   int64_t output_pixel_bytes() const { return geometry.filter.outputs() * ElementSize(dtype); }
 

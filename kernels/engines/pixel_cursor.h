@@ -20,11 +20,9 @@ class PixelCursor {
     image_ = images + pixel * ImageWords();
   }
 
-  // Whether the next `rows` pixels are on one line and none of their taps is beside the image.
-  bool StaysInside(int64_t rows) const {
-    const WindowAxis& x = window_.x;
-    return x_ + rows <= x.output && x.Start(x_) >= 0 &&
-           x.Start(x_ + rows - 1) + (x.taps - 1) * x.dilation < x.input;
+  // Whether no tap of the next `rows` pixels is to the left or the right of the image.
+  bool HasWholeLines(int64_t rows) const {
+    return StaysInside(rows) || IsInside(0, window_.x.output - 1);
   }
 
   // Writes `count` addresses for each of the next `rows` pixels, and moves past them. Each line of
@@ -32,8 +30,16 @@ class PixelCursor {
   void Gather(const Word** addresses, int64_t rows, int64_t first, int64_t count,
               int64_t per_line) {
     if (!StaysInside(rows)) {
+      const int64_t step = window_.x.stride * pixel_stride_;
       for (int64_t row = 0; row < rows; ++row, Advance()) {
-        GatherOne(addresses + row, first, count, per_line);
+        if (row == 0 || x_ == 0 || !IsInside(x_ - 1, x_)) {
+          GatherOne(addresses + row, first, count, per_line);
+          continue;
+        }
+        for (const Word** at = addresses + row; at < addresses + count * simd::kMaxTileRows;
+             at += simd::kMaxTileRows) {
+          *at = at[-1] == padding_ ? padding_ : at[-1] + step;
+        }
       }
       return;
     }
@@ -41,13 +47,26 @@ class PixelCursor {
     for (int64_t tap = 0; tap < count; ++tap, addresses += simd::kMaxTileRows) {
       const Word* const start = addresses[0];
       const int64_t step = start == padding_ ? 0 : window_.x.stride * pixel_stride_;
-      for (int64_t row = 1; row < rows; ++row) addresses[row] = start + row * step;
+#pragma GCC unroll 8
+      for (int row = 1; row < simd::kMaxTileRows; ++row) {  // A fixed count takes less time.
+        addresses[row] =
+            reinterpret_cast<const Word*>(uintptr_t(start) + row * step * sizeof(Word));
+      }
     }
     x_ += rows - 1;
     Advance();
   }
 
  private:
+  // Whether no tap of these pixels of a line is to the left or the right of the image.
+  bool IsInside(int64_t first, int64_t last) const {
+    const WindowAxis& x = window_.x;
+    return x.Start(first) >= 0 && x.Start(last) + (x.taps - 1) * x.dilation < x.input;
+  }
+  bool StaysInside(int64_t rows) const {
+    return x_ + rows <= window_.x.output && IsInside(x_, x_ + rows - 1);
+  }
+
   int64_t ImageWords() const { return window_.input_pixels() * pixel_stride_; }
 
   void GatherOne(const Word** addresses, int64_t first, int64_t count, int64_t per_line) const {

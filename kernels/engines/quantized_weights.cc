@@ -115,6 +115,21 @@ class Packer {
   const Tensor& scales_;
 };
 
+// Gives each pixel of row-major images with one to three channels a word. The last channel repeats.
+void PlanesToWords(uint32_t* words, const Tensor& images) {
+  const int64_t channels = images.sizes[1], pixels = Product(Sizes(images).subspan(2));
+  for (int64_t image = 0; image < images.sizes[0]; ++image) {
+    const auto plane = [&](int64_t channel) {
+      return Data<uint8_t>(images) + (image * channels + std::min(channel, channels - 1)) * pixels;
+    };
+    ParallelRanges(pixels, 1, [&](int64_t begin, int64_t end) {
+      const uint8_t *red = plane(0), *green = plane(1), *blue = plane(2);
+      uint32_t* __restrict to = words + image * pixels;
+      for (int64_t i = begin; i < end; ++i) to[i] = red[i] | green[i] << 8 | blue[i] << 16;
+    });
+  }
+}
+
 }  // namespace
 
 QuantizedLayout::QuantizedLayout(int64_t columns, int64_t taps, int64_t depth, int64_t blocks,
@@ -238,6 +253,11 @@ WordRows ReadPadded(Workspace& space, const Tensor& tensor, const Dims& order,
   }
   const Tensor padded = space.Temporary(tensor.dtype, sizes, order);
   if (space.is_planning()) return {};
+  if (tensor.dtype == PTERUN_INT8 && stride == 1 && axis == 1 && tensor.rank > 2 &&
+      IsDense(tensor)) {
+    PlanesToWords(Data<uint32_t>(padded), tensor);
+    return {padded.data, stride};
+  }
   // The weights there are zero, so only a NaN would matter.
   if (tensor.dtype != PTERUN_INT8) FillWithZeros(padded);
   ConvertTensor(Narrow(padded, axis, 0, tensor.sizes[axis]), tensor);

@@ -30,6 +30,31 @@ void WithBytes(int64_t size, const Visit& visit) {
   }
 }
 
+// Whether each row of offsets is long and counts up by one, as in the frames of a signal.
+bool AreRuns(const int64_t* offsets, const Dims& sizes) {
+  constexpr int64_t kShortestRun = 8;
+  const int64_t length = sizes.empty() ? 0 : sizes[sizes.size() - 1];
+  if (length < kShortestRun) return false;
+  for (const int64_t* end = offsets + Product(sizes); offsets < end; offsets += length) {
+    int64_t differences = offsets[1] - offsets[0] - 1;
+    if (differences) return false;
+    for (int64_t i = 2; i < length; ++i) differences |= offsets[i] - offsets[i - 1] - 1;
+    if (differences) return false;
+  }
+  return true;
+}
+
+// Those around the middle one that count up by one, as inside a padded line. None if they are few.
+std::span<const int64_t> MiddleRun(std::span<const int64_t> offsets) {
+  constexpr size_t kShortestRun = 32;
+  if (offsets.size() < kShortestRun) return {};
+  size_t begin = offsets.size() / 2, end = begin + 1;
+  while (begin > 0 && offsets[begin - 1] + 1 == offsets[begin]) --begin;
+  while (end < offsets.size() && offsets[end - 1] + 1 == offsets[end]) ++end;
+  return end - begin < kShortestRun ? std::span<const int64_t>()
+                                    : offsets.subspan(begin, end - begin);
+}
+
 template <typename T, typename Sum = T>
 constexpr auto kAdd = [](T a, T b) { return T(Sum(Sum(a) + Sum(b))); };
 
@@ -147,6 +172,13 @@ void Selection::GatherRow(const Row& row) {
   const T* const first = static_cast<const T*>(row.selected) + *across;
   if (row.step == 1 && along_step == 0 && across_step == 0) {
     std::memcpy(row.own, first + *along, row.count * sizeof(T));
+  } else if (row.step == 0 && along_step == 1 && across_step == 0 && !row.run.empty() &&
+             along <= row.run.data() && row.run.data() + row.run.size() <= along + row.count) {
+    T* const to = static_cast<T*>(row.own);
+    const int64_t begin = row.run.data() - along;
+    for (int64_t i = 0; i < begin; ++i) to[i] = first[along[i]];
+    std::memcpy(to + begin, first + along[begin], row.run.size() * sizeof(T));
+    for (int64_t i = begin + row.run.size(); i < row.count; ++i) to[i] = first[along[i]];
   } else if (sizeof(T) == 4 && row.step == 0 && along_step == 1 && across_step == 0 &&
              row.room <= INT32_MAX) {
     simd::ActiveLoops().gather(static_cast<float*>(row.own), reinterpret_cast<const float*>(first),
@@ -171,11 +203,16 @@ void Selection::GatherBy(const Tensor& result, const Tensor& index, int axis) co
       T* const to = Data<T>(result) + at[0];
       const int64_t* const positions = Data<int64_t>(index) + at[1];
       const T* const from = Data<T>(source_) + at[2];
-      for (int64_t i = 0; i < length; ++i) {
-        const int64_t position = positions[i * index_step];
-        if (uint64_t(position) >= uint64_t(size)) Refuse(position, axis);
-        to[i] = from[i * step + position * stride];
-      }
+      const auto gather = [&](int64_t index_step, int64_t step, int64_t stride) {
+#pragma GCC unroll 4
+        for (int64_t i = 0; i < length; ++i) {
+          const int64_t position = positions[i * index_step];
+          if (uint64_t(position) >= uint64_t(size)) Refuse(position, axis);
+          to[i] = from[i * step + position * stride];
+        }
+      };
+      if (index_step == 1 && step == 0 && stride == 1) return gather(1, 0, 1);
+      gather(index_step, step, stride);
     });
   });
 }
@@ -214,12 +251,19 @@ void Selection::ForEachRow(const Tensor& given, bool gathers, void (*visit)(cons
     return StridedTensor(nullptr, PTERUN_INT64, sizes_, strides);
   };
   const Tensor other = Broadcast(given, sizes_);
-  const Tensor walk = StridedTensor(nullptr, source_.dtype, sizes_, strides_);
-  const Tensor along = spread(offsets_[kAlong]), across = spread(offsets_[kAcross]);
-  const StridedLoop loop(std::array{&other, &walk, &along, &across},
+  Tensor walk = StridedTensor(nullptr, source_.dtype, sizes_, strides_);
+  Tensor along = spread(offsets_[kAlong]);
+  const Tensor across = spread(offsets_[kAcross]);
+  if (AreRuns(offsets_[kAlong].data, offsets_[kAlong].sizes)) {
+    const int last = index_position_ + index_sizes_.size() - 1;
+    ++walk.strides[last];
+    along.strides[last] = 0;
+  }
+  const StridedLoop loop(std::array<const Tensor*, 4>{&other, &walk, &along, &across},
                          gathers ? MemoryOrder(other) : Dims::Iota(sizes_.size()));
   const StridedLoop::Offsets& steps = loop.steps();
   const int64_t size = ElementSize(source_.dtype), extent = Extent(source_);
+  const auto run = MiddleRun({offsets_[kAlong].data, size_t(Product(offsets_[kAlong].sizes))});
   const auto row = [&](const StridedLoop::Offsets& at, int64_t length) {
     visit({.own = Data<std::byte>(other) + at[0] * size,
            .selected = Data<std::byte>(source_) + at[1] * size,
@@ -228,7 +272,8 @@ void Selection::ForEachRow(const Tensor& given, bool gathers, void (*visit)(cons
            .step = steps[1],
            .offset_steps = {steps[2], steps[3]},
            .count = length,
-           .room = extent - at[1]});
+           .room = extent - at[1],
+           .run = run});
   };
   if (gathers) return loop.WalkInParallel(row);
   loop.Walk(0, loop.count(), row);

@@ -73,7 +73,8 @@ class Selection {
     int64_t step;
     int64_t offset_steps[2];
     int64_t count;
-    int64_t room;  // Elements of the source from `selected` on.
+    int64_t room;                  // Elements of the source from `selected` on.
+    std::span<const int64_t> run;  // Perhaps many of offsets[0] that count up by one.
   };
 
   template <typename T, typename Move>

@@ -77,6 +77,75 @@ class Reader {
 
 using Inputs = std::span<const Tensor* const>;
 
+// The output as planes of rows, if along a row each input is dense or repeats one element. Then a
+// chain reads every input where it lies.
+class Planes {
+ public:
+  Planes(Inputs inputs, const Tensor& output) : inputs_(inputs), output_(output) {
+    for (const int64_t axis : std::views::reverse(MemoryOrder(output))) {
+      if (output.sizes[axis] == 1) continue;
+      Axis next{output.sizes[axis], {}};
+      bool continues = rank_ > 0;
+      for (size_t i = 0; i < inputs.size(); ++i) {
+        const int64_t own = axis - (output.rank - inputs[i]->rank);
+        next.strides[i] = own < 0 || inputs[i]->sizes[own] == 1 ? 0 : inputs[i]->strides[own];
+        continues =
+            continues && next.strides[i] == axes_[rank_ - 1].strides[i] * axes_[rank_ - 1].size;
+      }
+      if (continues) {
+        axes_[rank_ - 1].size *= next.size;
+      } else {
+        axes_[rank_++] = next;
+      }
+    }
+  }
+
+  bool HasRowsOf(int64_t length) const {
+    return rank_ > 1 && axes_[0].size >= length &&
+           std::ranges::all_of(axes_[0].strides,
+                               [](int64_t step) { return step == 0 || step == 1; });
+  }
+
+  // On the output's elements from `begin` to `end`.
+  void Run(std::span<const chain::Step> steps, int64_t begin, int64_t end) const {
+    const int64_t length = axes_[0].size, height = axes_[1].size;
+    while (begin < end) {
+      simd::ChainRun::Operand operands[kMaxInputs];
+      int64_t offsets[kMaxInputs] = {};
+      for (int64_t axis = 0, rest = begin; axis < rank_; rest /= axes_[axis++].size) {
+        const int64_t position = rest % axes_[axis].size;
+        for (int i = 0; i < kMaxInputs; ++i) offsets[i] += position * axes_[axis].strides[i];
+      }
+      for (size_t i = 0; i < inputs_.size(); ++i) {
+        operands[i] = {ElementAt(*inputs_[i], offsets[i]), inputs_[i]->dtype, axes_[1].strides[i],
+                       axes_[0].strides[i] == 0};
+      }
+      const int64_t count = std::min(length - begin % length, end - begin);
+      const int64_t rows =
+          count < length ? 1 : std::min((end - begin) / length, height - begin / length % height);
+      simd::Active().chain({steps.data(),
+                            int(steps.size()),
+                            operands,
+                            int(inputs_.size()),
+                            {ElementAt(output_, begin), output_.dtype, length},
+                            count,
+                            rows});
+      begin += rows * count;
+    }
+  }
+
+ private:
+  struct Axis {
+    int64_t size;
+    int64_t strides[kMaxInputs];
+  };
+
+  const Inputs inputs_;
+  const Tensor& output_;
+  int rank_ = 0;
+  Axis axes_[PTERUN_MAX_RANK];  // Innermost first.
+};
+
 // The output gets the layout of the first full-sized input.
 void PlanOutput(const Call& call, Inputs inputs) {
   RequireChainDType(call.output());
@@ -101,6 +170,14 @@ void RunChain(Workspace& space, Inputs tensors, std::span<const chain::Step> ste
 
   constexpr int64_t kLine = 64;  // Elements, so that threads share no cache line.
   const int64_t total = Numel(output);
+  if (!is_direct) {
+    // Several steps are chosen anew for each part of a row, so short rows had better be copied.
+    if (const Planes planes(tensors, output); planes.HasRowsOf(steps.size() == 1 ? 16 : 128)) {
+      return ParallelRanges(CeilDiv(total, kLine), kLine, [&](int64_t begin, int64_t end) {
+        planes.Run(steps, begin * kLine, std::min(end * kLine, total));
+      });
+    }
+  }
   ParallelRanges(CeilDiv(total, kLine), kLine, [&](int64_t first_line, int64_t end_line) {
     alignas(64) std::byte buffers[kMaxInputs][kChunk * sizeof(float)];
     simd::ChainRun::Operand inputs[kMaxInputs];

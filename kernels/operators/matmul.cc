@@ -182,16 +182,23 @@ void FusedLinear(Workspace& space) {
   const FusedProduct result(space, layout.words(), layout.columns, sizes, {});
   const Tensor a = ReadAsMatrix(space, input, PTERUN_FLOAT32);
   const WordRows rows = ReadFor(space, layout, Data<float>(a), a.sizes[1], a.strides[1]);
+  const bool has_half_weights = simd::WordsPerStep(layout.operands) > 1 && layout.words() > 0;
+  // With this many rows, the weights in float32 are no larger than the input or the result.
+  const bool widens =
+      has_half_weights && a.sizes[1] >= std::max<int64_t>(std::min(depth, layout.columns), 256);
+  const PackedLayout wide{1, 1, depth, layout.columns};
+  float* const widened = space.Take<float>(widens ? wide.words() : 0);
   if (space.is_planning()) return;
-  const bool has_half_weights = simd::WordsPerStep(layout.operands) > 1;
-  if (has_half_weights && a.sizes[1] > simd::kFewTileRows && layout.words() > 0) {
+  if (widens) {
+    WidenHalves(widened, layout, result.packed);
+  } else if (has_half_weights && a.sizes[1] > simd::kFewTileRows) {
     const NarrowProduct product{
         &layout, result.packed, {}, Data<float>(result.product), result.epilogue};
     MultiplyExpanding({&product, 1}, rows, a.sizes[1]);
     return result.Finish();
   }
-  Multiply({.layout = layout,
-            .b = result.packed,
+  Multiply({.layout = widens ? wide : layout,
+            .b = widens ? widened : result.packed,
             .rows = a.sizes[1],
             .a = rows.data,
             .a_stride = rows.stride,

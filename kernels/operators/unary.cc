@@ -120,15 +120,8 @@ constexpr auto kElu = []<typename T>(T x, const Parameters& p) {
 };
 
 void EluOfFloats(void* result, const void* const* inputs, int64_t count, const Parameters& p) {
-  const float alpha = p[0].as<float>(), scale = p[1].as<float>(), input_scale = p[2].as<float>();
-  const float* const x = static_cast<const float*>(inputs[0]);
-  float* __restrict y = static_cast<float*>(result);
-  for (int64_t i = 0; i < count; ++i) y[i] = x[i] * input_scale;
-  simd::ActiveLoops().quick_expm1(y, y, count);
-  for (int64_t i = 0; i < count; ++i) {
-    const float above = x[i] * scale, below = y[i] * alpha * scale;
-    y[i] = x[i] > 0 ? above : below;
-  }
+  simd::ActiveLoops().elu(static_cast<float*>(result), static_cast<const float*>(inputs[0]), count,
+                          p[0].as<float>(), p[1].as<float>(), p[2].as<float>());
 }
 
 void Elu(Workspace& space) {

@@ -23,9 +23,10 @@ class Group {
     }
   }
 
-  // One call alone is left as it is, unless it converts bytes, which a chain does faster.
+  // One call alone is left as it is, unless it converts bytes or broadcasts, which a chain does
+  // faster.
   bool IsWorthFusing() const {
-    return calls_.size() > 1 || calls_.at(last_).stands_for_several ||
+    return calls_.size() > 1 || calls_.at(last_).stands_for_several || BroadcastsMuch() ||
            graph_.DTypeOf(Result(last_)) != PTERUN_FLOAT32 ||
            graph_.DTypeOf(calls_.at(last_).start) != PTERUN_FLOAT32;
   }
@@ -56,6 +57,16 @@ class Group {
   using Calls = std::map<int, Formula>;  // By node.
 
   ValueId Result(int index) const { return graph_.nodes[index].outputs[0]; }
+
+  bool BroadcastsMuch() const {
+    constexpr int64_t kMany = 1 << 13;
+    const Shape* result = graph_.ShapeOf(Result(last_));
+    return result && Product(result->sizes) >= kMany &&
+           std::ranges::any_of(outside_, [&](ValueId id) {
+             return graph_.ShapeOf(id) &&
+                    Product(graph_.ShapeOf(id)->sizes) < Product(result->sizes);
+           });
+  }
 
   void Add(int index, const Formula& formula) {
     calls_.emplace(index, formula);
@@ -104,6 +115,15 @@ class Group {
 
   void Write(const Formula& given) {
     const Formula formula = StartingFrom(held_, given);
+    const bool ends_silu = formula.start == held_ && formula.terms.size() == 1 &&
+                           formula.terms[0].op == chain::Op::kMultiply &&
+                           formula.terms[0].tensor == last_start_ && !steps_.empty() &&
+                           steps_.back().op == chain::Op::kSigmoid;
+    last_start_ = formula.start;
+    if (ends_silu) {
+      steps_.back().op = chain::Op::kSilu;
+      return;
+    }
     if (formula.start != held_) steps_.push_back({chain::Op::kLoad, slots_.at(formula.start)});
     for (const auto& [op, tensor, constant] : formula.terms) {
       steps_.push_back(
@@ -120,7 +140,8 @@ class Group {
 
   std::vector<chain::Step> steps_;
   std::map<ValueId, int32_t> slots_;
-  ValueId held_;  // In the accumulator.
+  ValueId held_;                             // In the accumulator.
+  ValueId last_start_ = Formula::kNoTensor;  // Of the call that gave that.
 };
 
 // Its kernel runs these very steps, which it would otherwise make up on each call.

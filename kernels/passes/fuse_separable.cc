@@ -64,12 +64,11 @@ class Fuser {
   bool IsDepthwise(const Node& node) const {
     return Groups(node) > 1 && Groups(node) == Size(node, 0) && Size(node, 1) == 1;
   }
-  // A deep window is better left to Winograd's method, and bfloat16 to its own kernels.
+  // A deep window is better left to Winograd's method.
   bool IsDense(const Node& node) const {
     constexpr int kShallow = 4;
     return IsLayer(node) && Groups(node) == 1 &&
-           (Size(node, 2) * Size(node, 3) == 1 || Size(node, 1) <= kShallow) &&
-           (kind_.dtype == PTERUN_INT8 || graph_.IsFalse(node.input("allows_bfloat16")));
+           (Size(node, 2) * Size(node, 3) == 1 || Size(node, 1) <= kShallow);
   }
   bool Feeds(const Node& first, const Node& second) const {
     return graph_.reads(first.outputs[0]) == 1 && second.input("input") == first.outputs[0] &&

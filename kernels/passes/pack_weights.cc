@@ -88,7 +88,10 @@ class Packer {
         !IsFoldable(node.input("transposed"))) {
       return;
     }
-    const ValueId packed = graph_.AddTensor(PTERUN_FLOAT32), allows_bfloat16 = AllowsBfloat16(node);
+    // Rounding the few channels of a first layer takes longer than it saves.
+    const bool is_shallow = WeightSizes(weight).size() > 1 && WeightSizes(weight)[1] <= 4;
+    const ValueId packed = graph_.AddTensor(PTERUN_FLOAT32);
+    const ValueId allows_bfloat16 = is_shallow ? graph_.AddBool(false) : AllowsBfloat16(node);
     graph_.InsertBefore(node, graph_.CallFor(node, pack_convolution_,
                                              {{"weight", weight},
                                               {"groups", node.input("groups")},

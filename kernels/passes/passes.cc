@@ -26,6 +26,7 @@ constexpr pterun_pass kPasses[] = {
     Pass<SkipUnreadRows>("skip_unread_rows", PTERUN_STAGE_LOWER),
     Pass<FuseRotations>("fuse_rotations", PTERUN_STAGE_LOWER),
     Pass<FuseExperts>("fuse_experts", PTERUN_STAGE_LOWER),
+    Pass<JoinGathers>("join_gathers", PTERUN_STAGE_LOWER),
     Pass<DeferGathers>("defer_gathers", PTERUN_STAGE_LOWER),
     Pass<PackWeights>("pack_weights", PTERUN_STAGE_LOWER),
     Pass<FoldBatchNorm>("fold_batch_norm", PTERUN_STAGE_LOWER),

@@ -39,6 +39,9 @@ void FuseActivations(Graph& graph);
 // computes just that from the last attention on.
 void SkipUnreadRows(Graph& graph);
 
+// Makes one of a gather of rows and a gather of columns, as the exporter writes a reflection pad.
+void JoinGathers(Graph& graph);
+
 // Moves arithmetic ahead of the gathers that it does not depend on, and shares what is then equal.
 // The exporter writes bicubic and trilinear resizing as 16 or 8 gathers of the result's size. They
 // become a pass along each axis, with the same bits.

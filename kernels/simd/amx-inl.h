@@ -42,7 +42,7 @@ struct Int8Matrices {
   static HWY_INLINE void Finish(const GemmTile& tile, const Integers* sums, int vectors, int rows) {
     if (IsRoundedAtOnce(tile, vectors)) {
       for (int v = 0; v < vectors; ++v) {
-        const Rounding rounding(tile, v * kLanes, NativeInt8::kInputOffset);
+        const Rounding rounding(tile, v * kLanes, v + 1 == vectors, NativeInt8::kInputOffset);
         for (int row = 0; row < rows; ++row) rounding.Put(sums[v * kStackRows + row], row);
       }
       return;

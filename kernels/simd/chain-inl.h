@@ -1,11 +1,22 @@
 // Included by loops.cc, inside the namespace and target of one instruction set.
 
-// Calls visit(the operand's elements from `at`).
+// Calls visit(the operand's row).
 template <typename Visit>
-HWY_INLINE void WithElements(const ChainRun::Operand& operand, int64_t at, const Visit& visit) {
+HWY_INLINE void WithRow(const ChainRun::Operand& operand, int64_t row, const Visit& visit) {
+  const int64_t at = row * operand.stride;
   if (operand.dtype == PTERUN_FLOAT32) return visit(static_cast<float*>(operand.data) + at);
   if (operand.dtype == PTERUN_INT8) return visit(static_cast<int8_t*>(operand.data) + at);
   visit(static_cast<uint8_t*>(operand.data) + at);
+}
+
+template <int kVectors, typename Element>
+HWY_INLINE void ReadRow(Vector (&to)[kVectors], const Element* row, bool repeats, int64_t at,
+                        int64_t count) {
+  if (repeats) {
+    PTERUN_EACH to[v] = Splat(*row);
+  } else {
+    PTERUN_EACH to[v] = Load(row + at + v * kLanes, count);
+  }
 }
 
 // The steps that need nothing but the accumulator and their operand, if they have one.
@@ -46,13 +57,13 @@ HWY_INLINE Vector Apply(Vector x, Vector y) {
 
 // Takes kVectors of `count` lanes through every step. Several share the cost of choosing each.
 template <int kVectors>
-HWY_INLINE void RunChainBlock(const ChainRun& run, int64_t at, int64_t count) {
+HWY_INLINE void RunChainBlock(const ChainRun& run, int64_t row, int64_t at, int64_t count) {
   using enum chain::Op;
   Vector saved[chain::kSlots][kVectors], x[kVectors], tested[kVectors];
   PTERUN_EACH tested[v] = Splat(0);
   const auto read = [&](Vector(&to)[kVectors], int slot) PTERUN_INLINE_LAMBDA {
-    WithElements(run.inputs[slot], at, [&](const auto* from) PTERUN_INLINE_LAMBDA {
-      PTERUN_EACH to[v] = Load(from + v * kLanes, count);
+    WithRow(run.inputs[slot], row, [&](const auto* from) PTERUN_INLINE_LAMBDA {
+      ReadRow(to, from, run.inputs[slot].repeats, at, count);
     });
   };
   // Through memory, for the functions that take much code.
@@ -104,6 +115,7 @@ HWY_INLINE void RunChainBlock(const ChainRun& run, int64_t at, int64_t count) {
       PTERUN_APPLY(kTanh, x);
       PTERUN_APPLY(kErf, x);
       PTERUN_APPLY(kSigmoid, x);
+      case kSilu: Silu(x); break;
       PTERUN_APPLY(kGelu, x);
       PTERUN_APPLY(kGeluTanh, x);
       case kLog: call(WideMap<Log>); break;
@@ -114,20 +126,20 @@ HWY_INLINE void RunChainBlock(const ChainRun& run, int64_t at, int64_t count) {
     }
     // clang-format on
   }
-  WithElements(run.output, at, [&](auto* to) PTERUN_INLINE_LAMBDA {
-    PTERUN_EACH Store(x[v], to + v * kLanes, count);
+  WithRow(run.output, row, [&](auto* to) PTERUN_INLINE_LAMBDA {
+    PTERUN_EACH Store(x[v], to + at + v * kLanes, count);
   });
 }
 
 void RunChain(const ChainRun& shared) {
   const ChainRun run = shared;
   for (int64_t row = 0; row < run.rows; ++row) {
-    int64_t at = row * run.stride;
-    const int64_t end = at + run.count;
+    int64_t at = 0;
+    const int64_t end = run.count;
     if constexpr (kRegisters > 16) {
-      for (; at + 8 * kLanes <= end; at += 8 * kLanes) RunChainBlock<8>(run, at, kLanes);
+      for (; at + 8 * kLanes <= end; at += 8 * kLanes) RunChainBlock<8>(run, row, at, kLanes);
     }
-    for (; at + 4 * kLanes <= end; at += 4 * kLanes) RunChainBlock<4>(run, at, kLanes);
-    for (; at < end; at += kLanes) RunChainBlock<1>(run, at, end - at);
+    for (; at + 4 * kLanes <= end; at += 4 * kLanes) RunChainBlock<4>(run, row, at, kLanes);
+    for (; at < end; at += kLanes) RunChainBlock<1>(run, row, at, end - at);
   }
 }

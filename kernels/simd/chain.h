@@ -40,6 +40,7 @@ enum class Op : int32_t {
   kTanh,
   kErf,
   kSigmoid,
+  kSilu,
   kGelu,
   kGeluTanh,
   kLog,

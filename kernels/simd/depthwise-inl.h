@@ -1,87 +1,159 @@
 // Included by kernels.cc, inside the namespace and target of one instruction set.
 
-// One vector of channels for kPixels pixels, which share each load of a weight. If kTaps is not 0,
-// a row has that many taps and the pixels are one tap apart, so they share each input too.
-template <int kPixels, int kTaps, typename Element>
-HWY_INLINE void DepthwiseBlock(const DepthwiseRun<Element>& run, int64_t pixel, int64_t channel,
-                               int64_t count) {
-  constexpr bool kIsInt8 = sizeof(Element) == 1;
-  Vector sums[kPixels], total = hn::Zero(kFloats);
-  const Vector bias = LoadOr(0, run.bias, channel, count);
-  PTERUN_UNROLLED for (int p = 0; p < kPixels; ++p) sums[p] = kIsInt8 ? bias : Splat(0);
-  if (!kIsInt8 && run.accumulates) {
+// The sums of one vector of channels for kPixels pixels, of which the first `pixels` exist.
+// They begin at element `first` of the output.
+template <int kPixels, typename Element>
+class DepthwiseSums {
+ public:
+  HWY_INLINE DepthwiseSums(const DepthwiseRun<Element>& run, int64_t first, int64_t pixels,
+                           int64_t channel, int64_t count)
+      : run_(run), first_(first + channel), pixels_(pixels), channel_(channel), count_(count) {
+    const Vector start = kIsInt8 ? LoadOr(0, run.bias, channel, count) : Splat(0);
+    PTERUN_UNROLLED for (Vector& sum : sums) sum = start;
+    if (kIsInt8 || HWY_LIKELY(!run.accumulates)) return;
     PTERUN_UNROLLED for (int p = 0; p < kPixels; ++p) {
-      sums[p] = Load(run.output + (pixel + p) * run.channels + channel, count);
+      if (p < pixels) sums[p] = Load(run.output + first_ + p * run.channels, count);
     }
   }
 
-  for (int64_t row = 0; row < run.tap_rows; ++row) {
-    const Element* input =
-        run.input + pixel * run.pixel_stride + row * run.tap_row_stride + channel;
-    const float* weights = run.weights + row * run.weight_row_stride + channel;
-    if constexpr (kTaps > 0) {
-      Vector taps[kTaps];
-      PTERUN_UNROLLED for (int tap = 0; tap < kTaps; ++tap) {
-        total += taps[tap] = Load(weights + tap * run.channels, count);
+  HWY_INLINE Vector LoadWeight(const float* from) {
+    const Vector weight = Load(from, count_);
+    total_ += weight;
+    return weight;
+  }
+
+  HWY_INLINE void Finish() {
+    if constexpr (kIsInt8) {
+      PTERUN_UNROLLED for (Vector& sum : sums) {
+        sum = hn::NegMulAdd(total_, Splat(run_.zero_point), sum);
       }
-      PTERUN_UNROLLED for (int i = 0; i < kPixels + kTaps - 1; ++i, input += run.pixel_stride) {
-        const Vector x = Load(input, count);
+    } else {
+      const Vector factor = LoadOr(1, run_.factors, channel_, count_);
+      const Vector bias = LoadOr(0, run_.bias, channel_, count_);
+      PTERUN_UNROLLED for (Vector& sum : sums) sum = hn::MulAdd(sum, factor, bias);
+      if (HWY_UNLIKELY(run_.residual)) {
         PTERUN_UNROLLED for (int p = 0; p < kPixels; ++p) {
-          if (i >= p && i - p < kTaps) sums[p] = hn::MulAdd(x, taps[i - p], sums[p]);
+          if (p < pixels_) sums[p] += Load(run_.residual + first_ + p * run_.channels, count_);
         }
       }
-      continue;
     }
-    for (int64_t column = 0; column < run.tap_columns; ++column) {
-      const Vector weight = Load(weights, count);
-      total += weight;
-      PTERUN_UNROLLED for (int p = 0; p < kPixels; ++p) {
-        sums[p] = hn::MulAdd(Load(input + p * run.pixel_stride, count), weight, sums[p]);
-      }
-      input += run.tap_column_stride;
-      weights += run.channels;
+    Element* to = run_.output + first_;
+    PTERUN_UNROLLED for (int p = 0; p < kPixels; ++p, to += run_.channels) {
+      Forget(to);
+      if (p >= pixels_) return;
+      Store(Clamp(sums[p], Splat(run_.min), Splat(run_.max)), to, count_);
     }
   }
 
-  const Vector factor = LoadOr(1, run.factors, channel, count);
-  PTERUN_UNROLLED for (int p = 0; p < kPixels; ++p) {
-    const int64_t at = (pixel + p) * run.channels + channel;
-    if constexpr (kIsInt8) {
-      sums[p] = hn::NegMulAdd(total, Splat(run.zero_point), sums[p]);
-    } else {
-      sums[p] = hn::MulAdd(sums[p], factor, bias);
-      if (run.residual) sums[p] += Load(run.residual + at, count);
-    }
-    Store(Clamp(sums[p], Splat(run.min), Splat(run.max)), run.output + at, count);
-  }
+  Vector sums[kPixels];
+
+ private:
+  static constexpr bool kIsInt8 = sizeof(Element) == 1;
+
+  const DepthwiseRun<Element>& run_;
+  const int64_t first_, pixels_, channel_, count_;
+  Vector total_ = Splat(0);  // Of the weights.
+};
+
+template <typename Visit>
+HWY_INLINE void ForEachVector(int64_t channels, const Visit& visit) {
+  int64_t channel = 0;
+  for (; channel + kLanes <= channels; channel += kLanes) visit(channel, kLanes);
+  if (channel < channels) visit(channel, channels - channel);
 }
 
 // Does as many whole groups of kPixels as remain from `pixel`, and returns the pixel after them.
-template <int kPixels, int kTaps, typename Element>
+template <int kPixels, typename Element>
 HWY_NOINLINE int64_t DepthwisePixels(const DepthwiseRun<Element>& shared, int64_t pixel) {
   const DepthwiseRun run = shared;  // The compiler cannot tell that stores leave it alone.
   for (; pixel + kPixels <= run.pixels; pixel += kPixels) {
-    int64_t channel = 0;
-    for (; channel + kLanes <= run.channels; channel += kLanes) {
-      DepthwiseBlock<kPixels, kTaps>(run, pixel, channel, kLanes);
-    }
-    if (channel < run.channels) {
-      DepthwiseBlock<kPixels, 0>(run, pixel, channel, run.channels - channel);
-    }
+    ForEachVector(run.channels, [&](int64_t channel, int64_t count) PTERUN_INLINE_LAMBDA {
+      DepthwiseSums<kPixels, Element> block(run, pixel * run.channels, kPixels, channel, count);
+      for (int64_t row = 0; row < run.tap_rows; ++row) {
+        const Element* input =
+            run.input + pixel * run.pixel_stride + row * run.tap_row_stride + channel;
+        const float* weights = run.weights + row * run.weight_row_stride + channel;
+        for (int64_t column = 0; column < run.tap_columns; ++column) {
+          const Vector weight = block.LoadWeight(weights);
+          PTERUN_UNROLLED for (int p = 0; p < kPixels; ++p) {
+            block.sums[p] =
+                hn::MulAdd(Load(input + p * run.pixel_stride, count), weight, block.sums[p]);
+          }
+          input += run.tap_column_stride;
+          weights += run.channels;
+        }
+      }
+      block.Finish();
+    });
   }
   return pixel;
 }
 
 template <typename Element>
 void Depthwise(const DepthwiseRun<Element>& run) {
-  int64_t pixel = 0;
-  if (run.pixels >= 6) {
-    const int64_t taps = run.pixel_stride == run.tap_column_stride ? run.tap_columns : 0;
-    pixel = taps == 3   ? DepthwisePixels<6, 3>(run, 0)
-            : taps == 5 ? DepthwisePixels<6, 5>(run, 0)
-            : taps == 7 ? DepthwisePixels<6, 7>(run, 0)
-                        : DepthwisePixels<6, 0>(run, 0);
-  }
-  if (run.pixels - pixel >= 4) pixel = DepthwisePixels<4, 0>(run, pixel);
-  if (pixel < run.pixels) DepthwisePixels<1, 0>(run, pixel);
+  int64_t pixel = run.pixels >= 8 ? DepthwisePixels<8>(run, 0) : 0;
+  if (run.pixels - pixel >= 4) pixel = DepthwisePixels<4>(run, pixel);
+  if (pixel < run.pixels) DepthwisePixels<1>(run, pixel);
 }
+
+// Each input is loaded once for all the pixels of a block that have it under a tap. Blocks go down
+// the lines, so that the inputs which those share are still in the L1 cache.
+template <int kPixels, int kTaps, int kStride, typename Element>
+HWY_NOINLINE void DepthwiseBlocks(const DepthwiseBand<Element>& shared) {
+  constexpr int kColumns = (kPixels - 1) * kStride + kTaps;
+  const DepthwiseBand band = shared;
+  const int64_t channels = band.channels;
+  const Vector padding = Splat(sizeof(Element) == 1 ? band.zero_point : 0);
+  for (int64_t pixel = 0; pixel < band.pixels; pixel += kPixels) {
+    const int64_t left = band.x.first + pixel * kStride;
+    const auto before = [&](int64_t column) {
+      return (1u << std::clamp<int64_t>(column - left, 0, kColumns)) - 1;
+    };
+    const uint32_t inside = before(band.x.size) & ~before(0);
+    ForEachVector(channels, [&](int64_t channel, int64_t count) PTERUN_INLINE_LAMBDA {
+      for (int64_t line = 0; line < band.lines; ++line) {
+        DepthwiseSums<kPixels, Element> block(band,
+                                              line * band.output_line_stride + pixel * channels,
+                                              band.pixels - pixel, channel, count);
+        const int64_t top = band.y.first + line * band.line_step;
+        const int64_t end = std::min(band.tap_rows, band.y.size - top);
+        for (int64_t row = std::max<int64_t>(-top, 0); row < end; ++row) {
+          const float* const weights = band.weights + row * band.weight_row_stride + channel;
+          Vector taps[kTaps];
+          PTERUN_UNROLLED for (int tap = 0; tap < kTaps; ++tap) {
+            taps[tap] = block.LoadWeight(weights + tap * channels);
+          }
+          const Element* input =
+              band.input + ((top + row) * band.tap_row_stride + left * channels + channel);
+          uint32_t columns = inside;
+          Forget(columns);  // Or each test is done beforehand, and takes a place on the stack.
+          _Pragma("GCC unroll 24") for (int i = 0; i < kColumns; ++i, input += channels) {
+            Forget(input);
+            const Vector x = HWY_LIKELY(columns >> i & 1) ? Load(input, count) : padding;
+            PTERUN_UNROLLED for (int p = 0; p < kPixels; ++p) {
+              const int tap = i - p * kStride;
+              if (tap >= 0 && tap < kTaps) block.sums[p] = hn::MulAdd(x, taps[tap], block.sums[p]);
+            }
+          }
+        }
+        block.Finish();
+      }
+    });
+  }
+}
+
+// Most images are a multiple of 7 or of 8 wide.
+template <int kTaps, int kStride, typename Element>
+void DepthwiseOfBand(const DepthwiseBand<Element>& band) {
+  if ((band.pixels + 6) / 7 * 7 < (band.pixels + 7) / 8 * 8) {
+    return DepthwiseBlocks<7, kTaps, kStride>(band);
+  }
+  DepthwiseBlocks<8, kTaps, kStride>(band);
+}
+
+template <typename Element>
+constexpr DepthwiseKernels<Element> kDepthwise = {
+    .run = Depthwise<Element>,
+    .band = {{DepthwiseOfBand<3, 1, Element>, DepthwiseOfBand<3, 2, Element>},
+             {DepthwiseOfBand<5, 1, Element>, DepthwiseOfBand<5, 2, Element>},
+             {DepthwiseOfBand<7, 1, Element>, DepthwiseOfBand<7, 2, Element>}}};

@@ -19,7 +19,8 @@ struct Idiom {
       return operand.dtype == (sizeof(T) == 1 ? PTERUN_INT8 : PTERUN_FLOAT32);
     };
     if (run.step_count != kCount || run.input_count != kInputs || !holds(run.output, Output{}) ||
-        !holds(run.inputs[0], Input{}) || !holds(run.inputs[kInputs - 1], Input{})) {
+        !holds(run.inputs[0], Input{}) || !holds(run.inputs[kInputs - 1], Input{}) ||
+        (kInputs == 1 && run.inputs[0].repeats)) {
       return false;
     }
     for (int i = 0; i < kCount; ++i) {
@@ -34,34 +35,53 @@ struct Idiom {
     const ChainRun run = shared;
     Vector constants[kCount];
     PTERUN_UNROLLED for (int i = 0; i < kCount; ++i) constants[i] = Splat(run.steps[i].constant);
-    const auto *first = static_cast<const Input*>(run.inputs[0].data),
-               *last = static_cast<const Input*>(run.inputs[kInputs - 1].data);
+    const ChainRun::Operand first = run.inputs[0], last = run.inputs[kInputs - 1];
+    const auto *first_row = static_cast<const Input*>(first.data),
+               *last_row = static_cast<const Input*>(last.data);
     Output* to = static_cast<Output*>(run.output.data);
     const auto block = [&]<int kVectors>(int64_t at, int64_t count) PTERUN_INLINE_LAMBDA {
-      Vector x[kVectors];
-      PTERUN_EACH {
-        const Vector inputs[] = {Load(first + at + v * kLanes, count),
-                                 Load(last + at + v * kLanes, count)};
-        x[v] = inputs[0];
-        int i = 0;
-        const auto step = [&]<Shape kShape>() PTERUN_INLINE_LAMBDA {
-          x[v] = Apply<kShape.op>(x[v], kShape.slot < 0 ? constants[i] : inputs[kShape.slot > 0]);
-          Pin(x[v].raw);  // Or two steps might become one, with less rounding.
-          ++i;
-        };
-        (step.template operator()<kShapes>(), ...);
-      }
+      Vector x[kVectors], inputs[kInputs][kVectors];
+      ReadRow(inputs[0], first_row, kInputs > 1 && first.repeats, at, count);
+      if constexpr (kInputs > 1) ReadRow(inputs[1], last_row, last.repeats, at, count);
+      PTERUN_EACH x[v] = inputs[0][v];
+      int i = 0;
+      const auto step = [&]<Shape kShape>() PTERUN_INLINE_LAMBDA {
+        if constexpr (kShape.op == chain::Op::kSilu) {
+          Silu(x);
+        } else {
+          PTERUN_EACH {
+            x[v] =
+                Apply<kShape.op>(x[v], kShape.slot < 0 ? constants[i] : inputs[kShape.slot > 0][v]);
+            Pin(x[v].raw);  // Or two steps might become one, with less rounding.
+          }
+        }
+        ++i;
+      };
+      (step.template operator()<kShapes>(), ...);
       PTERUN_EACH Store(x[v], to + at + v * kLanes, count);
     };
     for (int64_t row = 0; row < run.rows; ++row) {
-      ForEachBlock<2, kLanes>(run.count, block);
-      first += run.stride, last += run.stride, to += run.stride;
+      int64_t at = 0;
+      for (; at + 4 * kLanes <= run.count; at += 4 * kLanes)
+        block.template operator()<4>(at, kLanes);
+      // The rows of a product's tile.
+      if (at + 3 * kLanes == run.count) {
+        block.template operator()<3>(at, kLanes);
+      } else if (at + 2 * kLanes == run.count) {
+        block.template operator()<2>(at, kLanes);
+      } else {
+        for (; at < run.count; at += kLanes) block.template operator()<1>(at, run.count - at);
+      }
+      first_row += first.stride, last_row += last.stride, to += run.output.stride;
     }
   }
 };
 
 template <Shape... kShapes>
 using Activation = Idiom<float, float, 1, kShapes...>;
+
+template <chain::Op kOp>
+using OfTwo = Idiom<float, float, 2, {kOp, 1}>;
 
 template <typename... Idioms>
 HWY_INLINE bool RunAnyOf(const ChainRun& run) {
@@ -72,12 +92,11 @@ bool RunIfIdiom(const ChainRun& run) {
   using enum chain::Op;
   constexpr Shape kTimes{kMultiply}, kPlus{kAdd}, kLow{kAtLeast}, kHigh{kAtMost};
   constexpr Shape kTimesInput{kMultiply, 0};
-  using Silu = Activation<{kSigmoid}, kTimesInput>;
   using Hardswish = Activation<kPlus, kLow, kHigh, kTimesInput, {kDivide}>;
-  using Prelu = Idiom<float, float, 2, {kLeak, 1}>;
   using Quantize = Idiom<float, int8_t, 1, kTimes, {kRoundToQuantize}, kPlus, kLow, kHigh>;
   using Dequantize = Idiom<int8_t, float, 1, {kSubtract}, kTimes>;
   using AddInt8 = Idiom<int8_t, int8_t, 2, kTimes, {kAdd, 1}, kTimes, kPlus, kLow, kHigh>;
-  return RunAnyOf<Silu, Activation<{kGelu}>, Activation<{kGeluTanh}>, Activation<{kLeak}>,
-                  Hardswish, Prelu, Quantize, Dequantize, AddInt8>(run);
+  return RunAnyOf<Activation<{kSilu}>, Activation<{kGelu}>, Activation<{kGeluTanh}>,
+                  Activation<{kLeak}>, Hardswish, OfTwo<kLeak>, OfTwo<kMultiply>, OfTwo<kAdd>,
+                  Quantize, Dequantize, AddInt8>(run);
 }

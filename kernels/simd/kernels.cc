@@ -66,8 +66,8 @@ constexpr Kernels MakeKernels() {
   AddTiles<WideningTile<8>>(kernels);
   AddTiles<WideningTile<4>>(kernels);
   kernels.to_int8 = ToInt8;
-  kernels.depthwise = Depthwise<float>;
-  kernels.depthwise_int8 = Depthwise<int8_t>;
+  kernels.depthwise = kDepthwise<float>;
+  kernels.depthwise_int8 = kDepthwise<int8_t>;
   kernels.winograd = {WinogradInput, WinogradWeights, WinogradOutput};
   kernels.chain = Chain;
   kernels.loops = &kLoops;

@@ -31,12 +31,39 @@ struct DepthwiseRun {
   float zero_point;  // Of an int8 input.
 };
 
-// Steps over `rows` runs of `count` elements, which lie `stride` apart in every operand. The output
-// may be an input. Integer results are rounded, and must be in range.
+// The same pixels of several lines, whose taps may lie beside the image. There is no dilation.
+// `input` is the image's corner, and the taps are the whole window's.
+template <typename Element>
+struct DepthwiseBand : DepthwiseRun<Element> {
+  struct Axis {
+    int64_t first;  // Where the first pixel's first tap lies.
+    int64_t size;   // Of the input.
+  };
+  Axis x, y;
+  int64_t lines;
+  int64_t line_step;           // In rows of the input.
+  int64_t output_line_stride;  // Also the residual's.
+};
+
+template <typename Element>
+struct DepthwiseKernels {
+  // For the usual windows, whose pixels share each load of an input.
+  static constexpr bool HasBand(int64_t taps, int64_t stride) {
+    return (taps == 3 || taps == 5 || taps == 7) && stride <= 2;
+  }
+
+  void (*run)(const DepthwiseRun<Element>&);
+  void (*band[3][2])(const DepthwiseBand<Element>&);  // By taps / 2 - 1 and stride - 1.
+};
+
+// Steps over `rows` runs of `count` elements. The output may be an input. Integer results are
+// rounded, and must be in range.
 struct ChainRun {
   struct Operand {
     void* data;
-    pterun_dtype dtype;  // float32, int8, uint8 or bool
+    pterun_dtype dtype;    // float32, int8, uint8 or bool
+    int64_t stride = 0;    // Between rows.
+    bool repeats = false;  // Whether one element of an input stands for its whole row.
   };
 
   const chain::Step* steps;
@@ -46,7 +73,6 @@ struct ChainRun {
   Operand output;
   int64_t count;
   int64_t rows = 1;
-  int64_t stride = 0;
 };
 
 // The transforms of Winograd's F(4 x 4, 3 x 3), on `count` channels. The 36 points of a transformed
@@ -104,8 +130,8 @@ struct Kernels {
   void (*to_int8)(int8_t* to, const float* from, int64_t count, float offset, float* scale,
                   float* zero_point);
 
-  void (*depthwise)(const DepthwiseRun<float>&);
-  void (*depthwise_int8)(const DepthwiseRun<int8_t>&);
+  DepthwiseKernels<float> depthwise;
+  DepthwiseKernels<int8_t> depthwise_int8;
   Winograd winograd;
 
   void (*chain)(const ChainRun&);

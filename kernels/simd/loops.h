@@ -96,8 +96,8 @@ struct Loops {
   // These compute in float64, so that they round as the C library does. A model may well take the
   // floor of a logarithm.
   Kernels::Map log, log1p, log2, log10, expm1, sin, cos;
-  // Within a few units of the last place.
-  Kernels::Map quick_expm1;
+  void (*elu)(float* to, const float* from, int64_t count, float alpha, float scale,
+              float input_scale);
   void (*power)(float* to, const float* bases, const float* exponents, int64_t count);
 
   // Makes columns of rows.
@@ -123,8 +123,8 @@ struct Loops {
   void (*multiply_float64)(const StripProduct<double>&);
   void (*multiply_int64)(const StripProduct<int64_t>&);
 
-  // As Kernels::depthwise, for groups of several channels. `group_outputs` is a power of two below
-  // the number of lanes, and at least `group_inputs`. The weights are [taps, group_inputs,
+  // As DepthwiseKernels::run, for groups of several channels. `group_outputs` is a power of two
+  // below the number of lanes, and at least `group_inputs`. The weights are [taps, group_inputs,
   // channels].
   void (*narrow_groups)(const DepthwiseRun<float>&, int group_inputs, int group_outputs);
   void (*planar[kMaxPlanes])(const PlanarLine&);  // By outputs - 1.

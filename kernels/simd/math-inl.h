@@ -5,6 +5,7 @@ HWY_INLINE Vector Exp(Vector x) {
   return hn::IfThenElse(hn::IsNaN(x), x, hn::Exp(kFloats, Clamp(x, Splat(-105), Splat(89))));
 }
 
+// Within a few units of the last place.
 HWY_INLINE Vector QuickExpm1(Vector x) {
   const auto is_small = hn::Lt(x, Splat(80));
   const Vector small = hn::Expm1(kFloats, hn::Max(x, Splat(-20)));
@@ -76,6 +77,35 @@ HWY_INLINE Vector SigmoidBy(Vector x) {
 
 HWY_INLINE Vector Sigmoid(Vector x) { return SigmoidBy<FullDecay>(x); }
 
+// x / (1 + exp(-x)), which is zero from where that overflows, as in PyTorch. The vectors go through
+// the steps together, or the CPU would wait on one long chain.
+template <int kCount>
+HWY_INLINE void Silu(Vector (&x)[kCount]) {
+  // As in LiftedDecay(). The power is half what it should be, so that it overflows no sooner.
+  const Vector rounder = Splat(0x1.8p23f + 126);
+  Vector shifted[kCount], rest[kCount], series[kCount];
+  PTERUN_UNROLLED for (int i = 0; i < kCount; ++i) {
+    rest[i] = hn::Min(hn::Max(x[i], Splat(-89.5f)), Splat(80));
+    shifted[i] = hn::MulAdd(rest[i], Splat(-1.44269504f), rounder);
+    const Vector whole = shifted[i] - rounder;
+    rest[i] = hn::MulAdd(whole, Splat(0.693359375f), rest[i]);
+    rest[i] = hn::MulAdd(whole, Splat(-2.12194440e-4f), rest[i]);
+    series[i] = Splat(-0.0165805181f);
+  }
+  // A fit of 2 exp(-x) to a relative 1e-7.
+  PTERUN_UNROLLED for (const float term :
+                       {0.083796462f, -0.333352774f, 0.999982946f, -1.99999941f, 2.0f}) {
+    PTERUN_UNROLLED for (int i = 0; i < kCount; ++i) {
+      series[i] = hn::MulAdd(series[i], rest[i], Splat(term));
+      Pin(series[i].raw);
+    }
+  }
+  PTERUN_UNROLLED for (int i = 0; i < kCount; ++i) {
+    const Integers power = hn::ShiftLeft<23>(hn::BitCast(kIntegers, shifted[i]));
+    x[i] /= hn::MulAdd(series[i], hn::BitCast(kFloats, power), Splat(1));
+  }
+}
+
 HWY_INLINE Vector Gelu(Vector x) {
   return Splat(0.5f) * x * (Splat(1) + CoarseErf(x * Splat(0.70710678f)));
 }
@@ -88,6 +118,15 @@ HWY_INLINE Vector GeluTanh(Vector x) {
 
 HWY_INLINE Vector Leak(Vector x, Vector slope) {
   return hn::IfThenElse(hn::Gt(x, Splat(0)), x, x * slope);
+}
+
+inline void Elu(float* to, const float* from, int64_t count, float alpha, float scale,
+                float input_scale) {
+  for (int64_t i = 0; i < count; i += kLanes) {
+    const Vector x = Load(from + i, count - i);
+    const Vector below = QuickExpm1(x * Splat(input_scale)) * Splat(alpha);
+    Store(hn::IfThenElse(hn::Gt(x, Splat(0)), x, below) * Splat(scale), to + i, count - i);
+  }
 }
 
 HWY_INLINE Vector RoundToQuantize(Vector x) {

@@ -12,8 +12,36 @@ HWY_INLINE void TransposeCorner(float* to, int64_t to_stride, const float* from,
   }
 }
 
+// Between dense rows of a few elements, whole vectors of them, and as many long lines.
+HWY_INLINE void SplitRows(float* to, int64_t stride, const Lines& rows) {
+  for (int64_t row = 0; row < rows.count; row += kLanes) {
+    const float* const from = rows.data + row * rows.length;
+    Vector few[4];
+    if (rows.length == 2) hn::LoadInterleaved2(kFloats, from, few[0], few[1]);
+    if (rows.length == 3) hn::LoadInterleaved3(kFloats, from, few[0], few[1], few[2]);
+    if (rows.length == 4) hn::LoadInterleaved4(kFloats, from, few[0], few[1], few[2], few[3]);
+    for (int i = 0; i < rows.length; ++i) Store(few[i], to + i * stride + row);
+  }
+}
+
+HWY_INLINE void JoinLines(float* to, const Lines& lines) {
+  for (int64_t at = 0; at < lines.length; at += kLanes, to += lines.count * kLanes) {
+    const auto line = [&](int i)
+                          PTERUN_INLINE_LAMBDA { return Load(lines.data + i * lines.stride + at); };
+    if (lines.count == 2) hn::StoreInterleaved2(line(0), line(1), kFloats, to);
+    if (lines.count == 3) hn::StoreInterleaved3(line(0), line(1), line(2), kFloats, to);
+    if (lines.count == 4) hn::StoreInterleaved4(line(0), line(1), line(2), line(3), kFloats, to);
+  }
+}
+
 void Transpose(float* to, int64_t stride, const Lines& shared) {
   const Lines rows = shared;
+  const auto is_few = [](int64_t count) { return count >= 2 && count <= 4; };
+  if (is_few(rows.length) && rows.stride == rows.length && rows.count % kLanes == 0) {
+    return SplitRows(to, stride, rows);
+  }
+  if (is_few(rows.count) && stride == rows.count && rows.length % kLanes == 0)
+    return JoinLines(to, rows);
   for (int64_t row = 0; row < rows.count; row += kLanes) {
     for (int64_t column = 0; column < rows.length; column += kLanes) {
       float* const target = to + column * stride + row;

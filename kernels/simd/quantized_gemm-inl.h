@@ -123,30 +123,33 @@ HWY_NOINLINE void FinishQuantizedTile(const GemmTile& shared, const Vector* sums
 }
 
 // The usual end of a tile from int8 to int8, in registers. A shallow one is little else.
+// Only AVX-512 stores a part of a vector as quickly as a whole one.
 HWY_INLINE bool IsRoundedAtOnce(const GemmTile& tile, int vectors) {
   return tile.rounded && tile.is_first && tile.is_last && tile.scales.block_depth >= tile.depth &&
-         tile.bias && tile.columns == vectors * kLanes;
+         tile.bias && (kLanes == 16 || tile.columns == vectors * kLanes);
 }
 
 // Of one vector of such a tile's columns.
 class Rounding {
  public:
-  HWY_INLINE Rounding(const GemmTile& tile, int64_t column, int input_offset)
-      : to_(tile.rounded + column),
+  HWY_INLINE Rounding(const GemmTile& tile, int64_t column, bool is_last, int input_offset)
+      : count_(kLanes == 16 && is_last ? tile.columns - column : kLanes),
+        to_(tile.rounded + column),
         stride_(tile.rounded_stride),
         min_(Splat(tile.min)),
         max_(Splat(tile.max)),
         scales_(LoadScales(tile.scales, column) * Splat(tile.scales.factor)),
         start_(hn::NegMulAdd(Splat(tile.scales.zero_point + float(input_offset)),
                              Load(tile.scales.totals + column) * Splat(tile.scales.factor),
-                             Load(tile.bias + column))) {}
+                             Load(tile.bias + column, count_))) {}
 
   HWY_INLINE void Put(Integers sums, int row) const {
     Store(Clamp(hn::MulAdd(AsFloats(sums), scales_, start_), min_, max_), to_ + row * stride_,
-          kLanes);
+          count_);
   }
 
  private:
+  const int64_t count_;
   int8_t* const to_;
   const int64_t stride_;
   const Vector min_, max_, scales_, start_;
@@ -165,7 +168,7 @@ void MultiplyQuantizedTile(const GemmTile& tile) {
     if constexpr (Kind::kOperands == Operands::kInt8) {
       if (IsRoundedAtOnce(tile, kVectors)) {
         PTERUN_UNROLLED for (int v = 0; v < kVectors; ++v) {
-          const Rounding rounding(tile, v * kLanes, Kind::kInputOffset);
+          const Rounding rounding(tile, v * kLanes, v + 1 == kVectors, Kind::kInputOffset);
           PTERUN_UNROLLED for (int row = 0; row < kRows; ++row) rounding.Put(sums[v][row], row);
         }
         return;

@@ -26,6 +26,12 @@ HWY_INLINE void Pin(Register& value) {
 #endif
 }
 
+// The same for an integer or a pointer.
+template <typename Scalar>
+HWY_INLINE void Forget(Scalar& value) {
+  asm volatile("" : "+r"(value));
+}
+
 HWY_INLINE Vector Load(const float* from) { return hn::LoadU(kFloats, from); }
 HWY_INLINE void Store(Vector value, float* to) { hn::StoreU(value, kFloats, to); }
 

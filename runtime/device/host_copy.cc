@@ -21,6 +21,30 @@ void CopyRun(Element* to, const Element* from, const StridedLoop::Offsets& steps
   }
 }
 
+// From the three planes of a colour image to its pixels.
+template <typename Element>
+void InterleaveThree(Element* to, const Element* from, int64_t plane_stride, int64_t pixels) {
+  const Element *red = from, *green = red + plane_stride, *blue = green + plane_stride;
+  int64_t i = 0;
+  if constexpr (sizeof(Element) == 4) {
+    typedef float Four __attribute__((vector_size(16)));
+    for (; i + 4 <= pixels; i += 4) {
+      Four r, g, b;
+      std::memcpy(&r, red + i, sizeof(Four));
+      std::memcpy(&g, green + i, sizeof(Four));
+      std::memcpy(&b, blue + i, sizeof(Four));
+      const Four rg = __builtin_shufflevector(r, g, 0, 2, 4, 6);
+      const Four gb = __builtin_shufflevector(g, b, 1, 3, 5, 7);
+      const Four br = __builtin_shufflevector(b, r, 0, 2, 5, 7);
+      const Four mixed[] = {__builtin_shufflevector(rg, br, 0, 2, 4, 6),
+                            __builtin_shufflevector(gb, rg, 0, 2, 5, 7),
+                            __builtin_shufflevector(br, gb, 1, 3, 5, 7)};
+      std::memcpy(to + 3 * i, mixed, sizeof(mixed));
+    }
+  }
+  for (; i < pixels; ++i) to[3 * i] = red[i], to[3 * i + 1] = green[i], to[3 * i + 2] = blue[i];
+}
+
 template <typename Element>
 void CopyElements(const Tensor& to, const Tensor& from) {
   constexpr int64_t kCachedElements = 2048;
@@ -32,6 +56,16 @@ void CopyElements(const Tensor& to, const Tensor& from) {
     CopyRun(Data<Element>(to) + at[0], Data<Element>(from) + at[1], loop.column_steps(), count);
   };
   if (!loop.HasShortRows()) return loop.WalkInParallel(copy_row);
+  const StridedLoop::Offsets& down = loop.column_steps();
+  if (loop.row_length() == 3 && loop.steps()[0] == 1 && down[0] == 3 && down[1] == 1) {
+    return ParallelRanges(loop.count() / 3, 3, [&](int64_t begin, int64_t end) {
+      loop.WalkColumns(3 * begin, 3 * end, [&](int64_t first, const auto& at, int64_t count) {
+        if (first % 3 > 0) return;
+        InterleaveThree(Data<Element>(to) + at[0], Data<Element>(from) + at[1], loop.steps()[1],
+                        count);
+      });
+    });
+  }
   ParallelRanges(loop.count(), 1, [&](int64_t begin, int64_t end) {
     for (; begin < end; begin += kCachedElements) {
       loop.WalkColumns(begin, std::min(begin + kCachedElements, end), copy_column);

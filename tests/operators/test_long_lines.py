@@ -182,6 +182,67 @@ def test_short_rows_that_broadcast(pick):
     torch.testing.assert_close(execute(file, [a, b])[0], expected)
 
 
+@seeded(24)
+def test_a_chain_reads_inputs_that_broadcast_where_they_lie(pick):
+    sizes = pick(((2, 32, 15, 11), (3, 48, 1, 130), (1, 150, 7, 19)))
+    a, b, c = (torch.randn([pick((size, size, 1)) for size in sizes]) for _ in range(3))
+    a = pick((a, torch.randn(sizes)))
+    order, name, is_alone = pick(([0, 1, 2, 3], [0, 3, 1, 2])), pick(("mul", "add")), pick((0, 1))
+    a = a.permute(torch.tensor(order).argsort().tolist()).contiguous()
+
+    def chain(call, a, b, c):
+        operands = call("permute_copy.out", a, order), b
+        x = call(f"{name}.out", *operands[:: 1 if sizes[0] > 1 else -1], *[1] * (name == "add"))
+        return x if is_alone else call("maximum.out", c, x)
+
+    file, expected = trace(chain, a, b, c)
+    assert torch.equal(execute(file, [a, b, c])[0], expected)
+    assert_threads_change_no_bit(file, [a, b, c])
+
+
+def test_silu_is_as_exact_as_its_two_calls_in_eager():
+    ends = torch.tensor([-1e30, -104, -90, 0, 1e-30, 90, 1e30, 3e38])
+    x = torch.cat([torch.linspace(-88.7, 30, 40_001), ends])
+    file, eager = trace(COMMON_CHAINS["silu"], x, x[:1])
+    exact = F.silu(x.double())
+    errors = [
+        ((y - exact) / exact)[:40_001].abs().max() for y in (execute(file, [x, x[:1]])[0], eager)
+    ]
+    assert errors[0] <= errors[1]
+    assert torch.equal(execute(file, [x, x[:1]])[0][-8:], eager[-8:])
+
+
+@seeded(16)
+def test_gathers_and_scatters_of_runs(pick):
+    x, length = torch.randn(3, 4, 90), pick((8, 40, 70))
+    frames = torch.randint(90 - length, (pick((1, 5)), 1)) + torch.arange(length)
+    frames[-1, pick((0, 3, -1))] += pick((0, 0, 1))  # Then one is not a run.
+    indices = [None, pick((None, torch.randint(4, (len(frames), 1)))), frames]
+    gathered = torch.ops.aten.index(x, indices)
+    actual = single_call.run("aten::index.Tensor_out", (x, indices), gathered, seed=pick(range(99)))
+    assert torch.equal(actual[0], gathered)
+    summed = torch.ops.aten.index_put(x, indices, gathered, True)
+    actual = single_call.run("aten::index_put.out", (x, indices, gathered, True), summed, seed=0)
+    torch.testing.assert_close(actual[0], summed)
+
+
+@pytest.mark.parametrize("width", [5, 70])
+@pytest.mark.parametrize("keeps_the_rows", [False, True])
+def test_a_reflection_pad_is_one_gather(width, keeps_the_rows):
+    x = torch.randn(2, 30, 9, width)
+    call, results = Tracer([x], dynamic=False), [x]
+    for axis in (2, 3):
+        last = x.shape[axis] - 1
+        positions = last - (last - torch.arange(-3, last + 3).abs()).abs()
+        call.ids[positions] = call.writer.tensor(positions, constant=True)
+        indices = [positions if other == axis else None for other in range(4)]
+        result = results[-1].index_select(axis, positions)
+        results.append(call.write("aten::index.Tensor_out", (results[-1], indices), result))
+    file = call.finish(results[2 - keeps_the_rows :])
+    assert torch.equal(execute(file, [x])[-1], F.pad(x, (3, 2, 3, 2), "reflect"))
+    assert operators_called(file, [x]).count("index.Tensor_out") == 1 + keeps_the_rows
+
+
 @seeded(16)
 def test_gathers_of_near_and_far_elements(pick):
     x = torch.randn(2, pick((1, 9)), 5, pick((3, 16, 70)))
@@ -265,6 +326,40 @@ def test_transforms_of_many_lines_keep_them_apart(pick):
     others = torch.arange(21) != 3
     torch.testing.assert_close(actual[others], spectrum[others], rtol=2e-7, atol=1e-12)
     torch.testing.assert_close(again[others], x[others])
+
+
+@pytest.mark.parametrize("length", [2, 3, 4])
+def test_the_softmax_of_many_short_rows(length):
+    x = torch.randn(300, length)
+    file, expected = trace(lambda call, x: call("_softmax.out", x, 1, False), x)
+    torch.testing.assert_close(execute(file, [x])[0], expected)
+
+
+@pytest.mark.parametrize("dtype", [torch.int8, torch.float32], ids=str)
+def test_colour_planes_become_pixels(dtype):
+    x = torch.randint(99, (2, 3, 67, 101)).to(dtype)
+    file, expected = trace(lambda call, x: call("permute_copy.out", x, [0, 2, 3, 1]), x)
+    assert torch.equal(execute(file, [x])[0], expected)
+
+
+@seeded(40)
+def test_depthwise_convolutions_of_any_width(pick):
+    axes, channels, taps = pick((1, 2, 2, 3)), pick((9, 16, 35)), pick((3, 5, 7))
+    sizes = [pick((3, 11)) for _ in range(axes - 1)] + [pick((7, 8, 14, 17, 30))]
+    weight = torch.randn(channels, 1, *[pick((1, 3)) for _ in sizes[1:]], taps)
+    strides, paddings = [pick((1, 2)) for _ in sizes], [pick((0, 1, 4)) for _ in sizes]
+    geometry = strides, paddings, [1], False, [0], channels
+    x, bias = torch.randn(2, channels, *sizes), torch.randn(channels)
+    x.view(-1)[pick(range(x.numel()))] = pick((0, math.nan))
+    assert_operator(pick, "convolution.out", x, weight, bias, *geometry)
+
+
+@seeded(12)
+def test_windows_of_many_shallow_taps(pick):
+    taps, channels = pick(((16, 16), (14, 14), (9, 11), (2, 70))), pick((1, 3, 8))
+    x, weight = torch.randn(2, channels, 40, 150), torch.randn(20, channels, *taps) / 9
+    geometry = pick((list(taps), [7, 13])), [pick((0, 3)), pick((0, 2))], [1], False, [0], 1
+    assert_operator(pick, "convolution.out", x, weight, None, *geometry)
 
 
 @seeded(20)

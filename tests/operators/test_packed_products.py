@@ -125,6 +125,16 @@ def test_the_largest_sums_of_integer_weights_do_not_overflow(rows, number):
 @seeded(8)
 def test_weights_that_are_kept_in_two_bytes_lose_nothing(dtype, pick):
     rows, (columns, depth) = pick((1, 2, 4, 15)), pick(((70, 941), (513, 128), (17, 4100)))
+    assert_loses_nothing(dtype, pick, rows, columns, depth)
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16], ids=str)
+def test_weights_in_two_bytes_are_widened_once_for_many_rows(dtype):
+    torch.manual_seed(0)
+    assert_loses_nothing(dtype, operator.itemgetter(0), 260, 513, 128)
+
+
+def assert_loses_nothing(dtype, pick, rows, columns, depth):
     x, weight = torch.randn(rows, depth), torch.randn(columns, depth).to(dtype).float()
     weight[0] = (weight[0] * 2**-17).to(dtype)  # Subnormal in float16.
     weight[-1, -1] += pick((0, 0, 1e-4))  # Then no narrower type holds them all.
@@ -274,6 +284,30 @@ def test_bf16_rounds_the_factors_of_a_product_and_nothing_else(pick):
             return call("permute_copy.out", product, [0, 2, 1])
         return call("convolution.out", x, weight, bias, [1], [taps // 2], [1], False, [0], groups)
 
-    factors = as_multiplied(x), as_multiplied(weight)
+    is_shallow_convolution = depth <= 4 and not groups == taps == 1
+    factors = map(torch.Tensor.double if is_shallow_convolution else as_multiplied, (x, weight))
     exact = F.conv1d(*factors, bias.double(), 1, taps // 2, 1, groups)
     assert_near(execute(trace(function, x)[0], [x], "bf16")[0], exact, 1e-5)
+
+
+@seeded(8)
+def test_separable_layers_in_bf16_give_the_same_fused(monkeypatch, pick):
+    x, wide = torch.randn(pick((1, 2)), pick((3, 9)), pick((5, 61)), 11), pick((19, 32, 1200))
+    layers = [
+        (torch.randn(wide, x.shape[1], 1, 1), 1, 1),
+        (torch.randn(wide, 1, 3, 3), pick((1, 2)), wide),
+        (torch.randn(10, wide, 1, 1), 1, 1),
+    ]
+
+    def function(call, x):
+        for weight, stride, groups in layers:
+            geometry = [stride], [weight.shape[-1] // 2], [1], False, [0], groups
+            x = call("convolution.out", x, weight, None, *geometry)
+        return x
+
+    file, _ = trace(function, x)
+    monkeypatch.setenv("PTERUN_DISABLE_PASSES", "")
+    method = pterun.load(file, precision="bf16").load_method("forward")
+    assert [event.operator for event in method.profile([x])] == ["pterun::separable_convolution"]
+    monkeypatch.setenv("PTERUN_DISABLE_PASSES", "fuse_separable")
+    assert_near(method(x)[0], pterun.load(file, precision="bf16")(x)[0], 1e-6)
