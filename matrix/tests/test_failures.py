@@ -37,6 +37,11 @@ def test_it_is_told_from_what_comes_before_and_after(error):
     assert first_error(NOISE % error) == " ".join(error.split())
 
 
+def test_the_linker_is_named_without_its_folder():
+    error = "ld: cannot find -lx: No such file or directory"
+    assert first_error(NOISE % f"/sandbox/1/gcc/bin/{error}") == error
+
+
 def test_a_long_output_is_cut_around_it():
     text = explain(
         "line\n" * 10**5 + "/tmp/x/source/a.c:1:1: error: b\n" + "more\n" * 10**5, "demo", "again"

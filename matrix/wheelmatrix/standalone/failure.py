@@ -34,7 +34,7 @@ def first_error(output: str) -> str:
     # CMake gives the place on one line, and the reason on the next.
     has_more = lines[index].lstrip().startswith("CMake Error") and lines[index].endswith(":")
     error = " ".join(" ".join(lines[index : index + 1 + has_more]).split())
-    return re.sub(r"[^\s\"']*/source/", "", error)[:400]
+    return re.sub(r"[^\s\"']*/source/|^\S*/(?=ld: )", "", error)[:400]
 
 
 def explain(output: str, description: str, command: str) -> str:
