@@ -58,8 +58,8 @@ bool SuitsPlanes(const Geometry& geometry, const Tensor& input) {
 
 void RunOnPlanes(Workspace& space, const Geometry& geometry, const Tensor& input,
                  const Tensor& output, const float* packed, const Epilogue& epilogue) {
-  // Of a line, in a task.
-  constexpr int64_t kMostPixels = 512;
+  // Of a line, in a task. Several outputs read the same inputs, which must stay in the L1 cache.
+  const int64_t most_pixels = geometry.filter.is_depthwise() ? 4096 : 512;
   const Tensor images = ReadPadded(space, input, geometry.window);
   if (space.is_planning()) return;
   const Filter& filter = geometry.filter;
@@ -73,7 +73,7 @@ void RunOnPlanes(Workspace& space, const Geometry& geometry, const Tensor& input
   const bool is_depthwise = filter.is_depthwise();
   const int64_t at_once = is_depthwise ? 1 : simd::kMaxPlanes;
   const int64_t width = is_depthwise ? outputs : filter.layout().padded_columns();
-  const int64_t pieces = CeilDiv(x.output, kMostPixels);
+  const int64_t pieces = CeilDiv(x.output, most_pixels);
   const auto run = [&](int64_t line, int64_t begin, int64_t end) {
     const int64_t image = line / (z.output * y.output), row = line % (z.output * y.output);
     const float* const corner = Data<float>(images) + image * images.strides[0] + begin +

@@ -3,6 +3,7 @@
 #include "kernels/core/operator.h"
 #include "kernels/engines/expanding_product.h"
 #include "kernels/engines/plain_product.h"
+#include "kernels/engines/thin_product.h"
 #include "runtime/support/strided_loop.h"
 #include "runtime/toolkit/shapes.h"
 
@@ -73,6 +74,11 @@ void Pack(Workspace& space, float* packed, const PackedLayout& layout, Tensor b)
 void MultiplyBatches(Workspace& space, const Tensor& c, const Tensor& a, const Tensor& b) {
   if (Numel(c) == 0) return;
   if (c.dtype == PTERUN_FLOAT32) {
+    if (SuitsDotProducts(a, b)) return MultiplyByDotProducts(space, Data<float>(c), a, b, {});
+    if (AreTiny(a, b)) {
+      if (!space.is_planning()) MultiplyTiny(Data<float>(c), a, b);
+      return;
+    }
     const PackedLayout layout = LayoutFor(b);
     float* packed = space.Take<float>(layout.words());
     Pack(space, packed, layout, b);
@@ -181,6 +187,14 @@ void FusedLinear(Workspace& space) {
   if (!shape.is_none()) sizes = ResolveShape(shape.dims(), CheckedProduct(sizes));
   const FusedProduct result(space, layout.words(), layout.columns, sizes, {});
   const Tensor a = ReadAsMatrix(space, input, PTERUN_FLOAT32);
+  const Tensor panel =
+      StridedTensor(const_cast<float*>(result.packed), PTERUN_FLOAT32,
+                    Dims{1, depth, layout.columns}, Dims{0, layout.padded_columns(), 1});
+  if (layout.operands == Operands::kFloat32 && SuitsDotProducts(a, panel)) {
+    MultiplyByDotProducts(space, Data<float>(result.product), a, panel, result.epilogue);
+    if (!space.is_planning()) result.Finish();
+    return;
+  }
   const WordRows rows = ReadFor(space, layout, Data<float>(a), a.sizes[1], a.strides[1]);
   const bool has_half_weights = simd::WordsPerStep(layout.operands) > 1 && layout.words() > 0;
   // With this many rows, the weights in float32 are no larger than the input or the result.

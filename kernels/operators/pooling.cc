@@ -1,137 +1,15 @@
-// Pooling over one to three axes, on channels-last images.
+// Pooling over one to three axes.
 
 #include <limits>
 
 #include "kernels/core/operator.h"
-#include "kernels/engines/images.h"
-#include "kernels/simd/loops.h"
+#include "kernels/engines/pool_windows.h"
 #include "runtime/toolkit/shapes.h"
-#include "runtime/toolkit/window.h"
 
 namespace pterun {
 namespace {
 
-// The input positions along one axis that an output position pools.
-struct Reach {
-  int64_t first;
-  int64_t count;
-  int64_t step;
-  int64_t padded_count;
-};
-using Box = std::array<Reach, 3>;
-
-// Which pixels of [N, C, ...] or [C, ...] each output pixel pools.
-class Windows {
- public:
-  // The arguments from `first` are: size, stride (empty for the size), padding.
-  static Windows Sliding(const Call& call, const Tensor& input, int axes, size_t first,
-                         std::optional<Argument> dilation, bool ceil_mode) {
-    Windows windows(input, axes, false);
-    for (int i = 0; i < axes; ++i) {
-      WindowAxis& axis = windows.window_.Axis(i, axes);
-      axis.taps = PerAxis(call[first], i, axes);
-      axis.stride = call[first + 1].count() > 0 ? PerAxis(call[first + 1], i, axes) : axis.taps;
-      axis.padding = PerAxis(call[first + 2], i, axes);
-      axis.dilation = dilation ? PerAxis(*dilation, i, axes) : 1;
-      axis.Resolve(ceil_mode);
-      windows.output_sizes[input.rank - axes + i] = axis.output;
-    }
-    return windows;
-  }
-
-  static Windows Adaptive(const Tensor& input, DimSpan sizes) {
-    const int axes = int(sizes.size());
-    Windows windows(input, axes, true);
-    for (int i = 0; i < axes; ++i) windows.window_.Axis(i, axes).output = sizes[i];
-    windows.output_sizes = WithLastSizes(input, sizes);
-    return windows;
-  }
-
-  const ImageLayout layout;
-  Dims output_sizes;
-
-  int64_t input_pixels() const { return window_.input_pixels(); }
-  int64_t output_pixels() const { return window_.output_pixels(); }
-
-  // Calls visit(offset of the image, offset of the pixel's channels in the output, box). It only
-  // takes scratch memory while planning. Threads get whole images if they write to the input.
-  template <typename Visit>
-  void ForEachPixel(Workspace& space, bool by_image, const Visit& visit) const {
-    if (CheckedProduct(output_sizes) == 0) return;
-    const auto& [z, y, x] = window_;
-    const Reach *planes = Reaches(space, z), *rows = Reaches(space, y),
-                *columns = Reaches(space, x);
-    if (space.is_planning()) return;
-    const int64_t lines = z.output * y.output, per_image = input_pixels() * layout.channels;
-    const auto run = [&](int64_t line, int64_t begin, int64_t end) {
-      Box box{planes[line % lines / y.output], rows[line % y.output]};
-      const int64_t image = line / lines * per_image;
-      for (int64_t i = begin; i < end; ++i) {
-        box[2] = columns[i];
-        visit(image, (line * x.output + i) * layout.channels, box);
-      }
-    };
-    const int64_t cost = std::max(layout.channels, per_image / output_pixels());
-    if (!by_image) return ForEachRun(layout.count * lines, x.output, cost, run);
-    ParallelRanges(layout.count, cost * output_pixels(), [&](int64_t begin, int64_t end) {
-      for (int64_t line = begin * lines; line < end * lines; ++line) run(line, 0, x.output);
-    });
-  }
-
-  // Calls visit(position in the image) for each pixel that is pooled.
-  template <typename Visit>
-  void ForEachTap(const Box& box, const Visit& visit) const {
-    const auto& [z, y, x] = box;
-    for (int64_t line = 0; x.count > 0 && line < z.count * y.count; ++line) {
-      const int64_t first =
-          Position(z.first + line / y.count * z.step, y.first + line % y.count * y.step, x.first);
-      for (int64_t i = 0; i < x.count; ++i) visit(first + i * x.step);
-    }
-  }
-
-  simd::PoolBox InImage(const float* image, const Box& box) const {
-    const auto& [z, y, x] = box;
-    const int64_t channels = layout.channels;
-    return {
-        image + Position(z.first, y.first, x.first) * channels,
-        {z.count, y.count, x.count},
-        {Position(z.step, 0, 0) * channels, Position(0, y.step, 0) * channels, x.step * channels},
-        channels};
-  }
-
- private:
-  Windows(const Tensor& input, int axes, bool is_adaptive)
-      : layout(input, axes, true), output_sizes(Sizes(input)), is_adaptive_(is_adaptive) {
-    for (int i = 0; i < axes; ++i) window_.Axis(i, axes).input = input.sizes[input.rank - axes + i];
-  }
-
-  int64_t Position(int64_t z, int64_t y, int64_t x) const {
-    return (z * window_.y.input + y) * window_.x.input + x;
-  }
-
-  const Reach* Reaches(Workspace& space, const WindowAxis& axis) const {
-    Reach* const reaches = space.Take<Reach>(axis.output);
-    for (int64_t i = 0; !space.is_planning() && i < axis.output; ++i) {
-      if (is_adaptive_) {
-        const __int128 size = axis.input;
-        const int64_t first = int64_t(i * size / axis.output);
-        const int64_t end = int64_t(((i + 1) * size + axis.output - 1) / axis.output);
-        reaches[i] = {first, end - first, 1, end - first};
-        continue;
-      }
-      const auto taps = axis.Inside(i);
-      // Ceil mode can take a window past the padding, and that part never counts.
-      reaches[i] = {axis.Start(i) + taps.first * axis.dilation, taps.count, axis.dilation,
-                    std::min(axis.taps, axis.input + axis.padding - axis.Start(i))};
-    }
-    return reaches;
-  }
-
-  Window window_;
-  const bool is_adaptive_;
-};
-
-int64_t CountTaps(const Box& box) { return box[0].count * box[1].count * box[2].count; }
+using namespace pooling;
 
 template <int kAxes>
 Windows AdaptiveWindows(const Call& call) {
@@ -149,16 +27,17 @@ void Maximize(Workspace& space, const Windows& windows) {
   const Tensor to = space.Write(input.dtype, working, windows.output_sizes, order);
   const Tensor indices = space.Write(PTERUN_INT64, PTERUN_INT64, windows.output_sizes, order, 1);
   int64_t* const positions = space.call.IsUsed(1) ? Data<int64_t>(indices) : nullptr;
+  if (working == PTERUN_FLOAT32 && !space.call.IsUsed(1)) {
+    return windows.PoolFloats(space, to, from, -INFINITY,
+                              [](float* maxima, const auto& pixels, const Box&) {
+                                simd::ActiveLoops().max_pool(maxima, pixels);
+                              });
+  }
   const auto pool = [&]<typename T>(T) {
     using Limits = std::numeric_limits<T>;
     windows.ForEachPixel(space, false, [&](int64_t image, int64_t offset, const Box& box) {
       const int64_t channels = windows.layout.channels;
       T* __restrict best = Data<T>(to) + offset;
-      if constexpr (std::same_as<T, float>) {
-        if (!positions && CountTaps(box) > 0) {
-          return simd::ActiveLoops().max_pool(best, windows.InImage(Data<T>(from) + image, box));
-        }
-      }
       std::fill_n(best, channels, Limits::has_infinity ? -Limits::infinity() : Limits::lowest());
       if (positions) std::fill_n(positions + offset, channels, -1);
       windows.ForEachTap(box, [&](int64_t position) {
@@ -182,7 +61,8 @@ void Maximize(Workspace& space, const Windows& windows) {
 template <int kAxes>
 void MaxPool(Workspace& space) {
   const Call& call = space.call;
-  Maximize(space, Windows::Sliding(call, call[0].tensor(), kAxes, 1, call[4], call[5].boolean()));
+  Maximize(space, Windows::Sliding(call, call[0].tensor(), kAxes, 1, call[4], call[5].boolean(),
+                                   /*may_be_planes=*/!call.IsUsed(1)));
 }
 
 // (input, output sizes)
@@ -249,25 +129,25 @@ void Average(Workspace& space, const Windows& windows, DType working, const Divi
   const Tensor& input = space.call[0].tensor();
   const Tensor from = space.Read(input, working, windows.layout.order);
   const Tensor to = space.Write(input.dtype, working, windows.output_sizes, windows.layout.order);
+  if (working == PTERUN_FLOAT32) {
+    return windows.PoolFloats(
+        space, to, from, 0, [&](float* averages, const auto& pixels, const Box& box) {
+          simd::ActiveLoops().average_pool(averages, pixels, float(divisors.For(box)));
+        });
+  }
   WithRealType(working, [&]<typename T>(T) {
     windows.ForEachPixel(space, false, [&](int64_t image, int64_t offset, const Box& box) {
       const int64_t channels = windows.layout.channels, divisor = divisors.For(box);
       T* __restrict sums = Data<T>(to) + offset;
-      if (CountTaps(box) == 0) {
-        std::fill_n(sums, channels, T{});
-      } else if constexpr (std::same_as<T, float>) {
-        simd::ActiveLoops().average_pool(sums, windows.InImage(Data<T>(from) + image, box),
-                                         T(divisor));
-      } else {
-        std::fill_n(sums, channels, T{});
-        windows.ForEachTap(box, [&](int64_t position) {
-          for (int64_t c = 0; c < channels; ++c)
-            sums[c] += Data<T>(from)[image + position * channels + c];
-        });
-        // Dividing the lowest integer by -1 would trap.
+      std::fill_n(sums, channels, T{});
+      if (CountTaps(box) == 0) return;
+      windows.ForEachTap(box, [&](int64_t position) {
         for (int64_t c = 0; c < channels; ++c)
-          sums[c] = divisor == -1 ? -sums[c] : sums[c] / T(divisor);
-      }
+          sums[c] += Data<T>(from)[image + position * channels + c];
+      });
+      // Dividing the lowest integer by -1 would trap.
+      for (int64_t c = 0; c < channels; ++c)
+        sums[c] = divisor == -1 ? -sums[c] : sums[c] / T(divisor);
     });
   });
 }
@@ -277,7 +157,9 @@ template <int kAxes>
 void AveragePool(Workspace& space) {
   const Call& call = space.call;
   const Tensor& input = call[0].tensor();
-  Average(space, Windows::Sliding(call, input, kAxes, 1, std::nullopt, call[4].boolean()),
+  Average(space,
+          Windows::Sliding(call, input, kAxes, 1, std::nullopt, call[4].boolean(),
+                           /*may_be_planes=*/true),
           RealWorkingType(input), Divisor(call, 5));
 }
 

@@ -1,0 +1,68 @@
+#include "kernels/engines/thin_product.h"
+
+#include "kernels/simd/attention.h"
+#include "runtime/support/parallel.h"
+
+namespace pterun {
+namespace {
+
+constexpr int64_t kMostColumns = 4;
+constexpr int64_t kBandRows = 64;  // Whole vectors.
+
+}  // namespace
+
+bool SuitsDotProducts(const Tensor& a, const Tensor& b) {
+  const int64_t lanes = simd::Active().lanes;
+  // The rows must pay for turning B, and the depth for the sums across lanes.
+  return a.sizes[0] == 1 && b.sizes[2] > 0 && b.sizes[2] <= std::min(lanes / 4, kMostColumns) &&
+         a.sizes[1] >= 32 && a.sizes[2] >= 4 * lanes;
+}
+
+void MultiplyByDotProducts(Workspace& space, float* c, const Tensor& a, const Tensor& b,
+                           const Epilogue& epilogue) {
+  const int64_t rows = a.sizes[1], depth = a.sizes[2], columns = b.sizes[2];
+  const float* const turned = Data<float>(space.Read(b, PTERUN_FLOAT32, Dims{0, 2, 1}));
+  if (space.is_planning()) return;
+  ParallelRanges(CeilDiv(rows, kBandRows), kBandRows * depth, [&](int64_t begin, int64_t end) {
+    for (int64_t first = begin * kBandRows; first < end * kBandRows; first += kBandRows) {
+      const int64_t count = std::min(kBandRows, rows - first);
+      float sums[kMostColumns][kBandRows];
+      simd::Active().attention->dot(
+          {.queries = {turned, columns, depth, depth},
+           .keys = {Data<float>(a) + first * a.strides[1], count, depth, a.strides[1]},
+           .scores = sums[0],
+           .stride = kBandRows,
+           .upcoming = {}});
+      for (int64_t column = 0; column < columns; ++column) {
+        const float bias = epilogue.bias ? epilogue.bias[column] : 0;
+        for (int64_t i = 0; i < count; ++i)
+          c[(first + i) * columns + column] = sums[column][i] + bias;
+      }
+      epilogue.Finish(c, first * columns, count * columns);
+    }
+  });
+}
+
+bool AreTiny(const Tensor& a, const Tensor& b) {
+  return b.dtype == PTERUN_FLOAT32 && std::max({a.sizes[1], a.sizes[2], b.sizes[2]}) <= 4;
+}
+
+void MultiplyTiny(float* c, const Tensor& a, const Tensor& b) {
+  const int64_t rows = a.sizes[1], depth = a.sizes[2], columns = b.sizes[2];
+  ParallelRanges(a.sizes[0], rows * depth * columns, [&](int64_t begin, int64_t end) {
+    float* __restrict to = c + begin * rows * columns;
+    for (int64_t batch = begin; batch < end; ++batch) {
+      for (int64_t row = 0; row < rows; ++row) {
+        const float* const left = Data<float>(a) + batch * a.strides[0] + row * a.strides[1];
+        for (int64_t column = 0; column < columns; ++column) {
+          const float* const right = Data<float>(b) + batch * b.strides[0] + column * b.strides[2];
+          float sum = 0;
+          for (int64_t k = 0; k < depth; ++k) sum += left[k] * right[k * b.strides[1]];
+          *to++ = sum;
+        }
+      }
+    }
+  });
+}
+
+}  // namespace pterun
