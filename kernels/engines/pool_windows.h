@@ -38,8 +38,9 @@ class Windows {
     // Along a plane's line, every position is pooled, and a pixel at its edge takes a whole vector.
     // Turning many channels costs less than starting many short lines.
     const int64_t least_width = input.sizes[input.rank - axes - 1] <= 16 ? 48 : 256;
-    const bool suits_planes = input.dtype == PTERUN_FLOAT32 && IsDense(input) && window.x.input >= least_width &&
-                              window.x.stride <= kLongestStep && window.x.padding <= 1;
+    const bool suits_planes = input.dtype == PTERUN_FLOAT32 && IsDense(input) &&
+                              window.x.input >= least_width && window.x.stride <= kLongestStep &&
+                              window.x.padding <= 1;
     return {input, axes, window, false, may_be_planes && suits_planes};
   }
 

@@ -29,11 +29,6 @@ struct Statistics {
   T* inverse_deviations;
 };
 
-void LayerNormRow(float* to, const float* from, int64_t count, const float* scale,
-                  const float* shift, double epsilon, float* mean, float* inverse_deviation) {
-  simd::Active().layer_norm(to, from, count, scale, shift, float(epsilon), mean, inverse_deviation);
-}
-
 void LayerNormRow(double* to, const double* from, int64_t count, const double* scale,
                   const double* shift, double epsilon, double* mean, double* inverse_deviation) {
   const double pivot = count > 0 ? Pivot(from[0]) : 0;
@@ -67,12 +62,19 @@ void LayerNorm(Workspace& space) {
     const Statistics<T> statistics(space, working, rows);
     if (space.is_planning()) return;
     ParallelRanges(Product(rows), 2 * length, [&](int64_t begin, int64_t end) {
-      for (int64_t row = begin; row < end; ++row) {
-        LayerNormRow(Data<T>(to) + row * length, Data<T>(from) + row * length, length,
-                     static_cast<const T*>(scale), static_cast<const T*>(shift), epsilon,
-                     statistics.means + row, statistics.inverse_deviations + row);
-        if (length == 0) statistics.means[row] = 0;  // As PyTorch has it.
+      const T *scales = static_cast<const T*>(scale), *shifts = static_cast<const T*>(shift);
+      const auto [means, inverse_deviations] = statistics;
+      if constexpr (std::same_as<T, float>) {
+        simd::Active().layer_norm({Data<T>(to) + begin * length, Data<T>(from) + begin * length,
+                                   end - begin, length, scales, shifts, float(epsilon),
+                                   means + begin, inverse_deviations + begin});
+      } else {
+        for (int64_t row = begin; row < end; ++row) {
+          LayerNormRow(Data<T>(to) + row * length, Data<T>(from) + row * length, length, scales,
+                       shifts, epsilon, means + row, inverse_deviations + row);
+        }
       }
+      if (length == 0) std::fill(means + begin, means + end, T{});  // As PyTorch has it.
     });
   });
 }

@@ -260,20 +260,11 @@ HWY_INLINE void ToWeights(Vector (&x)[kCount]) {
   PTERUN_UNROLLED for (int i = 0; i < kCount; ++i) {
     shifted[i] = hn::MulAdd(x[i], log2_e, rounder);
     x[i] = hn::MulAdd(x[i], log2_e, rounder - shifted[i]);
-    series[i] = Splat(0.00132647273f);
   }
-  // A fit of 2^x from -0.5 to 0.5.
-  PTERUN_UNROLLED for (const float term :
-                       {0.00967151305f, 0.0555073375f, 0.240222421f, 0.693146978f, 1.0f}) {
-    PTERUN_UNROLLED for (int i = 0; i < kCount; ++i) {
-      series[i] = hn::MulAdd(series[i], x[i], Splat(term));
-      Pin(series[i].raw);
-    }
-  }
+  Polynomial(series, x, kExp2Terms);
   PTERUN_UNROLLED for (int i = 0; i < kCount; ++i) {
-    const Integers power = hn::ShiftLeft<23>(hn::BitCast(kIntegers, shifted[i]));
     x[i] = hn::IfThenZeroElse(hn::Lt(shifted[i], rounder - Splat(150)),
-                              series[i] * hn::BitCast(kFloats, power));
+                              series[i] * PowerOfTwo(shifted[i]));
   }
 }
 

@@ -46,8 +46,6 @@ HWY_INLINE Vector Apply(Vector x, Vector y) {
     case kTanh: return Tanh(x);
     case kErf: return Erf(x);
     case kSigmoid: return Sigmoid(x);
-    case kGelu: return Gelu(x);
-    case kGeluTanh: return GeluTanh(x);
     default: return RoundToQuantize(x);
   }
 }
@@ -116,8 +114,8 @@ HWY_INLINE void RunChainBlock(const ChainRun& run, int64_t row, int64_t at, int6
       PTERUN_APPLY(kErf, x);
       PTERUN_APPLY(kSigmoid, x);
       case kSilu: Silu(x); break;
-      PTERUN_APPLY(kGelu, x);
-      PTERUN_APPLY(kGeluTanh, x);
+      case kGelu: Gelu(x); break;
+      case kGeluTanh: GeluTanh(x); break;
       case kLog: call(WideMap<Log>); break;
       case kLog1p: call(WideMap<Log1p>); break;
       case kSin: call(WideMap<Sin>); break;

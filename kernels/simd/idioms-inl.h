@@ -48,6 +48,10 @@ struct Idiom {
       const auto step = [&]<Shape kShape>() PTERUN_INLINE_LAMBDA {
         if constexpr (kShape.op == chain::Op::kSilu) {
           Silu(x);
+        } else if constexpr (kShape.op == chain::Op::kGelu) {
+          Gelu(x);
+        } else if constexpr (kShape.op == chain::Op::kGeluTanh) {
+          GeluTanh(x);
         } else {
           PTERUN_EACH {
             x[v] =

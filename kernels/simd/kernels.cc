@@ -75,8 +75,8 @@ constexpr Kernels MakeKernels() {
   kernels.tanh = Map<Tanh>;
   kernels.erf = Map<Erf>;
   kernels.sigmoid = Map<Sigmoid>;
-  kernels.gelu = Map<Gelu>;
-  kernels.gelu_tanh = Map<GeluTanh>;
+  kernels.gelu = MapEach<Gelu<4>, Gelu<1>>;
+  kernels.gelu_tanh = MapEach<GeluTanh<4>, GeluTanh<1>>;
   kernels.softmax = Softmax;
   kernels.log_softmax = LogSoftmax;
   kernels.attention = &kAttention;

@@ -103,6 +103,19 @@ struct Winograd {
   bool (*output)(const Output&, const float* points, int64_t stride, int64_t count);
 };
 
+// The rows are dense.
+struct LayerNormRows {
+  float* to;
+  const float* from;
+  int64_t rows;
+  int64_t length;
+  const float* scale;  // May be null.
+  const float* shift;  // May be null.
+  float epsilon;
+  float* means;
+  float* inverse_deviations;  // 1 / sqrt(variance + epsilon)
+};
+
 struct AttentionKernels;  // In attention.h.
 struct ExpandingKernels;  // In expanding.h.
 struct Loops;             // In loops.h.
@@ -143,9 +156,7 @@ struct Kernels {
 
   // One row each; `count` is at least 1.
   Map softmax, log_softmax;
-  // `scale` and `shift` may be null. Also gives the mean and 1 / sqrt(variance + epsilon).
-  void (*layer_norm)(float* to, const float* from, int64_t count, const float* scale,
-                     const float* shift, float epsilon, float* mean, float* inverse_deviation);
+  void (*layer_norm)(const LayerNormRows&);
   // `scale` may be null.
   void (*rms_norm)(float* to, const float* from, int64_t count, const float* scale, float epsilon);
 

@@ -47,13 +47,14 @@ HWY_INLINE Vector Tanh(Vector x) {
                         hn::CopySignToAbs((Splat(1) - decay) / (Splat(1) + decay), x));
 }
 
+constexpr float kErfcTerms[] = {1.061405429f, -1.453152027f, 1.421413741f, -0.284496736f,
+                                0.254829592f};
+
 // erfc(|x|) to within 1.5e-7, by formula 7.1.26 of Abramowitz and Stegun's handbook.
 HWY_INLINE Vector ErfcOfMagnitude(Vector x) {
   const Vector t = Splat(1) / hn::MulAdd(hn::Abs(x), Splat(0.3275911f), Splat(1));
-  Vector series = hn::MulAdd(t, Splat(1.061405429f), Splat(-1.453152027f));
-  series = hn::MulAdd(t, series, Splat(1.421413741f));
-  series = hn::MulAdd(t, series, Splat(-0.284496736f));
-  series = hn::MulAdd(t, series, Splat(0.254829592f));
+  Vector series = Splat(kErfcTerms[0]);
+  PTERUN_UNROLLED for (int i = 1; i < 5; ++i) series = hn::MulAdd(t, series, Splat(kErfcTerms[i]));
   return t * series * Decay(hn::Neg(x * x));
 }
 
@@ -69,51 +70,86 @@ HWY_INLINE Vector Erf(Vector x) {
                         CoarseErf(x));
 }
 
-template <Vector (*kDecay)(Vector)>
-HWY_INLINE Vector SigmoidBy(Vector x) {
-  const Vector decay = kDecay(hn::Neg(hn::Abs(x)));
+HWY_INLINE Vector Sigmoid(Vector x) {
+  const Vector decay = FullDecay(hn::Neg(hn::Abs(x)));
   return hn::IfThenElse(hn::Lt(x, Splat(0)), decay, Splat(1)) / (Splat(1) + decay);
 }
 
-HWY_INLINE Vector Sigmoid(Vector x) { return SigmoidBy<FullDecay>(x); }
+// The functions from here to Leak() take several vectors through their steps together, or the CPU
+// would wait on one long chain.
 
-// x / (1 + exp(-x)), which is zero from where that overflows, as in PyTorch. The vectors go through
-// the steps together, or the CPU would wait on one long chain.
-template <int kCount>
-HWY_INLINE void Silu(Vector (&x)[kCount]) {
-  // As in LiftedDecay(). The power is half what it should be, so that it overflows no sooner.
-  const Vector rounder = Splat(0x1.8p23f + 126);
-  Vector shifted[kCount], rest[kCount], series[kCount];
-  PTERUN_UNROLLED for (int i = 0; i < kCount; ++i) {
-    rest[i] = hn::Min(hn::Max(x[i], Splat(-89.5f)), Splat(80));
-    shifted[i] = hn::MulAdd(rest[i], Splat(-1.44269504f), rounder);
-    const Vector whole = shifted[i] - rounder;
-    rest[i] = hn::MulAdd(whole, Splat(0.693359375f), rest[i]);
-    rest[i] = hn::MulAdd(whole, Splat(-2.12194440e-4f), rest[i]);
-    series[i] = Splat(-0.0165805181f);
-  }
-  // A fit of 2 exp(-x) to a relative 1e-7.
-  PTERUN_UNROLLED for (const float term :
-                       {0.083796462f, -0.333352774f, 0.999982946f, -1.99999941f, 2.0f}) {
-    PTERUN_UNROLLED for (int i = 0; i < kCount; ++i) {
-      series[i] = hn::MulAdd(series[i], rest[i], Splat(term));
-      Pin(series[i].raw);
+template <int kVectors, int kTerms>
+HWY_INLINE void Polynomial(Vector (&to)[kVectors], const Vector (&x)[kVectors],
+                           const float (&highest_first)[kTerms]) {
+  PTERUN_EACH to[v] = Splat(highest_first[0]);
+  PTERUN_UNROLLED for (int i = 1; i < kTerms; ++i) {
+    PTERUN_EACH {
+      to[v] = hn::MulAdd(to[v], x[v], Splat(highest_first[i]));
+      Pin(to[v].raw);
     }
-  }
-  PTERUN_UNROLLED for (int i = 0; i < kCount; ++i) {
-    const Integers power = hn::ShiftLeft<23>(hn::BitCast(kIntegers, shifted[i]));
-    x[i] /= hn::MulAdd(series[i], hn::BitCast(kFloats, power), Splat(1));
   }
 }
 
-HWY_INLINE Vector Gelu(Vector x) {
-  return Splat(0.5f) * x * (Splat(1) + CoarseErf(x * Splat(0.70710678f)));
+// Of a number that the rounder of LiftedDecay() was added to.
+HWY_INLINE Vector PowerOfTwo(Vector shifted) {
+  return hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::BitCast(kIntegers, shifted)));
+}
+
+// A fit of 2^x from -0.5 to 0.5.
+constexpr float kExp2Terms[] = {0.00132647273f, 0.00967151305f, 0.0555073375f,
+                                0.240222421f,   0.693146978f,   1.0f};
+
+// x / (1 + exp(-u)), which is zero from where that overflows, as in PyTorch.
+template <int kVectors>
+HWY_INLINE void TimesSigmoid(Vector (&x)[kVectors], const Vector (&u)[kVectors]) {
+  // The power is half what it should be, so that it overflows no sooner.
+  const Vector rounder = Splat(0x1.8p23f + 126);
+  Vector shifted[kVectors], rest[kVectors], series[kVectors];
+  PTERUN_EACH {
+    rest[v] = hn::Min(hn::Max(u[v], Splat(-89.5f)), Splat(80));
+    shifted[v] = hn::MulAdd(rest[v], Splat(-1.44269504f), rounder);
+    const Vector whole = shifted[v] - rounder;
+    rest[v] = hn::MulAdd(whole, Splat(0.693359375f), rest[v]);
+    rest[v] = hn::MulAdd(whole, Splat(-2.12194440e-4f), rest[v]);
+  }
+  // A fit of 2 exp(-x), to a relative 1e-7.
+  Polynomial(series, rest,
+             {-0.0165805181f, 0.083796462f, -0.333352774f, 0.999982946f, -1.99999941f, 2.0f});
+  PTERUN_EACH x[v] /= hn::MulAdd(series[v], PowerOfTwo(shifted[v]), Splat(1));
+}
+
+template <int kVectors>
+HWY_INLINE void Silu(Vector (&x)[kVectors]) {
+  TimesSigmoid(x, x);
 }
 
 // 0.5 (1 + tanh(u)) is sigmoid(2 u).
-HWY_INLINE Vector GeluTanh(Vector x) {
-  const Vector slope = hn::MulAdd(x * x, Splat(1.59576912f * 0.044715f), Splat(1.59576912f));
-  return x * SigmoidBy<Decay>(x * slope);
+template <int kVectors>
+HWY_INLINE void GeluTanh(Vector (&x)[kVectors]) {
+  Vector u[kVectors];
+  PTERUN_EACH u[v] =
+      x[v] * hn::MulAdd(x[v] * x[v], Splat(1.59576912f * 0.044715f), Splat(1.59576912f));
+  TimesSigmoid(x, u);
+}
+
+// By the formula of ErfcOfMagnitude(), for half of erfc(|x| / sqrt(2)). That is nothing from 8 on.
+template <int kVectors>
+HWY_INLINE void Gelu(Vector (&x)[kVectors]) {
+  const Vector rounder = Splat(0x1.8p23f + 126), half = Splat(0.5f), rate = Splat(-0.72134752f);
+  Vector t[kVectors], shifted[kVectors], rest[kVectors], decay[kVectors], series[kVectors];
+  PTERUN_EACH {
+    const Vector size = hn::Min(hn::Abs(x[v]), Splat(8)), square = size * size;
+    t[v] = Splat(1) / hn::MulAdd(size, Splat(0.3275911f * 0.70710678f), Splat(1));
+    shifted[v] = hn::MulAdd(square, rate, rounder);
+    rest[v] = hn::MulAdd(square, rate, rounder - shifted[v]);
+  }
+  Polynomial(decay, rest, kExp2Terms);
+  Polynomial(series, t, kErfcTerms);
+  PTERUN_EACH {
+    const Vector from_half =
+        hn::NegMulAdd(series[v] * t[v], decay[v] * PowerOfTwo(shifted[v]), half);
+    x[v] *= half + hn::CopySign(from_half, x[v]);
+  }
 }
 
 HWY_INLINE Vector Leak(Vector x, Vector slope) {
@@ -137,4 +173,18 @@ template <Vector (*kFunction)(Vector)>
 void Map(float* to, const float* from, int64_t count) {
   for (int64_t i = 0; i < count; i += kLanes)
     Store(kFunction(Load(from + i, count - i)), to + i, count - i);
+}
+
+template <void (*kOfFour)(Vector (&)[4]), void (*kOfOne)(Vector (&)[1])>
+void MapEach(float* to, const float* from, int64_t count) {
+  ForEachBlock<4, kLanes>(count, [&]<int kVectors>(int64_t i, int64_t lanes) PTERUN_INLINE_LAMBDA {
+    Vector x[kVectors];
+    PTERUN_EACH x[v] = Load(from + i + v * kLanes, lanes);
+    if constexpr (kVectors == 4) {
+      kOfFour(x);
+    } else {
+      kOfOne(x);
+    }
+    PTERUN_EACH Store(x[v], to + i + v * kLanes, lanes);
+  });
 }

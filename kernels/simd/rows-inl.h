@@ -48,11 +48,13 @@ HWY_INLINE Distances MeasureDistances(const float* from, int64_t count, float ce
   double total = 0, total_squares = 0;
   for (int64_t first = 0; first < count; first += kShortSum) {
     Vector sum = Splat(0), squares = Splat(0);
-    for (int64_t i = first; i < std::min(first + kShortSum, count); i += kLanes) {
-      const Vector distance = KeepFirst(Load(from + i, count - i) - Splat(centre), count - i);
-      sum += distance;
-      squares = hn::MulAdd(distance, distance, squares);
-    }
+    ForEachBlock<1, kLanes>(std::min(kShortSum, count - first),
+                            [&]<int>(int64_t i, int64_t lanes) PTERUN_INLINE_LAMBDA {
+                              const Vector distance =
+                                  KeepFirst(Load(from + first + i, lanes) - Splat(centre), lanes);
+                              sum += distance;
+                              squares = hn::MulAdd(distance, distance, squares);
+                            });
     total += hn::ReduceSum(kFloats, sum);
     if (kWantsSquares) total_squares += hn::ReduceSum(kFloats, squares);
   }
@@ -62,21 +64,37 @@ HWY_INLINE Distances MeasureDistances(const float* from, int64_t count, float ce
 
 // A small deviation magnifies any error in the mean. So the mean is first found as a distance from
 // an element, which is exact for a flat row, and the variance's pass then finds what that missed.
-void LayerNorm(float* to, const float* from, int64_t count, const float* scale, const float* shift,
-               float epsilon, float* mean, float* inverse_deviation) {
-  const float pivot = count > 0 && std::isfinite(from[0]) ? from[0] : 0;
-  const float rough = float(pivot + MeasureDistances<false>(from, count, pivot).mean);
-  const auto [missed, mean_square] = MeasureDistances<true>(from, count, rough);
-  *mean = std::isfinite(rough) ? float(rough + missed) : rough;
-  *inverse_deviation = 1 / std::sqrt(float(std::max(mean_square - missed * missed, 0.0)) + epsilon);
-  const Vector centre = Splat(rough), rest = Splat(float(missed));
-  const Vector factor = Splat(*inverse_deviation);
-
-  for (int64_t i = 0; i < count; i += kLanes) {
-    Vector value = (Load(from + i, count - i) - centre - rest) * factor;
-    if (scale) value *= Load(scale + i, count - i);
-    if (shift) value += Load(shift + i, count - i);
-    Store(value, to + i, count - i);
+void LayerNorm(const LayerNormRows& shared) {
+  // Each pass over a short row is one long chain, so several rows go through it together.
+  constexpr int64_t kMostRows = 8, kCachedFloats = 2048;
+  const LayerNormRows job = shared;
+  const int64_t count = job.length;
+  const int64_t together = std::clamp<int64_t>(kCachedFloats / (count + 1), 1, kMostRows);
+  for (int64_t first = 0; first < job.rows; first += together) {
+    const int64_t rows = std::min(together, job.rows - first);
+    const auto row = [&](int64_t i) { return job.from + (first + i) * count; };
+    float rough[kMostRows], rest[kMostRows];
+    for (int64_t i = 0; i < rows; ++i) {
+      const float pivot = count > 0 && std::isfinite(*row(i)) ? *row(i) : 0;
+      rough[i] = float(pivot + MeasureDistances<false>(row(i), count, pivot).mean);
+    }
+    for (int64_t i = 0; i < rows; ++i) {
+      const auto [missed, mean_square] = MeasureDistances<true>(row(i), count, rough[i]);
+      const float variance = float(std::max(mean_square - missed * missed, 0.0));
+      rest[i] = float(missed);
+      job.means[first + i] = std::isfinite(rough[i]) ? float(rough[i] + missed) : rough[i];
+      job.inverse_deviations[first + i] = 1 / std::sqrt(variance + job.epsilon);
+    }
+    for (int64_t i = 0; i < rows; ++i) {
+      const Vector centre = Splat(rough[i]), missed = Splat(rest[i]);
+      const Vector factor = Splat(job.inverse_deviations[first + i]);
+      ForEachBlock<1, kLanes>(count, [&]<int>(int64_t at, int64_t lanes) PTERUN_INLINE_LAMBDA {
+        Vector value = (Load(row(i) + at, lanes) - centre - missed) * factor;
+        if (job.scale) value *= Load(job.scale + at, lanes);
+        if (job.shift) value += Load(job.shift + at, lanes);
+        Store(value, job.to + (first + i) * count + at, lanes);
+      });
+    }
   }
 }
 

@@ -98,3 +98,16 @@ HWY_INLINE void TransposeSquare(Row (&square)[kSide]) {
     PTERUN_UNROLLED for (int i = 0; i < kSide; ++i) square[i] = next[i];
   }
 }
+
+// Calls visit<vectors>(first, lanes) for blocks of whole vectors, and then for single ones, of
+// which the last may have fewer lanes.
+template <int kVectors, int kWidth, typename Visit>
+HWY_INLINE void ForEachBlock(int64_t count, const Visit& visit) {
+  int64_t i = 0;
+  for (; i + kVectors * kWidth <= count; i += kVectors * kWidth) {
+    visit.template operator()<kVectors>(i, kWidth);
+  }
+  for (; i < count; i += kWidth) visit.template operator()<1>(i, count - i);
+}
+
+#define PTERUN_EACH PTERUN_UNROLLED for (int v = 0; v < kVectors; ++v)

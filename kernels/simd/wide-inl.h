@@ -26,16 +26,3 @@ HWY_INLINE void Store(Wide value, float* to, int64_t count) {
   if (count >= kWideLanes) return hn::StoreU(narrow, kHalfFloats, to);
   hn::StoreN(narrow, kHalfFloats, to, count);
 }
-
-// Calls visit<vectors>(first, lanes) for blocks of whole vectors, and then for single ones, of
-// which the last may have fewer lanes.
-template <int kVectors, int kWidth, typename Visit>
-HWY_INLINE void ForEachBlock(int64_t count, const Visit& visit) {
-  int64_t i = 0;
-  for (; i + kVectors * kWidth <= count; i += kVectors * kWidth) {
-    visit.template operator()<kVectors>(i, kWidth);
-  }
-  for (; i < count; i += kWidth) visit.template operator()<1>(i, count - i);
-}
-
-#define PTERUN_EACH PTERUN_UNROLLED for (int v = 0; v < kVectors; ++v)

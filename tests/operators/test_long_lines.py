@@ -212,6 +212,16 @@ def test_silu_is_as_exact_as_its_two_calls_in_eager():
     assert torch.equal(execute(file, [x, x[:1]])[0][-8:], eager[-8:])
 
 
+@pytest.mark.parametrize("approximate", ["none", "tanh"])
+def test_gelu_is_exact_to_a_few_units_of_its_input(approximate):
+    x = torch.linspace(-12, 12, 40_001)
+    x = torch.cat([x, torch.tensor([-1e30, -1e-30, 1e-30, 1e12, math.nan])])
+    file, _ = trace(lambda call, x: call("gelu.out", x, approximate), x)
+    errors = execute(file, [x])[0] - F.gelu(x.double(), approximate=approximate)
+    assert (errors[:-1].abs() <= 4e-7 * x[:-1].abs()).all()
+    assert errors[-1].isnan()
+
+
 @seeded(16)
 def test_gathers_and_scatters_of_runs(pick):
     x, length = torch.randn(3, 4, 90), pick((8, 40, 70))
