@@ -12,7 +12,8 @@ from benchmarks import engines, footprint, models
 from benchmarks.bench import Bench, Rows, three_digits
 from benchmarks.timing import new_process
 
-_ROUNDS = 20_000_000
+# So many that the system has time to put the threads on different cores.
+_ROUNDS = 300_000_000
 
 
 class Work(NamedTuple):
