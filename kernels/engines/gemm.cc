@@ -18,12 +18,24 @@ constexpr int64_t kTasksPerThread = 4;
 
 alignas(64) constexpr Word kZeros[kPartSteps] = {};
 
+// Piece number `index` of so many nearly equal ones.
+Range PieceOf(int64_t size, int64_t pieces, int64_t index) {
+  return {index * (size / pieces) + std::min(index, size % pieces),
+          size / pieces + (index < size % pieces)};
+}
+
+int64_t MostStripPanels(const PackedLayout& layout) {
+  return std::min(
+      {simd::kMaxPanelWidth / layout.PanelAt(0, 0).width, kMaxStripPanels, layout.panels()});
+}
+
 int64_t CountBands(const Gemm& gemm) {
   const PackedLayout& layout = gemm.layout;
   const int64_t width = layout.PanelAt(0, 0).width;
   const int64_t rows_worth_a_task = kMinTaskProducts / (layout.rows() * width);
   const int64_t fewest_rows = std::max<int64_t>(rows_worth_a_task, 2 * kMaxTileRows);
-  const int64_t for_cache = CeilDiv(gemm.rows, std::max(kBandRows, fewest_rows));
+  const int64_t for_cache =
+      CeilDiv(gemm.rows, std::max(kBandRows, rows_worth_a_task / MostStripPanels(layout)));
   const int64_t threads = pterun_get_available_threads();
   const int64_t panels = layout.batches * layout.panels();
   const int64_t for_balance =
@@ -32,6 +44,15 @@ int64_t CountBands(const Gemm& gemm) {
   const int64_t for_idle_threads =
       std::min(threads / panels, gemm.rows / std::max(rows_worth_a_task, kShortestBand));
   return std::max({for_cache, for_balance, for_idle_threads});
+}
+
+// Strips are as wide as leaves the threads enough tasks.
+int64_t CountStrips(const PackedLayout& layout, int64_t bands) {
+  const int64_t threads = pterun_get_available_threads(), panels = layout.panels();
+  const int64_t fewest = CeilDiv(panels, MostStripPanels(layout));
+  if (threads == 1) return fewest;
+  const int64_t for_balance = CeilDiv(2 * kTasksPerThread * threads, layout.batches * bands);
+  return std::clamp(for_balance, fewest, panels);
 }
 
 // A product over nothing is its epilogue alone.
@@ -72,25 +93,24 @@ void MultiplyNothing(const Gemm& gemm) {
     padding = zero_points;
     std::memset(zero_points, int(gemm.quantized->scales.zero_point), sizeof(zero_points));
   }
-  const int64_t panels = layout.panels(), bands = CountBands(gemm);
+  const int64_t bands = CountBands(gemm), strips = CountStrips(layout, bands);
   // A thread takes neighbouring tasks. Threads that split the rows read what they themselves wrote
   // a layer earlier, but each reads all the weights. That pays unless those are far the larger.
   constexpr int64_t kFewWeights = 1 << 17;
   const bool split_weights =
       layout.columns * layout.taps > gemm.rows && layout.words() > kFewWeights;
-  // The groups of a convolution have their channels side by side, so they count as more panels.
+  // The groups of a convolution have their channels side by side, so they count as more strips.
   const int64_t groups = gemm.c_batch_stride < gemm.c_stride ? layout.batches : 1;
-  const int64_t across = groups * panels;
+  const int64_t across = groups * strips;
   const auto run = [&](int64_t index) {
     const int64_t matrix = index / (across * bands);
     index %= across * bands;
     const int64_t strip = split_weights ? index / bands : index % across;
     const int64_t band = split_weights ? index % bands : index / across;
-    const int64_t batch = matrix + strip / panels, panel = strip % panels;
-    const int64_t first_row = band * (gemm.rows / bands) + std::min(band, gemm.rows % bands);
-    RunTask(gemm, padding, batch, panel, first_row, gemm.rows / bands + (band < gemm.rows % bands));
+    RunTask(gemm, padding, matrix + strip / strips,
+            PieceOf(layout.panels(), strips, strip % strips), PieceOf(gemm.rows, bands, band));
   };
-  const int64_t tasks = layout.batches * panels * bands;
+  const int64_t tasks = layout.batches * strips * bands;
   if (layout.words() >= kMinTaskProducts / 2 / gemm.rows) return ParallelFor(tasks, run);
   for (int64_t index = 0; index < tasks; ++index) run(index);
 }

@@ -11,7 +11,7 @@ namespace {
 using simd::kMaxPanelWidth;
 using simd::kMaxTileRows;
 
-// A task goes a part of the shared axis at a time. A part of the panel stays in a quarter of the L2
+// A task goes a part of the shared axis at a time. A part of the strip stays in a quarter of the L2
 // cache while the band's tiles take turns with it.
 constexpr int64_t kPartTaps = 64;
 constexpr int64_t kLineFloats = 16;
@@ -22,10 +22,9 @@ constexpr int64_t kStepsToPrefetchIn = 32;
 constexpr int64_t kBandFloats = kBandRows * kMaxPanelWidth;
 static_assert(kMinTaskProducts / kPartTaps <= kBandFloats);
 
-int64_t StepsOfAPart() {
-  return std::min<int64_t>(simd::CoreCacheBytes() / 4 / (kMaxPanelWidth * sizeof(Word)),
-                           kPartSteps);
-}
+// A tile's packed rows stay in the L1 cache.
+constexpr int64_t kPackedSteps = 384;
+constexpr int64_t kPackedStride = kPackedSteps * simd::kPackedStepWords + kLineFloats;
 
 // A matrix unit takes 16 rows and 16 steps at a time, and a while to start. The choice depends on
 // the whole product's shape alone, since it changes how bfloat16 rounds.
@@ -51,30 +50,34 @@ struct Part {
 
 class Task {
  public:
-  Task(const Gemm& gemm, const Word* padding, int64_t batch, int64_t panel, int64_t first_row,
-       int64_t rows)
+  Task(const Gemm& gemm, const Word* padding, int64_t batch, Range panels, Range rows)
       : gemm_(gemm),
         layout_(gemm.layout),
-        panel_(layout_.PanelAt(batch, panel)),
-        panel_index_(panel),
+        shapes_(simd::Active().For(layout_.operands)),
         is_tall_(IsTall(gemm)),
         padding_(padding),
         a_(static_cast<const Word*>(gemm.a) + batch * gemm.a_batch_stride),
-        c_offset_(batch * gemm.c_batch_stride + panel_.first_column),
-        bias_offset_(batch * layout_.columns + panel_.first_column),
-        scale_offset_(batch * layout_.padded_columns() + panel_.first_column),
-        first_row_(first_row),
-        rows_(rows) {}
+        batch_(batch),
+        panels_(panels),
+        first_panel_(layout_.PanelAt(batch, panels.first)),
+        columns_(std::min(panels.count * first_panel_.width,
+                          layout_.columns - first_panel_.first_column)),
+        first_row_(rows.first),
+        rows_(rows.count) {}
 
   void Run() {
     const int64_t steps = layout_.steps, most = StepsOfAPart();
     if (steps <= most && layout_.taps == 1) return RunPart({0, 1, 0, steps});
     if (steps > most) {
-      const int64_t unit = has_blocks() ? gemm_.quantized->scales.block_depth : 1;
-      const int64_t length = RoundUp(CeilDiv(steps, CeilDiv(steps, most)), unit);
+      // A part is whole blocks, or lies within one.
+      const int64_t block = has_blocks() ? gemm_.quantized->scales.block_depth : 1;
+      const int64_t unit = block <= most ? block : 1, span = block <= most ? steps : block;
+      const int64_t length = unit * CeilDiv(span / unit, CeilDiv(span / unit, most / unit));
       for (int64_t tap = 0; tap < layout_.taps; ++tap) {
-        for (int64_t k = 0; k < steps; k += length) {
-          RunPart({tap, 1, k, std::min(length, steps - k)});
+        for (int64_t first = 0; first < steps; first += span) {
+          for (int64_t k = 0; k < span; k += length) {
+            RunPart({tap, 1, first + k, std::min(length, span - k)});
+          }
         }
       }
     } else {
@@ -88,6 +91,11 @@ class Task {
 
  private:
   bool has_blocks() const { return gemm_.quantized && gemm_.quantized->blocks > 1; }
+
+  int64_t StepsOfAPart() const {
+    return std::min<int64_t>(simd::CoreCacheBytes() / 4 / (kMaxPanelWidth * sizeof(Word)),
+                             shapes_.pack_rows ? kPackedSteps : kPartSteps);
+  }
 
   // Weights that stay in the cache need no fetching. The panels share that of the next band's rows.
   bool FetchesInput() const {
@@ -107,100 +115,134 @@ class Task {
     }
   }
 
-  void RunPart(const Part& part) {
-    const simd::Kernels& kernels = simd::Active();
-    const simd::Tiles& shapes = kernels.For(layout_.operands);
+  // All but the rows, for one of the `tiles` that share a part of a panel.
+  void PrepareTile(simd::GemmTile& tile, const Part& part, int64_t index, int64_t tiles) const {
+    const PackedLayout::Panel panel = layout_.PanelAt(batch_, index);
     const Epilogue& epilogue = gemm_.epilogue;
-    const int64_t vectors = panel_.width / kernels.lanes;
-    const bool stacks = SuitsStacks(gemm_);
-    const int64_t tiles = CeilDiv(rows_, stacks ? kMaxTileRows : shapes.rows[vectors - 1]);
-    const int64_t start =
-        panel_.offset + (part.first_tap * layout_.steps + part.first_step) * panel_.width;
     const int64_t length = part.taps * part.steps;
-    const int64_t first_word = part.first_step * simd::WordsPerStep(layout_.operands);
-
-    const Word* all_addresses[simd::kMaxStackedTiles][kPartTaps * kMaxTileRows];
-    simd::GemmTile tile{};
-    tile.b = reinterpret_cast<const Word*>(gemm_.b) + start;
+    const int64_t first_bias = batch_ * layout_.columns + panel.first_column;
+    tile = {};
+    tile.b = reinterpret_cast<const Word*>(gemm_.b) + panel.offset +
+             (part.first_tap * layout_.steps + part.first_step) * panel.width;
     tile.c_stride = gemm_.c_stride;
-    tile.columns = panel_.columns;
+    tile.columns = panel.columns;
     tile.is_first = part.first_tap == 0 && part.first_step == 0;
     tile.is_last =
         part.first_tap + part.taps == layout_.taps && part.first_step + part.steps == layout_.steps;
-    tile.factors = epilogue.factors ? epilogue.factors + bias_offset_ : nullptr;
-    tile.bias = epilogue.bias ? epilogue.bias + bias_offset_ : nullptr;
+    tile.factors = epilogue.factors ? epilogue.factors + first_bias : nullptr;
+    tile.bias = epilogue.bias ? epilogue.bias + first_bias : nullptr;
     tile.min = epilogue.min;
     tile.max = epilogue.max;
-    // Weights usually come from main memory. The tiles share the fetching of the next part's.
-    tile.prefetch = reinterpret_cast<const char*>(tile.b + length * panel_.width);
-    tile.prefetch_step = CeilDiv(panel_.width * sizeof(Word), tiles);
+    // Weights usually come from main memory. The tiles share the fetching of the next part's, which
+    // after the last are in the next strip.
+    const int64_t skipped = tile.is_last ? (panels_.count - 1) * layout_.rows() : 0;
+    tile.prefetch = reinterpret_cast<const char*>(tile.b + (length + skipped) * panel.width);
+    tile.prefetch_step = CeilDiv(panel.width * sizeof(Word), tiles);
     if (FetchesInput()) {
       const int64_t share = rows_ * gemm_.a_stride / layout_.panels();
-      tile.prefetch = reinterpret_cast<const char*>(a_ + (first_row_ + rows_) * gemm_.a_stride +
-                                                    panel_index_ * share);
+      tile.prefetch =
+          reinterpret_cast<const char*>(a_ + (first_row_ + rows_) * gemm_.a_stride + index * share);
       tile.prefetch_step = CeilDiv(share * sizeof(Word), tiles * length);
     }
-    if (gemm_.quantized) SetScales(tile, part);
+    if (gemm_.quantized) SetScales(tile, part, panel);
+  }
 
+  void RunPart(const Part& part) {
+    const int64_t lanes = simd::Active().lanes;
+    const bool stacks = panels_.count == 1 && SuitsStacks(gemm_);
+    const int64_t tiles =
+        CeilDiv(rows_, stacks ? kMaxTileRows : shapes_.rows[first_panel_.width / lanes - 1]);
+    simd::GemmTile* const strip = strip_;
+    int64_t vectors[kMaxStripPanels];
+    for (int64_t i = 0; i < panels_.count; ++i) {
+      PrepareTile(strip[i], part, panels_.first + i, tiles);
+      vectors[i] = CeilDiv(strip[i].columns, lanes);
+    }
+
+    const Word* addresses[simd::kMaxStackedTiles][kPartTaps * kMaxTileRows];
     std::optional<PixelCursor> cursor;
     if (gemm_.window) cursor.emplace(*gemm_.window, a_, gemm_.a_stride, padding_, first_row_);
     const auto lines = cursor ? DenseLines(part) : WindowAxis::TapRange{};
-    const int64_t a_stride = gemm_.a_stride;
+    const int64_t length = part.taps * part.steps;
     const int64_t short_rows = rows_ / tiles, tall_tiles = rows_ % tiles;
     for (int64_t index = 0, row = first_row_; index < tiles; ++index) {
       const int64_t rows = short_rows + (index < tall_tiles);
-      const Word** const addresses = all_addresses[stacked_];
-      tile.a = addresses;
-      tile.taps = part.taps;
-      tile.depth = part.steps;
-      if (cursor) {
-        GatherPixels(*cursor, part, lines, rows, addresses, tile);
-        for (int64_t i = 0; first_word > 0 && i < rows; ++i) {
-          if (addresses[i] != padding_) addresses[i] += first_word;
+      FindRows(strip[0], addresses[stacked_], part, {row, rows}, cursor, lines);
+      for (int64_t i = 0; i < panels_.count; ++i) {
+        simd::GemmTile& tile = strip[i];
+        tile.a = strip[0].a, tile.taps = strip[0].taps, tile.depth = strip[0].depth;
+        SetResult(tile, row, i * first_panel_.width);
+        if (is_tall_ && length >= kStepsToPrefetchIn) PrefetchResult(tile, rows);
+        if (stacks) {
+          stack_[stacked_++] = {tile, int(rows)};
+        } else {
+          shapes_.multiply[vectors[i] - 1][rows - 1](tile);
         }
-      } else {
-        // A fixed count takes less time than the tile's own.
-        const uintptr_t first = uintptr_t(a_ + row * a_stride + first_word);
-#pragma GCC unroll 8
-        for (int i = 0; i < kMaxTileRows; ++i) {
-          addresses[i] = reinterpret_cast<const Word*>(first + i * a_stride * sizeof(Word));
-        }
+        tile.prefetch += length * tile.prefetch_step;
       }
-      SetRows(tile, row);
-      if (is_tall_ && length >= kStepsToPrefetchIn) PrefetchResult(tile, rows);
-      if (stacks) {
-        stack_[stacked_++] = {tile, int(rows)};
-        if (stacked_ == simd::kMaxStackedTiles || index + 1 == tiles) RunStack(shapes, vectors);
-      } else {
-        shapes.multiply[vectors - 1][rows - 1](tile);
-        Activate(tile, rows);
+      if (!stacks) {
+        Activate(strip[0], rows);
+      } else if (stacked_ == simd::kMaxStackedTiles || index + 1 == tiles) {
+        RunStack(vectors[0]);
       }
-      tile.prefetch += length * tile.prefetch_step;
       row += rows;
     }
   }
 
-  void Activate(const simd::GemmTile& tile, int64_t rows) const {
-    if (tile.is_last) gemm_.epilogue.Activate(tile.c, tile.columns, rows, tile.c_stride);
+  // Sets the tile's A, with its taps and depth.
+  void FindRows(simd::GemmTile& tile, const Word** addresses, const Part& part, Range rows,
+                std::optional<PixelCursor>& cursor, WindowAxis::TapRange lines) {
+    const int64_t first_word = part.first_step * simd::WordsPerStep(layout_.operands);
+    tile.a = addresses;
+    tile.taps = part.taps;
+    tile.depth = part.steps;
+    if (cursor) {
+      GatherPixels(*cursor, part, lines, rows.count, addresses, tile);
+      for (int64_t i = 0; first_word > 0 && i < rows.count; ++i) {
+        if (addresses[i] != padding_) addresses[i] += first_word;
+      }
+    } else {
+      SpaceRows(addresses, a_ + rows.first * gemm_.a_stride + first_word, gemm_.a_stride);
+    }
+    if (!shapes_.pack_rows || rows.count <= simd::kFewTileRows) return;
+    shapes_.pack_rows(packed_, kPackedStride, tile, rows.count);
+    SpaceRows(addresses, packed_, kPackedStride);
+    tile.depth *= std::exchange(tile.taps, 1);
   }
 
-  void RunStack(const simd::Tiles& shapes, int64_t vectors) {
+  // A fixed count takes less time than the tile's own.
+  static void SpaceRows(const Word** addresses, const Word* first, int64_t stride) {
+#pragma GCC unroll 8
+    for (int i = 0; i < kMaxTileRows; ++i) {
+      addresses[i] = reinterpret_cast<const Word*>(uintptr_t(first) + i * stride * sizeof(Word));
+    }
+  }
+
+  // The whole strip's rows, from its first tile.
+  void Activate(const simd::GemmTile& tile, int64_t rows) const {
+    if (tile.is_last) gemm_.epilogue.Activate(tile.c, columns_, rows, tile.c_stride);
+  }
+
+  void RunStack(int64_t vectors) {
     const std::span stack(stack_, std::exchange(stacked_, 0));
-    shapes.multiply_stack(stack, int(vectors));
+    shapes_.multiply_stack(stack, int(vectors));
     for (const auto& [tile, rows] : stack) Activate(tile, rows);
   }
 
-  void SetScales(simd::GemmTile& tile, const Part& part) const {
+  void SetScales(simd::GemmTile& tile, const Part& part, const PackedLayout::Panel& panel) const {
     simd::TileScales& scales = tile.scales = gemm_.quantized->scales;
+    const int64_t column = batch_ * layout_.padded_columns() + panel.first_column;
     const int64_t block = has_blocks() ? part.first_step / scales.block_depth : 0;
-    const int64_t first = scale_offset_ * gemm_.quantized->blocks + block * panel_.width;
+    const int64_t first = column * gemm_.quantized->blocks + block * panel.width;
     scales.blocks = static_cast<const char*>(scales.blocks) + first * (scales.is_bfloat16 ? 2 : 4);
-    scales.totals += scale_offset_;
+    scales.totals += column;
     if (!has_blocks()) scales.block_depth = kPartSteps;
   }
 
-  void SetRows(simd::GemmTile& tile, int64_t row) {
-    const int64_t at = c_offset_ + row * gemm_.c_stride;
+  // The column counts from the strip's first.
+  void SetResult(simd::GemmTile& tile, int64_t row, int64_t column) {
+    const int64_t at =
+        batch_ * gemm_.c_batch_stride + row * gemm_.c_stride + first_panel_.first_column + column;
     const Quantized* const quantized = gemm_.quantized;
     if (quantized && quantized->scales.row_scales) {
       tile.scales.row_scales = quantized->scales.row_scales + row;
@@ -209,8 +251,10 @@ class Task {
     if (quantized && quantized->rounded) {
       tile.rounded = quantized->rounded + at;
       tile.rounded_stride = gemm_.c_stride;
-      tile.c_stride = panel_.width;
-      if (!tile.is_first || !tile.is_last) tile.c = sums_ + (row - first_row_) * panel_.width;
+      tile.c_stride = panels_.count * first_panel_.width;
+      if (!tile.is_first || !tile.is_last) {
+        tile.c = sums_ + (row - first_row_) * tile.c_stride + column;
+      }
     } else {
       tile.c = gemm_.c + at;
       tile.residual = gemm_.epilogue.residual ? gemm_.epilogue.residual + at : nullptr;
@@ -240,28 +284,32 @@ class Task {
 
   const Gemm& gemm_;
   const PackedLayout& layout_;
-  const PackedLayout::Panel panel_;
-  const int64_t panel_index_;
+  const simd::Tiles& shapes_;
   const bool is_tall_;
   const Word* const padding_;
   const Word* const a_;
-  const int64_t c_offset_;
-  const int64_t bias_offset_;
-  const int64_t scale_offset_;
+  const int64_t batch_;
+  const Range panels_;
+  const PackedLayout::Panel first_panel_;
+  const int64_t columns_;
   const int64_t first_row_;
   const int64_t rows_;
   float sums_[kBandFloats];  // Between parts, for a result that is rounded.
+  alignas(64) Word packed_[kMaxTileRows * kPackedStride];
   size_t stacked_ = 0;
-  union {  // So that it is not initialized.
+  // In unions, so that they are not initialized.
+  union {
+    simd::GemmTile strip_[kMaxStripPanels];
+  };
+  union {
     simd::StackedTile stack_[simd::kMaxStackedTiles];
   };
 };
 
 }  // namespace
 
-void RunTask(const Gemm& gemm, const Word* padding, int64_t batch, int64_t panel, int64_t first_row,
-             int64_t rows) {
-  Task(gemm, padding, batch, panel, first_row, rows).Run();
+void RunTask(const Gemm& gemm, const Word* padding, int64_t batch, Range panels, Range rows) {
+  Task(gemm, padding, batch, panels, rows).Run();
 }
 
 }  // namespace pterun::gemm_internal

@@ -82,6 +82,16 @@ struct PortableInt8 {
     return {hn::ShiftRight<8>(hn::ShiftLeft<8>(halves)), hn::ShiftRight<8>(halves)};
   }
   static HWY_INLINE Operand Weights(Integers x) { return Input(x); }
+  static HWY_INLINE void AddPairs(Integers& sums, hn::Vec<Halves> input, hn::Vec<Halves> weights) {
+    const Integers pairs = hn::WidenMulPairwiseAdd(kIntegers, input, weights);
+#if HWY_TARGET == HWY_AVX2
+    // In place, or GCC moves the sums about and leaves one of twelve in memory.
+    asm volatile("vpaddd %1, %0, %0" : "+x"(sums.raw) : "x"(pairs.raw));
+#else
+    sums += pairs;
+    Pin(sums.raw);
+#endif
+  }
   static HWY_INLINE void Add(Integers& sums, const Operand& input, const Operand& weights) {
     sums += hn::WidenMulPairwiseAdd(kIntegers, input.even, weights.even) +
             hn::WidenMulPairwiseAdd(kIntegers, input.odd, weights.odd);

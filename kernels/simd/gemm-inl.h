@@ -5,6 +5,7 @@
 //   kOperands, kSums        what it multiplies, and how many sums the registers have room for
 //   kMostRows               its tallest tile, if the sums allow it
 //   Step(sums, a, k, b)     adds the products for one row of B
+//   PackRows                optional: see Tiles::pack_rows
 
 constexpr int kTileVectors = kRegisters / 8;
 constexpr int64_t kCacheLine = 64;
@@ -17,6 +18,9 @@ HWY_INLINE void PrefetchAhead(const Word* weights) {
     __builtin_prefetch(reinterpret_cast<const char*>(weights) + kBytesAhead + at);
   }
 }
+
+// Or GCC loads all the weights first, and has no registers left for the sums.
+HWY_INLINE void KeepOrder() { asm volatile("" ::: "memory"); }
 
 struct Float32Tile {
   using Sum = Vector;
@@ -217,6 +221,8 @@ constexpr void AddTiles(Kernels& kernels) {
     if constexpr (kRows * kVectors <= Kind::kSums && kRows <= Kind::kMostRows) {
       Tiles& tiles = kernels.tiles[int(Kind::kOperands)];
       tiles.rows[kVectors - 1] = kRows;
+      tiles.pack_rows = nullptr;
+      if constexpr (requires { Kind::PackRows; }) tiles.pack_rows = Kind::PackRows;
       if constexpr (Kind::kOperands < Operands::kInt8) {
         tiles.multiply[kVectors - 1][kRows - 1] = MultiplyTile<Kind, kVectors, kRows>;
       } else {

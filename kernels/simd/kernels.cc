@@ -61,7 +61,7 @@ constexpr Kernels MakeKernels() {
   AddTiles<ByLane<Float32Tile>>(kernels);
   AddTiles<HalfTile<hwy::float16_t>>(kernels);
   AddTiles<HalfTile<hwy::bfloat16_t>>(kernels);
-  AddTiles<Int8Tile<PortableInt8, 8>>(kernels);
+  AddTiles<PackedInt8Tile>(kernels);
   AddTiles<Int8Tile<PortableInt8, 4>>(kernels);
   AddTiles<WideningTile<8>>(kernels);
   AddTiles<WideningTile<4>>(kernels);

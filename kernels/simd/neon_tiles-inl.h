@@ -5,9 +5,6 @@
 //   Steps(sums, a, k, b, b_step)   adds the products for that many rows of B
 //   Arrange(sums)                  puts the finished sums in their usual places
 
-// Or GCC loads all the weights first, and has no registers left for the sums.
-HWY_INLINE void KeepOrder() { asm volatile("" ::: "memory"); }
-
 template <Operands kOperands, int kLane, typename Sum>
 HWY_INLINE void AddByLane(Sum& sums, Integers inputs, Integers weights) {
   if constexpr (kOperands == Operands::kFloat32) {

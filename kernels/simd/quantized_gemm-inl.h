@@ -9,8 +9,7 @@ template <typename Dot, int kBits>
 struct Int8Tile {
   using Sum = Integers;
   static constexpr Operands kOperands = kBits == 8 ? Operands::kInt8 : Operands::kInt8ByInt4;
-  static constexpr bool kIsRoomy = kBits == 8 && sizeof(typename Dot::Operand) == sizeof(Sum);
-  static constexpr int kSums = kIsRoomy ? kRegisters * 3 / 4 : kRegisters / 2;
+  static constexpr int kSums = kBits == 8 ? kRegisters * 3 / 4 : kRegisters / 2;
   static constexpr int kMostRows = kBits == 8 ? kMaxTileRows : kFewTileRows;
   static constexpr int kInputOffset = Dot::kInputOffset;
   static constexpr float kWeightUnit = kBits == 8 ? 1 : 0x1p-4f;
@@ -32,6 +31,56 @@ struct Int8Tile {
         PTERUN_UNROLLED for (int v = 0; v < kVectors; ++v)
             Dot::Add(sums[v][row], input, weights[v]);
       }
+    }
+  }
+};
+
+// For a CPU without dot products of bytes. A step of its packed rows is the even bytes of a word as
+// 16-bit numbers, and then the odd ones. That leaves registers for as many sums as float32 has.
+struct PackedInt8Tile : Int8Tile<PortableInt8, 8> {
+  // The last vector overlaps the one before it. A shorter run takes narrower vectors.
+  template <int kWords = kLanes>
+  static HWY_INLINE void PackRun(Word* to, const Word* from, int64_t steps) {
+    if constexpr (kWords > 1) {
+      if (steps < kWords) return PackRun<kWords / 2>(to, from, steps);
+    }
+    const hn::CappedTag<uint32_t, kWords> words;
+    const hn::Repartition<int16_t, decltype(words)> halves;
+    const hn::Repartition<uint8_t, decltype(words)> bytes;
+    for (int64_t i = 0; i < steps; i += kWords) {
+      const int64_t at = std::min(i, steps - kWords);
+      const auto x =
+          hn::BitCast(halves, hn::LoadU(bytes, reinterpret_cast<const uint8_t*>(from + at)));
+      hn::StoreInterleaved2(hn::BitCast(words, hn::ShiftRight<8>(hn::ShiftLeft<8>(x))),
+                            hn::BitCast(words, hn::ShiftRight<8>(x)), words,
+                            to + kPackedStepWords * at);
+    }
+  }
+
+  static void PackRows(Word* to, int64_t stride, const GemmTile& tile, int64_t rows) {
+    const int64_t taps = tile.taps, depth = tile.depth;
+    const Word* const* a = tile.a;
+    for (int64_t tap = 0; tap < taps; ++tap, a += kMaxTileRows, to += kPackedStepWords * depth) {
+      for (int64_t row = 0; row < rows; ++row) PackRun(to + row * stride, a[row], depth);
+    }
+  }
+
+  template <int kVectors, int kRows>
+  static HWY_INLINE void Step(Sum (&sums)[kVectors][kRows], const Word* const* a, int64_t k,
+                              const Word* b) {
+    if constexpr (kRows <= kFewTileRows) return Int8Tile::Step(sums, a, k, b);
+    const PortableInt8::Halves halves;
+    PTERUN_UNROLLED for (int is_odd = 0; is_odd < 2; ++is_odd) {
+      hn::Vec<PortableInt8::Halves> weights[kVectors];
+      PTERUN_EACH {
+        const auto [even, odd] = PortableInt8::Weights(LoadWords(b + v * kLanes));
+        weights[v] = is_odd ? odd : even;
+      }
+      PTERUN_UNROLLED for (int row = 0; row < kRows; ++row) {
+        const auto input = hn::BitCast(halves, SplatWord(a[row] + kPackedStepWords * k + is_odd));
+        PTERUN_EACH PortableInt8::AddPairs(sums[v][row], input, weights[v]);
+      }
+      KeepOrder();
     }
   }
 };

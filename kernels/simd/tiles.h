@@ -12,6 +12,7 @@ inline constexpr int kFewTileRows = 4;
 inline constexpr int kMaxStackedTiles = 4;
 inline constexpr int kMaxTileVectors = 4;
 inline constexpr int kMaxPanelWidth = 64;
+inline constexpr int kPackedStepWords = 2;
 
 // Both operands are read in 32-bit words. One holds a float32, or several narrower numbers that
 // follow one another along the shared axis, the lowest bits first.
@@ -100,6 +101,9 @@ struct Tiles {
 
   int rows[kMaxTileVectors];                         // The tallest, by vectors - 1.
   Multiply multiply[kMaxTileVectors][kMaxTileRows];  // By vectors - 1 and rows - 1.
+  // Null unless tiles of more than kFewTileRows rows read A in a form of their own. That has one
+  // tap, and kPackedStepWords for each step. The rows are written `stride` words apart.
+  void (*pack_rows)(Word* to, int64_t stride, const GemmTile& tile, int64_t rows);
   // Null unless the CPU has a matrix unit. The tiles have the same weights, in one block.
   void (*multiply_stack)(std::span<const StackedTile>, int vectors);
 };

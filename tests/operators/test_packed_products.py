@@ -55,6 +55,17 @@ def exactly_int8(rows, depth):
 def test_a_linear_layer_on_integer_weights(bits, rounds_its_input, pick):
     rows, columns = pick((1, 2, 3, 5, 8, 23)), pick((1, 16, 31, 48, 70))
     depth, blocks = pick(((2, 1), (13, 1), (64, 2), (96, 12), (4101, 1), (9000, 125)))
+    assert_linear_is_exact(bits, rounds_its_input, pick, rows, columns, depth, blocks)
+
+
+@pytest.mark.parametrize("rows", [5, 14])
+@pytest.mark.parametrize(("depth", "blocks"), [(3088, 2), (4632, 3), (8208, 2), (3200, 4)])
+def test_integer_weights_in_blocks_that_are_longer_than_a_part(rows, depth, blocks):
+    torch.manual_seed(0)
+    assert_linear_is_exact(8, True, operator.itemgetter(0), rows, 70, depth, blocks)
+
+
+def assert_linear_is_exact(bits, rounds_its_input, pick, rows, columns, depth, blocks):
     weight = torch.randint(-(2 ** (bits - 1)), 2 ** (bits - 1), (columns, depth)).to(torch.int8)
     scales = (torch.rand(columns, blocks) + 0.5).to(pick((torch.float32, torch.bfloat16)))
     x = exactly_int8(rows, depth)
@@ -229,6 +240,14 @@ def test_an_int8_convolution_of_any_height_and_depth(pixels, pick):
     channels, outputs = pick((64, 68, 124, 768, 772, 1604)), pick((16, 20, 48, 64))
     x = torch.randint(-128, 128, (1, channels, 1, pixels)).to(torch.int8)
     assert_gives_the_nearest_integer(operator.itemgetter(0), x, outputs, 1, 1)
+
+
+@pytest.mark.parametrize("outputs", [37, 90])
+@pytest.mark.parametrize(("channels", "taps"), [(3, 7), (12, 3), (200, 3), (1604, 3)])
+def test_an_int8_convolution_of_tall_tiles_and_several_parts(channels, taps, outputs):
+    torch.manual_seed(0)
+    x = torch.randint(-128, 128, (1, channels, 2, 13)).to(torch.int8)
+    assert_gives_the_nearest_integer(operator.itemgetter(0), x, outputs, taps, 1)
 
 
 @seeded(12)
