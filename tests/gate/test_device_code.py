@@ -90,6 +90,17 @@ def test_a_trial_arch_list_is_checked_and_holds_only_while_it_is_set(verify, mon
     assert "lacks" in verify(wheel, *options, faults=["device-code"])["text"]
 
 
+def test_a_trial_arch_list_is_nothing_to_a_wheel_without_kernels(verify, monkeypatch, tmp_path):
+    (folder := tmp_path / "packages" / "demo").mkdir(parents=True)
+    (folder / "package.yml").write_text(
+        "name: demo\nversion: 1.0\nlinks_torch: false\nlinks_python: true\nsource: {folder: src}\n"
+        "extensions: {demo.libx: {sources: [a.cc], cuda: true}}"
+    )
+    monkeypatch.setenv("WHEELMATRIX_ARCH_LIST", "demo=9.0")
+    draft = Draft.new({"demo/libx.so": library(tmp_path, "libx.so")}, X86, version="1.0+cu130")
+    assert "do not publish" not in verify(draft, "--packages", folder.parent)["text"]
+
+
 FAST = "extensions: {demo.libx: {sources: [a.cu], arch_list: %s}}\nlinks_python: true"
 
 

@@ -52,7 +52,7 @@ def check_device_code(
         return report.cannot_check("device-code", f"{message}, so there is no arch list to compare")
 
     expected, listed = DeviceCode.of_list(planned.arch_list), " ".join(map(str, planned.arch_list))
-    if name.project in settings.trial_arch_lists:
+    if listed and name.project in settings.trial_arch_lists:
         report.notes.append(f"{ARCH_LIST_VARIABLE} makes its arch list {listed}; do not publish it")
     if expected and not carriers and not report.unchecked:
         report.fault("device-code", f"it has no device code, but its arch list is {listed}")
