@@ -75,14 +75,40 @@ void CopyElements(const Tensor& to, const Tensor& from) {
 
 constexpr int64_t kSide = 64;
 
-// Through a buffer, since rows that lie a large power of two apart share a set of the cache, and
-// would evict each other before they are whole.
+#ifdef __x86_64__
+// In squares whose rows are whole cache lines. The last ones overlap those before them.
+template <typename Element>
+[[gnu::target("avx512f")]] void TransposeLines(Element* to, int64_t to_stride, const Element* from,
+                                               int64_t from_stride, int64_t rows, int64_t columns) {
+  constexpr int64_t kLine = 64 / sizeof(Element);
+  for (int64_t i = 0; i < rows; i += kLine) {
+    for (int64_t j = 0; j < columns; j += kLine) {
+      const int64_t row = std::min(i, rows - kLine), column = std::min(j, columns - kLine);
+      TransposeSquare(to + row * to_stride + column, to_stride, from + column * from_stride + row,
+                      from_stride, std::make_index_sequence<kLine>());
+    }
+  }
+}
+#endif
+
+// Rows that lie a large power of two apart share a set of the cache, and would evict each other
+// before they are whole. So narrow squares go through a buffer.
 template <typename Element>
 void CopySquare(Element* to, int64_t to_stride, const Element* from, int64_t from_stride,
                 int64_t rows, int64_t columns) {
+  constexpr int64_t kLine = 64 / sizeof(Element);
+#ifdef __x86_64__
+  if constexpr (sizeof(Element) >= 4) {
+    constexpr int64_t kPage = 4096 / sizeof(Element);
+    if (std::min(rows, columns) >= kLine && (to_stride % kPage || from_stride % kPage) &&
+        __builtin_cpu_supports("avx512f")) {
+      return TransposeLines(to, to_stride, from, from_stride, rows, columns);
+    }
+  }
+#endif
   // The CPU does not foresee so many short runs.
-  for (int64_t column = 0; column < columns; ++column) {
-    for (int64_t row = 0; row < rows; row += 64 / sizeof(Element)) {
+  for (int64_t column = 0; from_stride > kLine && column < columns; ++column) {
+    for (int64_t row = 0; row < rows; row += kLine) {
       __builtin_prefetch(from + column * from_stride + row, 0, 2);
     }
   }

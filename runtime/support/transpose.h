@@ -6,24 +6,25 @@
 
 namespace pterun {
 
-// A square with as many elements on a side as 16 bytes hold. Each round moves one bit of a lane's
+// A square with as many elements on a side as a vector holds. Each round moves one bit of a lane's
 // number into the vector's number, and one the other way.
 template <typename T, size_t... kLane>
 [[gnu::always_inline]] inline void TransposeSquare(T* to, int64_t to_stride, const T* from,
                                                    int64_t from_stride,
                                                    std::index_sequence<kLane...>) {
   constexpr int kSide = sizeof...(kLane), kHalf = kSide / 2;
-  typedef T Row __attribute__((vector_size(16)));
+  typedef T Row __attribute__((vector_size(kSide * sizeof(T))));
   Row rows[kSide];
   (std::memcpy(&rows[kLane], from + kLane * from_stride, sizeof(Row)), ...);
 #pragma GCC unroll 4
   for (int round = 1; round < kSide; round *= 2) {
-    const auto mixed = [&](int i) {
-      const Row a = rows[i / 2], b = rows[i / 2 + kHalf];
-      return i % 2 == 0 ? __builtin_shufflevector(a, b, (kLane / 2 + kLane % 2 * kSide)...)
-                        : __builtin_shufflevector(a, b, (kHalf + kLane / 2 + kLane % 2 * kSide)...);
-    };
-    const Row next[] = {mixed(kLane)...};
+    Row next[kSide];
+#pragma GCC unroll 8
+    for (int i = 0; i < kHalf; ++i) {
+      const Row a = rows[i], b = rows[i + kHalf];
+      next[2 * i] = __builtin_shufflevector(a, b, (kLane / 2 + kLane % 2 * kSide)...);
+      next[2 * i + 1] = __builtin_shufflevector(a, b, (kHalf + kLane / 2 + kLane % 2 * kSide)...);
+    }
     ((rows[kLane] = next[kLane]), ...);
   }
   (std::memcpy(to + kLane * to_stride, &rows[kLane], sizeof(Row)), ...);
