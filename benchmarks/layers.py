@@ -137,7 +137,7 @@ def main() -> None:
     parser.add_argument("folder", type=Path, help="keeps the exported files")
     parser.add_argument("cases", nargs="*", help="default: all")
     parser.add_argument("--rounds", type=int, default=7)
-    options = parser.parse_args()
+    options = parser.parse_intermixed_args()
     warnings.simplefilter("ignore")
     logging.disable(logging.CRITICAL)
     torch.set_grad_enabled(False)

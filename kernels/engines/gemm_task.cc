@@ -25,6 +25,7 @@ static_assert(kMinTaskProducts / kPartTaps <= kBandFloats);
 // A tile's packed rows stay in the L1 cache.
 constexpr int64_t kPackedSteps = 384;
 constexpr int64_t kPackedStride = kPackedSteps * simd::kPackedStepWords + kLineFloats;
+static_assert(kLineFloats / 4 * kPartSteps <= kMaxTileRows * kPackedStride);  // For IsThin().
 
 // A matrix unit takes 16 rows and 16 steps at a time, and a while to start. The choice depends on
 // the whole product's shape alone, since it changes how bfloat16 rounds.
@@ -32,6 +33,15 @@ bool SuitsStacks(const Gemm& gemm) {
   constexpr int64_t kFewest = 16;
   return simd::Active().For(gemm.layout.operands).multiply_stack && gemm.rows >= kFewest &&
          gemm.layout.rows() >= kFewest && !(gemm.quantized && gemm.quantized->blocks > 1);
+}
+
+// Whether the columns would leave most lanes idle, and the depth pays for summing across them.
+bool IsThin(const Gemm& gemm) {
+  const PackedLayout& layout = gemm.layout;
+  const int64_t lanes = simd::Active().lanes;
+  return layout.operands == Operands::kInt8 && gemm.quantized->blocks == 1 &&
+         4 * layout.columns <= lanes && layout.steps >= lanes &&
+         layout.rows() >= 16 * layout.columns;
 }
 
 // Whether the rows of A and C are too many to be in the cache already.
@@ -55,6 +65,7 @@ class Task {
         layout_(gemm.layout),
         shapes_(simd::Active().For(layout_.operands)),
         is_tall_(IsTall(gemm)),
+        is_thin_(IsThin(gemm)),
         padding_(padding),
         a_(static_cast<const Word*>(gemm.a) + batch * gemm.a_batch_stride),
         batch_(batch),
@@ -149,7 +160,7 @@ class Task {
 
   void RunPart(const Part& part) {
     const int64_t lanes = simd::Active().lanes;
-    const bool stacks = panels_.count == 1 && SuitsStacks(gemm_);
+    const bool stacks = panels_.count == 1 && !is_thin_ && SuitsStacks(gemm_);
     const int64_t tiles =
         CeilDiv(rows_, stacks ? kMaxTileRows : shapes_.rows[first_panel_.width / lanes - 1]);
     simd::GemmTile* const strip = strip_;
@@ -164,6 +175,7 @@ class Task {
     if (gemm_.window) cursor.emplace(*gemm_.window, a_, gemm_.a_stride, padding_, first_row_);
     const auto lines = cursor ? DenseLines(part) : WindowAxis::TapRange{};
     const int64_t length = part.taps * part.steps;
+    if (is_thin_) TurnWeights(strip[0], length);
     const int64_t short_rows = rows_ / tiles, tall_tiles = rows_ % tiles;
     for (int64_t index = 0, row = first_row_; index < tiles; ++index) {
       const int64_t rows = short_rows + (index < tall_tiles);
@@ -175,6 +187,8 @@ class Task {
         if (is_tall_ && length >= kStepsToPrefetchIn) PrefetchResult(tile, rows);
         if (stacks) {
           stack_[stacked_++] = {tile, int(rows)};
+        } else if (is_thin_) {
+          shapes_.multiply_columns(tile, int(rows));
         } else {
           shapes_.multiply[vectors[i] - 1][rows - 1](tile);
         }
@@ -186,6 +200,15 @@ class Task {
         RunStack(vectors[0]);
       }
       row += rows;
+    }
+  }
+
+  void TurnWeights(simd::GemmTile& tile, int64_t length) {
+    const Word* const from = std::exchange(tile.b, packed_);
+    for (int64_t column = 0; column < columns_; ++column) {
+      for (int64_t k = 0; k < length; ++k) {
+        packed_[column * length + k] = from[k * first_panel_.width + column];
+      }
     }
   }
 
@@ -204,7 +227,7 @@ class Task {
     } else {
       SpaceRows(addresses, a_ + rows.first * gemm_.a_stride + first_word, gemm_.a_stride);
     }
-    if (!shapes_.pack_rows || rows.count <= simd::kFewTileRows) return;
+    if (!shapes_.pack_rows || is_thin_ || rows.count <= simd::kFewTileRows) return;
     shapes_.pack_rows(packed_, kPackedStride, tile, rows.count);
     SpaceRows(addresses, packed_, kPackedStride);
     tile.depth *= std::exchange(tile.taps, 1);
@@ -286,6 +309,7 @@ class Task {
   const PackedLayout& layout_;
   const simd::Tiles& shapes_;
   const bool is_tall_;
+  const bool is_thin_;
   const Word* const padding_;
   const Word* const a_;
   const int64_t batch_;
@@ -295,7 +319,7 @@ class Task {
   const int64_t first_row_;
   const int64_t rows_;
   float sums_[kBandFloats];  // Between parts, for a result that is rounded.
-  alignas(64) Word packed_[kMaxTileRows * kPackedStride];
+  alignas(64) Word packed_[kMaxTileRows * kPackedStride];  // Or a thin part of B.
   size_t stacked_ = 0;
   // In unions, so that they are not initialized.
   union {

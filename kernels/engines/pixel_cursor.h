@@ -29,32 +29,16 @@ class PixelCursor {
   // the window gives `per_line` addresses, and the first is number `first` in that order.
   void Gather(const Word** addresses, int64_t rows, int64_t first, int64_t count,
               int64_t per_line) {
-    if (!StaysInside(rows)) {
-      const int64_t step = window_.x.stride * pixel_stride_;
-      for (int64_t row = 0; row < rows; ++row, Advance()) {
-        if (row == 0 || x_ == 0 || !IsInside(x_ - 1, x_)) {
-          GatherOne(addresses + row, first, count, per_line);
-          continue;
-        }
-        for (const Word** at = addresses + row; at < addresses + count * simd::kMaxTileRows;
-             at += simd::kMaxTileRows) {
-          *at = at[-1] == padding_ ? padding_ : at[-1] + step;
-        }
+    for (int64_t row = 0, run; row < rows; row += run) {
+      run = std::min(rows - row, window_.x.output - x_);
+      if (row == 0) {  // A fixed count takes less time.
+        GatherRun<simd::kMaxTileRows>(addresses, run, first, count, per_line);
+      } else {
+        GatherRun<0>(addresses + row, run, first, count, per_line);
       }
-      return;
+      x_ += run - 1;
+      Advance();
     }
-    GatherOne(addresses, first, count, per_line);
-    for (int64_t tap = 0; tap < count; ++tap, addresses += simd::kMaxTileRows) {
-      const Word* const start = addresses[0];
-      const int64_t step = start == padding_ ? 0 : window_.x.stride * pixel_stride_;
-#pragma GCC unroll 8
-      for (int row = 1; row < simd::kMaxTileRows; ++row) {  // A fixed count takes less time.
-        addresses[row] =
-            reinterpret_cast<const Word*>(uintptr_t(start) + row * step * sizeof(Word));
-      }
-    }
-    x_ += rows - 1;
-    Advance();
   }
 
  private:
@@ -69,25 +53,42 @@ class PixelCursor {
 
   int64_t ImageWords() const { return window_.input_pixels() * pixel_stride_; }
 
-  void GatherOne(const Word** addresses, int64_t first, int64_t count, int64_t per_line) const {
+  // For the next pixels of this line. Each tap gets kWritten addresses, if that is not 0.
+  template <int kWritten>
+  void GatherRun(const Word** addresses, int64_t pixels, int64_t first, int64_t count,
+                 int64_t per_line) const {
     int64_t column = 0, row = 0, plane = 0;
     if (first) {
       column = first % per_line;
       row = first / per_line % window_.y.taps;
       plane = first / per_line / window_.y.taps;
     }
-    const int64_t left = window_.x.Start(x_);
-    for (int64_t tap = 0; tap < count; column = 0) {
+    const WindowAxis axis = window_.x;
+    const Word* const padding = padding_;
+    const uintptr_t pixel_bytes = pixel_stride_ * sizeof(Word);
+    const auto fill = [&](uintptr_t start, uintptr_t step) {
+#pragma GCC unroll 8
+      for (int64_t i = 0; i < (kWritten ? kWritten : pixels); ++i) {
+        addresses[i] = reinterpret_cast<const Word*>(start + i * step);
+      }
+    };
+    for (const int64_t left = axis.Start(x_); count > 0; column = 0) {
       const int64_t y = window_.y.Start(y_) + row * window_.y.dilation;
       const int64_t z = window_.z.Start(z_) + plane * window_.z.dilation;
       const bool has_line =
           uint64_t(y) < uint64_t(window_.y.input) && uint64_t(z) < uint64_t(window_.z.input);
-      const uint64_t width = has_line ? window_.x.input : 0;
-      const int64_t line = (z * window_.y.input + y) * window_.x.input;
-      for (; column < per_line && tap < count; ++column, ++tap) {
-        const int64_t x = left + column * window_.x.dilation;
-        addresses[tap * simd::kMaxTileRows] =
-            uint64_t(x) < width ? image_ + (line + x) * pixel_stride_ : padding_;
+      const uintptr_t line = (uintptr_t(z) * window_.y.input + y) * axis.input;
+      for (; column < per_line && count > 0; ++column, --count, addresses += simd::kMaxTileRows) {
+        if (!has_line) {
+          fill(uintptr_t(padding), 0);
+          continue;
+        }
+        const int64_t x = left + column * axis.dilation;
+        fill(uintptr_t(image_) + (line + x) * pixel_bytes, axis.stride * pixel_bytes);
+        for (int64_t i = 0; i < pixels && x + i * axis.stride < 0; ++i) addresses[i] = padding;
+        for (int64_t i = pixels; i-- > 0 && x + i * axis.stride >= axis.input;) {
+          addresses[i] = padding;
+        }
       }
       if (++row == window_.y.taps) row = 0, ++plane;
     }

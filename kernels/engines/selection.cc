@@ -30,16 +30,22 @@ void WithBytes(int64_t size, const Visit& visit) {
   }
 }
 
+// Whether two or more numbers count up by one.
+bool CountsUp(const int64_t* numbers, int64_t count) {
+  const auto error = [&](int64_t i) { return uint64_t(numbers[i]) - numbers[i - 1] - 1; };
+  uint64_t errors = error(1);
+  if (errors) return false;
+  for (int64_t i = 2; i < count; ++i) errors |= error(i);
+  return errors == 0;
+}
+
 // Whether each row of offsets is long and counts up by one, as in the frames of a signal.
 bool AreRuns(const int64_t* offsets, const Dims& sizes) {
   constexpr int64_t kShortestRun = 8;
   const int64_t length = sizes.empty() ? 0 : sizes[sizes.size() - 1];
   if (length < kShortestRun) return false;
   for (const int64_t* end = offsets + Product(sizes); offsets < end; offsets += length) {
-    int64_t differences = offsets[1] - offsets[0] - 1;
-    if (differences) return false;
-    for (int64_t i = 2; i < length; ++i) differences |= offsets[i] - offsets[i - 1] - 1;
-    if (differences) return false;
+    if (!CountsUp(offsets, length)) return false;
   }
   return true;
 }
@@ -194,6 +200,7 @@ void Selection::Gather(const Tensor& result) const {
 }
 
 void Selection::GatherBy(const Tensor& result, const Tensor& index, int axis) const {
+  constexpr int64_t kBlock = 128;
   const Tensor walk = StridedTensor(nullptr, source_.dtype, sizes_, strides_);
   const StridedLoop loop({&result, &index, &walk});
   WithBytes(ElementSize(source_.dtype), [&]<typename T>(T) {
@@ -203,16 +210,30 @@ void Selection::GatherBy(const Tensor& result, const Tensor& index, int axis) co
       T* const to = Data<T>(result) + at[0];
       const int64_t* const positions = Data<int64_t>(index) + at[1];
       const T* const from = Data<T>(source_) + at[2];
-      const auto gather = [&](int64_t index_step, int64_t step, int64_t stride) {
+      const int64_t wrap = wraps_ ? size : 0;
+      const auto gather = [&](int64_t begin, int64_t end, int64_t index_step, int64_t step,
+                              int64_t stride) {
 #pragma GCC unroll 4
-        for (int64_t i = 0; i < length; ++i) {
-          const int64_t position = positions[i * index_step];
-          if (uint64_t(position) >= uint64_t(size)) Refuse(position, axis);
+        for (int64_t i = begin; i < end; ++i) {
+          const int64_t given = positions[i * index_step];
+          const int64_t position = given < 0 ? given + wrap : given;
+          if (uint64_t(position) >= uint64_t(size)) Refuse(given, axis);
           to[i] = from[i * step + position * stride];
         }
       };
-      if (index_step == 1 && step == 0 && stride == 1) return gather(1, 0, 1);
-      gather(index_step, step, stride);
+      if (index_step != 1 || step != 0 || stride != 1) {
+        return gather(0, length, index_step, step, stride);
+      }
+      int64_t i = 0;
+      for (; i + kBlock <= length; i += kBlock) {
+        const int64_t first = positions[i];
+        if (first >= 0 && first <= size - kBlock && CountsUp(positions + i, kBlock)) {
+          std::memcpy(to + i, from + first, kBlock * sizeof(T));
+        } else {
+          gather(i, i + kBlock, 1, 0, 1);
+        }
+      }
+      gather(i, length, 1, 0, 1);
     });
   });
 }

@@ -142,12 +142,31 @@ class AdvancedIndex : public Selection {
   bool masks_set_width_;
 };
 
+// The only index, if it is a list of positions along one or two lines, as in padding a signal.
+// Offsets would then cost more than they save.
+const Tensor* ListAlongFewLines(const Tensor& source, const Argument& indices) {
+  if (source.rank == 0 || indices.count() != size_t(source.rank)) return nullptr;
+  for (int axis = 0; axis + 1 < source.rank; ++axis) {
+    if (!indices[axis].is_none()) return nullptr;
+  }
+  const Tensor* const index = indices[source.rank - 1].optional_tensor();
+  const int64_t lines = Product(Sizes(source).first(source.rank - 1));
+  const bool is_list = index && index->dtype == PTERUN_INT64 && index->rank == 1;
+  return is_list && (lines == 1 || lines == 2) ? index : nullptr;
+}
+
 void Index(Workspace& space) {
   const Call& call = space.call;
-  AdvancedIndex selection(call[0].tensor(), call[1]);
+  const Tensor& source = call[0].tensor();
+  AdvancedIndex selection(source, call[1]);
+  if (const Tensor* const list = ListAlongFewLines(source, call[1])) {
+    const Tensor result = space.Write(source.dtype, source.dtype, selection.sizes());
+    if (space.is_planning()) return;
+    return selection.GatherBy(result, Broadcast(*list, selection.sizes()), source.rank - 1);
+  }
   int64_t* const offsets = space.Take<int64_t>(selection.offset_count());
   if (space.is_planning())
-    return call.SetOutput(call[0].tensor().dtype, selection.sizes(), selection.ResultOrder());
+    return call.SetOutput(source.dtype, selection.sizes(), selection.ResultOrder());
   // The caller's other threads could have changed a mask since the planning.
   RequireShape(call.output(), selection.sizes(), "the output");
   selection.FindOffsets(offsets);

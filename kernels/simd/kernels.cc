@@ -62,6 +62,7 @@ constexpr Kernels MakeKernels() {
   AddTiles<HalfTile<hwy::float16_t>>(kernels);
   AddTiles<HalfTile<hwy::bfloat16_t>>(kernels);
   AddTiles<PackedInt8Tile>(kernels);
+  kernels.tiles[int(Operands::kInt8)].multiply_columns = MultiplyInt8Columns<PortableInt8>;
   AddTiles<Int8Tile<PortableInt8, 4>>(kernels);
   AddTiles<WideningTile<8>>(kernels);
   AddTiles<WideningTile<4>>(kernels);
@@ -92,6 +93,7 @@ constexpr Kernels MakeKernels() {
 constexpr Kernels WithInt8(Kernels kernels) {
   kernels.name = HWY_ARCH_ARM ? "neon_dot" : PTERUN_QUOTE(PTERUN_ISA) "_vnni";
   AddTiles<ByLane<Int8Tile<NativeInt8, 8>>>(kernels);
+  kernels.tiles[int(Operands::kInt8)].multiply_columns = MultiplyInt8Columns<NativeInt8>;
   AddTiles<Int8Tile<NativeInt8, 4>>(kernels);
   kernels.expanding = &kExpanding<NativeInt4>;
   return kernels;

@@ -237,3 +237,46 @@ void MultiplyQuantizedTile(const GemmTile& tile) {
   }
   FinishQuantizedTile(tile, scaled, kRows, Kind::kInputOffset);
 }
+
+template <typename Dot>
+void MultiplyInt8Columns(const GemmTile& tile, int rows) {
+  const int64_t taps = tile.taps, depth = tile.depth;
+  const auto load = [](const Word* from, int64_t count) PTERUN_INLINE_LAMBDA {
+    const auto* const bytes = reinterpret_cast<const uint8_t*>(from);
+    if (count >= kLanes) return LoadWords(from);
+    return hn::BitCast(kIntegers,
+                       hn::LoadN(hn::Repartition<uint8_t, Floats>(), bytes, count * sizeof(Word)));
+  };
+  Integers totals[kMaxTileRows];
+  PTERUN_UNROLLED for (Integers& total : totals) total = hn::Zero(kIntegers);
+  const Word* b = tile.b;
+  for (int32_t column = 0; column < tile.columns; ++column) {
+    Integers sums[kMaxTileRows];
+    PTERUN_UNROLLED for (Integers& sum : sums) sum = hn::Zero(kIntegers);
+    for (int64_t tap = 0; tap < taps; ++tap, b += depth) {
+      const Word* a[kMaxTileRows];  // A short tile repeats its first row.
+      PTERUN_UNROLLED for (int row = 0; row < kMaxTileRows; ++row) {
+        a[row] = tile.a[tap * kMaxTileRows + (row < rows ? row : 0)];
+      }
+      const auto add = [&](int64_t k, int64_t count) PTERUN_INLINE_LAMBDA {
+        const auto weights = Dot::Weights(load(b + k, count));
+        PTERUN_UNROLLED for (int row = 0; row < kMaxTileRows; ++row) {
+          Dot::Add(sums[row], Dot::Input(load(a[row] + k, count)), weights);
+        }
+      };
+      int64_t k = 0;
+      for (; k + kLanes <= depth; k += kLanes) add(k, kLanes);
+      if (k < depth) add(k, depth - k);
+    }
+    const auto lane = hn::Eq(hn::Iota(kIntegers, 0), hn::Set(kIntegers, column));
+    PTERUN_UNROLLED for (int row = 0; row < kMaxTileRows; ++row) {
+      totals[row] = hn::IfThenElse(lane, hn::SumOfLanes(kIntegers, sums[row]), totals[row]);
+    }
+  }
+  const Vector scales = LoadScales(tile.scales, 0) * Splat(tile.scales.factor);
+  Vector scaled[kMaxTileRows];
+  PTERUN_UNROLLED for (int row = 0; row < kMaxTileRows; ++row) {
+    scaled[row] = AsFloats(totals[row]) * scales;
+  }
+  FinishQuantizedTile(tile, scaled, rows, Dot::kInputOffset);
+}

@@ -104,6 +104,9 @@ struct Tiles {
   // Null unless tiles of more than kFewTileRows rows read A in a form of their own. That has one
   // tap, and kPackedStepWords for each step. The rows are written `stride` words apart.
   void (*pack_rows)(Word* to, int64_t stride, const GemmTile& tile, int64_t rows);
+  // For int8 alone: a tile of a few columns, in one block, with vectors along the shared axis. B
+  // has each column's words together, and A is never packed.
+  void (*multiply_columns)(const GemmTile&, int rows);
   // Null unless the CPU has a matrix unit. The tiles have the same weights, in one block.
   void (*multiply_stack)(std::span<const StackedTile>, int vectors);
 };

@@ -12,6 +12,8 @@ from torch.nn import functional as F
 from torch.utils._pytree import tree_leaves
 from tracer import Tracer, assert_threads_change_no_bit, operators_called, trace
 
+import pterun
+
 
 def seeded(count):
     return pytest.mark.parametrize("pick", range(count), indirect=True)
@@ -236,6 +238,24 @@ def test_gathers_and_scatters_of_runs(pick):
     torch.testing.assert_close(actual[0], summed)
 
 
+@seeded(16)
+def test_a_long_list_of_positions_along_one_or_two_lines(pick):
+    x = torch.randn(*pick(((), (1, 1), (2,))), 700).to(pick((torch.float32, torch.float16)))
+    positions = (699 - (699 - torch.arange(-9, 730).abs()).abs()) - pick((0, 0, 700, 300))
+    positions[pick((0, 128, 129, 255, 300))] = 5
+    indices = [None] * (x.dim() - 1) + [positions]
+    expected = x[..., positions]
+    actual = single_call.run("aten::index.Tensor_out", (x, indices), expected, seed=pick(range(99)))
+    assert torch.equal(actual[0], expected)
+
+
+@pytest.mark.parametrize("first", [-701, 573])
+def test_a_run_of_positions_that_leaves_its_line_is_refused(first):
+    x, indices = torch.randn(700), [torch.arange(first, first + 128)]
+    with pytest.raises(pterun.ExecutionError, match="out of range"):
+        single_call.run("aten::index.Tensor_out", (x, indices), x[:128], seed=0)
+
+
 @pytest.mark.parametrize("width", [5, 70])
 @pytest.mark.parametrize("keeps_the_rows", [False, True])
 def test_a_reflection_pad_is_one_gather(width, keeps_the_rows):
@@ -407,10 +427,11 @@ def test_windows_of_many_shallow_taps(pick):
     assert_operator(pick, "convolution.out", x, weight, None, *geometry)
 
 
-@seeded(20)
+@seeded(40)
 def test_turned_copies(pick):
     dtype = pick((torch.int8, torch.float16, torch.float32, torch.int64))
-    x = torch.randint(99, pick(((2, 70, 9, 17), (1, 16, 64, 5), (3, 3, 40, 130)))).to(dtype)
+    shapes = (2, 70, 9, 17), (1, 16, 64, 5), (3, 3, 40, 130), (1, 91, 3, 39), (1, 1024, 1, 1024)
+    x = torch.randint(99, pick(shapes)).to(dtype)
     order = pick(([0, 2, 3, 1], [0, 3, 1, 2], [3, 2, 1, 0], [1, 0, 3, 2]))
     file, expected = trace(lambda call, x: call("permute_copy.out", x, order), x)
     assert torch.equal(execute(file, [x])[0], expected)

@@ -250,6 +250,14 @@ def test_an_int8_convolution_of_tall_tiles_and_several_parts(channels, taps, out
     assert_gives_the_nearest_integer(operator.itemgetter(0), x, outputs, taps, 1)
 
 
+@seeded(16)
+def test_an_int8_convolution_to_a_few_channels(pick):
+    channels, taps = pick(((64, 3), (70, 3), (260, 1), (515, 1), (4200, 1)))
+    groups = pick((1, 2)) if channels % 4 == 0 else 1
+    x = torch.randint(-128, 128, (1, groups * channels, pick((1, 2)), pick((1, 19)))).to(torch.int8)
+    assert_gives_the_nearest_integer(pick, x, groups * pick((1, 1, 2, 3, 4)), taps, groups)
+
+
 @seeded(12)
 def test_int8_layers_give_the_same_fused(monkeypatch, pick):
     x = torch.randint(-128, 128, (pick((1, 2)), pick((3, 8)), pick((5, 61)), 11)).to(torch.int8)
