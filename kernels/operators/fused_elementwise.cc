@@ -197,6 +197,13 @@ void RunChain(Workspace& space, Inputs tensors, std::span<const chain::Step> ste
   });
 }
 
+// As a quantized convolution's result does, before it is widened for the caller.
+bool TurnsQuickerAsBytes(const Tensor& input, const Call& call) {
+  constexpr int64_t kFewestChannels = 16;
+  return ElementSize(input.dtype) == 1 && call.output().dtype == PTERUN_FLOAT32 && input.rank > 2 &&
+         input.strides[1] == 1 && input.sizes[1] >= kFewestChannels;
+}
+
 void Elementwise(Workspace& space) {
   const Argument list = space.call[0];
   const size_t count = list.count();
@@ -204,6 +211,11 @@ void Elementwise(Workspace& space) {
   const Tensor* inputs[kMaxInputs];
   for (size_t i = 0; i < count; ++i)
     inputs[i] = &Argument(list.value().as.list.items[i], 0).tensor();
+  Tensor turned;
+  if (count == 1 && !space.call[2].is_none() && TurnsQuickerAsBytes(*inputs[0], space.call)) {
+    turned = space.Read(*inputs[0], inputs[0]->dtype);
+    inputs[0] = &turned;
+  }
   RunChain(space, {inputs, count}, Chain(space.call[1], int(count)).steps());
 }
 

@@ -197,12 +197,46 @@ class Rounding {
           count_);
   }
 
+  // Not yet held to the lower bound. The upper one keeps the conversion from overflowing.
+  HWY_INLINE Integers Nearest(Integers sums) const {
+    return hn::NearestIntInRange(kIntegers,
+                                 AtMost(hn::MulAdd(AsFloats(sums), scales_, start_), max_));
+  }
+
  private:
   const int64_t count_;
   int8_t* const to_;
   const int64_t stride_;
   const Vector min_, max_, scales_, start_;
 };
+
+// The same for four whole vectors, which make one of bytes.
+template <int kRows>
+HWY_INLINE void PutWholeRows(const GemmTile& tile, Integers (&sums)[4][kRows], int input_offset) {
+  const hn::Repartition<int16_t, Floats> halves;
+  const hn::Repartition<int8_t, Floats> bytes;
+  hn::Vec<decltype(halves)> pairs[2][kRows];
+  PTERUN_UNROLLED for (int v = 0; v < 4; ++v) {
+    const Rounding rounding(tile, v * kLanes, /*is_last=*/false, input_offset);
+    PTERUN_UNROLLED for (int row = 0; row < kRows; ++row) {
+      sums[v][row] = rounding.Nearest(sums[v][row]);
+      if (v % 2) pairs[v / 2][row] = hn::ReorderDemote2To(halves, sums[v - 1][row], sums[v][row]);
+    }
+  }
+  const Integers lowest = hn::NearestIntInRange(kIntegers, Splat(std::min(tile.min, tile.max)));
+  const auto min = hn::Set(bytes, int8_t(hn::GetLane(lowest)));
+  // Narrowing leaves a word of each vector in every 16 bytes.
+  Word places[kLanes];
+  PTERUN_UNROLLED for (int i = 0; i < kLanes; ++i) places[i] = i * 4 % kLanes + i * 4 / kLanes;
+  const auto order = hn::IndicesFromVec(kIntegers, LoadWords(places));
+  int8_t* const to = tile.rounded;
+  const int64_t stride = tile.rounded_stride;
+  PTERUN_UNROLLED for (int row = 0; row < kRows; ++row) {
+    const auto mixed = hn::Max(hn::ReorderDemote2To(bytes, pairs[0][row], pairs[1][row]), min);
+    const Integers words = hn::TableLookupLanes(hn::BitCast(kIntegers, mixed), order);
+    hn::StoreU(hn::BitCast(bytes, words), bytes, to + row * stride);
+  }
+}
 
 template <typename Kind, int kVectors, int kRows>
 void MultiplyQuantizedTile(const GemmTile& tile) {
@@ -216,6 +250,9 @@ void MultiplyQuantizedTile(const GemmTile& tile) {
     SumSteps<Kind>(sums, tile, stream, k, std::min(k + block_depth, depth));
     if constexpr (Kind::kOperands == Operands::kInt8) {
       if (IsRoundedAtOnce(tile, kVectors)) {
+        if constexpr (kVectors == 4) {
+          if (tile.columns == 4 * kLanes) return PutWholeRows(tile, sums, Kind::kInputOffset);
+        }
         PTERUN_UNROLLED for (int v = 0; v < kVectors; ++v) {
           const Rounding rounding(tile, v * kLanes, v + 1 == kVectors, Kind::kInputOffset);
           PTERUN_UNROLLED for (int row = 0; row < kRows; ++row) rounding.Put(sums[v][row], row);

@@ -76,18 +76,26 @@ void CopyElements(const Tensor& to, const Tensor& from) {
 constexpr int64_t kSide = 64;
 
 #ifdef __x86_64__
-// In squares whose rows are whole cache lines. The last ones overlap those before them.
+// Reads whole cache lines. The last squares overlap those before them. Returns whether it could.
 template <typename Element>
-[[gnu::target("avx512f")]] void TransposeLines(Element* to, int64_t to_stride, const Element* from,
-                                               int64_t from_stride, int64_t rows, int64_t columns) {
-  constexpr int64_t kLine = 64 / sizeof(Element);
+[[gnu::target("avx512bw")]] bool TransposeLines(Element* to, int64_t to_stride, const Element* from,
+                                                int64_t from_stride, int64_t rows,
+                                                int64_t columns) {
+  constexpr int64_t kLine = 64 / sizeof(Element), kPage = 4096 / sizeof(Element);
+  // Narrower elements move quickly only within 16 bytes.
+  constexpr int64_t kWidth = sizeof(Element) >= 4 ? kLine : kLine / 4;
+  const bool evicts = kWidth == kLine ? to_stride % kPage == 0 && from_stride % kPage == 0
+                                      : to_stride % (kPage / 4) == 0;
+  if (rows < kLine || columns < kWidth || evicts) return false;
   for (int64_t i = 0; i < rows; i += kLine) {
-    for (int64_t j = 0; j < columns; j += kLine) {
-      const int64_t row = std::min(i, rows - kLine), column = std::min(j, columns - kLine);
-      TransposeSquare(to + row * to_stride + column, to_stride, from + column * from_stride + row,
-                      from_stride, std::make_index_sequence<kLine>());
+    for (int64_t j = 0; j < columns; j += kWidth) {
+      const int64_t row = std::min(i, rows - kLine), column = std::min(j, columns - kWidth);
+      TransposeSquares<kWidth>(to + row * to_stride + column, to_stride,
+                               from + column * from_stride + row, from_stride,
+                               std::make_index_sequence<kLine>());
     }
   }
+  return true;
 }
 #endif
 
@@ -98,12 +106,9 @@ void CopySquare(Element* to, int64_t to_stride, const Element* from, int64_t fro
                 int64_t rows, int64_t columns) {
   constexpr int64_t kLine = 64 / sizeof(Element);
 #ifdef __x86_64__
-  if constexpr (sizeof(Element) >= 4) {
-    constexpr int64_t kPage = 4096 / sizeof(Element);
-    if (std::min(rows, columns) >= kLine && (to_stride % kPage || from_stride % kPage) &&
-        __builtin_cpu_supports("avx512f")) {
-      return TransposeLines(to, to_stride, from, from_stride, rows, columns);
-    }
+  if (__builtin_cpu_supports("avx512bw") &&
+      TransposeLines(to, to_stride, from, from_stride, rows, columns)) {
+    return;
   }
 #endif
   // The CPU does not foresee so many short runs.

@@ -250,6 +250,38 @@ def test_an_int8_convolution_of_tall_tiles_and_several_parts(channels, taps, out
     assert_gives_the_nearest_integer(operator.itemgetter(0), x, outputs, taps, 1)
 
 
+@pytest.mark.parametrize("outputs", [20, 64])
+@pytest.mark.parametrize("bounds", [(-100.3, 90.6), (50, 20)], ids=str)
+def test_an_int8_convolution_saturates_however_large_its_sums(outputs, bounds):
+    torch.manual_seed(0)
+    x = torch.randint(-128, 128, (1, 16, 5, 7)).to(torch.int8)
+    weight = torch.randint(-128, 128, (outputs, 1, 1, 16)).to(torch.int8)
+    scales = 2.0 ** torch.randint(-9, 40, (outputs, 1))
+    exact = F.conv2d(x.double(), weight.permute(0, 3, 1, 2) * scales[..., None, None].double())
+    expected = exact.clamp(*bounds).round().to(torch.int8)
+    geometry = [1], [0], [1], False, [0], 1
+
+    def function(call, x):
+        arguments = x, weight, scales, torch.zeros(outputs), *bounds, 1.0, 0, *geometry
+        call.write("pterun::requantizing_convolution", arguments, expected)
+
+    assert torch.equal(execute(trace(function, x)[0], [x])[0], expected)
+
+
+@seeded(8)
+def test_an_int8_convolution_is_widened_for_the_caller(pick):
+    x = torch.randint(-128, 128, (pick((1, 2)), 8, 9, pick((3, 31)))).to(torch.int8)
+    call = Tracer([x])
+    arguments, exact = int8_layer(call, pick, x, pick((5, 16, 70)), 1, 1)
+    rounded = call.write("pterun::int8_convolution", (x, *arguments), exact.to(torch.int8))
+    arguments = rounded, 0.5, 3, -128, 127, 1, None
+    widened = call.write(
+        "quantized_decomposed::dequantize_per_tensor.out", arguments, exact.float()
+    )
+    rounded, widened = execute(call.finish([rounded, widened]), [x])
+    assert torch.equal(widened, (rounded.float() - 3) / 2)
+
+
 @seeded(16)
 def test_an_int8_convolution_to_a_few_channels(pick):
     channels, taps = pick(((64, 3), (70, 3), (260, 1), (515, 1), (4200, 1)))
