@@ -159,6 +159,12 @@ class Task {
   }
 
   void RunPart(const Part& part) {
+    if (!gemm_.window) return RunTiles(part, nullptr);
+    PixelCursor cursor(*gemm_.window, a_, gemm_.a_stride, padding_, first_row_);
+    RunTiles(part, &cursor);
+  }
+
+  [[gnu::always_inline]] void RunTiles(const Part& part, PixelCursor* cursor) {
     const int64_t lanes = simd::Active().lanes;
     const bool stacks = panels_.count == 1 && !is_thin_ && SuitsStacks(gemm_);
     const int64_t tiles =
@@ -171,8 +177,6 @@ class Task {
     }
 
     const Word* addresses[simd::kMaxStackedTiles][kPartTaps * kMaxTileRows];
-    std::optional<PixelCursor> cursor;
-    if (gemm_.window) cursor.emplace(*gemm_.window, a_, gemm_.a_stride, padding_, first_row_);
     const auto lines = cursor ? DenseLines(part) : WindowAxis::TapRange{};
     const int64_t length = part.taps * part.steps;
     if (is_thin_) TurnWeights(strip[0], length);
@@ -214,7 +218,7 @@ class Task {
 
   // Sets the tile's A, with its taps and depth.
   void FindRows(simd::GemmTile& tile, const Word** addresses, const Part& part, Range rows,
-                std::optional<PixelCursor>& cursor, WindowAxis::TapRange lines) {
+                PixelCursor* cursor, WindowAxis::TapRange lines) {
     const int64_t first_word = part.first_step * simd::WordsPerStep(layout_.operands);
     tile.a = addresses;
     tile.taps = part.taps;

@@ -104,7 +104,7 @@ class PixelCursor {
     image_ += ImageWords();
   }
 
-  const Window window_;
+  const Window& window_;
   const int64_t pixel_stride_;
   const Word* const padding_;
   const Word* image_;

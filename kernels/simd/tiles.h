@@ -35,10 +35,8 @@ enum class Operands {
 };
 
 // How many words of A go with one of B.
-constexpr int WordsPerStep(Operands operands) {
-  constexpr int kWords[] = {1, 1, 2, 2, 1, 2, 4, 8};
-  return kWords[int(operands)];
-}
+inline constexpr int kWordsPerStep[] = {1, 1, 2, 2, 1, 2, 4, 8};
+constexpr int WordsPerStep(Operands operands) { return kWordsPerStep[int(operands)]; }
 
 // What turns sums over integer weights into real numbers:
 //   factor * row's scale * (the sum over blocks of scale * sum - row's zero point * column's total)
