@@ -40,7 +40,7 @@ inline constexpr Schema kOperators[] = {
     // over R; or over C, and then a batch may have several experts, side by side.
     {"pterun::expert_product", "input table index sums_columns table_is_left"},
     // As pterun::int8_linear, and not transposed. A depthwise weight is from
-    // pterun::pack_convolution, and holds the scales and the factor.
+    // pterun::pack_int8_depthwise, and holds the scales, the bias and the factor.
     {"pterun::int8_convolution", PTERUN_INT8_CONVOLUTION("")},
     // pterun::requantizing_linear, packed. It takes no residual and no activation.
     {"pterun::int8_linear", PTERUN_INT8_PRODUCT("")},
@@ -51,6 +51,7 @@ inline constexpr Schema kOperators[] = {
     // of the product, to be used in its place. The last is the packing's.
     {"pterun::linear", PTERUN_PRODUCT("") " allows_bfloat16 shape stored_as"},
     {"pterun::pack_convolution", "weight groups transposed allows_bfloat16"},
+    {"pterun::pack_int8_depthwise", "weight scales bias factor zero_point"},
     // The weight is [K, N], or [N, K] if transposed. Of a batch of matrices it takes the first. The
     // last is none, or a dtype that holds every element exactly.
     {"pterun::pack_matrix", "weight transposed allows_bfloat16 stored_as"},
@@ -155,6 +156,7 @@ inline constexpr CpuOperatorName kInt8Separable = "pterun::int8_separable_convol
 inline constexpr CpuOperatorName kLinear = "pterun::quantized_linear";
 inline constexpr CpuOperatorName kLinears = "pterun::quantized_linears";
 inline constexpr CpuOperatorName kPack = "pterun::pack_quantized";
+inline constexpr CpuOperatorName kPackDepthwise = "pterun::pack_int8_depthwise";
 
 inline constexpr size_t kMostSiblings = 3;
 // int4 weights have kernels of their own if their blocks are a multiple of this long.

@@ -3,7 +3,7 @@
 #include <cstring>
 
 #include "kernels/core/packed_operators.h"
-#include "kernels/engines/depthwise.h"
+#include "kernels/engines/int8_depthwise.h"
 #include "kernels/engines/thread_memory.h"
 #include "kernels/simd/cpu.h"
 #include "runtime/toolkit/shapes.h"
@@ -42,6 +42,11 @@ QuantizedLayout Int8Layout(const Filter& filter) {
 PackedLayout LayoutOf(const Filter& filter, DType dtype) {
   if (filter.is_depthwise()) return {1, filter.taps(), 1, filter.outputs()};
   return dtype == PTERUN_INT8 ? Int8Layout(filter).words : filter.layout();
+}
+
+int64_t PackedWords(const Filter& filter, const PackedLayout& layout, DType dtype) {
+  if (!filter.is_depthwise()) return layout.words();
+  return dtype == PTERUN_INT8 ? Int8Depthwise(filter).packed_words() : filter.packed_words();
 }
 
 // Rows from `begin` to `end` of an image.
@@ -209,9 +214,7 @@ Layer::Layer(Workspace& space, size_t first, const Tensor& input)
     : dtype(input.dtype),
       geometry(ReadGeometry(space.call, first, input)),
       layout(LayoutOf(geometry.filter, dtype)),
-      packed(ReadPacked(
-          space, geometry.filter.is_depthwise() ? geometry.filter.packed_words() : layout.words(),
-          first)),
+      packed(ReadPacked(space, PackedWords(geometry.filter, layout, dtype), first)),
       activation_(space.call[first + fused::kActivation], 1) {
   if (dtype != PTERUN_INT8) {
     if (dtype != PTERUN_FLOAT32) Fail("is not defined for ", DTypeName(dtype));
@@ -247,8 +250,9 @@ void Layer::Run(const void* input, const Window& window, int64_t images, void* o
   Epilogue part = epilogue;
   if (part.residual) part.residual += at;
   if (geometry.filter.is_depthwise()) {
-    return RunDepthwise({window, images, layout.columns, dtype, input, output, zero_point_}, packed,
-                        part);
+    const Depthwise job{window, images, layout.columns, dtype, input, output, zero_point_};
+    if (dtype == PTERUN_INT8) return Int8Depthwise(geometry.filter).Run(job, packed, part);
+    return RunDepthwise(job, packed, part);
   }
   const int64_t outputs = geometry.filter.outputs(), pixel_words = layout.batches * layout.steps;
   std::optional<Quantized> quantized = quantized_;

@@ -1,7 +1,7 @@
 // Convolutions and linear layers from int8 to int8, with parameters that are fixed at export.
 
 #include "kernels/core/operator.h"
-#include "kernels/engines/depthwise.h"
+#include "kernels/engines/int8_depthwise.h"
 #include "kernels/engines/layer.h"
 #include "runtime/toolkit/shapes.h"
 
@@ -45,6 +45,16 @@ void Convolution(Workspace& space) {
   const Geometry& geometry = layer.geometry;
   RunLayers(space, std::array{&layer}, input,
             space.Write(PTERUN_INT8, PTERUN_INT8, geometry.output_sizes, geometry.order));
+}
+
+void PackDepthwise(Workspace& space) {
+  const Call& call = space.call;
+  const Dims sizes = Int8FilterSizes(call[0].tensor(), call[1]);
+  const Filter filter(sizes, sizes[0], /*is_transposed=*/false);
+  if (!filter.is_depthwise()) Fail("a weight of shape ", sizes, " is not depthwise");
+  const Int8Depthwise depthwise(filter);
+  const Tensor packed = space.Write(PTERUN_FLOAT32, PTERUN_FLOAT32, Dims{depthwise.packed_words()});
+  depthwise.Pack(space, Data<float>(packed), {call[0], call[1], call[2], call[3], call[4]});
 }
 
 // The rest are the device-neutral operators, which pack their weights on each call.
@@ -123,33 +133,20 @@ void ConvolveByProducts(Workspace& space, const Geometry& geometry, const Tensor
 void ConvolveDepthwise(Workspace& space, const Geometry& geometry, const Tensor& output,
                        const Epilogue& epilogue) {
   const Call& call = space.call;
-  const int64_t channels = geometry.filter.outputs(), taps = geometry.filter.taps();
-  const float factor = float(call[kFactor].number()), zero_point = ReadZeroPoint(call[kZeroPoint]);
-  const int8_t* stored = Data<int8_t>(space.Read(call[kWeight].tensor(), PTERUN_INT8));
-  const float* scales =
-      Data<float>(space.Read(Broadcast(call[kScales].tensor(), Dims{channels, 1}), PTERUN_FLOAT32));
-  float* const weights = space.Take<float>(taps * channels);
+  const Int8Depthwise depthwise(geometry.filter);
+  float* const packed = space.Take<float>(depthwise.packed_words());
+  depthwise.Pack(space, packed,
+                 {call[kWeight], call[kScales], call[kBias], call[kFactor], call[kZeroPoint]});
   const Tensor images = space.Read(Input(call), PTERUN_INT8, geometry.order);
   if (space.is_planning() || Numel(output) == 0) return;
-  for (int64_t channel = 0; channel < channels; ++channel) {
-    for (int64_t tap = 0; tap < taps; ++tap) {
-      weights[tap * channels + channel] = stored[channel * taps + tap] * scales[channel] * factor;
-    }
-  }
-  RunDepthwise({geometry.window, images.sizes[0], channels, PTERUN_INT8, images.data, output.data,
-                zero_point},
-               weights, epilogue);
+  depthwise.Run({geometry.window, images.sizes[0], geometry.filter.outputs(), PTERUN_INT8,
+                 images.data, output.data, ReadZeroPoint(call[kZeroPoint])},
+                packed, epilogue);
 }
 
 void RequantizingConvolution(Workspace& space) {
   const Call& call = space.call;
-  const Tensor &weight = call[kWeight].tensor(), &scales = RequireScales(call[kScales]);
-  RequireRank(weight, 4, "the weight");
-  RequireRank(scales, 2, "the scales");
-  if (weight.dtype != PTERUN_INT8)
-    Fail("the weight is ", DTypeName(weight.dtype), ", but must be int8");
-  if (scales.sizes[1] != 1) Unsupported("a convolution with scales of shape ", Sizes(scales));
-  const Dims sizes{weight.sizes[0], weight.sizes[3], weight.sizes[1], weight.sizes[2]};
+  const Dims sizes = Int8FilterSizes(call[kWeight].tensor(), call[kScales]);
   const Geometry geometry(call, Input(call), sizes, kStride);
   const Filter& filter = geometry.filter;
   if (filter.is_transposed) Unsupported("a transposed convolution of int8");
@@ -164,6 +161,7 @@ void RequantizingConvolution(Workspace& space) {
 constexpr Definition kOperators[] = {
     Declare<Convolution>(quantized::kInt8Convolution),
     Declare<Linear>(quantized::kInt8Linear),
+    Declare<PackDepthwise>(quantized::kPackDepthwise),
     Declare<RequantizingConvolution>(kRequantizingConvolution),
     Declare<RequantizingLinear>(kRequantizingLinear),
 };

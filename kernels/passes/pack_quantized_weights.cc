@@ -1,3 +1,5 @@
+#include <utility>
+
 #include "kernels/passes/passes.h"
 
 namespace pterun::cpu {
@@ -115,30 +117,15 @@ class Packer {
     return true;
   }
 
-  // The depthwise kernel multiplies in float32, by weights that hold the scales and the factor.
   bool PackDepthwise(Node& call) {
-    const Operator *view = FindOperator("aten::view_copy.out"),
-                   *permute = FindOperator("aten::permute_copy.out");
-    const Operator *multiply = FindOperator("aten::mul.out"),
-                   *scale = FindOperator("aten::mul.Scalar_out");
-    const Operator* pack = FindOperator(fused::kPackConvolution);
-    const ValueId scales = node_.input("scales"), no = graph_.AddBool(false);
-    if (!view || !permute || !multiply || !scale || !pack) return false;
-    const ValueId filter = Insert(
-        permute, {{"self", node_.input("weight")}, {"dims", graph_.AddInts(Dims{0, 3, 1, 2})}},
-        PTERUN_INT8);
-    const ValueId by_channel =
-        Insert(view, {{"self", scales}, {"size", graph_.AddInts(Dims{-1, 1, 1, 1})}},
-               *graph_.DTypeOf(scales));
-    const ValueId real =
-        Insert(multiply, {{"self", filter}, {"other", by_channel}}, PTERUN_FLOAT32);
-    const ValueId scaled =
-        Insert(scale, {{"self", real}, {"other", node_.input("factor")}}, PTERUN_FLOAT32);
+    const Operator* pack = FindOperator(quantized::kPackDepthwise);
+    if (!pack) return false;
     call.input("packed") = Insert(pack,
-                                  {{"weight", scaled},
-                                   {"groups", node_.input("groups")},
-                                   {"transposed", no},
-                                   {"allows_bfloat16", no}},
+                                  {{"weight", node_.input("weight")},
+                                   {"scales", node_.input("scales")},
+                                   {"bias", std::exchange(call.input("bias"), graph_.None())},
+                                   {"factor", node_.input("factor")},
+                                   {"zero_point", node_.input("zero_point")}},
                                   PTERUN_FLOAT32);
     return true;
   }

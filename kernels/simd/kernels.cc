@@ -43,6 +43,7 @@ template <typename Kind> using ByLane = Kind;  // Here a broadcast is part of a 
 #include "kernels/simd/expanding-inl.h"
 #include "kernels/simd/narrowing-inl.h"
 #include "kernels/simd/depthwise-inl.h"
+#include "kernels/simd/int8_depthwise-inl.h"
 #include "kernels/simd/winograd-inl.h"
 #include "kernels/simd/math-inl.h"
 #include "kernels/simd/rows-inl.h"
@@ -96,6 +97,7 @@ constexpr Kernels WithInt8(Kernels kernels) {
   kernels.tiles[int(Operands::kInt8)].multiply_columns = MultiplyInt8Columns<NativeInt8>;
   AddTiles<Int8Tile<NativeInt8, 4>>(kernels);
   kernels.expanding = &kExpanding<NativeInt4>;
+  kernels.depthwise_of_bytes = {Int8Depthwise<NativeInt8>, NativeInt8::kInputOffset};
   return kernels;
 }
 #endif

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/simd/chain.h"
+#include "kernels/simd/int8_depthwise.h"
 #include "kernels/simd/tiles.h"
 #include "pterun/c_api.h"
 
@@ -145,6 +146,7 @@ struct Kernels {
 
   DepthwiseKernels<float> depthwise;
   DepthwiseKernels<int8_t> depthwise_int8;
+  Int8DepthwiseKernel depthwise_of_bytes;
   Winograd winograd;
 
   void (*chain)(const ChainRun&);

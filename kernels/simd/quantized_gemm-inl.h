@@ -178,6 +178,22 @@ HWY_INLINE bool IsRoundedAtOnce(const GemmTile& tile, int vectors) {
          tile.bias && (kLanes == 16 || tile.columns == vectors * kLanes);
 }
 
+using Bytes = hn::Repartition<int8_t, Floats>;
+constexpr Bytes kBytes;
+constexpr hn::Repartition<int16_t, Floats> kHalves;
+
+// The upper bound keeps the conversion from overflowing. The lower one can wait for the bytes.
+HWY_INLINE Integers NearestAtMost(Vector value, Vector max) {
+#if HWY_ARCH_X86
+  return hn::NearestIntInRange(kIntegers, AtMost(value, max));
+#else
+  return hn::NearestInt(AtMost(value, max));
+#endif
+}
+HWY_INLINE hn::Vec<Bytes> LowestByte(float min, float max) {
+  return hn::Set(kBytes, int8_t(hn::GetLane(NearestAtMost(Splat(min), Splat(max)))));
+}
+
 // Of one vector of such a tile's columns.
 class Rounding {
  public:
@@ -197,10 +213,8 @@ class Rounding {
           count_);
   }
 
-  // Not yet held to the lower bound. The upper one keeps the conversion from overflowing.
   HWY_INLINE Integers Nearest(Integers sums) const {
-    return hn::NearestIntInRange(kIntegers,
-                                 AtMost(hn::MulAdd(AsFloats(sums), scales_, start_), max_));
+    return NearestAtMost(hn::MulAdd(AsFloats(sums), scales_, start_), max_);
   }
 
  private:
@@ -210,31 +224,30 @@ class Rounding {
   const Vector min_, max_, scales_, start_;
 };
 
-// The same for four whole vectors, which make one of bytes.
-template <int kRows>
-HWY_INLINE void PutWholeRows(const GemmTile& tile, Integers (&sums)[4][kRows], int input_offset) {
-  const hn::Repartition<int16_t, Floats> halves;
-  const hn::Repartition<int8_t, Floats> bytes;
-  hn::Vec<decltype(halves)> pairs[2][kRows];
-  PTERUN_UNROLLED for (int v = 0; v < 4; ++v) {
-    const Rounding rounding(tile, v * kLanes, /*is_last=*/false, input_offset);
+// The same for two to four vectors, which make one of bytes.
+template <int kVectors, int kRows>
+HWY_INLINE void PutWholeRows(const GemmTile& tile, Integers (&sums)[kVectors][kRows],
+                             int input_offset) {
+  hn::Vec<decltype(kHalves)> pairs[2][kRows];
+  PTERUN_EACH {
+    const Rounding rounding(tile, v * kLanes, v + 1 == kVectors, input_offset);
     PTERUN_UNROLLED for (int row = 0; row < kRows; ++row) {
       sums[v][row] = rounding.Nearest(sums[v][row]);
-      if (v % 2) pairs[v / 2][row] = hn::ReorderDemote2To(halves, sums[v - 1][row], sums[v][row]);
+      if (v % 2 == 0 && v + 1 < kVectors) continue;
+      pairs[v / 2][row] = hn::ReorderDemote2To(kHalves, sums[v / 2 * 2][row], sums[v][row]);
     }
   }
-  const Integers lowest = hn::NearestIntInRange(kIntegers, Splat(std::min(tile.min, tile.max)));
-  const auto min = hn::Set(bytes, int8_t(hn::GetLane(lowest)));
+  const auto min = LowestByte(tile.min, tile.max);
   // Narrowing leaves a word of each vector in every 16 bytes.
   Word places[kLanes];
   PTERUN_UNROLLED for (int i = 0; i < kLanes; ++i) places[i] = i * 4 % kLanes + i * 4 / kLanes;
   const auto order = hn::IndicesFromVec(kIntegers, LoadWords(places));
   int8_t* const to = tile.rounded;
-  const int64_t stride = tile.rounded_stride;
+  const int64_t stride = tile.rounded_stride, count = kLanes == 16 ? tile.columns : 4 * kLanes;
   PTERUN_UNROLLED for (int row = 0; row < kRows; ++row) {
-    const auto mixed = hn::Max(hn::ReorderDemote2To(bytes, pairs[0][row], pairs[1][row]), min);
-    const Integers words = hn::TableLookupLanes(hn::BitCast(kIntegers, mixed), order);
-    hn::StoreU(hn::BitCast(bytes, words), bytes, to + row * stride);
+    const auto mixed = hn::ReorderDemote2To(kBytes, pairs[0][row], pairs[kVectors > 2][row]);
+    const Integers words = hn::TableLookupLanes(hn::BitCast(kIntegers, hn::Max(mixed, min)), order);
+    hn::StoreN(hn::BitCast(kBytes, words), kBytes, to + row * stride, count);
   }
 }
 
@@ -250,8 +263,8 @@ void MultiplyQuantizedTile(const GemmTile& tile) {
     SumSteps<Kind>(sums, tile, stream, k, std::min(k + block_depth, depth));
     if constexpr (Kind::kOperands == Operands::kInt8) {
       if (IsRoundedAtOnce(tile, kVectors)) {
-        if constexpr (kVectors == 4) {
-          if (tile.columns == 4 * kLanes) return PutWholeRows(tile, sums, Kind::kInputOffset);
+        if constexpr (kVectors >= (kLanes == 16 ? 2 : 4)) {
+          return PutWholeRows(tile, sums, Kind::kInputOffset);
         }
         PTERUN_UNROLLED for (int v = 0; v < kVectors; ++v) {
           const Rounding rounding(tile, v * kLanes, v + 1 == kVectors, Kind::kInputOffset);

@@ -198,7 +198,8 @@ def int8_layer(call, pick, x, outputs, taps, groups):
     if groups == 1 or inputs > 1:
         packed, *rest = pack(call, weight.permute(0, 2, 3, 1), scales, inputs, groups)
     else:
-        packed = call.write("pterun::pack_convolution", (real.float(), groups, False, False), ROOMY)
+        arguments = weight.permute(0, 2, 3, 1), scales, bias, factor, zero_point
+        packed = call.write("pterun::pack_int8_depthwise", arguments, ROOMY)
         rest = None, None
     geometry = [pick((1, 1, 2))], [pick((taps // 2, taps))], [1]
     shared = packed, list(weight.shape), bias, None, -100, None, None
@@ -280,6 +281,29 @@ def test_an_int8_convolution_is_widened_for_the_caller(pick):
     )
     rounded, widened = execute(call.finish([rounded, widened]), [x])
     assert torch.equal(widened, (rounded.float() - 3) / 2)
+
+
+@seeded(24)
+def test_a_depthwise_int8_convolution_of_many_channels(pick):
+    channels, zero_point = pick((16, 35, 64, 65, 144)), pick((-128, -3, 127))
+    x = torch.randint(-128, 128, (pick((1, 2)), channels, pick((5, 6)), pick((5, 18)))).to(
+        torch.int8
+    )
+    weight = torch.randint(-128, 128, (channels, 3, 3, 1)).to(torch.int8)
+    scales, bias = torch.rand(channels, 1) + 0.5, pick((None, torch.randn(channels) * 20))
+    stride, padding, dilation = (
+        [pick(c), pick(c)] for c in ((1, 1, 2, 2, 3), (0, 1, 4), (1, 1, 2))
+    )
+    real = weight.permute(0, 3, 1, 2) * scales[..., None, None].double() * 0.002
+    exact = F.conv2d(x.double() - zero_point, real, None, stride, padding, dilation, channels)
+    exact = (exact if bias is None else exact + bias[:, None, None]).clamp(-100, 90)
+
+    def function(call, x):
+        geometry = stride, padding, dilation, False, [0], channels
+        arguments = x, weight, scales, bias, -100, 90, 0.002, zero_point, *geometry
+        call.write("pterun::requantizing_convolution", arguments, exact.to(torch.int8))
+
+    assert (execute(trace(function, x)[0], [x])[0] - exact).abs().max() < 0.501
 
 
 @seeded(16)

@@ -78,7 +78,7 @@ def test_a_requantizing_linear_layer(run, pick):
 
 
 def test_a_requantizing_convolution(run, pick):
-    channels, taps, zero_point = pick((3, 16, 22)), pick((1, 3)), pick((-128, 3))
+    channels, taps, zero_point = pick((3, 16, 22, 70)), pick((1, 3)), pick((-128, 3))
     outputs, groups = pick(((channels, channels), (pick((5, 48)), 1)))
     if channels == 16:
         outputs, groups = pick(((outputs, groups), (12, 4), (40, 2)))
