@@ -35,3 +35,27 @@ int multiply_add(int rounds) {
   EACH_SUM(USE)
   return sums * VECTOR_BYTES / sizeof(float);
 }
+
+// As assembly, which the compiler cannot simplify.
+#if defined(__AVX512VNNI__)
+#define ADD_BYTES(sum) __asm__("vpdpbusd %1, %1, %0" : "+v"(sum) : "v"(factor));
+#elif defined(__AVXVNNI__)
+#define ADD_BYTES(sum) __asm__("%{vex%} vpdpbusd %1, %1, %0" : "+x"(sum) : "x"(factor));
+#elif defined(__ARM_FEATURE_DOTPROD)
+#define ADD_BYTES(sum) __asm__("sdot %0.4s, %1.16b, %1.16b" : "+w"(sum) : "w"(factor));
+#endif
+
+// The same in dot products of bytes. Returns 0 if the CPU has none.
+int multiply_add_bytes(int rounds) {
+  int sums = 0;
+#ifdef ADD_BYTES
+  volatile Vector unknown = {0};
+  const Vector factor = unknown;
+  EACH_SUM(START)
+  while (rounds-- > 0) {
+    EACH_SUM(ADD_BYTES)
+  }
+  EACH_SUM(USE)
+#endif
+  return sums * VECTOR_BYTES;
+}
