@@ -59,9 +59,7 @@ class Int8Columns {
                                      hn::BitCast(kFloats, Packed(kBiases, v)));
       nearest[v] = NearestAtMost(real, Splat(line_.max));
     }
-    const auto low = hn::ReorderDemote2To(kHalves, nearest[0], nearest[1]),
-               high = hn::ReorderDemote2To(kHalves, nearest[2], nearest[3]);
-    hn::StoreU(hn::Max(hn::ReorderDemote2To(kBytes, low, high), min), kBytes, to);
+    hn::StoreU(Narrow(nearest[0], nearest[1], nearest[2], nearest[3], min), kBytes, to);
   }
 
  private:

@@ -224,30 +224,52 @@ class Rounding {
   const Vector min_, max_, scales_, start_;
 };
 
-// The same for two to four vectors, which make one of bytes.
+// Narrowing four vectors leaves a word of each in every 16 bytes. This is where the first `words`
+// words of each then lie, one vector after another.
+HWY_INLINE auto NarrowedOrder(int64_t words) {
+  static constexpr auto kPlaces = [] {
+    std::array<std::array<int32_t, kLanes>, kLanes / 4> places{};
+    for (int count = 1; count <= kLanes / 4; ++count) {
+      for (int i = 0; i < 4 * count; ++i) places[count - 1][i] = i % count * 4 + i / count;
+    }
+    return places;
+  }();
+  return hn::SetTableIndices(kIntegers, kPlaces[words - 1].data());
+}
+
+HWY_INLINE hn::Vec<Bytes> Narrow(Integers a, Integers b, Integers c, Integers d,
+                                 hn::Vec<Bytes> min) {
+  const auto low = hn::ReorderDemote2To(kHalves, a, b), high = hn::ReorderDemote2To(kHalves, c, d);
+  return hn::Max(hn::ReorderDemote2To(kBytes, low, high), min);
+}
+
 template <int kVectors, int kRows>
-HWY_INLINE void PutWholeRows(const GemmTile& tile, Integers (&sums)[kVectors][kRows],
-                             int input_offset) {
-  hn::Vec<decltype(kHalves)> pairs[2][kRows];
+HWY_INLINE void PutRounded(const GemmTile& tile, Integers (&sums)[kVectors][kRows],
+                           int input_offset) {
+  int8_t* const to = tile.rounded;
+  const int64_t stride = tile.rounded_stride, columns = tile.columns;
+  // Four vectors are stored as one, if they are a row or four rows with no gaps.
+  constexpr bool kByRows = kVectors >= (kLanes == 16 ? 2 : 4);
+  const bool by_fours = kVectors == 1 && kLanes == 16 && stride == columns && columns % 4 == 0;
   PTERUN_EACH {
     const Rounding rounding(tile, v * kLanes, v + 1 == kVectors, input_offset);
-    PTERUN_UNROLLED for (int row = 0; row < kRows; ++row) {
-      sums[v][row] = rounding.Nearest(sums[v][row]);
-      if (v % 2 == 0 && v + 1 < kVectors) continue;
-      pairs[v / 2][row] = hn::ReorderDemote2To(kHalves, sums[v / 2 * 2][row], sums[v][row]);
+    if (kByRows || by_fours) {
+      PTERUN_UNROLLED for (Integers& sum : sums[v]) sum = rounding.Nearest(sum);
+    } else {
+      PTERUN_UNROLLED for (int row = 0; row < kRows; ++row) rounding.Put(sums[v][row], row);
     }
   }
+  if (!kByRows && !by_fours) return;
   const auto min = LowestByte(tile.min, tile.max);
-  // Narrowing leaves a word of each vector in every 16 bytes.
-  Word places[kLanes];
-  PTERUN_UNROLLED for (int i = 0; i < kLanes; ++i) places[i] = i * 4 % kLanes + i * 4 / kLanes;
-  const auto order = hn::IndicesFromVec(kIntegers, LoadWords(places));
-  int8_t* const to = tile.rounded;
-  const int64_t stride = tile.rounded_stride, count = kLanes == 16 ? tile.columns : 4 * kLanes;
-  PTERUN_UNROLLED for (int row = 0; row < kRows; ++row) {
-    const auto mixed = hn::ReorderDemote2To(kBytes, pairs[0][row], pairs[kVectors > 2][row]);
-    const Integers words = hn::TableLookupLanes(hn::BitCast(kIntegers, hn::Max(mixed, min)), order);
-    hn::StoreN(hn::BitCast(kBytes, words), kBytes, to + row * stride, count);
+  const auto order = NarrowedOrder(kByRows ? kLanes / 4 : columns / 4);
+  PTERUN_UNROLLED for (int row = 0; row < kRows; row += kByRows ? 1 : 4) {
+    const auto at = [&](int i) PTERUN_INLINE_LAMBDA {
+      return kByRows ? sums[i % kVectors][row] : sums[0][std::min(row + i, kRows - 1)];
+    };
+    const auto words = hn::BitCast(kIntegers, Narrow(at(0), at(1), at(2), at(3), min));
+    const int64_t count = kByRows ? columns : std::min(4, kRows - row) * columns;
+    hn::StoreN(hn::BitCast(kBytes, hn::TableLookupLanes(words, order)), kBytes, to + row * stride,
+               kLanes == 16 ? count : 4 * kLanes);
   }
 }
 
@@ -262,16 +284,7 @@ void MultiplyQuantizedTile(const GemmTile& tile) {
     typename Kind::Sum sums[kVectors][kRows];
     SumSteps<Kind>(sums, tile, stream, k, std::min(k + block_depth, depth));
     if constexpr (Kind::kOperands == Operands::kInt8) {
-      if (IsRoundedAtOnce(tile, kVectors)) {
-        if constexpr (kVectors >= (kLanes == 16 ? 2 : 4)) {
-          return PutWholeRows(tile, sums, Kind::kInputOffset);
-        }
-        PTERUN_UNROLLED for (int v = 0; v < kVectors; ++v) {
-          const Rounding rounding(tile, v * kLanes, v + 1 == kVectors, Kind::kInputOffset);
-          PTERUN_UNROLLED for (int row = 0; row < kRows; ++row) rounding.Put(sums[v][row], row);
-        }
-        return;
-      }
+      if (IsRoundedAtOnce(tile, kVectors)) return PutRounded(tile, sums, Kind::kInputOffset);
     }
     const auto scale = [&](bool is_first) PTERUN_INLINE_LAMBDA {
       PTERUN_UNROLLED for (int v = 0; v < kVectors; ++v) {

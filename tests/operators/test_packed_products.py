@@ -306,6 +306,14 @@ def test_a_depthwise_int8_convolution_of_many_channels(pick):
     assert (execute(trace(function, x)[0], [x])[0] - exact).abs().max() < 0.501
 
 
+@pytest.mark.parametrize("outputs", [4, 8, 12, 16, 24, 40])
+@pytest.mark.parametrize("pixels", [3, 13, 15])
+def test_an_int8_convolution_with_short_rows(outputs, pixels):
+    torch.manual_seed(0)
+    x = torch.randint(-128, 128, (1, 12, 1, pixels)).to(torch.int8)
+    assert_gives_the_nearest_integer(operator.itemgetter(0), x, outputs, 1, 1)
+
+
 @seeded(16)
 def test_an_int8_convolution_to_a_few_channels(pick):
     channels, taps = pick(((64, 3), (70, 3), (260, 1), (515, 1), (4200, 1)))
