@@ -34,7 +34,7 @@ inline constexpr Schema kOperators[] = {
     {"pterun::convolution", PTERUN_CONVOLUTION("")},
     // The accumulator after the last step of a chain. The inputs broadcast. They and the result are
     // float32, int8, uint8 or bool. The steps are a list of numbers, three for each. The last is
-    // none, or true if the result is likely to be wanted row-major.
+    // none, or true if the result is wanted row-major.
     {"pterun::elementwise", "inputs steps prefers_rows"},
     // bmm(input, table[index]), or with the table on the left. The table is [E, R, C]. The sums go
     // over R; or over C, and then a batch may have several experts, side by side.

@@ -49,7 +49,7 @@ class Group {
     Node fused = graph_.CallFor(
         graph_.nodes[last_], elementwise,
         {{"inputs", graph_.AddList(inputs)}, {"steps", AddSteps(graph_, steps_)}}, {Result(last_)});
-    if (LeavesItsBlock(Result(last_))) fused.input("prefers_rows") = graph_.AddBool(true);
+    if (graph_.IsRowMajorOutput(Result(last_))) fused.input("prefers_rows") = graph_.AddBool(true);
     for (const auto& [index, formula] : calls_) graph_.nodes[index] = {};
     graph_.nodes[last_] = fused;
   }
@@ -58,11 +58,6 @@ class Group {
   using Calls = std::map<int, Formula>;  // By node.
 
   ValueId Result(int index) const { return graph_.nodes[index].outputs[0]; }
-
-  // As an output of the method does.
-  bool LeavesItsBlock(ValueId id) const {
-    return graph_.reads(id) == 1 && graph_.SoleReader(id) < 0;
-  }
 
   bool BroadcastsMuch() const {
     constexpr int64_t kMany = 1 << 13;

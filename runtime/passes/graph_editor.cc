@@ -1,7 +1,5 @@
 #include "runtime/passes/graph_editor.h"
 
-#include <unordered_set>
-
 #include "runtime/registry/registry.h"
 
 namespace pterun {
@@ -20,7 +18,11 @@ GraphEditor::GraphEditor(Graph& graph, pterun_precision precision)
     : pterun_graph(graph, User::kPass),
       precision_(precision),
       usage_(graph),
-      first_new_value_(ValueId(graph.values.size())) {}
+      first_new_value_(ValueId(graph.values.size())) {
+  for (const Graph::Output& output : graph.outputs) {
+    if (std::ranges::is_sorted(output.order)) row_major_outputs_.insert(output.value);
+  }
+}
 
 pterun_graph_info GraphEditor::Info() const { return {0, graph_.nodes.size(), precision_}; }
 
@@ -75,6 +77,7 @@ pterun_value_description GraphEditor::Describe(ValueId id) {
     if (value.kind() == PTERUN_KIND_STRING) description.literal.as.string = value.string.c_str();
     return description;
   }
+  description.is_row_major_output = row_major_outputs_.contains(id);
   description.declaration.dtype = tensor->dtype;
   if (tensor->shape) {
     description.declaration.rank = tensor->shape->sizes.size();

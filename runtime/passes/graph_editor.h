@@ -1,5 +1,7 @@
 #pragma once
 
+#include <unordered_set>
+
 #include "pterun/pass.h"
 #include "runtime/graph/handle.h"
 #include "runtime/graph/usage.h"
@@ -35,6 +37,7 @@ class GraphEditor : public pterun_graph {
   const pterun_precision precision_;
   const Usage usage_;
   const ValueId first_new_value_;
+  std::unordered_set<ValueId> row_major_outputs_;
   std::vector<std::pair<size_t, Node>> inserted_;  // With the index of the node that follows.
   bool has_changed_ = false;
   bool wrote_call_on_constants_ = false;

@@ -105,6 +105,7 @@ const Graph::Value& Graph::At(ValueId id) const {
       value->shape =
           std::make_unique<Shape>(DimSpan(declared.sizes, declared.rank), declared.is_dynamic);
     }
+    value->is_row_major_output = given.is_row_major_output;
     value->data = given.data;
     value->first_stride = given.strides[0];
     if (given.data) {
@@ -186,6 +187,8 @@ bool Graph::IsStable(ValueId id) const {
 bool Graph::ReadsStableValues(const Node& node) const {
   return std::ranges::all_of(node.inputs, [&](ValueId id) { return IsStable(id); });
 }
+
+bool Graph::IsRowMajorOutput(ValueId id) const { return At(id).is_row_major_output; }
 
 int Graph::reads(ValueId id) const { return At(id).reads; }
 

@@ -93,6 +93,7 @@ class Graph {
 
   bool IsStable(ValueId id) const;
   bool ReadsStableValues(const Node& node) const;
+  bool IsRowMajorOutput(ValueId id) const;
   int reads(ValueId id) const;
   // These give the index of a node, or -1.
   int SoleReader(ValueId id) const;
@@ -133,6 +134,7 @@ class Graph {
     const void* data = nullptr;
     int64_t first_stride = 0;
     bool is_dense = false;
+    bool is_row_major_output = false;
   };
 
   const Value& At(ValueId id) const;

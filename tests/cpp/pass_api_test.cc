@@ -135,6 +135,21 @@ TEST_CASE_FIXTURE(Example, "a pass sees the nodes and the values") {
   CHECK(has_run);
 }
 
+TEST_CASE_FIXTURE(Example, "a pass can tell which outputs are wanted row-major") {
+  const DeclaredShape by_columns{{2, 2}, {1, 0}};
+  const ValueId matrix = graph.AddTensor(Value::Role::kInput, {PTERUN_FLOAT32, by_columns});
+  graph.inputs.push_back(matrix);
+  graph.outputs.push_back({matrix, by_columns.order});
+  bool has_run = false;
+  Run([&](pterun_graph* handle) {
+    CHECK_FALSE(Describe(handle, matrix).is_row_major_output);
+    CHECK_FALSE(Describe(handle, product).is_row_major_output);
+    CHECK(Describe(handle, result).is_row_major_output);
+    has_run = true;
+  });
+  CHECK(has_run);
+}
+
 TEST_CASE_FIXTURE(Example, "inserted calls keep their order, and those on constants are folded") {
   ValueId negated;
   const Names calls = Run([&](pterun_graph* handle) {

@@ -92,6 +92,9 @@ typedef struct pterun_value_description {
   pterun_value literal;
   const pterun_value_id* items;
   size_t item_count;
+
+  /* A tensor that the method returns row-major. Any layout will do, but another costs a copy. */
+  bool is_row_major_output;
 } pterun_value_description;
 
 PTERUN_API pterun_error* pterun_graph_describe_value(pterun_graph* graph, pterun_value_id id,
