@@ -39,6 +39,8 @@ inline constexpr Schema kOperators[] = {
     // bmm(input, table[index]), or with the table on the left. The table is [E, R, C]. The sums go
     // over R; or over C, and then a batch may have several experts, side by side.
     {"pterun::expert_product", "input table index sums_columns table_is_left"},
+    // A pointwise pterun::convolution of input * gate, in float32. The gate is of one pixel.
+    {"pterun::gated_convolution", PTERUN_CONVOLUTION("") "gate"},
     // As pterun::int8_linear, and not transposed. A depthwise weight is from
     // pterun::pack_int8_depthwise, and holds the scales, the bias and the factor.
     {"pterun::int8_convolution", PTERUN_INT8_CONVOLUTION("")},
@@ -99,6 +101,7 @@ inline constexpr CpuOperatorName kBatchNormAsFactors = "pterun::batch_norm_as_fa
 inline constexpr CpuOperatorName kConvolution = "pterun::convolution";
 inline constexpr CpuOperatorName kElementwise = "pterun::elementwise";
 inline constexpr CpuOperatorName kExpertProduct = "pterun::expert_product";
+inline constexpr CpuOperatorName kGatedConvolution = "pterun::gated_convolution";
 inline constexpr CpuOperatorName kLinear = "pterun::linear";
 inline constexpr CpuOperatorName kPackConvolution = "pterun::pack_convolution";
 inline constexpr CpuOperatorName kPackMatrix = "pterun::pack_matrix";
@@ -133,6 +136,7 @@ enum Position {
   kStride = PositionOf(kConvolution, "stride"),
   kTransposed = PositionOf(kConvolution, "transposed"),
   kConvolutionInputs = kConvolution.input_count,
+  kGate = PositionOf(kGatedConvolution, "gate"),
 
   kQuery = PositionOf(kAttention, "query"),
   kKey = PositionOf(kAttention, "key"),

@@ -20,9 +20,16 @@ struct Epilogue {
   // The activation alone, in place, on `rows` runs of `count` that lie `stride` apart.
   void Activate(float* values, int64_t count, int64_t rows = 1, int64_t stride = 0) const {
     if (activation.empty()) return;
-    const simd::ChainRun::Operand operand{values, PTERUN_FLOAT32, stride};
-    simd::Active().chain(
-        {activation.data(), int(activation.size()), &operand, 1, operand, count, rows});
+    // With no copy of the operand, which would wait for all the product's stores to reach the
+    // cache.
+    const simd::ChainRun run{activation.data(),
+                             int(activation.size()),
+                             &run.output,
+                             1,
+                             {values, PTERUN_FLOAT32, stride},
+                             count,
+                             rows};
+    simd::Active().chain(run);
   }
 
   // All that follows the bias, as a pass of its own over a part of a result, or over a dense one.

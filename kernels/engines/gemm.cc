@@ -76,7 +76,7 @@ void MultiplyNothing(const Gemm& gemm) {
   const PackedLayout& layout = gemm.layout;
   if (gemm.rows == 0 || layout.columns == 0 || layout.batches == 0) return;
   if (layout.rows() == 0) return MultiplyNothing(gemm);
-  if (gemm.rows * layout.batches == 1 && !gemm.window && !gemm.quantized) {
+  if (gemm.rows * layout.batches == 1 && !gemm.window && !gemm.gate.factors && !gemm.quantized) {
     return MultiplyRow({layout, gemm.b, gemm.a, gemm.c, gemm.epilogue});
   }
 

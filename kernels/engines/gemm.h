@@ -15,6 +15,13 @@ struct Quantized {
   int8_t* rounded = nullptr;
 };
 
+// Multiplies the rows of A as they are read, each run of `rows` by a row of factors of its own.
+// Only for one batch of float32, with no window.
+struct Gate {
+  const float* factors = nullptr;
+  int64_t rows = 0;
+};
+
 // C = epilogue(A B) for each batch of B's layout, which also says what A holds. Strides are in
 // words.
 //
@@ -29,6 +36,7 @@ struct Gemm {
   int64_t a_stride;  // Between rows, or between pixels.
   int64_t a_batch_stride = 0;
   const Window* window = nullptr;
+  Gate gate{};
 
   float* c;
   int64_t c_stride;

@@ -4,6 +4,7 @@
 
 #include "kernels/engines/pixel_cursor.h"
 #include "kernels/simd/cpu.h"
+#include "kernels/simd/loops.h"
 
 namespace pterun::gemm_internal {
 namespace {
@@ -77,6 +78,14 @@ class Task {
         rows_(rows.count) {}
 
   void Run() {
+    RunParts();
+    // Not after each tile, whose stores would still be on their way to the cache.
+    if (gemm_.epilogue.activation.empty()) return;
+    gemm_.epilogue.Activate(gemm_.c + OffsetOf(first_row_), columns_, rows_, gemm_.c_stride);
+  }
+
+ private:
+  void RunParts() {
     const int64_t steps = layout_.steps, most = StepsOfAPart();
     if (steps <= most && layout_.taps == 1) return RunPart({0, 1, 0, steps});
     if (steps > most) {
@@ -100,12 +109,16 @@ class Task {
     }
   }
 
- private:
+  // In C, of the strip's first column.
+  int64_t OffsetOf(int64_t row) const {
+    return batch_ * gemm_.c_batch_stride + row * gemm_.c_stride + first_panel_.first_column;
+  }
+
   bool has_blocks() const { return gemm_.quantized && gemm_.quantized->blocks > 1; }
 
   int64_t StepsOfAPart() const {
     return std::min<int64_t>(simd::CoreCacheBytes() / 4 / (kMaxPanelWidth * sizeof(Word)),
-                             shapes_.pack_rows ? kPackedSteps : kPartSteps);
+                             shapes_.pack_rows || gemm_.gate.factors ? kPackedSteps : kPartSteps);
   }
 
   // Weights that stay in the cache need no fetching. The panels share that of the next band's rows.
@@ -198,12 +211,10 @@ class Task {
         }
         tile.prefetch += length * tile.prefetch_step;
       }
-      if (!stacks) {
-        Activate(strip[0], rows);
-      } else if (stacked_ == simd::kMaxStackedTiles || index + 1 == tiles) {
-        RunStack(vectors[0]);
-      }
       row += rows;
+      if (stacks && (stacked_ == simd::kMaxStackedTiles || index + 1 == tiles)) {
+        shapes_.multiply_stack({stack_, std::exchange(stacked_, 0)}, int(vectors[0]));
+      }
     }
   }
 
@@ -231,10 +242,24 @@ class Task {
     } else {
       SpaceRows(addresses, a_ + rows.first * gemm_.a_stride + first_word, gemm_.a_stride);
     }
+    if (gemm_.gate.factors) return GateRows(addresses, part, rows);
     if (!shapes_.pack_rows || is_thin_ || rows.count <= simd::kFewTileRows) return;
     shapes_.pack_rows(packed_, kPackedStride, tile, rows.count);
     SpaceRows(addresses, packed_, kPackedStride);
     tile.depth *= std::exchange(tile.taps, 1);
+  }
+
+  void GateRows(const Word** addresses, const Part& part, Range rows) {
+    const Gate& gate = gemm_.gate;
+    for (int64_t done = 0, count; done < rows.count; done += count) {
+      const int64_t row = rows.first + done, run = row / gate.rows;
+      count = std::min(rows.count - done, (run + 1) * gate.rows - row);
+      simd::ActiveLoops().multiply_rows(
+          reinterpret_cast<float*>(packed_) + done * kPackedStride, kPackedStride,
+          {reinterpret_cast<const float*>(addresses[done]), count, part.steps, gemm_.a_stride},
+          gate.factors + run * layout_.steps + part.first_step);
+    }
+    SpaceRows(addresses, packed_, kPackedStride);
   }
 
   // A fixed count takes less time than the tile's own.
@@ -243,17 +268,6 @@ class Task {
     for (int i = 0; i < kMaxTileRows; ++i) {
       addresses[i] = reinterpret_cast<const Word*>(uintptr_t(first) + i * stride * sizeof(Word));
     }
-  }
-
-  // The whole strip's rows, from its first tile.
-  void Activate(const simd::GemmTile& tile, int64_t rows) const {
-    if (tile.is_last) gemm_.epilogue.Activate(tile.c, columns_, rows, tile.c_stride);
-  }
-
-  void RunStack(int64_t vectors) {
-    const std::span stack(stack_, std::exchange(stacked_, 0));
-    shapes_.multiply_stack(stack, int(vectors));
-    for (const auto& [tile, rows] : stack) Activate(tile, rows);
   }
 
   void SetScales(simd::GemmTile& tile, const Part& part, const PackedLayout::Panel& panel) const {
@@ -268,8 +282,7 @@ class Task {
 
   // The column counts from the strip's first.
   void SetResult(simd::GemmTile& tile, int64_t row, int64_t column) {
-    const int64_t at =
-        batch_ * gemm_.c_batch_stride + row * gemm_.c_stride + first_panel_.first_column + column;
+    const int64_t at = OffsetOf(row) + column;
     const Quantized* const quantized = gemm_.quantized;
     if (quantized && quantized->scales.row_scales) {
       tile.scales.row_scales = quantized->scales.row_scales + row;

@@ -72,15 +72,17 @@ class Pipeline {
         last_(layers.size() - 1),
         images_(input.sizes[0]),
         height_(Axis(last_).output),
-        input_(layers[0]->Read(space, input)),
         output_(Data<std::byte>(output)) {
+    while (band_rows_ < height_ && PlaceBuffers(band_rows_ + 1) <= BandBytes()) ++band_rows_;
+    // First and of one size, so that in every call a thread gets the lines that its core holds.
+    memory_.emplace(space, MostTasks(),
+                    std::max(PlaceBuffers(band_rows_), BandBytes()) / sizeof(float));
+    input_ = layers[0]->Read(space, input);
     for (size_t i = 0; i < last_; ++i) {
       wholes_[i] =
           space.Take<std::byte>(CheckedProduct(Dims{images_, Axis(i).output, RowBytes(i)}));
       rounded_wholes_[i] = space.Take<std::byte>(images_ * Axis(i).output * RoundedRowBytes(i));
     }
-    while (band_rows_ < height_ && PlaceBuffers(band_rows_ + 1) <= BandBytes()) ++band_rows_;
-    memory_.emplace(space, MostTasks(), PlaceBuffers(band_rows_) / sizeof(float));
   }
 
   void Run() const {
@@ -197,7 +199,7 @@ class Pipeline {
   const size_t last_;
   const int64_t images_;
   const int64_t height_;
-  const std::byte* const input_;
+  const std::byte* input_;
   std::byte* const output_;
   std::byte* wholes_[kMaxLayers];  // Each layer's result, if the rows are too few to share out.
   int64_t offsets_[kMaxLayers];    // Of each layer's buffer, in a thread's memory.

@@ -19,7 +19,7 @@ using Box = std::array<Reach, 3>;
 inline int64_t CountTaps(const Box& box) { return box[0].count * box[1].count * box[2].count; }
 
 // Which pixels of [N, C, ...] or [C, ...] each output pixel pools. The images are channels-last,
-// unless only PoolFloats() will read them and they are quicker as the planes that they come in.
+// unless only PoolVectors() will read them and they are quicker as the planes that they come in.
 class Windows {
  public:
   // The arguments from `first` are: size, stride (empty for the size), padding.
@@ -73,14 +73,14 @@ class Windows {
 
   // Calls pool(results, pixels, box), where the box is that of the first of them. A window with no
   // pixel gives `if_empty`.
-  template <typename Pool>
-  void PoolFloats(Workspace& space, const Tensor& to, const Tensor& from, float if_empty,
-                  const Pool& pool) const {
+  template <typename T, typename Pool>
+  void PoolVectors(Workspace& space, const Tensor& to, const Tensor& from, T if_empty,
+                   const Pool& pool) const {
     ForEachRunOfPixels(space, false,
                        [&](int64_t image, int64_t offset, Box box, std::span<const Reach> run) {
                          constexpr size_t kAtOnce = 256;
                          const int64_t taps = window_.x.taps, stride = window_.x.stride;
-                         float* results = Data<float>(to) + offset;
+                         T* results = Data<T>(to) + offset;
                          for (size_t count; !run.empty();
                               run = run.subspan(count), results += count * layout.channels) {
                            box[2] = run[0];
@@ -89,7 +89,7 @@ class Windows {
                              std::fill_n(results, layout.channels, if_empty);
                              continue;
                            }
-                           simd::PoolBox pixels = InImage(Data<float>(from) + image, box);
+                           simd::PoolBox pixels = InImage(Data<T>(from) + image, box);
                            if (!are_planes_ || run[0].count < taps) {
                              pool(results, pixels, box);
                              continue;
@@ -97,7 +97,7 @@ class Windows {
                            // Neighbouring positions on the line stand in for channels.
                            count = std::min(run.size(), kAtOnce);
                            while (run[count - 1].count < taps) --count;
-                           float all[kAtOnce * kLongestStep];
+                           T all[kAtOnce * kLongestStep];
                            pixels.channels = (count - 1) * stride + 1;
                            pool(stride == 1 ? results : all, pixels, box);
                            for (size_t i = 0; stride > 1 && i < count; ++i)
@@ -158,7 +158,8 @@ class Windows {
     });
   }
 
-  simd::PoolBox InImage(const float* image, const Box& box) const {
+  template <typename T>
+  simd::PoolBox<T> InImage(const T* image, const Box& box) const {
     const auto& [z, y, x] = box;
     const int64_t channels = layout.channels;
     return {

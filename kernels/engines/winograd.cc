@@ -3,20 +3,18 @@
 #include "kernels/engines/block_product.h"
 #include "kernels/engines/thread_memory.h"
 #include "kernels/simd/cpu.h"
+#include "kernels/simd/winograd_price.h"
 
 namespace pterun {
 namespace {
 
+using namespace winograd;
 using simd::kMaxPanelWidth;
 
 constexpr int64_t kTaps = 9;
-constexpr int64_t kSide = 4;     // Of a tile of output pixels.
-constexpr int64_t kPoints = 36;  // Of a transformed tile.
 constexpr int kPointRows = 6;
-// The tiles that share one transform of a panel of weights, and how much of it is done at once.
-constexpr int64_t kBandTiles = 54;
 constexpr int64_t kFewestBandTiles = 12;
-constexpr int64_t kDepthAtOnce = 128;
+constexpr int64_t kDepthAtOnce = simd::Winograd::kMostDepth;
 // The most threads that share out rows of points, each with room for transformed weights.
 constexpr int64_t kMostRowTasks = 96;
 // Images are transformed at most about this many floats at a time.
@@ -158,6 +156,10 @@ class Winograd {
       // The 36 products share the fetching of the nine taps that come next.
       const int64_t quarter = part.words() / 4;
       const float* const next = taps + part.words() + (k + part.depth < depth ? 0 : 8 * tap_stride);
+      if (AreFew(double(block.tiles))) {
+        for (int row = first_row; row < end_row; ++row) MultiplyFew(block, row, k, sums, next);
+        continue;
+      }
       for (int point = 6 * first_row; point < 6 * end_row; ++point) {
         if (point % 6 == 0) {
           simd::Active().winograd.weights(weights, weight_stride_, point / 6, taps, tap_stride,
@@ -175,6 +177,28 @@ class Winograd {
              .upcoming = {next + point / 4 * tap_stride + point % 4 * quarter, size_t(quarter)}});
       }
     }
+  }
+
+  // For the part of the depth from `k` on. Each row fetches its share of the taps that come `next`.
+  void MultiplyFew(const Block& block, int row, int64_t k, float* sums, const float* next) const {
+    const int64_t width = block.panel.width, tap_stride = layout_.depth * width;
+    const int64_t depth = std::min(kDepthAtOnce, layout_.depth - k);
+    const float* const half_tap = next + (6 + row / 2) * tap_stride + row % 2 * depth * width / 2;
+    simd::Active().winograd.multiply_few(
+        {.row = row,
+         .points = block.points + 6 * row * point_stride_ + k,
+         .point_stride = point_stride_,
+         .tile_stride = tile_stride_,
+         .tiles = block.tiles,
+         .depth = depth,
+         .taps = packed_ + block.panel.offset + k * width,
+         .tap_stride = tap_stride,
+         .width = width,
+         .sums = sums + 6 * row * sum_stride_,
+         .sum_stride = sum_stride_,
+         .accumulates = k > 0,
+         .prefetch = {reinterpret_cast<const char*>(next + row * tap_stride),
+                      reinterpret_cast<const char*>(half_tap)}});
   }
 
   // For the block's tile number `index`.
@@ -266,11 +290,11 @@ bool SuitsWinograd(const Convolver& job) {
       filter.axes() != 2 || !fits(job.window.y) || !fits(job.window.x) || Numel(job.input) == 0) {
     return false;
   }
-  // In products for each pair of channels. The transforms' prices are measured.
-  const double tiles = double(CountTiles(job));
-  const double per_tile = 1 + 16.0 / double(filter.inputs()) + 16.0 / double(filter.outputs());
-  const double cost = kPoints * (tiles * per_tile + 6 * std::ceil(tiles / kBandTiles));
-  return cost < kTaps * double(job.input.sizes[0] * job.window.output_pixels());
+  return RelativePrice({.count = double(job.input.sizes[0]),
+                        .height = double(job.window.y.output),
+                        .width = double(job.window.x.output),
+                        .inputs = double(filter.inputs()),
+                        .outputs = double(filter.outputs())}) < 1;
 }
 
 void RunWinograd(Workspace& space, const Convolver& job, const float* packed,

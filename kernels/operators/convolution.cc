@@ -56,6 +56,39 @@ void FusedConvolution(Workspace& space) {
   if (!space.is_planning()) result.Finish();
 }
 
+void GatedConvolution(Workspace& space) {
+  const Call& call = space.call;
+  const Tensor &input = call[fused::kInput].float32_tensor(),
+               &gate = call[fused::kGate].float32_tensor();
+  const Dims sizes = BroadcastShapes(Sizes(input), Sizes(gate));
+  const Tensor images = Broadcast(input, sizes);
+  const Geometry geometry(call, images, call[fused::kWeightSizes].dims(), fused::kStride,
+                          {.may_pad_unevenly = true, .allows_bfloat16 = false});
+  const Filter& filter = geometry.filter;
+  if (filter.is_transposed || filter.groups > 1 || !geometry.window.IsIdentity()) {
+    Unsupported("a gate before a convolution that is not pointwise");
+  }
+  const FusedProduct result(space, filter.packed_words(), filter.outputs(), geometry.output_sizes,
+                            geometry.order);
+  Epilogue epilogue = result.epilogue;
+  epilogue.factors = ReadFactors(space, filter.outputs());
+  Dims one_pixel = sizes;
+  std::fill(one_pixel.begin() + 2, one_pixel.end(), 1);
+  const Tensor factors = space.Read(Broadcast(gate, one_pixel), PTERUN_FLOAT32);
+  const Tensor pixels = space.Read(images, PTERUN_FLOAT32, geometry.order);
+  if (space.is_planning() || Numel(result.product) == 0) return;
+  Multiply({.layout = filter.layout(),
+            .b = result.packed,
+            .rows = sizes[0] * geometry.window.output_pixels(),
+            .a = pixels.data,
+            .a_stride = filter.inputs(),
+            .gate = {Data<float>(factors), geometry.window.output_pixels()},
+            .c = Data<float>(result.product),
+            .c_stride = filter.outputs(),
+            .epilogue = epilogue});
+  result.Finish();
+}
+
 Tensor SwapFirstAxes(Tensor tensor) {
   std::swap(tensor.sizes[0], tensor.sizes[1]);
   std::swap(tensor.strides[0], tensor.strides[1]);
@@ -146,6 +179,7 @@ constexpr Definition kOperators[] = {
     Declare<Convolution>("aten::convolution.out"),
     Declare<ConvolutionBackward>("aten::convolution_backward.out"),
     Declare<FusedConvolution>(fused::kConvolution),
+    Declare<GatedConvolution>(fused::kGatedConvolution),
     Declare<PackConvolution>(fused::kPackConvolution),
 };
 

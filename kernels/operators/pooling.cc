@@ -28,10 +28,16 @@ void Maximize(Workspace& space, const Windows& windows) {
   const Tensor indices = space.Write(PTERUN_INT64, PTERUN_INT64, windows.output_sizes, order, 1);
   int64_t* const positions = space.call.IsUsed(1) ? Data<int64_t>(indices) : nullptr;
   if (working == PTERUN_FLOAT32 && !space.call.IsUsed(1)) {
-    return windows.PoolFloats(space, to, from, -INFINITY,
-                              [](float* maxima, const auto& pixels, const Box&) {
-                                simd::ActiveLoops().max_pool(maxima, pixels);
-                              });
+    return windows.PoolVectors(space, to, from, -INFINITY,
+                               [](float* maxima, const auto& pixels, const Box&) {
+                                 simd::ActiveLoops().max_pool(maxima, pixels);
+                               });
+  }
+  if (working == PTERUN_INT8 && !space.call.IsUsed(1)) {
+    return windows.PoolVectors(space, to, from, int8_t{INT8_MIN},
+                               [](int8_t* maxima, const auto& pixels, const Box&) {
+                                 simd::ActiveLoops().max_pool_int8(maxima, pixels);
+                               });
   }
   const auto pool = [&]<typename T>(T) {
     using Limits = std::numeric_limits<T>;
@@ -130,8 +136,8 @@ void Average(Workspace& space, const Windows& windows, DType working, const Divi
   const Tensor from = space.Read(input, working, windows.layout.order);
   const Tensor to = space.Write(input.dtype, working, windows.output_sizes, windows.layout.order);
   if (working == PTERUN_FLOAT32) {
-    return windows.PoolFloats(
-        space, to, from, 0, [&](float* averages, const auto& pixels, const Box& box) {
+    return windows.PoolVectors(
+        space, to, from, 0.0f, [&](float* averages, const auto& pixels, const Box& box) {
           simd::ActiveLoops().average_pool(averages, pixels, float(divisors.For(box)));
         });
   }

@@ -188,6 +188,30 @@ void ReduceLines(const Reduction& reduction, const LineLayout& layout, const Ten
   });
 }
 
+// A few long columns, as in the mean of an image, would be too few tasks. They are summed in parts
+// that the shape fixes, so the thread count changes no bit. Returns whether these are such columns.
+bool SumColumnsInParts(const float* input, const LineLayout& layout, float* output,
+                       double divisor) {
+  constexpr int64_t kParts = 16, kLeastPart = 1 << 12;
+  const auto [outer, length, inner] = layout;
+  if (inner == 1 || inner > LineBlock::kMostLines || length * inner < kParts * kLeastPart) {
+    return false;
+  }
+  ParallelFor(outer, [&](int64_t plane) {
+    alignas(64) double sums[kParts][LineBlock::kMostLines];
+    ParallelFor(kParts, [&](int64_t part) {
+      const int64_t begin = length * part / kParts, end = length * (part + 1) / kParts;
+      simd::ActiveLoops().columns.sum(
+          sums[part], {input + (plane * length + begin) * inner, inner, end - begin, inner});
+    });
+    for (int64_t part = 1; part < kParts; ++part) {
+      for (int64_t i = 0; i < inner; ++i) sums[0][i] += sums[part][i];
+    }
+    for (int64_t i = 0; i < inner; ++i) output[plane * inner + i] = float(sums[0][i] / divisor);
+  });
+  return true;
+}
+
 // Returns whether both are float32, and so it has summed them.
 bool SumFloats(const Reduction& reduction, const Tensor& output, bool averages) {
   if (reduction.input().dtype != PTERUN_FLOAT32 || output.dtype != PTERUN_FLOAT32) return false;
@@ -196,9 +220,13 @@ bool SumFloats(const Reduction& reduction, const Tensor& output, bool averages) 
     reduction.Run({&output}, FloatSumFold{{averages}});
     return true;
   }
+  const double divisor = averages ? double(layout->length) : 1;
+  if (SumColumnsInParts(Data<float>(reduction.input()), *layout, Data<float>(output), divisor)) {
+    return true;
+  }
   ReduceLines(reduction, *layout, output, [&](double* sums, const LineBlock& block) {
     block.reducers().sum(sums, block.lines);
-    for (int64_t i = 0; averages && i < block.lines.count; ++i) sums[i] /= double(layout->length);
+    for (int64_t i = 0; averages && i < block.lines.count; ++i) sums[i] /= divisor;
   });
   return true;
 }

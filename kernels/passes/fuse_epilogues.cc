@@ -121,8 +121,8 @@ bool IsProduct(const Graph& graph, const Node& node) {
   if (node.Calls(quantized::kInt8Convolution) || node.Calls(quantized::kInt8Linear)) {
     return graph.OutputDType(node) == PTERUN_INT8;
   }
-  return (node.Calls(fused::kConvolution) || node.Calls(fused::kLinear) ||
-          node.Calls(quantized::kLinear)) &&
+  return (node.Calls(fused::kConvolution) || node.Calls(fused::kGatedConvolution) ||
+          node.Calls(fused::kLinear) || node.Calls(quantized::kLinear)) &&
          graph.OutputDType(node) && fused::IsPackable(*graph.OutputDType(node));
 }
 

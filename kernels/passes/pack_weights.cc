@@ -3,6 +3,7 @@
 
 #include "kernels/passes/narrowest_dtype.h"
 #include "kernels/passes/passes.h"
+#include "kernels/simd/winograd_price.h"
 
 namespace pterun::cpu {
 namespace {
@@ -81,6 +82,28 @@ class Packer {
     return graph_.AddBool(graph_.allows_bfloat16() || graph_.OutputDType(node) == PTERUN_BFLOAT16);
   }
 
+  // Whether Winograd's method in float32 beats bfloat16's dot products, which take half the
+  // time of float32's. A matrix unit takes far less.
+  bool IsFasterByWinograd(const Node& node) const {
+    const Dims weight = WeightSizes(node.input("weight"));
+    const Dims output = graph_.StaticSizes(node.outputs[0]);
+    const auto is_all_ones = [&](const char* name) {
+      return std::ranges::all_of(graph_.Items(node.input(name)),
+                                 [&](ValueId id) { return graph_.Number(id) == 1.0; });
+    };
+    if (weight.size() != 4 || weight[2] != 3 || weight[3] != 3 || output.size() != 4 ||
+        !graph_.IsFalse(node.input("transposed")) || graph_.Number(node.input("groups")) != 1.0 ||
+        !is_all_ones("stride") || !is_all_ones("dilation") ||
+        simd::Active().For(simd::Operands::kBfloat16).multiply_stack) {
+      return false;
+    }
+    return winograd::RelativePrice({.count = double(output[0]),
+                                    .height = double(output[2]),
+                                    .width = double(output[3]),
+                                    .inputs = double(weight[1]),
+                                    .outputs = double(weight[0])}) < 0.45;
+  }
+
   void PackConvolution(Node& node) {
     const ValueId weight = node.input("weight");
     if (!pack_convolution_ || !convolution_ || WeightSizes(weight).empty() ||
@@ -91,7 +114,8 @@ class Packer {
     // Rounding the few channels of a first layer takes longer than it saves.
     const bool is_shallow = WeightSizes(weight).size() > 1 && WeightSizes(weight)[1] <= 4;
     const ValueId packed = graph_.AddTensor(PTERUN_FLOAT32);
-    const ValueId allows_bfloat16 = is_shallow ? graph_.AddBool(false) : AllowsBfloat16(node);
+    const ValueId allows_bfloat16 =
+        is_shallow || IsFasterByWinograd(node) ? graph_.AddBool(false) : AllowsBfloat16(node);
     graph_.InsertBefore(node, graph_.CallFor(node, pack_convolution_,
                                              {{"weight", weight},
                                               {"groups", node.input("groups")},

@@ -33,6 +33,7 @@ constexpr pterun_pass kPasses[] = {
     Pass<AbsorbPadding>("absorb_padding", PTERUN_STAGE_LOWER),
     Pass<AllowWinograd>("allow_winograd", PTERUN_STAGE_LOWER),
     Pass<FuseEpilogues>("fuse_epilogues", PTERUN_STAGE_LOWER),
+    Pass<FuseGates>("fuse_gates", PTERUN_STAGE_FUSE),
     Pass<FuseElementwise>("fuse_elementwise", PTERUN_STAGE_FUSE),
     Pass<FuseActivations>("fuse_epilogues", PTERUN_STAGE_FUSE),
     Pass<FuseSiblings>("fuse_siblings", PTERUN_STAGE_FUSE),

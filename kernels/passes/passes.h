@@ -47,6 +47,10 @@ void JoinGathers(Graph& graph);
 // become a pass along each axis, with the same bits.
 void DeferGathers(Graph& graph);
 
+// Lets a pointwise convolution multiply its input by a factor for each channel as it reads it. That
+// is how a squeeze-and-excite block ends.
+void FuseGates(Graph& graph);
+
 // Makes one call of element-wise calls that feed each other.
 void FuseElementwise(Graph& graph);
 

@@ -69,17 +69,33 @@ void AddRows(float* to, const float* const* rows, const float* weights, int64_t 
   });
 }
 
-template <typename Visit>
-HWY_INLINE void ForEachPixel(const PoolBox& box, int64_t channel, const Visit& visit) {
+void MultiplyRows(float* to, int64_t stride, const Lines& shared, const float* factors) {
+  const Lines rows = shared;
+  ForEachBlock<2, kLanes>(rows.length,
+                          [&]<int kVectors>(int64_t i, int64_t count) PTERUN_INLINE_LAMBDA {
+                            Vector factor[kVectors];
+                            PTERUN_EACH factor[v] = Load(factors + i + v * kLanes, count);
+                            for (int64_t row = 0; row < rows.count; ++row) {
+                              const float* const from = rows.data + row * rows.stride + i;
+                              PTERUN_EACH {
+                                Store(Load(from + v * kLanes, count) * factor[v],
+                                      to + row * stride + i + v * kLanes, count);
+                              }
+                            }
+                          });
+}
+
+template <typename Element, typename Visit>
+HWY_INLINE void ForEachPixel(const PoolBox<Element>& box, int64_t channel, const Visit& visit) {
   for (int64_t z = 0; z < box.counts[0]; ++z) {
     for (int64_t y = 0; y < box.counts[1]; ++y) {
-      const float* pixel = box.corner + z * box.strides[0] + y * box.strides[1] + channel;
+      const Element* pixel = box.corner + z * box.strides[0] + y * box.strides[1] + channel;
       for (int64_t x = 0; x < box.counts[2]; ++x, pixel += box.strides[2]) visit(pixel);
     }
   }
 }
 
-void PoolMaxima(float* to, const PoolBox& shared) {
+void PoolMaxima(float* to, const PoolBox<float>& shared) {
   const PoolBox box = shared;
   ForEachBlock<4, kLanes>(box.channels, [&]<int kVectors>(int64_t i,
                                                           int64_t count) PTERUN_INLINE_LAMBDA {
@@ -97,7 +113,21 @@ void PoolMaxima(float* to, const PoolBox& shared) {
   });
 }
 
-void PoolAverages(float* to, const PoolBox& shared, float divisor) {
+void PoolInt8Maxima(int8_t* to, const PoolBox<int8_t>& shared) {
+  const PoolBox box = shared;
+  const hn::Repartition<int8_t, Floats> bytes;
+  const auto pool = [&]<int>(int64_t i, int64_t count) PTERUN_INLINE_LAMBDA {
+    const bool is_whole = count >= 4 * kLanes;
+    auto best = hn::Set(bytes, INT8_MIN);
+    ForEachPixel(box, i, [&](const int8_t* pixel) PTERUN_INLINE_LAMBDA {
+      best = hn::Max(best, is_whole ? hn::LoadU(bytes, pixel) : hn::LoadN(bytes, pixel, count));
+    });
+    is_whole ? hn::StoreU(best, bytes, to + i) : hn::StoreN(best, bytes, to + i, count);
+  };
+  ForEachBlock<1, 4 * kLanes>(box.channels, pool);
+}
+
+void PoolAverages(float* to, const PoolBox<float>& shared, float divisor) {
   const PoolBox box = shared;
   ForEachBlock<4, kLanes>(box.channels,
                           [&]<int kVectors>(int64_t i, int64_t count) PTERUN_INLINE_LAMBDA {

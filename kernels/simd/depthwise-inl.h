@@ -145,6 +145,11 @@ HWY_NOINLINE void DepthwiseBlocks(const DepthwiseBand<Element>& shared) {
 // Most images are a multiple of 7 or of 8 wide.
 template <int kTaps, int kStride, typename Element>
 void DepthwiseOfBand(const DepthwiseBand<Element>& band) {
+  if constexpr (kHasQuickParts && kTaps == 3 && std::is_same_v<Element, float>) {
+    if (band.tap_rows == 3 && band.line_step == kStride && !band.accumulates && !band.residual) {
+      return SlideAlongBand<kStride>(band);
+    }
+  }
   if ((band.pixels + 6) / 7 * 7 < (band.pixels + 7) / 8 * 8) {
     return DepthwiseBlocks<7, kTaps, kStride>(band);
   }

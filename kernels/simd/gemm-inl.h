@@ -116,6 +116,11 @@ constexpr int StepsAtOnce() {
   return 1;
 }
 
+template <typename Sum, int kVectors, int kRows>
+HWY_INLINE void PinAll(Sum (&sums)[kVectors][kRows]) {
+  PTERUN_EACH PTERUN_UNROLLED for (Sum& sum : sums[v]) Pin(sum.raw);
+}
+
 // Sets the sums to those over steps `begin` to `end` of every tap.
 template <typename Kind, int kVectors, int kRows>
 HWY_INLINE void SumSteps(typename Kind::Sum (&sums)[kVectors][kRows], const GemmTile& tile,
@@ -144,11 +149,9 @@ HWY_INLINE void SumSteps(typename Kind::Sum (&sums)[kVectors][kRows], const Gemm
         stream.Advance();
       } while (++k < end);
     }
-    // Or GCC moves sums in and out of memory around each dot product.
-    PTERUN_UNROLLED for (int v = 0; v < kVectors; ++v) {
-      PTERUN_UNROLLED for (int row = 0; row < kRows; ++row) Pin(sums[v][row].raw);
-    }
   } while (++tap < tile.taps);
+  // Or GCC moves sums in and out of memory around each dot product.
+  PinAll(sums);
   if constexpr (kAtOnce > 1) Kind::Arrange(sums);
 }
 
@@ -169,30 +172,49 @@ HWY_NOINLINE void FinishPartialColumn(const GemmTile& tile, const float* sums, i
   }
 }
 
-template <int kRows>
-HWY_INLINE void FinishColumn(const GemmTile& tile, Vector (&sums)[kRows], int64_t column) {
-  float* const c = tile.c + column;
+// Only AVX-512 moves a part of a vector as quickly as a whole one.
+constexpr bool kHasQuickParts = kLanes == 16;
+
+// Each stage takes the whole tile. With branches for each vector, GCC runs out of registers.
+template <int kVectors, int kRows>
+HWY_INLINE void FinishTile(const GemmTile& tile, Vector (&sums)[kVectors][kRows]) {
   const int64_t stride = tile.c_stride;
-  if (!tile.is_first) {
-    PTERUN_UNROLLED for (int row = 0; row < kRows; ++row) sums[row] += Load(c + row * stride);
-  }
+  const auto last_lanes = hn::FirstN(kFloats, tile.columns - (kVectors - 1) * kLanes);
+  const auto is_part = [](int v) { return kHasQuickParts && v + 1 == kVectors; };
+  const auto load = [&](const float* row, int v) PTERUN_INLINE_LAMBDA {
+    const float* const from = row + v * kLanes;
+    return is_part(v) ? hn::MaskedLoad(last_lanes, kFloats, from) : Load(from);
+  };
+  const auto add = [&](const float* from) PTERUN_INLINE_LAMBDA {
+    PTERUN_UNROLLED for (int row = 0; row < kRows; ++row, from += stride) {
+      Forget(from);
+      PTERUN_EACH sums[v][row] += load(from, v);
+    }
+  };
+  if (!tile.is_first) add(tile.c);
   if (tile.is_last) {
     if (tile.factors || tile.bias) {
-      const Vector factor = LoadOr(1, tile.factors, column, kLanes);
-      const Vector bias = LoadOr(0, tile.bias, column, kLanes);
-      PTERUN_UNROLLED for (int row = 0; row < kRows; ++row) {
-        sums[row] = hn::MulAdd(sums[row], factor, bias);
+      PTERUN_EACH {
+        const Vector factor = tile.factors ? load(tile.factors, v) : Splat(1);
+        const Vector bias = tile.bias ? load(tile.bias, v) : Splat(0);
+        PTERUN_UNROLLED for (Vector& sum : sums[v]) sum = hn::MulAdd(sum, factor, bias);
       }
     }
-    if (tile.residual) {
-      PTERUN_UNROLLED for (int row = 0; row < kRows; ++row) {
-        sums[row] += Load(tile.residual + column + row * stride);
-      }
-    }
+    if (tile.residual) add(tile.residual);
     const Vector min = Splat(tile.min), max = Splat(tile.max);
-    PTERUN_UNROLLED for (int row = 0; row < kRows; ++row) sums[row] = Clamp(sums[row], min, max);
+    PTERUN_EACH PTERUN_UNROLLED for (Vector& sum : sums[v]) sum = Clamp(sum, min, max);
   }
-  PTERUN_UNROLLED for (int row = 0; row < kRows; ++row) Store(sums[row], c + row * stride);
+  float* to = tile.c;
+  PTERUN_UNROLLED for (int row = 0; row < kRows; ++row, to += stride) {
+    Forget(to);
+    PTERUN_EACH {
+      if (is_part(v)) {
+        hn::BlendedStore(sums[v][row], last_lanes, kFloats, to + v * kLanes);
+      } else {
+        Store(sums[v][row], to + v * kLanes);
+      }
+    }
+  }
 }
 
 template <typename Kind, int kVectors, int kRows>
@@ -200,15 +222,13 @@ void MultiplyTile(const GemmTile& tile) {
   Vector sums[kVectors][kRows];
   Stream stream{tile.b, kVectors * kLanes, tile.prefetch, tile.prefetch_step};
   SumSteps<Kind>(sums, tile, stream, 0, tile.depth);
-
-  constexpr int kLast = kVectors - 1;
-  PTERUN_UNROLLED for (int v = 0; v < kLast; ++v) FinishColumn(tile, sums[v], v * kLanes);
-  if (tile.columns == kVectors * kLanes) return FinishColumn(tile, sums[kLast], kLast * kLanes);
-  float partial[kRows * kLanes];
-  PTERUN_UNROLLED for (int row = 0; row < kRows; ++row) {
-    Store(sums[kLast][row], partial + row * kLanes);
+  if (kHasQuickParts || HWY_LIKELY(tile.columns == kVectors * kLanes))
+    return FinishTile(tile, sums);
+  float stored[kVectors][kRows * kLanes];
+  PTERUN_EACH PTERUN_UNROLLED for (int row = 0; row < kRows; ++row) {
+    Store(sums[v][row], stored[v] + row * kLanes);
   }
-  FinishPartialColumn(tile, partial, kRows, kLast * kLanes);
+  for (int v = 0; v < kVectors; ++v) FinishPartialColumn(tile, stored[v], kRows, v * kLanes);
 }
 
 template <typename Kind, int kVectors, int kRows>

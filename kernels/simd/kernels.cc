@@ -42,6 +42,7 @@ template <typename Kind> using ByLane = Kind;  // Here a broadcast is part of a 
 #include "kernels/simd/int4-inl.h"
 #include "kernels/simd/expanding-inl.h"
 #include "kernels/simd/narrowing-inl.h"
+#include "kernels/simd/sliding_window-inl.h"
 #include "kernels/simd/depthwise-inl.h"
 #include "kernels/simd/int8_depthwise-inl.h"
 #include "kernels/simd/winograd-inl.h"
@@ -70,7 +71,8 @@ constexpr Kernels MakeKernels() {
   kernels.to_int8 = ToInt8;
   kernels.depthwise = kDepthwise<float>;
   kernels.depthwise_int8 = kDepthwise<int8_t>;
-  kernels.winograd = {WinogradInput, WinogradWeights, WinogradOutput};
+  kernels.winograd = {WinogradInput, WinogradWeights, nullptr, WinogradOutput};
+  if constexpr (kRegisters >= 32) kernels.winograd.multiply_few = WinogradFewTiles;
   kernels.chain = Chain;
   kernels.loops = &kLoops;
   kernels.exp = Map<Exp>;

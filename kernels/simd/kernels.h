@@ -85,6 +85,28 @@ struct Winograd {
   void (*weights)(float* points, int64_t stride, int row, const float* taps, int64_t tap_stride,
                   int64_t count);
 
+  // One row of six points' products, for tiles so few that each transformed weight is best used at
+  // once, in its register. The bits are those of a product on what `weights` gives.
+  static constexpr int64_t kFewTiles = 4;
+  static constexpr int64_t kMostDepth = 128;
+  struct FewTiles {
+    int row;
+    const float* points;  // [6, tiles, depth]
+    int64_t point_stride;
+    int64_t tile_stride;
+    int64_t tiles;
+    int64_t depth;
+    const float* taps;  // [9, depth, width]
+    int64_t tap_stride;
+    int64_t width;  // Whole vectors.
+    float* sums;    // [6, tiles, width]
+    int64_t sum_stride;
+    bool accumulates;
+    // Fetched meanwhile: as much as a tap, and half that.
+    const char* prefetch[2];
+  };
+  void (*multiply_few)(const FewTiles&);  // Null if the registers are too few.
+
   // Up to 4 x 4 pixels, which are finished as a tile of a product is.
   struct Output {
     float* corner;

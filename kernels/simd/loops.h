@@ -25,8 +25,9 @@ struct Reducers {
 };
 
 // Pools a box of channels-last pixels, which must not be empty.
+template <typename Element>
 struct PoolBox {
-  const float* corner;
+  const Element* corner;
   int64_t counts[3];
   int64_t strides[3];
   int64_t channels;
@@ -114,8 +115,11 @@ struct Loops {
   // Adds `count` rows of `length` to `to`, each times its weight.
   void (*add_rows)(float* to, const float* const* rows, const float* weights, int64_t count,
                    int64_t length);
-  void (*max_pool)(float* to, const PoolBox&);
-  void (*average_pool)(float* to, const PoolBox&, float divisor);
+  // Writes each row times the factors, element by element.
+  void (*multiply_rows)(float* to, int64_t stride, const Lines& rows, const float* factors);
+  void (*max_pool)(float* to, const PoolBox<float>&);
+  void (*max_pool_int8)(int8_t* to, const PoolBox<int8_t>&);
+  void (*average_pool)(float* to, const PoolBox<float>&, float divisor);
 
   FourierLoops fourier;
 

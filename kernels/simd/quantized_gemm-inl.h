@@ -172,10 +172,9 @@ HWY_NOINLINE void FinishQuantizedTile(const GemmTile& shared, const Vector* sums
 }
 
 // The usual end of a tile from int8 to int8, in registers. A shallow one is little else.
-// Only AVX-512 stores a part of a vector as quickly as a whole one.
 HWY_INLINE bool IsRoundedAtOnce(const GemmTile& tile, int vectors) {
   return tile.rounded && tile.is_first && tile.is_last && tile.scales.block_depth >= tile.depth &&
-         tile.bias && (kLanes == 16 || tile.columns == vectors * kLanes);
+         tile.bias && (kHasQuickParts || tile.columns == vectors * kLanes);
 }
 
 using Bytes = hn::Repartition<int8_t, Floats>;
@@ -198,7 +197,7 @@ HWY_INLINE hn::Vec<Bytes> LowestByte(float min, float max) {
 class Rounding {
  public:
   HWY_INLINE Rounding(const GemmTile& tile, int64_t column, bool is_last, int input_offset)
-      : count_(kLanes == 16 && is_last ? tile.columns - column : kLanes),
+      : count_(kHasQuickParts && is_last ? tile.columns - column : kLanes),
         to_(tile.rounded + column),
         stride_(tile.rounded_stride),
         min_(Splat(tile.min)),
@@ -273,19 +272,30 @@ HWY_INLINE void PutRounded(const GemmTile& tile, Integers (&sums)[kVectors][kRow
   }
 }
 
+template <int kVectors>
+HWY_INLINE int64_t PanelWidth(const GemmTile& tile) {
+  return kVectors == 1 && tile.panel_width ? tile.panel_width : kVectors * kLanes;
+}
+
+// Apart from the other ends, or GCC writes all the sums to memory after each tap.
 template <typename Kind, int kVectors, int kRows>
-void MultiplyQuantizedTile(const GemmTile& tile) {
+HWY_NOINLINE void MultiplyRoundedTile(const GemmTile& tile) {
+  Integers sums[kVectors][kRows];
+  Stream stream{tile.b, PanelWidth<kVectors>(tile), tile.prefetch, tile.prefetch_step};
+  SumSteps<Kind>(sums, tile, stream, 0, tile.depth);
+  PutRounded(tile, sums, Kind::kInputOffset);
+}
+
+template <typename Kind, int kVectors, int kRows>
+HWY_NOINLINE void MultiplyScaledTile(const GemmTile& tile) {
   Vector scaled[kVectors * kRows];
-  const int64_t width = kVectors == 1 && tile.panel_width ? tile.panel_width : kVectors * kLanes;
+  const int64_t width = PanelWidth<kVectors>(tile);
   Stream stream{tile.b, width, tile.prefetch, tile.prefetch_step};
   const Vector unit = Splat(Kind::kWeightUnit * tile.scales.factor);
   const int64_t depth = tile.depth, block_depth = tile.scales.block_depth;
   for (int64_t k = 0, at = 0; k < depth; k += block_depth, at += width) {
     typename Kind::Sum sums[kVectors][kRows];
     SumSteps<Kind>(sums, tile, stream, k, std::min(k + block_depth, depth));
-    if constexpr (Kind::kOperands == Operands::kInt8) {
-      if (IsRoundedAtOnce(tile, kVectors)) return PutRounded(tile, sums, Kind::kInputOffset);
-    }
     const auto scale = [&](bool is_first) PTERUN_INLINE_LAMBDA {
       PTERUN_UNROLLED for (int v = 0; v < kVectors; ++v) {
         const Vector scales = LoadScales(tile.scales, at + v * kLanes) * unit;
@@ -299,6 +309,14 @@ void MultiplyQuantizedTile(const GemmTile& tile) {
     k == 0 ? scale(true) : scale(false);
   }
   FinishQuantizedTile(tile, scaled, kRows, Kind::kInputOffset);
+}
+
+template <typename Kind, int kVectors, int kRows>
+void MultiplyQuantizedTile(const GemmTile& tile) {
+  if constexpr (Kind::kOperands == Operands::kInt8) {
+    if (IsRoundedAtOnce(tile, kVectors)) return MultiplyRoundedTile<Kind, kVectors, kRows>(tile);
+  }
+  MultiplyScaledTile<Kind, kVectors, kRows>(tile);
 }
 
 template <typename Dot>

@@ -43,28 +43,110 @@ void WinogradInput(float* points, int64_t stride, const float* const* pixels, in
   }
 }
 
-// The taps are a polynomial, to be evaluated at the points.
+// The taps are a polynomial, to be evaluated at the points. That is first done down their columns,
+// where the first and the last point each just pick a tap.
+class WeightRow {
+ public:
+  HWY_INLINE WeightRow(int row, int64_t tap_stride)
+      : picks(row % 5 == 0),
+        first_tap(row == 5 ? 6 * tap_stride : 0),
+        tap_stride_(tap_stride),
+        point_(Splat(kPoints[row % 5])) {}
+
+  // Calls use(i, the row's point i).
+  template <bool kPicks, typename Use>
+  HWY_INLINE void Transform(const float* taps, const Use& use) const {
+    Vector g[3];
+    PTERUN_UNROLLED for (int x = 0; x < 3; ++x, taps += tap_stride_) {
+      Forget(taps);
+      g[x] = Load(taps);
+      if constexpr (!kPicks) {
+        const Vector upper =
+            hn::MulAdd(Load(taps + 6 * tap_stride_), point_, Load(taps + 3 * tap_stride_));
+        g[x] = hn::MulAdd(upper, point_, g[x]);
+      }
+    }
+    use(0, g[0]);
+    use(5, g[2]);
+    const Vector even_a = Times(kAA, g[2], g[0]), even_b = Times(kBB, g[2], g[0]);
+    use(1, Times(kA, g[1], even_a));
+    use(2, hn::NegMulAdd(Splat(kA), g[1], even_a));
+    use(3, Times(kB, g[1], even_b));
+    use(4, hn::NegMulAdd(Splat(kB), g[1], even_b));
+  }
+
+  const bool picks;
+  const int64_t first_tap;
+
+ private:
+  static constexpr float kPoints[] = {0, kA, -kA, kB, -kB};
+
+  const int64_t tap_stride_;
+  const Vector point_;
+};
+
 void WinogradWeights(float* points, int64_t stride, int row, const float* taps, int64_t tap_stride,
                      int64_t count) {
-  constexpr float kPoints[] = {0, kA, -kA, kB, -kB};
-  const Vector point = Splat(kPoints[row % 5]);
+  const WeightRow weights(row, tap_stride);
   for (int64_t i = 0; i < count; i += kLanes) {
-    const auto tap = [&](int index)
-                         PTERUN_INLINE_LAMBDA { return Load(taps + index * tap_stride + i); };
-    Vector g[3];
-    PTERUN_UNROLLED for (int x = 0; x < 3; ++x) {
-      g[x] = row == 0   ? tap(x)
-             : row == 5 ? tap(6 + x)
-                        : hn::MulAdd(hn::MulAdd(tap(6 + x), point, tap(3 + x)), point, tap(x));
+    const auto store = [&](int point, Vector weight)
+                           PTERUN_INLINE_LAMBDA { Store(weight, points + point * stride + i); };
+    if (weights.picks) {
+      weights.Transform<true>(taps + weights.first_tap + i, store);
+    } else {
+      weights.Transform<false>(taps + i, store);
     }
-    const Vector even_a = Times(kAA, g[2], g[0]), even_b = Times(kBB, g[2], g[0]);
-    Store(g[0], points + i);
-    Store(Times(kA, g[1], even_a), points + stride + i);
-    Store(Times(-kA, g[1], even_a), points + 2 * stride + i);
-    Store(Times(kB, g[1], even_b), points + 3 * stride + i);
-    Store(Times(-kB, g[1], even_b), points + 4 * stride + i);
-    Store(g[2], points + 5 * stride + i);
   }
+}
+
+constexpr int kFewTiles = Winograd::kFewTiles;
+using FewInputs = float[6][kFewTiles][Winograd::kMostDepth];
+
+// For one vector of columns.
+template <bool kPicks>
+HWY_NOINLINE void SumFewTiles(const Winograd::FewTiles& job, const FewInputs& inputs,
+                              int64_t column) {
+  const WeightRow weights(job.row, job.tap_stride);
+  const int64_t width = job.width, fetched = column * job.depth * sizeof(float);
+  const char *ahead = job.prefetch[0] + fetched, *half_ahead = job.prefetch[1] + fetched / 2;
+  const float* taps = job.taps + weights.first_tap + column;
+  Vector sums[6][kFewTiles];
+  PTERUN_UNROLLED for (auto& point : sums) PTERUN_UNROLLED for (Vector& sum : point) sum = Splat(0);
+  const float *input = inputs[0][0], *const end = input + job.depth;
+  do {
+    weights.Transform<kPicks>(taps, [&](int point, Vector weight) PTERUN_INLINE_LAMBDA {
+      PTERUN_UNROLLED for (int tile = 0; tile < kFewTiles; ++tile) {
+        const Vector x = Splat(input[(point * kFewTiles + tile) * Winograd::kMostDepth]);
+        sums[point][tile] = hn::MulAdd(x, weight, sums[point][tile]);
+      }
+    });
+    __builtin_prefetch(ahead += sizeof(Vector), 0, 2);
+    __builtin_prefetch(half_ahead += sizeof(Vector) / 2, 0, 2);
+    taps += width;
+  } while (++input < end);
+  PinAll(sums);
+  PTERUN_UNROLLED for (int tile = 0; tile < kFewTiles; ++tile) {
+    if (tile == job.tiles) break;
+    float* to = job.sums + tile * width + column;
+    PTERUN_UNROLLED for (int point = 0; point < 6; ++point, to += job.sum_stride) {
+      Store(job.accumulates ? sums[point][tile] + Load(to) : sums[point][tile], to);
+    }
+  }
+}
+
+[[maybe_unused]] void WinogradFewTiles(const Winograd::FewTiles& job) {
+  alignas(64) FewInputs inputs;  // At fixed distances, which need no registers.
+  for (int point = 0; point < 6; ++point) {
+    for (int64_t tile = 0; tile < kFewTiles; ++tile) {
+      const float* const from =
+          job.points + point * job.point_stride + std::min(tile, job.tiles - 1) * job.tile_stride;
+      for (int64_t k = 0; k < job.depth; k += kLanes) {
+        Store(Load(from + k, job.depth - k), inputs[point][tile] + k);
+      }
+    }
+  }
+  const auto sum = job.row % 5 == 0 ? SumFewTiles<true> : SumFewTiles<false>;
+  for (int64_t column = 0; column < job.width; column += kLanes) sum(job, inputs, column);
 }
 
 HWY_INLINE void TransformOutput(Vector (&to)[4], const Vector (&m)[6]) {

@@ -495,3 +495,26 @@ def test_long_bags_as_the_exporter_writes_them(mode):
 
     file, expected = trace(function, indices)
     torch.testing.assert_close(execute(file, [indices])[0], expected)
+
+
+@seeded(16)
+def test_the_mean_of_a_large_image(pick):
+    x = torch.randn(pick((1, 3)), pick((67, 90)), 70, pick((15, 32, 256, 257))) + 1
+    name, keeps_axes = pick(("mean.out", "sum.IntList_out")), pick((False, True))
+    file, _ = trace(lambda call, x: call(name, x, [1, 2], keeps_axes, None), x)
+    exact = AtenOperator(f"aten::{name}").run(x.double(), [1, 2], keeps_axes, None)
+    torch.testing.assert_close(execute(file, [x])[0], exact.float(), rtol=2e-7, atol=0)
+    assert_threads_change_no_bit(file, [x])
+
+
+@seeded(20)
+def test_the_maxima_of_int8_images(pick):
+    shape = 2, pick((1, 15, 64, 150)), pick((4, 9)), pick((5, 70))
+    x = torch.randint(-128, pick((-100, 128)), shape, dtype=torch.int8)
+    if pick((False, True)):
+        x = x.contiguous(memory_format=torch.channels_last)
+    window = [pick((2, 3))] * 2, [pick((1, 2))] * 2, [pick((0, 1))] * 2, [1, pick((1, 2))], True
+    maxima, positions = torch.ops.aten.max_pool2d_with_indices(x.float(), *window)
+    call, results = Tracer([x]), (maxima.to(torch.int8), positions)
+    expected, _ = call.write("aten::max_pool2d_with_indices.out", (x, *window), results)
+    assert torch.equal(execute(call.finish([expected]), [x])[0], expected)

@@ -402,3 +402,90 @@ def test_separable_layers_in_bf16_give_the_same_fused(monkeypatch, pick):
     assert [event.operator for event in method.profile([x])] == ["pterun::separable_convolution"]
     monkeypatch.setenv("PTERUN_DISABLE_PASSES", "fuse_separable")
     assert_near(method(x)[0], pterun.load(file, precision="bf16")(x)[0], 1e-6)
+
+
+@seeded(16)
+def test_a_winograd_convolution_of_up_to_four_tiles(pick):
+    images, height, width = pick(((1, 7, 7), (1, 8, 8), (2, 4, 8), (3, 4, 4), (1, 4, 12)))
+    x = torch.randn(images, pick((128, 150, 270)), height, width)
+    weight = torch.randn(pick((64, 70, 130)), x.shape[1], 3, 3)
+    x[0, 0, 0, 0] = pick((1, math.nan))  # It must stay in its own windows.
+
+    def function(call, x):
+        return call("convolution.out", x, weight, None, [1], [1], [1], False, [0], 1)
+
+    actual = execute(trace(function, x)[0], [x])[0]
+    exact = F.conv2d(x.double(), weight.double(), None, 1, 1)
+    assert torch.equal(actual.isnan(), exact.isnan())
+    assert_near(actual.nan_to_num(), exact.nan_to_num(), 1e-5)
+
+
+def test_bf16_leaves_a_convolution_to_winograd_where_that_is_faster():
+    torch.manual_seed(0)
+    x, weight = torch.randn(1, 64, 40, 40), torch.randn(64, 64, 3, 3)
+    call = Tracer([x], dynamic=False)
+    call("convolution.out", x, weight, None, [1], [1], [1], False, [0], 1)
+    factors = map(as_multiplied if ISA == "amx" else torch.Tensor.double, (x, weight))
+    assert_near(execute(call.finish(), [x], "bf16")[0], F.conv2d(*factors, None, 1, 1), 1e-5)
+
+
+@seeded(30)
+def test_a_depthwise_window_of_three_by_three(pick):
+    channels, stride = pick((2, 16, 40)), pick((1, 2))
+    x = torch.randn(2, channels, pick((3, 5, 6, 7, 21)), pick((7, 8, 30)))
+    x.view(-1)[pick(range(x.numel()))] = pick((0, math.nan))
+    weight, bias = torch.randn(channels, 1, 3, 3), pick((None, torch.randn(channels)))
+    padding = [pick((0, 1, 4)), pick((0, 1, 4))]
+
+    def function(call, x):
+        y = call("convolution.out", x, weight, bias, [stride], padding, [1], False, [0], channels)
+        return call("hardtanh.out", y, -1, 3)
+
+    file, expected = trace(function, x)
+    torch.testing.assert_close(execute(file, [x])[0], expected, equal_nan=True)
+    assert_threads_change_no_bit(file, [x.nan_to_num()])
+
+
+@seeded(30)
+def test_a_convolution_applies_the_gate_before_it(pick):
+    depth, pixels = pick((1, 24, 100, 900)), pick(((2,), (3, 3), (17, 13), (2, 3, 5)))
+    x, gate = torch.randn(3, depth, *pixels), torch.rand(3, depth, *[1] * len(pixels))
+    weight = torch.randn(pick((1, 24, 100)), depth, *[1] * len(pixels)) / depth**0.5
+    bias, residual = torch.randn(len(weight)), torch.randn(3, len(weight), *pixels)
+    order = pick((1, -1))
+
+    def function(call, x, gate, residual):
+        gated = call("mul.out", *[x, gate][::order])
+        y = call("convolution.out", gated, weight, bias, [1], [0], [1], False, [0], 1)
+        return call("leaky_relu.out", call("add.out", y, residual, 1), 0.5)
+
+    file, _ = trace(function, x, gate, residual)
+    assert operators_called(file, [x, gate, residual]) == ["gated_convolution"]
+    assert_threads_change_no_bit(file, [x, gate, residual])
+    corner = (..., *[slice(1)] * len(pixels))
+    for inputs in (
+        (x, gate, residual),
+        (x[:1], gate, residual),
+        (x, gate[:1], residual),
+        (x, gate[:, :1], residual),
+        (x[:1][corner], gate[:1], residual[:1][corner]),
+    ):
+        assert_near(execute(file, inputs)[0], trace(function, *inputs)[1], 1e-5)
+
+
+@pytest.mark.parametrize("change", ["stride", "padding", "groups", "gate", "reader"])
+def test_a_gate_that_a_convolution_cannot_apply_stays_a_call(change):
+    torch.manual_seed(0)
+    x, gate = torch.randn(2, 8, 5, 5), torch.rand(2, 8, 1, 5 if change == "gate" else 1)
+    stride, padding, groups = (1 + (change == name) for name in ("stride", "padding", "groups"))
+    weight = torch.randn(8, 8 // groups, 1, 1)
+
+    def function(call, x, gate):
+        gated = call("mul.out", x, gate)
+        geometry = [stride], [padding - 1], [1], False, [0], groups
+        y = call("convolution.out", gated, weight, None, *geometry)
+        return call("add.out", y, gated, 1) if change == "reader" else y
+
+    file, expected = trace(function, x, gate)
+    assert "gated_convolution" not in operators_called(file, [x, gate])
+    assert_near(execute(file, [x, gate])[0], expected, 1e-5)
