@@ -1,6 +1,7 @@
 #include "kernels/engines/thin_product.h"
 
 #include "kernels/simd/attention.h"
+#include "kernels/simd/loops.h"
 #include "runtime/support/parallel.h"
 
 namespace pterun {
@@ -39,6 +40,24 @@ void MultiplyByDotProducts(Workspace& space, float* c, const Tensor& a, const Te
           c[(first + i) * columns + column] = sums[column][i] + bias;
       }
       epilogue.Finish(c, first * columns, count * columns);
+    }
+  });
+}
+
+bool AreShallow(const Tensor& a, const Tensor& b) {
+  return a.sizes[2] >= 1 && a.sizes[2] <= 3 && b.sizes[2] >= 256;
+}
+
+void MultiplyShallow(Workspace& space, float* c, const Tensor& a, const Tensor& b) {
+  const int64_t rows = a.sizes[1], depth = a.sizes[2], columns = b.sizes[2];
+  const float* const dense = Data<float>(space.Read(b, PTERUN_FLOAT32));
+  if (space.is_planning()) return;
+  const auto blend = simd::ActiveLoops().blend;
+  ParallelRanges(a.sizes[0] * rows, columns, [&](int64_t begin, int64_t end) {
+    for (int64_t row = begin; row < end; ++row) {
+      const int64_t batch = row / rows;
+      blend(c + row * columns, {dense + batch * depth * columns, columns, depth, columns},
+            Data<float>(a) + batch * a.strides[0] + row % rows * a.strides[1]);
     }
   });
 }

@@ -1,4 +1,4 @@
-// Products in float32 whose columns would leave most lanes of a tile idle.
+// Products in float32 whose shapes would waste most of a tile.
 #pragma once
 
 #include "kernels/engines/epilogue.h"
@@ -11,6 +11,10 @@ namespace pterun {
 bool SuitsDotProducts(const Tensor& a, const Tensor& b);
 void MultiplyByDotProducts(Workspace& space, float* c, const Tensor& a, const Tensor& b,
                            const Epilogue& epilogue);
+
+// Whole rows of C, one after another. With next to no depth, the stores set the pace.
+bool AreShallow(const Tensor& a, const Tensor& b);
+void MultiplyShallow(Workspace& space, float* c, const Tensor& a, const Tensor& b);
 
 // One number at a time, for matrices as small as those of geometry.
 bool AreTiny(const Tensor& a, const Tensor& b);

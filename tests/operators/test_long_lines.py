@@ -518,3 +518,11 @@ def test_the_maxima_of_int8_images(pick):
     call, results = Tracer([x]), (maxima.to(torch.int8), positions)
     expected, _ = call.write("aten::max_pool2d_with_indices.out", (x, *window), results)
     assert torch.equal(execute(call.finish([expected]), [x])[0], expected)
+
+
+@seeded(12)
+def test_products_with_next_to_no_depth(pick):
+    batches, rows, depth, columns = pick((1, 3)), pick((1, 70)), pick((1, 2, 3)), pick((256, 301))
+    left, right = torch.randn(batches, rows, depth), torch.randn(batches, depth, columns)
+    assert_operator(pick, "bmm.out", left, right)
+    assert_operator(pick, "mm.out", left[0], right[0])
