@@ -204,15 +204,17 @@ HWY_INLINE void FinishTile(const GemmTile& tile, Vector (&sums)[kVectors][kRows]
     const Vector min = Splat(tile.min), max = Splat(tile.max);
     PTERUN_EACH PTERUN_UNROLLED for (Vector& sum : sums[v]) sum = Clamp(sum, min, max);
   }
-  float* to = tile.c;
-  PTERUN_UNROLLED for (int row = 0; row < kRows; ++row, to += stride) {
-    Forget(to);
-    PTERUN_EACH {
-      if (is_part(v)) {
-        hn::BlendedStore(sums[v][row], last_lanes, kFloats, to + v * kLanes);
-      } else {
-        Store(sums[v][row], to + v * kLanes);
+  // On lines that are not in the cache, a masked store is the slower.
+  const bool is_whole = tile.columns == kVectors * kLanes;
+  float* const corner = tile.c;
+  PTERUN_EACH {
+    float* to = corner + v * kLanes;
+    if (is_part(v) && !is_whole) {
+      PTERUN_UNROLLED for (int row = 0; row < kRows; ++row, to += stride) {
+        hn::BlendedStore(sums[v][row], last_lanes, kFloats, to);
       }
+    } else {
+      PTERUN_UNROLLED for (int row = 0; row < kRows; ++row, to += stride) Store(sums[v][row], to);
     }
   }
 }
