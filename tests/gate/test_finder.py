@@ -57,15 +57,17 @@ Nvidia driver version: 580.65.06
 
 
 @pytest.fixture
-def choose(site, tmp_path):
+def choose(site, tmp_path_factory):
     def choose(page, *actions):
         driver = DRIVER.replace("PAGE", page).replace("ACTIONS", json.dumps(actions))
         (site.root / "driver.html").write_text(driver)
         site.requested.clear()
         options = ["--headless", "--no-sandbox", "--disable-gpu", *OFFLINE.split()]
         options += ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
-        command = [tool("CHROMIUM"), *options, f"--user-data-dir={tmp_path}", "--dump-dom"]
-        environment = os.environ | {"HOME": str(tmp_path)}
+        # A new profile, or a file that changed within a second would come from the browser's cache.
+        home = tmp_path_factory.mktemp("browser")
+        command = [tool("CHROMIUM"), *options, f"--user-data-dir={home}", "--dump-dom"]
+        environment = os.environ | {"HOME": str(home)}
         dom = subprocess.check_output(
             [*command, f"{site.url}/driver.html"], env=environment, text=True
         )
