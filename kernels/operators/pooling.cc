@@ -27,17 +27,15 @@ void Maximize(Workspace& space, const Windows& windows) {
   const Tensor to = space.Write(input.dtype, working, windows.output_sizes, order);
   const Tensor indices = space.Write(PTERUN_INT64, PTERUN_INT64, windows.output_sizes, order, 1);
   int64_t* const positions = space.call.IsUsed(1) ? Data<int64_t>(indices) : nullptr;
-  if (working == PTERUN_FLOAT32 && !space.call.IsUsed(1)) {
-    return windows.PoolVectors(space, to, from, -INFINITY,
-                               [](float* maxima, const auto& pixels, const Box&) {
-                                 simd::ActiveLoops().max_pool(maxima, pixels);
-                               });
-  }
-  if (working == PTERUN_INT8 && !space.call.IsUsed(1)) {
-    return windows.PoolVectors(space, to, from, int8_t{INT8_MIN},
-                               [](int8_t* maxima, const auto& pixels, const Box&) {
-                                 simd::ActiveLoops().max_pool_int8(maxima, pixels);
-                               });
+  const auto in_vectors = [&](auto kernel, auto if_empty) {
+    windows.PoolVectors(
+        space, to, from, if_empty,
+        [&](auto* maxima, const auto& pixels, const Box&) { kernel(maxima, pixels); });
+  };
+  if (!space.call.IsUsed(1)) {
+    const simd::Loops& loops = simd::ActiveLoops();
+    if (working == PTERUN_FLOAT32) return in_vectors(loops.max_pool, -INFINITY);
+    if (working == PTERUN_INT8) return in_vectors(loops.max_pool_int8, int8_t{INT8_MIN});
   }
   const auto pool = [&]<typename T>(T) {
     using Limits = std::numeric_limits<T>;

@@ -8,13 +8,11 @@ constexpr double kMostOutputs = 128;
 
 bool SuitsAGate(const Graph& graph, const Node& node) {
   if (!node.Calls(fused::kConvolution)) return false;
-  const auto are_all = [&](std::span<const ValueId> items, double number) {
-    return std::ranges::all_of(items, [&](ValueId id) { return graph.Number(id) == number; });
-  };
   const std::span sizes(graph.Items(node.input("weight_sizes")));
   return sizes.size() > 2 && graph.Number(sizes[0]) <= kMostOutputs &&
-         are_all(sizes.subspan(2), 1) && are_all(graph.Items(node.input("stride")), 1) &&
-         are_all(graph.Items(node.input("padding")), 0) &&
+         AreAll(graph, sizes.subspan(2), 1) &&
+         AreAll(graph, graph.Items(node.input("stride")), 1) &&
+         AreAll(graph, graph.Items(node.input("padding")), 0) &&
          graph.Number(node.input("groups")) == 1.0 && graph.IsFalse(node.input("transposed")) &&
          graph.IsFalse(node.input("allows_bfloat16")) && graph.OutputDType(node) == PTERUN_FLOAT32;
 }

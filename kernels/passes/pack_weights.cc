@@ -87,13 +87,10 @@ class Packer {
   bool IsFasterByWinograd(const Node& node) const {
     const Dims weight = WeightSizes(node.input("weight"));
     const Dims output = graph_.StaticSizes(node.outputs[0]);
-    const auto is_all_ones = [&](const char* name) {
-      return std::ranges::all_of(graph_.Items(node.input(name)),
-                                 [&](ValueId id) { return graph_.Number(id) == 1.0; });
-    };
     if (weight.size() != 4 || weight[2] != 3 || weight[3] != 3 || output.size() != 4 ||
         !graph_.IsFalse(node.input("transposed")) || graph_.Number(node.input("groups")) != 1.0 ||
-        !is_all_ones("stride") || !is_all_ones("dilation") ||
+        !AreAll(graph_, graph_.Items(node.input("stride")), 1) ||
+        !AreAll(graph_, graph_.Items(node.input("dilation")), 1) ||
         simd::Active().For(simd::Operands::kBfloat16).multiply_stack) {
       return false;
     }

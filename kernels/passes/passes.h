@@ -11,6 +11,11 @@ namespace pterun::cpu {
 
 using namespace rewriting;
 
+// Whether each is a constant, and this number.
+inline bool AreAll(const Graph& graph, std::span<const ValueId> items, double number) {
+  return std::ranges::all_of(items, [&](ValueId id) { return graph.Number(id) == number; });
+}
+
 // Registers them for the device "cpu". Throws if that fails.
 void RegisterPasses();
 
