@@ -163,6 +163,16 @@ def test_an_sdist_is_pinned_by_its_hash(add, pypi):
     assert "overlay" not in keys
 
 
+def test_a_name_alone_is_the_newest_release_that_stands(add, pypi):
+    publish(pypi, files() | {"PKG-INFO": "Name: demo\nVersion: 1.0\n"})
+    others = {"0.9": "", "2.0": "data-yanked", "3.0rc1": ""}
+    for version, mark in others.items():
+        pypi.pages["/simple/demo/"] += f'<a href="../../demo-{version}.tar.gz" {mark}>sdist</a>'
+    assert "Known: 0.9, 1.0, 2.0, 3.0rc1" in add(origin="demo==4", status=2)
+    keys, _ = add(origin="demo")
+    assert keys["source"]["pypi"] == "demo-1.0.tar.gz"
+
+
 def test_a_git_tag_becomes_its_commit(add, tmp_path):
     nested = {f"python/{name}": text for name, text in files().items()}
     first, url = commit(tmp_path / "git", nested, "v1"), (tmp_path / "git").as_uri()
@@ -179,6 +189,8 @@ def test_a_git_tag_becomes_its_commit(add, tmp_path):
         ("import cowsay", "If cowsay is on PyPI, name its package with --with"),
         ("raise SystemExit(0)", "it exits before it calls setup()"),
         ('arguments = {"ext_modules": []}', "names no source to compile"),
+        ('arguments = {"ext_modules": os.getenv("WITH_EXT", [])}', "It reads WITH_EXT; if it"),
+        ('arguments = {"ext_modules": [CppExtension("C", ["lost.cc"])]}', "none of the sources"),
         ('arguments = {"ext_modules": getattr(torch, "x", [])}', "whether there is a torch.x"),
     ],
 )
@@ -198,6 +210,7 @@ def test_a_failure_writes_nothing(add, workspace, code, message):
             'arguments = {"cmdclass": {"build_py": type("B", (build_py,), {"run": print})}}',
             "it has a build_py command",
         ),
+        ('arguments = {"cmdclass": {"build_py": lambda d: build_py(d)}}', "it has a build_py"),
         ('arguments = {"ext_modules": [CppExtension("C", ["LICENSE"])]}', "LICENSE is not C"),
     ],
 )
@@ -243,6 +256,35 @@ def test_a_build_that_may_generate_its_cuda_code_gets_a_note(add, tmp_path, need
     keys, output = add("", "--recipe=own", origin=write(tmp_path / "other", source))
     assert keys["cuda"] is False
     assert ("remove `cuda: false`" in output) == (needs == "CUDAToolkit")
+
+
+@pytest.mark.parametrize(
+    ("requires", "line", "links_torch"),
+    [
+        ("numpy", "include(torch)", True),
+        ("numpy", 'include("${PROJECT_SOURCE_DIR}/sub/torch.cmake")', True),
+        ("torch", "add_subdirectory(sub)", True),
+        ("numpy", "add_subdirectory(sub)", False),
+    ],
+)
+def test_another_cmake_file_may_find_torch(add, tmp_path, requires, line, links_torch):
+    source = {
+        "pyproject.toml": f'[project]\nname="demo"\nversion="1"\ndependencies=["{requires}"]',
+        "CMakeLists.txt": line,
+        "sub/torch.cmake": "find_package(Torch REQUIRED)",
+        "kernel.cu.cc": "",
+    }
+    keys, _ = add(origin=write(tmp_path / "other", source))
+    assert (keys["links_torch"], keys["own_build"]) == (links_torch, True)
+
+
+def test_pybind11s_build_command_needs_no_own_build(add):
+    keys, output = add("""
+body = {"__module__": "pybind11.setup_helpers", "build_extensions": print}
+arguments = {"cmdclass": {"build_ext": type("build_ext", (BuildExtension,), body)}}
+""")
+    assert "demo._C" in keys["extensions"]
+    assert "is not run" not in output
 
 
 def test_what_differs_between_cells_becomes_a_condition(add):

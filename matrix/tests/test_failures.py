@@ -37,6 +37,12 @@ def test_it_is_told_from_what_comes_before_and_after(error):
     assert first_error(NOISE % error) == " ".join(error.split())
 
 
+def test_a_compiler_that_was_told_to_colour_its_words_is_understood():
+    coloured = "\x1b[01m\x1b[Ka.cc:2:9:\x1b[m\x1b[K \x1b[01;31m\x1b[Kerror: \x1b[m\x1b[Kno b"
+    assert first_error(NOISE % coloured) == "a.cc:2:9: error: no b"
+    assert "\x1b" not in explain(NOISE % coloured, "demo", "again")
+
+
 def test_the_linker_is_named_without_its_folder():
     error = "ld: cannot find -lx: No such file or directory"
     assert first_error(NOISE % f"/sandbox/1/gcc/bin/{error}") == error

@@ -46,7 +46,7 @@ def parser() -> argparse.ArgumentParser:
 
     draft = add_command("add", "Draft a package.yml. This runs the package's setup.py.")
     draft.set_defaults(command="add")
-    draft.add_argument("origin", metavar="SOURCE", help="NAME==VERSION, a path, or a URL[@REF]")
+    draft.add_argument("origin", metavar="SOURCE", help="NAME[==VERSION], a path, or a URL[@REF]")
     draft.add_argument("--subdirectory", metavar="DIR", help="that has setup.py or pyproject.toml")
     draft.add_argument("--update", action="store_true", help="move its package to this version")
     draft.add_argument("--package", metavar="NAME", help="to update (default: the source's)")

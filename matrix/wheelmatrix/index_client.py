@@ -72,6 +72,7 @@ class ForbiddenError(MatrixError):
 class Page:
     # From the last part of each link's path, a file or a project, to its whole address.
     links: dict[str, str] = field(default_factory=dict)
+    yanked: set[str] = field(default_factory=set)
     text: list[str] = field(default_factory=list)
     has_form: bool = False
 
@@ -86,6 +87,8 @@ class _PageParser(HTMLParser):
         if tag == "a" and (href := dict(attrs).get("href")):
             path = href.partition("#")[0].partition("?")[0].rstrip("/")
             name = urllib.parse.unquote(path.rpartition("/")[2])
+            if "data-yanked" in dict(attrs):
+                self.page.yanked.add(name)
             with contextlib.suppress(ValueError):
                 self.page.links[name] = urllib.parse.urljoin(self._url, href)
 

@@ -14,7 +14,12 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from wheelmatrix.add.fast_keys import file_keys, translation_notes, why_not_fast
+from wheelmatrix.add.fast_keys import (
+    file_keys,
+    translation_notes,
+    why_not_fast,
+    why_nothing_is_compiled,
+)
 from wheelmatrix.add.project import Project
 from wheelmatrix.add.recording import MissingModuleError, Recorder, Recording
 from wheelmatrix.add.requirements import CUSTOMARY, install_requirements
@@ -237,10 +242,7 @@ class _Drafter:
     ) -> Draft:
         self._notes += translation_notes(recording, translator)
         if not extensions:
-            advice = "It may build them by other means, or only when some variable is set"
-            raise MatrixError(
-                "\n".join([f"its setup.py names no source to compile. {advice}.", *self._notes])
-            )
+            raise MatrixError("\n".join([why_nothing_is_compiled(recording), *self._notes]))
         has_cuda = recording.links_torch or any(
             "libraries" in keys or _has_cu(keys) for keys in extensions.values()
         )
@@ -285,8 +287,13 @@ class _Drafter:
         self, source: Source, recording: Recording | None, shipped: Message, choice: str
     ) -> Draft:
         project, info = self._project, self._metadata(recording, shipped)
-        links_torch = project.uses_torch or bool(recording and recording.links_torch)
-        names_torch = any(r.name == "torch" and r.specifier for r in metadata.requirements_of(info))
+        on_torch = [each for each in metadata.requirements_of(info) if each.name == "torch"]
+        links_torch = (
+            project.uses_torch
+            or bool(recording and recording.links_torch)
+            or (bool(on_torch) and project.may_find_torch)
+        )
+        names_torch = any(each.specifier for each in on_torch)
         tools = [
             *(recording.facts["setup_requires"] if recording else ()),
             *["cmake"] * project.has_cmake,

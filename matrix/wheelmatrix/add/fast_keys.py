@@ -13,6 +13,7 @@ from wheelmatrix.sources import metadata
 from wheelmatrix.verify.report import some_of
 
 _OVERLAY = "overlay"
+_MOST_VARIABLES = 20
 
 
 def why_not_fast(recording: Recording, translator: Translator) -> str | None:
@@ -24,6 +25,16 @@ def why_not_fast(recording: Recording, translator: Translator) -> str | None:
     if facts["has_libraries"]:
         return "it has setup() build libraries"
     return next(iter(translator.obstacles), None)
+
+
+def why_nothing_is_compiled(recording: Recording) -> str:
+    if recording.facts["extensions"]:
+        return "none of the sources that its setup.py names can be compiled"
+    advice = "It may build by other means, which --recipe own runs"
+    if recording.unset:
+        names = ", ".join(recording.unset[:_MOST_VARIABLES])
+        advice = f"It reads {names}; if it needs one, give that as --env NAME=VALUE"
+    return f"its setup.py names no source to compile. {advice}."
 
 
 def translation_notes(recording: Recording, translator: Translator) -> Iterator[str]:

@@ -19,6 +19,7 @@ _OTHER_TOOLS = {
     "setuptools-rust": "Rust",
 }
 _CUDA_OPTION = re.compile(r'^\s*option\s*\(\s*(\w*CUDA)\s+"[^"]*"\s*(?:OFF\s*)?\)', re.M | re.I)
+_CMAKE_INCLUDE = re.compile(r'^\s*include\s*\([^()]*?([\w-]+)(?:\.cmake)?"?\s*\)', re.M | re.I)
 _USES_TORCH = re.compile(r"find_package\s*\(\s*Torch\b|^\s*(import|from) torch\b", re.MULTILINE)
 
 
@@ -70,7 +71,7 @@ class Project:
 
     @property
     def has_cuda(self) -> bool:
-        return any(self.folder.glob("**/*.cu"))
+        return any(self.folder.glob("**/*.cu")) or any(self.folder.glob("**/*.cu.cc"))
 
     @property
     def mentions_cuda(self) -> bool:
@@ -80,8 +81,16 @@ class Project:
     @property
     def uses_torch(self) -> bool:
         is_declared = any(canonicalize_name(each.name) == "torch" for each in self.build_requires)
-        texts = *self._texts("setup.py"), *self._texts("CMakeLists.txt")
+        texts = [*self._texts("setup.py"), *self._texts("CMakeLists.txt")]
+        for module in _CMAKE_INCLUDE.findall("\n".join(self._texts("CMakeLists.txt"))):
+            texts += self._texts(f"**/{module}.cmake")
         return is_declared or any(map(_USES_TORCH.search, texts))
+
+    @property
+    def may_find_torch(self) -> bool:
+        """Some CMake file looks for it, though that may be an example's."""
+        texts = *self._texts("**/CMakeLists.txt"), *self._texts("**/*.cmake")
+        return any(map(_USES_TORCH.search, texts))
 
     @property
     def serves_every_python(self) -> bool:

@@ -86,9 +86,12 @@ def _log_variables(log: Path, project: str) -> None:
     os.environ.__class__ = Logging
 
 
-def _does_work(command: type) -> bool:
+def _does_work(command: object) -> bool:
     """Whether it replaces a step of setuptools' or torch's, and does not just set an option."""
-    ours = "setuptools", "distutils", "wheel", "builtins"
+    if not isinstance(command, type):
+        return True  # setuptools also takes a function, which may return any command.
+    # pybind11's only chooses the C++ standard.
+    ours = "setuptools", "distutils", "wheel", "builtins", "pybind11.setup_helpers"
     classes = (each for each in command.__mro__ if not each.__module__.startswith(ours))
     steps = {"run", "build_extension", "build_extensions"}
     return any(steps & vars(each).keys() for each in classes)
@@ -147,7 +150,7 @@ def _record(dummies: Dummies, scratch: Path) -> dict[str, Any]:
             name
             for name, command in commands.items()
             if name.startswith(("build", "bdist_wheel", "install"))
-            and command.__module__ != pretend_torch.__name__
+            and command.__module__ not in (pretend_torch.__name__, "pybind11.setup_helpers")
         ],
         "package": distribution.ext_package,
         "pkg_info": pkg_info.getvalue(),

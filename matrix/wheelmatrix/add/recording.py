@@ -42,6 +42,8 @@ class Recording:
     facts: dict[str, Any]
     # The user's variables that setup.py asked for, and did not get.
     withheld: list[str]
+    # Those that it asked for, and nobody had set.
+    unset: list[str]
     # The folders that it imported from.
     sites: list[Path]
 
@@ -83,7 +85,7 @@ class Recorder:
         return any(self._asked_for_the_gpu)
 
     def _run(self, task: str, release: Release, machine: str, scratch: Path) -> list[str]:
-        """Returns the variables that were withheld from it."""
+        """Returns the variables that it asked for and did not get, in its own order."""
         shutil.copytree(self.source, root := scratch / "source", symlinks=True)
         environment = {
             **stranger.environment(self.site, scratch),
@@ -102,27 +104,32 @@ class Recorder:
         self._asked_for_the_gpu.append(
             "TORCH_CUDA_ARCH_LIST" in names or (scratch / "gpu").exists()
         )
-        withheld = sorted((os.environ.keys() - environment.keys()).intersection(names))
+        lacking = [name for name in dict.fromkeys(names) if name not in environment]
         if complaint or not (scratch / "record.json").exists():
             complaint = (complaint or "it exits before it calls setup()").replace(f"{root}/", "")
-            lines = [f"its {task} fails:", complaint, *map(note_on, withheld)]
+            lines = [f"its {task} fails:", complaint, *map(note_on, _withheld(lacking))]
             if missing := re.search(r"No module named '(\w+)", complaint):
                 lines.insert(2, f"If {missing[1]} is on PyPI, name its package with --with.")
                 raise MissingModuleError("\n".join(lines), missing[1])
             raise MatrixError("\n".join(lines))
-        return withheld
+        return lacking
 
     def record(self, release: Release, machine: str, scratch: Path) -> Recording:
-        withheld = self._run("setup.py", release, machine, scratch)
+        lacking = self._run("setup.py", release, machine, scratch)
         facts, root = json.loads((scratch / "record.json").read_bytes()), scratch / "source"
         sites = [self.site, *(Path(entry).absolute() for entry in sys.path if entry)]
         project, toolkit = root / self.subdirectory, scratch / "toolkit"
-        return Recording(self.source, root, project, toolkit, facts, withheld, sites)
+        withheld, unset = _withheld(lacking), [name for name in lacking if name not in os.environ]
+        return Recording(self.source, root, project, toolkit, facts, withheld, unset, sites)
 
     def metadata(self, release: Release, scratch: Path) -> str:
         """As the package's PEP 517 backend gives it."""
         self._run("backend", release, "x86_64", scratch)
         return str(json.loads((scratch / "record.json").read_bytes()))
+
+
+def _withheld(lacking: list[str]) -> list[str]:
+    return sorted(os.environ.keys() & lacking)
 
 
 def note_on(withheld: str) -> str:

@@ -4,6 +4,7 @@ import re
 
 MARK = "wheelmatrix: cannot build "
 _MOST_LINES = 80
+_COLOUR = re.compile(r"\x1b\[[\d;]*[mK]")
 # From the most telling kind to the least. Build tools repeat a failure in words of their own.
 _ERRORS = [
     re.compile(pattern)
@@ -21,6 +22,10 @@ _ERRORS = [
 ]
 
 
+def _lines(output: str) -> list[str]:
+    return [line for line in _COLOUR.sub("", output).splitlines() if line.strip()]
+
+
 def _find(lines: list[str]) -> int:
     found = (
         i for pattern in _ERRORS for i, line in enumerate(lines) if pattern.search(line.strip())
@@ -29,7 +34,7 @@ def _find(lines: list[str]) -> int:
 
 
 def first_error(output: str) -> str:
-    lines = [line for line in output.splitlines() if line.strip()] or ["it said nothing"]
+    lines = _lines(output) or ["it said nothing"]
     index = _find(lines)
     # CMake gives the place on one line, and the reason on the next.
     has_more = lines[index].lstrip().startswith("CMake Error") and lines[index].endswith(":")
@@ -39,7 +44,7 @@ def first_error(output: str) -> str:
 
 def explain(output: str, description: str, command: str) -> str:
     """With the output around the first error, since Bazel shows nothing of a long one."""
-    lines = [line[:1000] for line in output.splitlines() if line.strip()]
+    lines = [line[:1000] for line in _lines(output)]
     start = max(0, min(_find(lines) - _MOST_LINES // 4, len(lines) - _MOST_LINES))
     summary = [f"{MARK}{description}", f"  {first_error(output)}", f"  To repeat it: {command}"]
     return "\n".join([*lines[start : start + _MOST_LINES], "", *summary])
