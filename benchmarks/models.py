@@ -1,5 +1,6 @@
 """The models that are timed. Those with no pretrained weights get random ones."""
 
+import pkgutil
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -24,21 +25,40 @@ def pretrained(kind: str, repository: str) -> Any:
     return getattr(transformers, kind).from_pretrained(repository, dtype=torch.float32)
 
 
-def _untrained_classifier(family: str, **settings: Any) -> Any:
+def _fitted(model: Any, side: int = 224) -> Any:
     """Its norms are fitted to noise, or its activations would fade to subnormal numbers."""
     import torch
-    import transformers
 
-    config = getattr(transformers, f"{family}Config")(num_labels=1000, **settings)
-    model = transformers.AutoModelForImageClassification.from_config(config)
     for norm in (part for part in model.modules() if isinstance(part, torch.nn.BatchNorm2d)):
         norm.momentum = None
         norm.weight.fill_(0.6)
         norm.bias.fill_(0.6)
+    model.train()(torch.randn(4, 3, side, side))
+    return model
+
+
+def _untrained(family: str, kind: str = "AutoModel", **settings: Any) -> Any:
+    import transformers
+
+    config = getattr(transformers, f"{family}Config")(**settings)
+    return getattr(transformers, kind).from_config(config)
+
+
+def _untrained_classifier(family: str, **settings: Any) -> Any:
+    import torch
+
+    model = _untrained(family, _CLASSIFIER, num_labels=1000, **settings)
     if family == "EfficientNet":  # Its own window is larger than the image, which OpenVINO refuses.
         model.efficientnet.pooler = torch.nn.AdaptiveAvgPool2d(1)
-    model.train()(torch.randn(4, 3, 224, 224))
-    return model
+    return _fitted(model)
+
+
+def _imported(function: str, *arguments: str, side: int = 224, name: str = "x") -> Model:
+    """Of images. `name` is that of the model's argument."""
+    return Model(
+        lambda: _fitted(pkgutil.resolve_name(function)(*arguments), side),
+        {name: np.random.default_rng(0).standard_normal((1, 3, side, side), np.float32)},
+    )
 
 
 def _recurrent(kind: str, width: int, layers: int) -> Any:
@@ -109,6 +129,31 @@ OTHERS = {
     ),
 }
 
+_OF_TIMM = "densenet121 ghostnet_100 hrnet_w18_small inception_v3 mobilenetv3_large_100"
+_OF_TIMM += " mobilevit_s regnety_008 resnext50_32x4d efficientvit_b1"
+_WORDS = {"input_ids": np.random.default_rng(0).integers(30_000, size=(1, 128))}
+
+FAMILIES = {
+    **{name: _imported("timm:create_model", name) for name in _OF_TIMM.split()},
+    "shufflenet_v2": _imported("torchvision.models:shufflenet_v2_x1_0"),
+    "squeezenet": _imported("torchvision.models:squeezenet1_1"),
+    "unet": _imported("benchmarks.networks:UNet", side=256),
+    "detector": _imported("benchmarks.networks:Detector", side=416),
+    "upscaler": _imported("benchmarks.networks:upscaler", side=96, name="input"),
+    "segformer_b0": Model(
+        lambda: _fitted(_untrained("Segformer", "AutoModelForSemanticSegmentation")), _IMAGE
+    ),
+    "deberta_small": Model(
+        lambda: _untrained(
+            "DebertaV2",
+            **{"vocab_size": 30_000, "hidden_size": 384, "intermediate_size": 1536},
+            **{"num_hidden_layers": 6, "num_attention_heads": 6, "position_buckets": 256},
+            **{"relative_attention": True, "pos_att_type": ["p2c", "c2p"]},
+        ),
+        _WORDS,
+    ),
+}
+
 INT8 = {
     "mobilenet_v2_int8": replace(HEADLINE["mobilenet_v2"], int8="static"),
     "resnet50_int8": replace(HEADLINE["resnet50"], int8="static"),
@@ -132,7 +177,7 @@ GROWTH = {
 
 _SMALLEST = {"one_operator": Model(partial(_stack, 0), {"input": _noise(4)})}
 
-MODELS = HEADLINE | OTHERS | INT8 | BATCHES | GROWTH | _SMALLEST
+MODELS = HEADLINE | OTHERS | FAMILIES | INT8 | BATCHES | GROWTH | _SMALLEST
 
 
 @dataclass(frozen=True)
@@ -152,4 +197,4 @@ class Decoder:
 DECODERS = {"smollm2_f32": Decoder(is_int4=False), "smollm2_int4": Decoder(is_int4=True)}
 
 # The models that stand for real ones.
-REALISTIC = [*HEADLINE, *OTHERS, *INT8, *DECODERS]
+REALISTIC = [*HEADLINE, *OTHERS, *FAMILIES, *INT8, *DECODERS]

@@ -46,6 +46,10 @@ def others(bench: Bench) -> Rows:
     return _against_peers(bench, models.OTHERS)
 
 
+def families(bench: Bench) -> Rows:
+    return _against_peers(bench, models.FAMILIES)
+
+
 def settings(bench: Bench) -> Rows:
     yield ["Model", "f32 error", "bf16 error", "bf16", "One thread", "AVX2"]
     changes: list[dict[str, Any]] = [{}, {"precision": "bf16"}, {"threads": 1}, {"isa": "avx2"}]
@@ -125,6 +129,7 @@ TABLES = {
     for table in (
         headline,
         others,
+        families,
         batches,
         roofline,
         settings,

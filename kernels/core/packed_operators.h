@@ -29,6 +29,8 @@ namespace cpu {
 inline constexpr Schema kOperators[] = {
     // Gives the (factors, bias) that do to a product what its bias and then this batch norm do.
     {"pterun::batch_norm_as_factors", "product_bias weight bias running_mean running_var eps"},
+    // Gives [centres, factors, shifts] for pterun::scale_channels.
+    {"pterun::batch_norm_as_table", "weight bias running_mean running_var eps"},
     // activation(clamp(product + bias + residual, min, max)), in the input's dtype. The product and
     // the residual broadcast.
     {"pterun::convolution", PTERUN_CONVOLUTION("")},
@@ -74,6 +76,8 @@ inline constexpr Schema kOperators[] = {
     // (x * cos - y * sin, x * sin + y * cos) for each pair (x, y) along the last axis. The shape is
     // none, or a view of either of the two results that ends in 1.
     {"pterun::rotate_pairs", "input cos sin half_shape"},
+    // clamp((cat(parts, 1) - centres) * factors + shifts, min, max), by channels, in float32.
+    {"pterun::scale_channels", "parts table min max"},
     // Convolutions in a row, each in one group or depthwise, and then nones. Each names the first's
     // input as its own. Only the last may have a residual.
     {"pterun::separable_convolution",
@@ -98,6 +102,7 @@ namespace fused {
 
 inline constexpr CpuOperatorName kAttention = "pterun::attention";
 inline constexpr CpuOperatorName kBatchNormAsFactors = "pterun::batch_norm_as_factors";
+inline constexpr CpuOperatorName kBatchNormAsTable = "pterun::batch_norm_as_table";
 inline constexpr CpuOperatorName kConvolution = "pterun::convolution";
 inline constexpr CpuOperatorName kElementwise = "pterun::elementwise";
 inline constexpr CpuOperatorName kExpertProduct = "pterun::expert_product";
@@ -108,6 +113,7 @@ inline constexpr CpuOperatorName kPackMatrix = "pterun::pack_matrix";
 inline constexpr CpuOperatorName kRmsNorm = "pterun::rms_norm";
 inline constexpr CpuOperatorName kRotateHalves = "pterun::rotate_halves";
 inline constexpr CpuOperatorName kRotatePairs = "pterun::rotate_pairs";
+inline constexpr CpuOperatorName kScaleChannels = "pterun::scale_channels";
 inline constexpr CpuOperatorName kSeparable = "pterun::separable_convolution";
 
 // Products on packed weights sum in float32.

@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "kernels/engines/gemm_task.h"
+#include "kernels/engines/line_convolution.h"
 #include "kernels/engines/row_product.h"
 #include "runtime/support/parallel.h"
 
@@ -70,23 +71,8 @@ void MultiplyNothing(const Gemm& gemm) {
   }
 }
 
-}  // namespace
-
-[[gnu::noinline]] void Multiply(const Gemm& gemm) {
+void MultiplyByTiles(const Gemm& gemm) {
   const PackedLayout& layout = gemm.layout;
-  if (gemm.rows == 0 || layout.columns == 0 || layout.batches == 0) return;
-  if (layout.rows() == 0) return MultiplyNothing(gemm);
-  if (gemm.rows * layout.batches == 1 && !gemm.window && !gemm.gate.factors && !gemm.quantized) {
-    return MultiplyRow({layout, gemm.b, gemm.a, gemm.c, gemm.epilogue});
-  }
-
-  if (gemm.window && gemm.window->IsColumn()) {
-    const Window line = gemm.window->Turned();
-    Gemm turned = gemm;
-    turned.window = &line;
-    return Multiply(turned);
-  }
-
   Word zero_points[kPartSteps];
   const Word* padding = kZeros;
   if (gemm.window && gemm.quantized) {
@@ -113,6 +99,26 @@ void MultiplyNothing(const Gemm& gemm) {
   const int64_t tasks = layout.batches * strips * bands;
   if (layout.words() >= kMinTaskProducts / 2 / gemm.rows) return ParallelFor(tasks, run);
   for (int64_t index = 0; index < tasks; ++index) run(index);
+}
+
+}  // namespace
+
+[[gnu::noinline]] void Multiply(const Gemm& gemm) {
+  const PackedLayout& layout = gemm.layout;
+  if (gemm.rows == 0 || layout.columns == 0 || layout.batches == 0) return;
+  if (layout.rows() == 0) return MultiplyNothing(gemm);
+  if (gemm.rows * layout.batches == 1 && !gemm.window && !gemm.gate.factors && !gemm.quantized) {
+    return MultiplyRow({layout, gemm.b, gemm.a, gemm.c, gemm.epilogue});
+  }
+
+  if (SuitsLines(gemm)) return ConvolveByLines(gemm);
+  if (gemm.window && gemm.window->IsColumn()) {
+    const Window line = gemm.window->Turned();
+    Gemm turned = gemm;
+    turned.window = &line;
+    return MultiplyByTiles(turned);
+  }
+  MultiplyByTiles(gemm);
 }
 
 Dims ProductSizes(const Tensor& input, const PackedLayout& layout) {

@@ -1,5 +1,7 @@
 #include "kernels/engines/winograd.h"
 
+#include <ranges>
+
 #include "kernels/engines/block_product.h"
 #include "kernels/engines/thread_memory.h"
 #include "kernels/simd/cpu.h"
@@ -17,8 +19,6 @@ constexpr int64_t kFewestBandTiles = 12;
 constexpr int64_t kDepthAtOnce = simd::Winograd::kMostDepth;
 // The most threads that share out rows of points, each with room for transformed weights.
 constexpr int64_t kMostRowTasks = 96;
-// Images are transformed at most about this many floats at a time.
-constexpr int64_t kRoundFloats = 1 << 20;
 
 int64_t CountTiles(const Convolver& job) {
   return job.input.sizes[0] * CeilDiv(job.window.y.output, kSide) *
@@ -34,12 +34,10 @@ class Winograd {
         layout_(job.filter.layout()),
         tiles_(CountTiles(job)),
         tile_stride_(RoundUp(layout_.depth, 16)),
-        round_tiles_(
-            std::min(tiles_, std::max(kRoundFloats / (kPoints * tile_stride_), 2 * kBandTiles))),
-        point_stride_(SpreadOverCache(round_tiles_ * tile_stride_)),
-        sum_stride_(SpreadOverCache(std::min(tiles_, kBandTiles) * kMaxPanelWidth)),
+        point_stride_(SpreadOverCache(std::min(tiles_, kBandTiles) * tile_stride_)),
+        sum_stride_(SpreadOverCache(std::min(tiles_, kBandTiles) * layout_.PanelAt(0, 0).width)),
         zeros_(space.Take<float>(layout_.depth)),
-        points_(space.Take<float>(kPoints * point_stride_)),
+        points_(space, MostBlocks(), kPoints * point_stride_),
         sums_(space, MostBlocks(), kPoints * sum_stride_),
         weights_(space, std::max(MostBlocks(), std::min(MostBlocks() * kPointRows, kMostRowTasks)),
                  6 * weight_stride_) {}
@@ -47,76 +45,86 @@ class Winograd {
   void Run() const {
     std::fill_n(zeros_, layout_.depth, 0.0f);
     const int64_t threads = pterun_get_available_threads(), panels = layout_.panels();
-    // So that each thread's points are still in its cache when it multiplies them.
-    const int64_t cached_tiles =
-        simd::CoreCacheBytes() / 2 / (kPoints * tile_stride_ * sizeof(float));
-    const int64_t rounds =
-        CeilDiv(tiles_, std::min(round_tiles_, threads * std::max(cached_tiles, kBandTiles)));
-    for (int64_t round = 0; round < rounds; ++round) {
-      const int64_t first = tiles_ * round / rounds, count = tiles_ * (round + 1) / rounds - first;
-      ParallelRanges(count, kPoints * layout_.depth, [&](int64_t begin, int64_t end) {
-        for (int64_t i = begin; i < end; ++i) TransformInput(first + i, points_ + i * tile_stride_);
-      });
-      const int64_t fewest_bands = CeilDiv(count, kBandTiles);
-      const int64_t most_bands = CeilDiv(count, kFewestBandTiles);
-      // Each band transforms the weights anew, so there are only as many as the threads need.
-      // Rows of points make more tasks without that cost, but need a second job.
-      const int64_t row_bands =
-          std::clamp(threads / (kPointRows * panels), fewest_bands, most_bands);
-      const bool has_few_blocks = std::min(2 * fewest_bands, most_bands) * panels < threads;
-      if (has_few_blocks && row_bands * panels <= sums_.slots()) {
-        RunByPointRows({first, count, row_bands});
-      } else {
-        const int64_t tasks = RoundUp(fewest_bands * panels, threads);
-        RunByBlocks({first, count, std::clamp(tasks / panels, fewest_bands, most_bands)});
-      }
+    const int64_t fewest_bands = CeilDiv(tiles_, kBandTiles);
+    const int64_t most_bands = CeilDiv(tiles_, kFewestBandTiles);
+    // Each band transforms the weights anew, so there are only as many as the threads need.
+    // Rows of points make more tasks without that cost, but need three jobs.
+    const int64_t row_bands = std::clamp(threads / (kPointRows * panels), fewest_bands, most_bands);
+    const bool has_few_blocks = std::min(2 * fewest_bands, most_bands) * panels < threads;
+    if (has_few_blocks && row_bands * panels <= sums_.slots() && row_bands <= points_.slots()) {
+      return RunByPointRows(row_bands);
     }
+    RunByBlocks(QuickestBands(fewest_bands, std::min(most_bands, fewest_bands + threads), threads));
   }
 
  private:
-  // The tiles whose inputs are transformed, cut into bands.
-  struct Round {
-    int64_t first_tile, tiles, bands;
-  };
   // One band by one panel.
   struct Block {
     int64_t first_tile, tiles;
-    const float* points;
+    float* points;
     PackedLayout::Panel panel;
   };
 
-  int64_t MostBlocks() const { return layout_.panels() * CeilDiv(round_tiles_, kFewestBandTiles); }
+  int64_t MostBlocks() const { return layout_.panels() * CeilDiv(tiles_, kFewestBandTiles); }
 
-  Block BlockAt(const Round& round, int64_t index) const {
-    const int64_t band = index / layout_.panels(), begin = round.tiles * band / round.bands;
-    return {round.first_tile + begin, round.tiles * (band + 1) / round.bands - begin,
-            points_ + begin * tile_stride_, layout_.PanelAt(0, index % layout_.panels())};
+  // By the time of the thread that gets the most blocks.
+  int64_t QuickestBands(int64_t fewest, int64_t most, int64_t threads) const {
+    return *std::ranges::min_element(std::views::iota(fewest, most + 1), {}, [&](int64_t bands) {
+      const int64_t panels = layout_.panels();
+      const double blocks = double(CeilDiv(bands * panels, threads));
+      // The panels of a whole band may be narrower than its first.
+      const int64_t widths = bands % threads ? panels * layout_.PanelAt(0, 0).width
+                                             : layout_.padded_columns();
+      const double tiles = double(tiles_) / double(bands), shares = blocks / double(panels);
+      return shares * double(widths) * PriceOfProducts(tiles) +
+             std::ceil(shares) * tiles * kTransformPrice;
+    });
   }
 
-  void RunByBlocks(const Round& round) const {
-    const int slots = int(std::min(sums_.slots(), weights_.slots()));
-    ParallelForSlots(round.bands * layout_.panels(), slots, [&](int64_t index, int slot) {
-      const Block block = BlockAt(round, index);
+  Block BlockAt(int64_t bands, int64_t index, int64_t slot) const {
+    const int64_t band = index / layout_.panels(), begin = tiles_ * band / bands;
+    return {begin, tiles_ * (band + 1) / bands - begin, points_.At(slot),
+            layout_.PanelAt(0, index % layout_.panels())};
+  }
+
+  // Threads that share a band each transform its input. That takes less time than fetching the
+  // points from another core's cache.
+  void RunByBlocks(int64_t bands) const {
+    const int slots = int(std::min({points_.slots(), sums_.slots(), weights_.slots()}));
+    int64_t held[ThreadMemory::kMaxSlots];  // The first tile of each slot's points.
+    std::fill_n(held, slots, -1);
+    ParallelForSlots(bands * layout_.panels(), slots, [&](int64_t index, int slot) {
+      const Block block = BlockAt(bands, index, slot);
+      if (held[slot] != block.first_tile) {
+        held[slot] = block.first_tile;
+        for (int64_t i = 0; i < block.tiles; ++i) TransformInput(block, i);
+      }
       float* const sums = sums_.At(slot);
       Multiply(block, 0, kPointRows, sums, weights_.At(slot));
       for (int64_t i = 0; i < block.tiles; ++i) TransformOutput(block, i, sums);
     });
   }
 
-  // Here each block has a slot for its sums, which several threads fill.
-  void RunByPointRows(const Round& round) const {
-    const int64_t blocks = round.bands * layout_.panels();
-    weights_.ForEach(blocks * kPointRows, [&](int64_t task, float* weights, int) {
+  // Here each band has a slot for its points and each block one for its sums, which threads share.
+  void RunByPointRows(int64_t bands) const {
+    const int64_t panels = layout_.panels(), most_tiles = CeilDiv(tiles_, bands);
+    const auto block_at = [&](int64_t index) { return BlockAt(bands, index, index / panels); };
+    ParallelRanges(bands * most_tiles, kPoints * layout_.depth, [&](int64_t begin, int64_t end) {
+      for (int64_t at = begin; at < end; ++at) {
+        const Block block = block_at(at / most_tiles * panels);
+        if (at % most_tiles < block.tiles) TransformInput(block, at % most_tiles);
+      }
+    });
+    weights_.ForEach(bands * panels * kPointRows, [&](int64_t task, float* weights, int) {
       const int64_t index = task / kPointRows;
       const int row = int(task % kPointRows);
-      Multiply(BlockAt(round, index), row, row + 1, sums_.At(index), weights);
+      Multiply(block_at(index), row, row + 1, sums_.At(index), weights);
     });
-    const int64_t most_tiles = CeilDiv(round.tiles, round.bands);
     const int64_t tile_cost = kPoints * layout_.PanelAt(0, 0).width;
-    ParallelRanges(blocks * most_tiles, tile_cost, [&](int64_t begin, int64_t end) {
+    ParallelRanges(bands * panels * most_tiles, tile_cost, [&](int64_t begin, int64_t end) {
       for (int64_t at = begin; at < end; ++at) {
         const int64_t index = at / most_tiles, i = at % most_tiles;
-        const Block block = BlockAt(round, index);
+        const Block block = block_at(index);
         if (i < block.tiles) TransformOutput(block, i, sums_.At(index));
       }
     });
@@ -139,11 +147,19 @@ class Winograd {
     return Data<float>(job_.input) + ((image * rows.input + y) * columns.input + x) * layout_.depth;
   }
 
-  void TransformInput(int64_t tile, float* points) const {
-    const auto [image, y, x] = CornerOf(tile);
+  // For the block's tile number `index`.
+  void TransformInput(const Block& block, int64_t index) const {
+    const auto [image, y, x] = CornerOf(block.first_tile + index);
+    const int64_t depth = layout_.depth, line = job_.window.x.input * depth;
+    const float* const corner = InputAt(image, y, x);
     const float* pixels[kPoints];
-    for (int64_t i = 0; i < kPoints; ++i) pixels[i] = InputAt(image, y + i / 6, x + i % 6);
-    simd::Active().winograd.input(points, point_stride_, pixels, layout_.depth);
+    if (corner != zeros_ && InputAt(image, y + 5, x + 5) != zeros_) {
+#pragma GCC unroll 36
+      for (int i = 0; i < kPoints; ++i) pixels[i] = corner + i / 6 * line + i % 6 * depth;
+    } else {
+      for (int i = 0; i < kPoints; ++i) pixels[i] = InputAt(image, y + i / 6, x + i % 6);
+    }
+    simd::Active().winograd.input(block.points + index * tile_stride_, point_stride_, pixels, depth);
   }
 
   // For the rows of points from `first_row` to `end_row`.
@@ -268,13 +284,12 @@ class Winograd {
   const PackedLayout layout_;
   const int64_t tiles_;
   const int64_t tile_stride_;
-  const int64_t round_tiles_;
   const int64_t point_stride_;
   const int64_t sum_stride_;
   const int64_t weight_stride_ =
       SpreadOverCache(std::min(kDepthAtOnce, layout_.depth) * kMaxPanelWidth);
   float* const zeros_;
-  float* const points_;  // [point, tile, channel]
+  const ThreadMemory points_;  // [point, tile, channel]
   const ThreadMemory sums_;
   const ThreadMemory weights_;
 };

@@ -2,6 +2,7 @@
 
 #include "kernels/core/convert.h"
 #include "kernels/core/operator.h"
+#include "kernels/engines/joining.h"
 #include "runtime/toolkit/shapes.h"
 
 namespace pterun {
@@ -26,41 +27,11 @@ void CopyInPlace(Workspace& space) {
   ConvertTensor(space.call[0].tensor(), space.call[1].tensor());
 }
 
-// PyTorch lets a tensor of shape [0] stand for nothing, whatever the others' shapes.
-bool IsSkipped(const Tensor& part) { return part.rank == 1 && part.sizes[0] == 0; }
-
-Dims JoinedSizes(const Argument& parts, const Tensor& first, int axis) {
-  Dims sizes = Sizes(first);
-  int64_t total = 0;
-  for (size_t i = 0; i < parts.count(); ++i) {
-    const Tensor& part = parts[i].tensor();
-    if (IsSkipped(part)) continue;
-    RequireRank(part, sizes.size(), "a part");
-    sizes[axis] = part.sizes[axis];
-    RequireShape(part, sizes, "a part");
-    total += part.sizes[axis];
-  }
-  sizes[axis] = total;
-  return sizes;
-}
-
 void Concatenate(Workspace& space) {
   const Call& call = space.call;
-  const Argument parts = call[0];
-  const Tensor* first = &parts[0].tensor();
-  for (size_t i = 1; i < parts.count() && IsSkipped(*first); ++i) first = &parts[i].tensor();
-  if (first->rank == 0) Fail("cannot join tensors that have no axes");
-  const int axis = IsSkipped(*first) ? 0 : WrapAxis(call[1].integer(), first->rank);
-  if (space.is_planning()) {
-    return call.SetOutput(JoinedSizes(parts, *first, axis), MemoryOrder(*first));
-  }
-  int64_t start = 0;
-  for (size_t i = 0; i < parts.count(); ++i) {
-    const Tensor& part = parts[i].tensor();
-    if (IsSkipped(part)) continue;
-    ConvertTensor(Narrow(call.output(), axis, start, part.sizes[axis]), part);
-    start += part.sizes[axis];
-  }
+  const Joining joining(call[0], call[1].integer());
+  if (space.is_planning()) return call.SetOutput(joining.sizes(), joining.order());
+  joining.Run(call.output());
 }
 
 void Stack(Workspace& space) {

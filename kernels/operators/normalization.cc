@@ -4,6 +4,7 @@
 
 #include "kernels/core/operator.h"
 #include "kernels/engines/images.h"
+#include "kernels/engines/joining.h"
 #include "kernels/engines/moments.h"
 #include "kernels/engines/pivot.h"
 #include "kernels/simd/kernels.h"
@@ -138,6 +139,19 @@ class Normalizer {
       : centres_(space.Take<T>(entries)),
         factors_(space.Take<T>(entries)),
         shifts_(space.Take<T>(entries)) {}
+  // On a dense table of three rows.
+  explicit Normalizer(const Tensor& table)
+      : centres_(Data<T>(table)),
+        factors_(centres_ + table.sizes[1]),
+        shifts_(factors_ + table.sizes[1]) {}
+
+  void SetByRecord(const Affine& affine, const Recorded& recorded, int64_t channels,
+                   double epsilon) const {
+    for (int64_t c = 0; c < channels; ++c) {
+      const double deviation = std::sqrt(recorded.variances[c] + epsilon);
+      Set(c, recorded.means[c], affine.scale(c) / deviation, affine.shift(c));
+    }
+  }
 
   void Set(int64_t entry, double centre, double factor, double shift) const {
     centres_[entry] = T(centre);
@@ -148,17 +162,21 @@ class Normalizer {
   }
 
   // The tensors are dense in one order. The strides lead from their first two axes to an entry.
-  void Apply(const Tensor& to, const Tensor& from, int64_t stride0, int64_t stride1) const {
+  // They may be the same tensor.
+  void Apply(const Tensor& to, const Tensor& from, int64_t stride0, int64_t stride1,
+             T min = -INFINITY, T max = INFINITY) const {
     const Tensor table = StridedTensor(nullptr, to.dtype, Sizes(to), Dims{stride0, stride1});
     const StridedLoop loop({&to, &table});
     const int64_t step = loop.steps()[1];
     loop.WalkInParallel([&](const StridedLoop::Offsets& at, int64_t length) {
-      T* __restrict y = Data<T>(to) + at[0];
+      T* const y = Data<T>(to) + at[0];
       const T* x = Data<T>(from) + at[0];
       const T *centre = centres_ + at[1], *factor = factors_ + at[1], *shift = shifts_ + at[1];
-      const auto apply = [&](int64_t by) {
+      const auto apply = [&, min, max](int64_t by) {
+#pragma GCC ivdep
         for (int64_t i = 0; i < length; ++i) {
-          y[i] = (x[i] - centre[i * by]) * factor[i * by] + shift[i * by];
+          const T scaled = (x[i] - centre[i * by]) * factor[i * by] + shift[i * by];
+          y[i] = std::min(std::max(scaled, min), max);
         }
       };
       if (step == 0) return apply(0);
@@ -228,10 +246,7 @@ void NormalizeByRecord(Workspace& space, double epsilon) {
     Statistics<T>(space, working, {0});
     const Normalizer<T> normalizer(space, channels);
     if (space.is_planning()) return;
-    for (int64_t c = 0; c < channels; ++c) {
-      const double deviation = std::sqrt(recorded.variances[c] + epsilon);
-      normalizer.Set(c, recorded.means[c], affine.scale(c) / deviation, affine.shift(c));
-    }
+    normalizer.SetByRecord(affine, recorded, channels, epsilon);
     normalizer.Apply(to, from, 0, 1);
   });
 }
@@ -307,6 +322,35 @@ void BatchNormAsFactors(Workspace& space) {
   }
 }
 
+void BatchNormAsTable(Workspace& space) {
+  const int64_t channels = Numel(space.call[2].tensor());
+  const Affine affine(space, 0, channels);
+  const Recorded recorded(space, 2, channels);
+  const double epsilon = space.call[4].number();
+  const Tensor table = space.Write(PTERUN_FLOAT32, PTERUN_FLOAT32, Dims{3, channels});
+  if (!space.is_planning()) Normalizer<float>(table).SetByRecord(affine, recorded, channels, epsilon);
+}
+
+void ScaleChannels(Workspace& space) {
+  const Call& call = space.call;
+  const Joining joining(call[0], 1);
+  const Dims sizes = joining.sizes();
+  if (sizes.size() < 2) Fail("shape ", sizes, " has no axis of channels");
+  const int64_t channels = sizes[1];
+  RequireShape(call[1].tensor(), {3, channels}, "the table");
+  const Tensor table = space.Read(call[1].tensor(), PTERUN_FLOAT32);
+  const float min = float(call[2].number_or(-INFINITY)), max = float(call[3].number_or(INFINITY));
+  const Tensor output = space.Write(PTERUN_FLOAT32, PTERUN_FLOAT32, sizes, joining.order());
+  if (space.is_planning() || Numel(output) == 0) return;
+  const float* const rows = Data<float>(table);
+  if (joining.RunScaled(output, {rows, rows + channels, rows + 2 * channels, min, max})) return;
+  const Tensor& first = call[0][0].tensor();
+  const bool is_whole = SameShape(first, output) && first.dtype == PTERUN_FLOAT32 &&
+                        IsDense(first, joining.order());
+  if (!is_whole) joining.Run(output);
+  Normalizer<float>(table).Apply(output, is_whole ? first : output, 0, 1, min, max);
+}
+
 constexpr Definition kOperators[] = {
     Declare<UnrecordedBatchNorm>("aten::_native_batch_norm_legit.no_stats_out"),
     Declare<BatchNorm>("aten::_native_batch_norm_legit.out"),
@@ -314,6 +358,8 @@ constexpr Definition kOperators[] = {
     Declare<GroupNorm>("aten::native_group_norm.out"),
     Declare<LayerNorm>("aten::native_layer_norm.out"),
     Declare<BatchNormAsFactors>(fused::kBatchNormAsFactors),
+    Declare<BatchNormAsTable>(fused::kBatchNormAsTable),
+    Declare<ScaleChannels>(fused::kScaleChannels),
 };
 
 }  // namespace

@@ -18,18 +18,20 @@ Node* FoldableNorm(Graph& graph, const Node& node) {
   const int reader = graph.SoleReader(node.outputs[0]);
   if (reader < 0) return nullptr;
   Node& norm = graph.nodes[reader];
-  if (!norm.Calls("aten::_native_batch_norm_legit_no_training.out")) return nullptr;
-  for (const char* name : {"weight", "bias", "running_mean", "running_var", "momentum", "eps"}) {
-    if (!graph.IsConstant(norm.input(name))) return nullptr;
-  }
-  const std::vector<ValueId>& outputs = norm.outputs;
-  const bool gives_one_result =
-      outputs.size() == 3 && graph.DTypeOf(outputs[0]) == PTERUN_FLOAT32 &&
-      graph.IsStable(outputs[0]) && graph.reads(outputs[1]) == 0 && graph.reads(outputs[2]) == 0;
-  return gives_one_result ? &norm : nullptr;
+  return IsConstantBatchNorm(graph, norm) ? &norm : nullptr;
 }
 
 }  // namespace
+
+bool IsConstantBatchNorm(const Graph& graph, const Node& node) {
+  if (!node.Calls("aten::_native_batch_norm_legit_no_training.out")) return false;
+  for (const char* name : {"weight", "bias", "running_mean", "running_var", "momentum", "eps"}) {
+    if (!graph.IsConstant(node.input(name))) return false;
+  }
+  const std::vector<ValueId>& outputs = node.outputs;
+  return outputs.size() == 3 && graph.DTypeOf(outputs[0]) == PTERUN_FLOAT32 &&
+         graph.IsStable(outputs[0]) && graph.reads(outputs[1]) == 0 && graph.reads(outputs[2]) == 0;
+}
 
 // The factors stay out of the weights. There they would enlarge each term of a sum, which could
 // then overflow where the file's does not.

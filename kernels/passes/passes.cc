@@ -30,6 +30,7 @@ constexpr pterun_pass kPasses[] = {
     Pass<DeferGathers>("defer_gathers", PTERUN_STAGE_LOWER),
     Pass<PackWeights>("pack_weights", PTERUN_STAGE_LOWER),
     Pass<FoldBatchNorm>("fold_batch_norm", PTERUN_STAGE_LOWER),
+    Pass<FuseBatchNorm>("fuse_batch_norm", PTERUN_STAGE_LOWER),
     Pass<AbsorbPadding>("absorb_padding", PTERUN_STAGE_LOWER),
     Pass<AllowWinograd>("allow_winograd", PTERUN_STAGE_LOWER),
     Pass<FuseEpilogues>("fuse_epilogues", PTERUN_STAGE_LOWER),

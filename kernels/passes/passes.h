@@ -25,8 +25,12 @@ void PackFloatWeights(Graph& graph);
 // The same for products on quantized weights.
 void PackQuantizedWeights(Graph& graph);
 
+// Whether it is a batch norm by constant statistics, of which only the float32 result is read.
+bool IsConstantBatchNorm(const Graph& graph, const Node& node);
 // Moves a batch norm into the packed convolution before it.
 void FoldBatchNorm(Graph& graph);
+// Makes one call of any other, the concatenation before it and the clamp after it.
+void FuseBatchNorm(Graph& graph);
 
 // Lets a packed convolution do the padding that comes before it, which may be uneven.
 void AbsorbPadding(Graph& graph);

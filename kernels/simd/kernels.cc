@@ -30,6 +30,7 @@ namespace {
 #include "kernels/simd/vector-inl.h"
 #include "kernels/simd/extensions-inl.h"
 #include "kernels/simd/gemm-inl.h"
+#include "kernels/simd/line_tiles-inl.h"
 #include "kernels/simd/quantized_gemm-inl.h"
 #if PTERUN_HAS_AMX
 #include "kernels/simd/amx-inl.h"
@@ -69,6 +70,7 @@ constexpr Kernels MakeKernels() {
   AddTiles<WideningTile<8>>(kernels);
   AddTiles<WideningTile<4>>(kernels);
   kernels.to_int8 = ToInt8;
+  kernels.lines = kLineConvolvers;
   kernels.depthwise = kDepthwise<float>;
   kernels.depthwise_int8 = kDepthwise<int8_t>;
   kernels.winograd = {WinogradInput, WinogradWeights, nullptr, WinogradOutput};

@@ -1,6 +1,8 @@
 // The inner loops of all but the packed products and attention. Strides are in elements.
 #pragma once
 
+#include <cmath>
+
 #include "kernels/simd/kernels.h"
 
 namespace pterun::simd {
@@ -22,6 +24,21 @@ struct Reducers {
   // The first NaN, or else the first element that no other beats. `positions` may be null.
   using Extreme = void (*)(float* values, int32_t* positions, const Lines&);
   Extreme max, min;
+};
+
+// clamp((x - centre) * factor + shift, min, max), with the first three for each column. A null array
+// leaves its step out.
+struct Scaling {
+  const float* centres = nullptr;
+  const float* factors = nullptr;
+  const float* shifts = nullptr;
+  float min = -INFINITY;
+  float max = INFINITY;
+
+  Scaling From(int64_t column) const {
+    const auto from = [&](const float* array) { return array ? array + column : nullptr; };
+    return {from(centres), from(factors), from(shifts), min, max};
+  }
 };
 
 // Pools a box of channels-last pixels, which must not be empty.
@@ -101,6 +118,10 @@ struct Loops {
               float input_scale);
   void (*power)(float* to, const float* bases, const float* exponents, int64_t count);
 
+  // Keeps every bit.
+  void (*copy_rows)(float* to, int64_t stride, const Lines& rows);
+  // `to` may be the rows themselves.
+  void (*scale_rows)(float* to, int64_t stride, const Lines& rows, const Scaling&);
   // Makes columns of rows.
   void (*transpose)(float* to, int64_t stride, const Lines& rows);
   // to[i] = from[offsets[i]]. The offsets are below `room`, which is below 2^31.

@@ -1,5 +1,38 @@
 // Included by loops.cc, inside the namespace and target of one instruction set.
 
+void CopyRows(float* to, int64_t stride, const Lines& shared) {
+  const Lines rows = shared;
+  ForEachBlock<4, kLanes>(rows.length, [&]<int kVectors>(int64_t i, int64_t count)
+                                           PTERUN_INLINE_LAMBDA {
+    for (int64_t row = 0; row < rows.count; ++row) {
+      const float* const from = rows.data + row * rows.stride + i;
+      PTERUN_EACH Store(Load(from + v * kLanes, count), to + row * stride + i + v * kLanes, count);
+    }
+  });
+}
+
+void ScaleRows(float* to, int64_t stride, const Lines& shared, const Scaling& scaling) {
+  const Lines rows = shared;
+  const Vector min = Splat(scaling.min), max = Splat(scaling.max);
+  const auto block = [&]<int kVectors>(int64_t i, int64_t count) PTERUN_INLINE_LAMBDA {
+    Vector centres[kVectors], factors[kVectors], shifts[kVectors];
+    PTERUN_EACH {
+      centres[v] = LoadOr(0, scaling.centres, i + v * kLanes, count);
+      factors[v] = LoadOr(1, scaling.factors, i + v * kLanes, count);
+      shifts[v] = LoadOr(0, scaling.shifts, i + v * kLanes, count);
+    }
+    for (int64_t row = 0; row < rows.count; ++row) {
+      const float* const from = rows.data + row * rows.stride + i;
+      PTERUN_EACH {
+        const Vector x = Load(from + v * kLanes, count) - centres[v];
+        Store(Clamp(hn::MulAdd(x, factors[v], shifts[v]), min, max),
+              to + row * stride + i + v * kLanes, count);
+      }
+    }
+  };
+  ForEachBlock<kRegisters / 8, kLanes>(rows.length, block);
+}
+
 HWY_INLINE void TransposeCorner(float* to, int64_t to_stride, const float* from,
                                 int64_t from_stride, int64_t rows, int64_t columns) {
   Vector square[kLanes];

@@ -89,6 +89,23 @@ struct GemmTile {
   int64_t rounded_stride;
 };
 
+inline constexpr int kMaxLinePixels = 14;
+
+// Neighbouring pixels of a convolution in float32, for one vector of outputs. The tile's `taps` are
+// the window's lines, and it has a `panel_width` and no A.
+struct ConvolvedLine {
+  GemmTile tile;
+  // For each of those lines, dense pixels with their padding. After them lie the inputs of
+  // kMaxLinePixels / 2 - 1 more outputs.
+  const float* input;
+  int64_t input_stride;
+  int64_t pixels;
+};
+
+struct LineConvolvers {
+  void (*convolve[3][2])(const ConvolvedLine&);  // By taps along the line / 2 - 1, and stride - 1.
+};
+
 struct StackedTile {
   GemmTile tile;
   int rows;

@@ -18,6 +18,14 @@ inline bool AreFew(double tiles) {
   return tiles <= simd::Winograd::kFewTiles && simd::Active().winograd.multiply_few;
 }
 
+// For one point of one channel of a tile's input or output.
+inline constexpr double kTransformPrice = 16;
+
+// For one point of so many tiles, with the transforms of the weights.
+inline double PriceOfProducts(double tiles) {
+  return AreFew(tiles) ? simd::Winograd::kFewTiles + 3 : tiles + 6 * std::ceil(tiles / kBandTiles);
+}
+
 struct Images {
   double count, height, width;  // Of the output.
   double inputs, outputs;       // Channels.
@@ -27,10 +35,8 @@ struct Images {
 inline double RelativePrice(const Images& images) {
   const double tiles =
       images.count * std::ceil(images.height / kSide) * std::ceil(images.width / kSide);
-  const double of_pixels = tiles * (16 / images.inputs + 16 / images.outputs);
-  const double of_products =
-      AreFew(tiles) ? simd::Winograd::kFewTiles + 3 : tiles + 6 * std::ceil(tiles / kBandTiles);
-  return kPoints * (of_pixels + of_products) / (9 * images.count * images.height * images.width);
+  const double of_pixels = tiles * kTransformPrice * (1 / images.inputs + 1 / images.outputs);
+  return kPoints * (of_pixels + PriceOfProducts(tiles)) / (9 * images.count * images.height * images.width);
 }
 
 }  // namespace pterun::winograd
