@@ -41,7 +41,8 @@ def _untrained(family: str, kind: str = "AutoModel", **settings: Any) -> Any:
     import transformers
 
     config = getattr(transformers, f"{family}Config")(**settings)
-    return getattr(transformers, kind).from_config(config)
+    model = getattr(transformers, kind)
+    return model.from_config(config) if kind.startswith("Auto") else model(config)
 
 
 def _untrained_classifier(family: str, **settings: Any) -> Any:
@@ -131,7 +132,11 @@ OTHERS = {
 
 _OF_TIMM = "densenet121 ghostnet_100 hrnet_w18_small inception_v3 mobilenetv3_large_100"
 _OF_TIMM += " mobilevit_s regnety_008 resnext50_32x4d efficientvit_b1"
-_WORDS = {"input_ids": np.random.default_rng(0).integers(30_000, size=(1, 128))}
+_WORDS = {"input_ids": _tokens(128)}
+_SMALL_ENCODER = {"hidden_size": 384, "intermediate_size": 1536, "num_hidden_layers": 6}
+_SMALL_ENCODER |= {"num_attention_heads": 6}
+_RELATIVE = {"relative_attention": True, "pos_att_type": ["p2c", "c2p"], "position_buckets": 256}
+_VOCODER = "SpeechT5HifiGan"
 
 FAMILIES = {
     **{name: _imported("timm:create_model", name) for name in _OF_TIMM.split()},
@@ -144,13 +149,33 @@ FAMILIES = {
         lambda: _fitted(_untrained("Segformer", "AutoModelForSemanticSegmentation")), _IMAGE
     ),
     "deberta_small": Model(
-        lambda: _untrained(
-            "DebertaV2",
-            **{"vocab_size": 30_000, "hidden_size": 384, "intermediate_size": 1536},
-            **{"num_hidden_layers": 6, "num_attention_heads": 6, "position_buckets": 256},
-            **{"relative_attention": True, "pos_att_type": ["p2c", "c2p"]},
+        lambda: _untrained("DebertaV2", vocab_size=30_000, **_SMALL_ENCODER, **_RELATIVE), _WORDS
+    ),
+    "modernbert_small": Model(lambda: _untrained("ModernBert", **_SMALL_ENCODER), _WORDS),
+    "conformer": Model(
+        lambda: _untrained("Wav2Vec2Bert", output_hidden_size=384, **_SMALL_ENCODER),
+        {"input_features": _noise(1, 200, 160)},
+    ),
+    "hifigan": Model(
+        lambda: _untrained(_VOCODER, _VOCODER, upsample_initial_channel=256, initializer_range=0.03),
+        {"spectrogram": _noise(1, 32, 80)},
+    ),
+    "depth_anything": Model(
+        lambda: _untrained("DepthAnything", "AutoModelForDepthEstimation"), _IMAGE
+    ),
+    "video_resnet": Model(
+        lambda: pkgutil.resolve_name("torchvision.models.video:r3d_18")(),
+        {"x": _noise(1, 3, 8, 64, 64)},
+    ),
+    "denoiser": Model(
+        lambda: pkgutil.resolve_name("diffusers:UNet2DModel")(block_out_channels=(64, 64, 128, 128)),
+        {"sample": _noise(1, 3, 32, 32), "timestep": np.array([500])},
+    ),
+    "image_decoder": Model(
+        lambda: pkgutil.resolve_name("diffusers.models.autoencoders.vae:Decoder")(
+            4, 3, ["UpDecoderBlock2D"] * 3, (32, 64, 128), 1
         ),
-        _WORDS,
+        {"sample": _noise(1, 4, 32, 32)},
     ),
 }
 
@@ -158,6 +183,10 @@ INT8 = {
     "mobilenet_v2_int8": replace(HEADLINE["mobilenet_v2"], int8="static"),
     "resnet50_int8": replace(HEADLINE["resnet50"], int8="static"),
     "minilm_dynint8": replace(HEADLINE["minilm"], int8="dynamic"),
+    **{
+        f"{name}_int8": replace(FAMILIES[name], int8="static")
+        for name in ("squeezenet", "mobilenetv3_large_100", "regnety_008", "unet", "detector")
+    },
 }
 
 BATCHES = {

@@ -10,116 +10,152 @@ namespace {
 
 using simd::kMaxLinePixels;
 
-// The input under a segment is copied, with its padding, to stay in the L1 cache.
-constexpr int64_t kCopiedFloats = 4096;
+// The input under a patch is copied, with its padding, to stay in the L1 cache.
+constexpr int64_t kCopiedWords = 4096;
 // A multiple of the pixels of most tiles.
-constexpr int64_t kMostSegmentPixels = 12 * kMaxLinePixels;
-// So many segments of one group share the fetching of its weights.
-constexpr int64_t kSegmentsOfAGroup = 7;
-
-int64_t WindowLines(const Window& window) { return window.z.taps * window.y.taps; }
+constexpr int64_t kMostPatchPixels = 12 * kMaxLinePixels;
+// So many lines share the copying of their input, and the fetching of their weights.
+constexpr int64_t kMostPatchLines = 7;
 
 // The last tile reads as much as a whole one.
-int64_t InputPixels(const WindowAxis& x, int64_t pixels) {
-  return (pixels + kMaxLinePixels / 2 - 2) * x.stride + x.taps;
+int64_t LineWords(const Gemm& gemm, int64_t pixels) {
+  const WindowAxis& x = gemm.window->x;
+  return ((pixels + kMaxLinePixels / 2 - 2) * x.stride + x.taps) * gemm.layout.steps;
 }
 
-int64_t SegmentPixels(const Gemm& gemm) {
-  const int64_t room = kCopiedFloats / WindowLines(*gemm.window) / gemm.layout.depth;
-  int64_t pixels = kMostSegmentPixels;
-  while (pixels > 0 && InputPixels(gemm.window->x, pixels) > room) pixels -= kMaxLinePixels;
+// Whether neighbouring lines of the output find their input in one run of lines.
+bool LinesShareInput(const Window& window) {
+  return window.z.taps == 1 && window.y.dilation == 1 && window.y.stride <= window.y.taps;
+}
+
+// Of one plane of the input.
+int64_t InputLines(const WindowAxis& y, int64_t lines) { return (lines - 1) * y.stride + y.taps; }
+
+// The most that fit with so many lines. It is 0 if not even one tile does.
+int64_t PatchPixels(const Gemm& gemm, int64_t lines) {
+  const int64_t room = kCopiedWords / gemm.window->z.taps / InputLines(gemm.window->y, lines);
+  int64_t pixels = kMostPatchPixels;
+  while (pixels > 0 && LineWords(gemm, pixels) > room) pixels -= kMaxLinePixels;
   return pixels;
 }
 
-// Some neighbouring pixels of one line of the output.
-class Segment {
+// Some pixels of some lines of one plane of the output, for one group.
+class Patch {
  public:
-  Segment(const Gemm& gemm, int64_t group, int64_t line, int64_t first, int64_t pixels)
-      : gemm_(gemm), group_(group), line_(line), first_(first), pixels_(pixels) {}
+  struct Place {
+    int64_t group;
+    int64_t plane;  // Counted through all the images.
+    int64_t y, lines;
+    int64_t x, pixels;
+  };
 
-  // Fetches the share number `turn` of the next group's weights.
-  void Run(int64_t turn) const {
-    const PackedLayout& layout = gemm_.layout;
-    const Epilogue& epilogue = gemm_.epilogue;
-    const WindowAxis& x = gemm_.window->x;
-    const simd::Kernels& kernels = simd::Active();
-    alignas(64) float copy[kCopiedFloats];
+  Patch(const Gemm& gemm, const Place& place) : gemm_(gemm), place_(place) {}
+
+  void Run() const {
+    alignas(64) Word copy[kCopiedWords];
     CopyInput(copy);
-
-    simd::ConvolvedLine line{.tile = {}, .input = copy, .input_stride = stride_, .pixels = pixels_};
-    simd::GemmTile& tile = line.tile;
-    tile.taps = WindowLines(*gemm_.window);
-    tile.depth = layout.depth;
-    tile.c_stride = gemm_.c_stride;
-    tile.is_first = tile.is_last = true;
-    tile.min = epilogue.min;
-    tile.max = epilogue.max;
-    const int64_t corner =
-        (line_ * x.output + first_) * gemm_.c_stride + group_ * gemm_.c_batch_stride;
+    const PackedLayout& layout = gemm_.layout;
+    const int64_t lanes = simd::Active().lanes;
     for (int64_t index = 0; index < layout.panels(); ++index) {
-      const PackedLayout::Panel panel = layout.PanelAt(group_, index);
-      const Word* const weights = reinterpret_cast<const Word*>(gemm_.b) + panel.offset;
-      tile.panel_width = panel.width;
-      tile.prefetch = reinterpret_cast<const char*>(weights);
-      if (group_ + 1 < layout.batches && turn < x.taps) {
-        tile.prefetch_step = panel.width * sizeof(Word);
-        tile.prefetch += (layout.rows() + turn * tile.taps * tile.depth) * tile.prefetch_step;
-      }
-      for (int64_t i = 0; i < panel.columns; i += kernels.lanes) {
-        const int64_t column = panel.first_column + i, channel = group_ * layout.columns + column;
-        tile.b = weights + i;
-        tile.columns = std::min<int64_t>(kernels.lanes, panel.columns - i);
-        tile.c = gemm_.c + corner + column;
-        tile.residual = epilogue.residual ? epilogue.residual + corner + column : nullptr;
-        tile.factors = epilogue.factors ? epilogue.factors + channel : nullptr;
-        tile.bias = epilogue.bias ? epilogue.bias + channel : nullptr;
-        kernels.lines.convolve[x.taps / 2 - 1][x.stride - 1](line);
+      const PackedLayout::Panel panel = layout.PanelAt(place_.group, index);
+      for (int64_t column = 0; column < panel.columns; column += lanes) {
+        Convolve(copy, panel, column);
       }
     }
-    if (gemm_.c_stride == layout.columns) {
-      epilogue.Activate(gemm_.c + corner, pixels_ * layout.columns);
-    } else {
-      epilogue.Activate(gemm_.c + corner, layout.columns, pixels_, gemm_.c_stride);
+    const Epilogue& epilogue = gemm_.epilogue;
+    for (int64_t line = 0; !epilogue.activation.empty() && line < place_.lines; ++line) {
+      if (gemm_.c_stride == layout.columns) {
+        epilogue.Activate(gemm_.c + OffsetOf(line), place_.pixels * layout.columns);
+      } else {
+        epilogue.Activate(gemm_.c + OffsetOf(line), layout.columns, place_.pixels, gemm_.c_stride);
+      }
     }
   }
 
  private:
-  void CopyInput(float* to) const {
+  // In the output.
+  int64_t OffsetOf(int64_t line) const {
     const auto& [z, y, x] = *gemm_.window;
-    const int64_t depth = gemm_.layout.depth, left = x.Start(first_);
-    const int64_t wanted = (pixels_ - 1) * x.stride + x.taps;
+    const int64_t pixel = (place_.plane * y.output + place_.y + line) * x.output + place_.x;
+    return pixel * gemm_.c_stride + place_.group * gemm_.c_batch_stride;
+  }
+
+  // One vector of outputs, from this column of the panel on.
+  void Convolve(const Word* copy, const PackedLayout::Panel& panel, int64_t skipped) const {
+    const PackedLayout& layout = gemm_.layout;
+    const Epilogue& epilogue = gemm_.epilogue;
+    const auto& [z, y, x] = *gemm_.window;
+    const simd::Kernels& kernels = simd::Active();
+    const int64_t column = panel.first_column + skipped;
+    const int64_t channel = place_.group * layout.columns + column;
+    simd::ConvolvedLine line{
+        .tile = {}, .input = copy, .input_stride = stride_, .pixels = place_.pixels};
+    simd::GemmTile& tile = line.tile;
+    tile.taps = z.taps * y.taps;
+    tile.depth = layout.steps;
+    tile.b = reinterpret_cast<const Word*>(gemm_.b) + panel.offset + skipped;
+    tile.panel_width = panel.width;
+    tile.c_stride = tile.rounded_stride = gemm_.c_stride;
+    tile.columns = std::min<int64_t>(kernels.lanes, panel.columns - skipped);
+    tile.is_first = tile.is_last = true;
+    tile.factors = epilogue.factors ? epilogue.factors + channel : nullptr;
+    tile.bias = epilogue.bias ? epilogue.bias + channel : nullptr;
+    tile.min = epilogue.min;
+    tile.max = epilogue.max;
+    if (gemm_.quantized) {
+      simd::TileScales& scales = tile.scales = gemm_.quantized->scales;
+      const int64_t first = place_.group * layout.padded_columns() + column;
+      scales.blocks = static_cast<const char*>(scales.blocks) + first * (scales.is_bfloat16 ? 2 : 4);
+      scales.totals += first;
+    }
+    const auto convolve = kernels.For(layout.operands).lines.convolve[x.taps / 2 - 1][x.stride - 1];
+    for (int64_t i = 0; i < place_.lines; ++i) {
+      const int64_t at = OffsetOf(i) + column;
+      line.input = copy + i * y.stride * stride_;
+      if (gemm_.quantized) {
+        tile.rounded = gemm_.quantized->rounded + at;
+      } else {
+        tile.c = gemm_.c + at;
+        tile.residual = epilogue.residual ? epilogue.residual + at : nullptr;
+      }
+      // The first lines each fetch a share of the next group's weights.
+      const bool fetches = place_.group + 1 < layout.batches && i < x.taps;
+      tile.prefetch_step = fetches ? panel.width * sizeof(Word) : 0;
+      tile.prefetch = reinterpret_cast<const char*>(tile.b) +
+                      (layout.rows() + i * tile.taps * tile.depth) * tile.prefetch_step;
+      convolve(line);
+    }
+  }
+
+  void CopyInput(Word* to) const {
+    const auto& [z, y, x] = *gemm_.window;
+    const int64_t steps = gemm_.layout.steps, left = x.Start(place_.x);
+    const int64_t wanted = (place_.pixels - 1) * x.stride + x.taps;
     const int64_t begin = std::clamp<int64_t>(-left, 0, wanted);
-    const int64_t end = std::clamp(x.input - left, begin, wanted);
-    const int64_t plane = line_ / y.output, image = plane / z.output;
-    const float* const input = static_cast<const float*>(gemm_.a) + group_ * gemm_.a_batch_stride;
-    for (int64_t dz = 0; dz < z.taps; ++dz) {
-      const int64_t at_z = z.Start(plane % z.output) + dz * z.dilation;
-      for (int64_t dy = 0; dy < y.taps; ++dy, to += stride_) {
-        const int64_t at_y = y.Start(line_ % y.output) + dy * y.dilation;
-        if (at_z < 0 || at_z >= z.input || at_y < 0 || at_y >= y.input || begin == end) {
-          std::fill_n(to, stride_, 0.0f);
-          continue;
-        }
+    const int64_t count = std::clamp(x.input - left, begin, wanted) - begin;
+    const int64_t lines = InputLines(y, place_.lines), image = place_.plane / z.output;
+    const int padding = gemm_.quantized ? int(gemm_.quantized->scales.zero_point) : 0;
+    std::memset(to, padding, z.taps * lines * stride_ * sizeof(Word));
+    const float* const input =
+        static_cast<const float*>(gemm_.a) + place_.group * gemm_.a_batch_stride;
+    for (int64_t dz = 0; dz < z.taps && count > 0; ++dz) {
+      const int64_t at_z = z.Start(place_.plane % z.output) + dz * z.dilation;
+      for (int64_t dy = 0; dy < lines; ++dy, to += stride_) {
+        const int64_t at_y = y.Start(place_.y) + dy * y.dilation;
+        if (at_z < 0 || at_z >= z.input || at_y < 0 || at_y >= y.input) continue;
         const int64_t pixel = ((image * z.input + at_z) * y.input + at_y) * x.input + left + begin;
         const float* const from = input + pixel * gemm_.a_stride;
-        std::fill_n(to, begin * depth, 0.0f);
-        if (gemm_.a_stride == depth) {
-          std::memcpy(to + begin * depth, from, (end - begin) * depth * sizeof(float));
-        } else {
-          simd::ActiveLoops().copy_rows(to + begin * depth, depth,
-                                        {from, end - begin, depth, gemm_.a_stride});
-        }
-        std::fill(to + end * depth, to + stride_, 0.0f);
+        const simd::Lines rows = gemm_.a_stride == steps
+                                     ? simd::Lines{from, 1, count * steps, 0}
+                                     : simd::Lines{from, count, steps, gemm_.a_stride};
+        simd::ActiveLoops().copy_rows(reinterpret_cast<float*>(to) + begin * steps, steps, rows);
       }
     }
   }
 
   const Gemm& gemm_;
-  const int64_t group_;
-  const int64_t line_;  // Counted through all the images.
-  const int64_t first_;
-  const int64_t pixels_;
-  const int64_t stride_ = InputPixels(gemm_.window->x, pixels_) * gemm_.layout.depth;
+  const Place place_;
+  const int64_t stride_ = LineWords(gemm_, place_.pixels);
 };
 
 }  // namespace
@@ -127,31 +163,42 @@ class Segment {
 bool SuitsLines(const Gemm& gemm) {
   constexpr int64_t kShallow = 4, kFewestPixels = 5;
   const PackedLayout& layout = gemm.layout;
-  if (!gemm.window || layout.operands != Operands::kFloat32) return false;
+  const simd::Kernels& kernels = simd::Active();
+  if (!gemm.window || !kernels.For(layout.operands).lines.convolve[0][0]) return false;
+  if (gemm.quantized && !(gemm.quantized->rounded && gemm.epilogue.bias &&
+                          layout.columns % kernels.lanes == 0)) {
+    return false;
+  }
   const WindowAxis& x = gemm.window->x;
   return (x.taps == 3 || x.taps == 5 || x.taps == 7) && x.stride <= 2 && x.dilation == 1 &&
-         x.output >= kFewestPixels &&
-         (layout.depth <= kShallow || layout.columns <= simd::Active().lanes) &&
-         SegmentPixels(gemm) > 0;
+         x.output >= kFewestPixels && (layout.depth <= kShallow || layout.columns <= kernels.lanes) &&
+         PatchPixels(gemm, 1) > 0;
 }
 
 void ConvolveByLines(const Gemm& gemm) {
-  const int64_t width = gemm.window->x.output, groups = gemm.layout.batches;
-  const int64_t length = std::min(SegmentPixels(gemm), width), across = CeilDiv(width, length);
-  const int64_t segments = gemm.rows / width * across;
-  const int64_t together = groups > 1 ? kSegmentsOfAGroup : 1;
-  const int64_t products = together * length * gemm.layout.words() / groups;
-  ParallelRanges(CeilDiv(segments, together) * groups, products / 16,
-                 [&](int64_t begin, int64_t end) {
-                   for (int64_t task = begin; task < end; ++task) {
-                     const int64_t first = task / groups * together;
-                     for (int64_t i = first; i < std::min(first + together, segments); ++i) {
-                       const int64_t x = i % across * length;
-                       Segment(gemm, task % groups, i / across, x, std::min(length, width - x))
-                           .Run(i - first);
-                     }
-                   }
-                 });
+  const auto& [z, y, x] = *gemm.window;
+  int64_t lines = LinesShareInput(*gemm.window) ? std::min(kMostPatchLines, y.output) : 1;
+  // Memory is quickest along a line, unless the groups take turns with each pixel anyway.
+  const int64_t groups = gemm.layout.batches;
+  const int64_t wanted = std::min(groups > 1 ? kMaxLinePixels : PatchPixels(gemm, 1), x.output);
+  while (lines > 1 && PatchPixels(gemm, lines) < wanted) --lines;
+  const int64_t pixels = std::min(PatchPixels(gemm, lines), x.output);
+  const int64_t across = CeilDiv(x.output, pixels), down = CeilDiv(y.output, lines);
+  const int64_t planes = gemm.rows / (y.output * x.output);
+  const int64_t products = lines * pixels * (gemm.layout.words() / groups);
+  ParallelRanges(planes * down * across * groups, products / 16, [&](int64_t begin, int64_t end) {
+    for (int64_t task = begin; task < end; ++task) {
+      const int64_t band = task / groups / across, left = task / groups % across * pixels;
+      const int64_t top = band % down * y.output / down;
+      Patch(gemm, {.group = task % groups,
+                   .plane = band / down,
+                   .y = top,
+                   .lines = (band % down + 1) * y.output / down - top,
+                   .x = left,
+                   .pixels = std::min(pixels, x.output - left)})
+          .Run();
+    }
+  });
 }
 
 }  // namespace pterun::gemm_internal

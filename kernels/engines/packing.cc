@@ -3,8 +3,8 @@
 #include <cstring>
 
 #include "kernels/core/convert.h"
+#include "kernels/simd/loops.h"
 #include "runtime/support/parallel.h"
-#include "runtime/support/transpose.h"
 
 namespace pterun {
 namespace {
@@ -23,7 +23,8 @@ void GatherRows(float* to, const float* from, int64_t rows, const Panel& panel,
                 const PackedLayout::Source& source) {
   if (panel.columns < panel.width) std::fill_n(to, rows * panel.width, 0.0f);
   if (source.depth_stride == 1 && source.column_stride != 1) {
-    return Transpose(to, panel.width, from, source.column_stride, rows, panel.columns);
+    return simd::ActiveLoops().transpose(to, panel.width,
+                                         {from, panel.columns, rows, source.column_stride});
   }
   for (int64_t row = 0; row < rows; ++row, to += panel.width, from += source.depth_stride) {
     if (source.column_stride == 1) {

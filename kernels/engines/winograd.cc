@@ -13,7 +13,8 @@ namespace {
 using namespace winograd;
 using simd::kMaxPanelWidth;
 
-constexpr int64_t kTaps = 9;
+constexpr int64_t kTaps = 9;  // In each plane of the window.
+constexpr int64_t kMostPlanes = 3;
 constexpr int kPointRows = 6;
 constexpr int64_t kFewestBandTiles = 12;
 constexpr int64_t kDepthAtOnce = simd::Winograd::kMostDepth;
@@ -21,7 +22,7 @@ constexpr int64_t kDepthAtOnce = simd::Winograd::kMostDepth;
 constexpr int64_t kMostRowTasks = 96;
 
 int64_t CountTiles(const Convolver& job) {
-  return job.input.sizes[0] * CeilDiv(job.window.y.output, kSide) *
+  return job.input.sizes[0] * job.window.z.output * CeilDiv(job.window.y.output, kSide) *
          CeilDiv(job.window.x.output, kSide);
 }
 
@@ -33,7 +34,8 @@ class Winograd {
         epilogue_(epilogue),
         layout_(job.filter.layout()),
         tiles_(CountTiles(job)),
-        tile_stride_(RoundUp(layout_.depth, 16)),
+        plane_stride_(RoundUp(layout_.depth, 16)),
+        tile_stride_(job.window.z.taps * plane_stride_),
         point_stride_(SpreadOverCache(std::min(tiles_, kBandTiles) * tile_stride_)),
         sum_stride_(SpreadOverCache(std::min(tiles_, kBandTiles) * layout_.PanelAt(0, 0).width)),
         zeros_(space.Take<float>(layout_.depth)),
@@ -109,7 +111,7 @@ class Winograd {
   void RunByPointRows(int64_t bands) const {
     const int64_t panels = layout_.panels(), most_tiles = CeilDiv(tiles_, bands);
     const auto block_at = [&](int64_t index) { return BlockAt(bands, index, index / panels); };
-    ParallelRanges(bands * most_tiles, kPoints * layout_.depth, [&](int64_t begin, int64_t end) {
+    ParallelRanges(bands * most_tiles, kPoints * tile_stride_, [&](int64_t begin, int64_t end) {
       for (int64_t at = begin; at < end; ++at) {
         const Block block = block_at(at / most_tiles * panels);
         if (at % most_tiles < block.tiles) TransformInput(block, at % most_tiles);
@@ -130,8 +132,9 @@ class Winograd {
     });
   }
 
+  // The planes of the output are counted through all the images.
   struct Corner {
-    int64_t image, y, x;
+    int64_t plane, y, x;
   };
   Corner CornerOf(int64_t tile) const {
     const int64_t across = CeilDiv(job_.window.x.output, kSide);
@@ -139,81 +142,114 @@ class Winograd {
     return {tile / across / down, tile / across % down * kSide, tile % across * kSide};
   }
 
+  // The input's plane under tap `dz` of an output's plane, or null if that is padding.
+  const float* PlaneAt(int64_t plane, int64_t dz) const {
+    const auto& [z, y, x] = job_.window;
+    const int64_t at = z.Start(plane % z.output) + dz * z.dilation;
+    if (at < 0 || at >= z.input) return nullptr;
+    return Data<float>(job_.input) +
+           (plane / z.output * z.input + at) * y.input * x.input * layout_.depth;
+  }
+
   // The channels under the first tap of an output pixel, which may lie in the padding.
-  const float* InputAt(int64_t image, int64_t output_y, int64_t output_x) const {
+  const float* InputAt(const float* plane, int64_t output_y, int64_t output_x) const {
     const WindowAxis &rows = job_.window.y, &columns = job_.window.x;
     const int64_t y = rows.Start(output_y), x = columns.Start(output_x);
-    if (y < 0 || y >= rows.input || x < 0 || x >= columns.input) return zeros_;
-    return Data<float>(job_.input) + ((image * rows.input + y) * columns.input + x) * layout_.depth;
+    if (!plane || y < 0 || y >= rows.input || x < 0 || x >= columns.input) return zeros_;
+    return plane + (y * columns.input + x) * layout_.depth;
   }
 
   // For the block's tile number `index`.
   void TransformInput(const Block& block, int64_t index) const {
-    const auto [image, y, x] = CornerOf(block.first_tile + index);
+    const auto [output_plane, y, x] = CornerOf(block.first_tile + index);
     const int64_t depth = layout_.depth, line = job_.window.x.input * depth;
-    const float* const corner = InputAt(image, y, x);
-    const float* pixels[kPoints];
-    if (corner != zeros_ && InputAt(image, y + 5, x + 5) != zeros_) {
+    for (int64_t dz = 0; dz < job_.window.z.taps; ++dz) {
+      const float *const plane = PlaneAt(output_plane, dz), *const corner = InputAt(plane, y, x);
+      const float* pixels[kPoints];
+      if (corner != zeros_ && InputAt(plane, y + 5, x + 5) != zeros_) {
 #pragma GCC unroll 36
-      for (int i = 0; i < kPoints; ++i) pixels[i] = corner + i / 6 * line + i % 6 * depth;
-    } else {
-      for (int i = 0; i < kPoints; ++i) pixels[i] = InputAt(image, y + i / 6, x + i % 6);
+        for (int i = 0; i < kPoints; ++i) pixels[i] = corner + i / 6 * line + i % 6 * depth;
+      } else {
+        for (int i = 0; i < kPoints; ++i) pixels[i] = InputAt(plane, y + i / 6, x + i % 6);
+      }
+      simd::Active().winograd.input(block.points + index * tile_stride_ + dz * plane_stride_,
+                                    point_stride_, pixels, depth);
     }
-    simd::Active().winograd.input(block.points + index * tile_stride_, point_stride_, pixels, depth);
   }
+
+  // Some of the channels of one plane.
+  struct Part {
+    const float* points;
+    const float* taps;
+    const float* next_taps;
+    int64_t depth;
+    bool accumulates;
+  };
 
   // For the rows of points from `first_row` to `end_row`.
   void Multiply(const Block& block, int first_row, int end_row, float* sums, float* weights) const {
-    const PackedLayout::Panel& panel = block.panel;
-    const int64_t depth = layout_.depth, tap_stride = depth * panel.width;
-    for (int64_t k = 0; k < depth; k += kDepthAtOnce) {
-      const PackedLayout part(1, 1, std::min(kDepthAtOnce, depth - k), panel.width);
-      const float* const taps = packed_ + panel.offset + k * panel.width;
-      // The 36 products share the fetching of the nine taps that come next.
-      const int64_t quarter = part.words() / 4;
-      const float* const next = taps + part.words() + (k + part.depth < depth ? 0 : 8 * tap_stride);
-      if (AreFew(double(block.tiles))) {
-        for (int row = first_row; row < end_row; ++row) MultiplyFew(block, row, k, sums, next);
-        continue;
-      }
-      for (int point = 6 * first_row; point < 6 * end_row; ++point) {
-        if (point % 6 == 0) {
-          simd::Active().winograd.weights(weights, weight_stride_, point / 6, taps, tap_stride,
-                                          part.words());
+    const int64_t depth = layout_.depth, width = block.panel.width;
+    for (int64_t dz = 0; dz < job_.window.z.taps; ++dz) {
+      const float* const taps = packed_ + block.panel.offset + dz * kTaps * depth * width;
+      for (int64_t k = 0; k < depth; k += kDepthAtOnce) {
+        const int64_t next = k + kDepthAtOnce < depth ? k + kDepthAtOnce : kTaps * depth;
+        const Part part{.points = block.points + dz * plane_stride_ + k,
+                        .taps = taps + k * width,
+                        .next_taps = taps + next * width,
+                        .depth = std::min(kDepthAtOnce, depth - k),
+                        .accumulates = dz > 0 || k > 0};
+        for (int row = first_row; row < end_row; ++row) {
+          if (AreFew(double(block.tiles))) {
+            MultiplyFew(block, part, row, sums);
+          } else {
+            MultiplyMany(block, part, row, sums, weights);
+          }
         }
-        MultiplyBlock(
-            {.layout = part,
-             .b = weights + point % 6 * weight_stride_,
-             .a = block.points + point * point_stride_ + k,
-             .a_stride = tile_stride_,
-             .rows = block.tiles,
-             .c = sums + point * sum_stride_,
-             .c_stride = panel.width,
-             .accumulates = k > 0,
-             .upcoming = {next + point / 4 * tap_stride + point % 4 * quarter, size_t(quarter)}});
       }
     }
   }
 
-  // For the part of the depth from `k` on. Each row fetches its share of the taps that come `next`.
-  void MultiplyFew(const Block& block, int row, int64_t k, float* sums, const float* next) const {
+  // The 36 products share the fetching of the nine taps that come next.
+  void MultiplyMany(const Block& block, const Part& part, int row, float* sums,
+                    float* weights) const {
     const int64_t width = block.panel.width, tap_stride = layout_.depth * width;
-    const int64_t depth = std::min(kDepthAtOnce, layout_.depth - k);
-    const float* const half_tap = next + (6 + row / 2) * tap_stride + row % 2 * depth * width / 2;
+    const PackedLayout layout(1, 1, part.depth, width);
+    const int64_t quarter = layout.words() / 4;
+    simd::Active().winograd.weights(weights, weight_stride_, row, part.taps, tap_stride,
+                                    layout.words());
+    for (int point = 6 * row; point < 6 * row + 6; ++point) {
+      const float* const upcoming = part.next_taps + point / 4 * tap_stride + point % 4 * quarter;
+      MultiplyBlock({.layout = layout,
+                     .b = weights + point % 6 * weight_stride_,
+                     .a = part.points + point * point_stride_,
+                     .a_stride = tile_stride_,
+                     .rows = block.tiles,
+                     .c = sums + point * sum_stride_,
+                     .c_stride = width,
+                     .accumulates = part.accumulates,
+                     .upcoming = {upcoming, size_t(quarter)}});
+    }
+  }
+
+  // Each row fetches its share of the taps that come next.
+  void MultiplyFew(const Block& block, const Part& part, int row, float* sums) const {
+    const int64_t width = block.panel.width, tap_stride = layout_.depth * width;
+    const float* const half_tap =
+        part.next_taps + (6 + row / 2) * tap_stride + row % 2 * part.depth * width / 2;
     simd::Active().winograd.multiply_few(
         {.row = row,
-         .points = block.points + 6 * row * point_stride_ + k,
+         .points = part.points + 6 * row * point_stride_,
          .point_stride = point_stride_,
          .tile_stride = tile_stride_,
          .tiles = block.tiles,
-         .depth = depth,
-         .taps = packed_ + block.panel.offset + k * width,
+         .depth = part.depth,
+         .taps = part.taps,
          .tap_stride = tap_stride,
          .width = width,
          .sums = sums + 6 * row * sum_stride_,
          .sum_stride = sum_stride_,
-         .accumulates = k > 0,
-         .prefetch = {reinterpret_cast<const char*>(next + row * tap_stride),
+         .accumulates = part.accumulates,
+         .prefetch = {reinterpret_cast<const char*>(part.next_taps + row * tap_stride),
                       reinterpret_cast<const char*>(half_tap)}});
   }
 
@@ -223,8 +259,8 @@ class Winograd {
     const float* const sums = block_sums + index * panel.width;
     const int64_t height = job_.window.y.output, width = job_.window.x.output;
     const Corner corner = CornerOf(block.first_tile + index);
-    const auto [image, y, x] = corner;
-    const int64_t at = ((image * height + y) * width + x) * layout_.columns + panel.first_column;
+    const auto [plane, y, x] = corner;
+    const int64_t at = ((plane * height + y) * width + x) * layout_.columns + panel.first_column;
     const simd::Winograd::Output output{
         .corner = Data<float>(job_.output) + at,
         .rows = std::min(kSide, height - y),
@@ -251,10 +287,10 @@ class Winograd {
     const simd::Kernels& kernels = simd::Active();
     const auto multiply = kernels.For(Operands::kFloat32)
                               .multiply[panel.width / kernels.lanes - 1][output.columns - 1];
-    const Word* addresses[kTaps * simd::kMaxTileRows];
+    const Word* addresses[kMostPlanes * kTaps * simd::kMaxTileRows];
     simd::GemmTile tile{};
     tile.a = addresses;
-    tile.taps = kTaps;
+    tile.taps = layout_.taps;
     tile.depth = layout_.depth;
     tile.b = reinterpret_cast<const Word*>(packed_) + panel.offset;
     tile.prefetch = reinterpret_cast<const char*>(tile.b);
@@ -266,10 +302,11 @@ class Winograd {
     tile.min = output.min;
     tile.max = output.max;
     for (int64_t y = 0; y < output.rows; ++y) {
-      for (int64_t tap = 0; tap < kTaps; ++tap) {
+      for (int64_t tap = 0; tap < layout_.taps; ++tap) {
+        const float* const plane = PlaneAt(corner.plane, tap / kTaps);
         for (int64_t x = 0; x < output.columns; ++x) {
           addresses[tap * simd::kMaxTileRows + x] = reinterpret_cast<const Word*>(
-              InputAt(corner.image, corner.y + y + tap / 3, corner.x + x + tap % 3));
+              InputAt(plane, corner.y + y + tap / 3 % 3, corner.x + x + tap % 3));
         }
       }
       tile.c = output.corner + y * output.row_stride;
@@ -283,13 +320,15 @@ class Winograd {
   const Epilogue& epilogue_;
   const PackedLayout layout_;
   const int64_t tiles_;
+  // In a volume, a tile has the channels of each plane under the window, one after another.
+  const int64_t plane_stride_;
   const int64_t tile_stride_;
   const int64_t point_stride_;
   const int64_t sum_stride_;
   const int64_t weight_stride_ =
       SpreadOverCache(std::min(kDepthAtOnce, layout_.depth) * kMaxPanelWidth);
   float* const zeros_;
-  const ThreadMemory points_;  // [point, tile, channel]
+  const ThreadMemory points_;  // [point, tile, plane, channel]
   const ThreadMemory sums_;
   const ThreadMemory weights_;
 };
@@ -302,13 +341,13 @@ bool SuitsWinograd(const Convolver& job) {
     return axis.taps == 3 && axis.stride == 1 && axis.dilation == 1;
   };
   if (filter.is_transposed || filter.groups != 1 || filter.operands != Operands::kFloat32 ||
-      filter.axes() != 2 || !fits(job.window.y) || !fits(job.window.x) || Numel(job.input) == 0) {
+      job.window.z.taps > kMostPlanes || !fits(job.window.y) || !fits(job.window.x) || Numel(job.input) == 0) {
     return false;
   }
-  return RelativePrice({.count = double(job.input.sizes[0]),
+  return RelativePrice({.count = double(job.input.sizes[0] * job.window.z.output),
                         .height = double(job.window.y.output),
                         .width = double(job.window.x.output),
-                        .inputs = double(filter.inputs()),
+                        .inputs = double(filter.inputs() * job.window.z.taps),
                         .outputs = double(filter.outputs())}) < 1;
 }
 

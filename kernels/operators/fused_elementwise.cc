@@ -1,11 +1,12 @@
 // Element-wise calls that a pass has joined. Their intermediate results never reach memory.
 
 #include <cstring>
+#include <numeric>
 
 #include "kernels/core/convert.h"
 #include "kernels/core/operator.h"
 #include "kernels/engines/chain.h"
-#include "kernels/simd/kernels.h"
+#include "kernels/simd/loops.h"
 #include "runtime/support/strided_loop.h"
 #include "runtime/toolkit/shapes.h"
 
@@ -15,6 +16,7 @@ namespace {
 using chain::kMaxInputs;
 
 constexpr int64_t kChunk = 1024;
+constexpr int64_t kLine = 64;  // Elements, so that threads share no cache line.
 
 void RequireChainDType(const Tensor& tensor) {
   if (tensor.dtype != PTERUN_FLOAT32 && tensor.dtype != PTERUN_INT8 &&
@@ -160,15 +162,38 @@ void PlanOutput(const Call& call, Inputs inputs) {
   call.SetOutput(sizes, order);
 }
 
+// A chain from one tensor of bytes to another has only 256 results.
+void RunByTable(const Tensor& input, const Tensor& output, std::span<const chain::Step> steps) {
+  uint8_t bytes[256], table[256];
+  std::iota(bytes, bytes + 256, 0);
+  const simd::ChainRun::Operand all{bytes, input.dtype};
+  simd::Active().chain({steps.data(), int(steps.size()), &all, 1, {table, output.dtype}, 256});
+  Reader reader;
+  const int64_t total = Numel(output);
+  const int64_t at_once = reader.Open(input, output) ? total : kChunk;
+  ParallelRanges(CeilDiv(total, kLine), kLine / 4, [&](int64_t first_line, int64_t end_line) {
+    alignas(64) std::byte buffer[kChunk];
+    const int64_t end = std::min(end_line * kLine, total);
+    for (int64_t at = first_line * kLine; at < end; at += at_once) {
+      const int64_t stop = std::min(at + at_once, end);
+      const auto* const from = static_cast<const uint8_t*>(reader.Read(at, stop, buffer));
+      simd::ActiveLoops().look_up(Data<uint8_t>(output) + at, from, stop - at, table);
+    }
+  });
+}
+
 void RunChain(Workspace& space, Inputs tensors, std::span<const chain::Step> steps) {
   if (space.is_planning()) return PlanOutput(space.call, tensors);
   const Tensor& output = space.call.output();
   const int count = int(tensors.size());
+  if (count == 1 && ElementSize(tensors[0]->dtype) == 1 && ElementSize(output.dtype) == 1 &&
+      Numel(output) > kChunk) {
+    return RunByTable(*tensors[0], output, steps);
+  }
   Reader readers[kMaxInputs];
   bool is_direct = true;
   for (int i = 0; i < count; ++i) is_direct &= readers[i].Open(*tensors[i], output);
 
-  constexpr int64_t kLine = 64;  // Elements, so that threads share no cache line.
   const int64_t total = Numel(output);
   if (!is_direct) {
     // Several steps are chosen anew for each part of a row, so short rows had better be copied.

@@ -4,6 +4,7 @@
 #include "kernels/engines/expanding_product.h"
 #include "kernels/engines/plain_product.h"
 #include "kernels/engines/thin_product.h"
+#include "kernels/engines/thread_memory.h"
 #include "runtime/support/strided_loop.h"
 #include "runtime/toolkit/shapes.h"
 
@@ -70,6 +71,34 @@ void Pack(Workspace& space, float* packed, const PackedLayout& layout, Tensor b)
   layout.Pack(packed, {Data<float>(b), b.strides[0], 0, b.strides[1], b.strides[2]});
 }
 
+// Of many small matrices, each thread packs one at a time and multiplies it in its own cache.
+bool AreManyAndSmall(const Tensor& b) {
+  constexpr int64_t kMany = 4, kSmall = 1 << 16;
+  return b.dtype == PTERUN_FLOAT32 && b.sizes[0] >= kMany && Numel(b) > 0 &&
+         b.sizes[1] * RoundUp(b.sizes[2], simd::kMaxPanelWidth) <= kSmall;
+}
+
+void MultiplyOneByOne(Workspace& space, float* c, const Tensor& a, const Tensor& b) {
+  constexpr int64_t kTaskProducts = 1 << 17;
+  const PackedLayout layout(1, 1, b.sizes[1], b.sizes[2]);
+  const int64_t batches = b.sizes[0], rows = a.sizes[1];
+  const int64_t together = CeilDiv(kTaskProducts / layout.words() + 1, rows);
+  const ThreadMemory memory(space, CeilDiv(batches, together), layout.words());
+  if (space.is_planning()) return;
+  memory.ForEach(CeilDiv(batches, together), [&](int64_t task, float* packed, int) {
+    for (int64_t i = task * together; i < std::min((task + 1) * together, batches); ++i) {
+      layout.Pack(packed, {Data<float>(b) + i * b.strides[0], 0, 0, b.strides[1], b.strides[2]});
+      Multiply({.layout = layout,
+                .b = packed,
+                .rows = rows,
+                .a = Data<float>(a) + i * a.strides[0],
+                .a_stride = a.strides[1],
+                .c = c + i * rows * layout.columns,
+                .c_stride = layout.columns});
+    }
+  });
+}
+
 // C = A B for batches of matrices. A has dense rows, and like the row-major C is of a working type.
 void MultiplyBatches(Workspace& space, const Tensor& c, const Tensor& a, const Tensor& b) {
   if (Numel(c) == 0) return;
@@ -80,6 +109,7 @@ void MultiplyBatches(Workspace& space, const Tensor& c, const Tensor& a, const T
       if (!space.is_planning()) MultiplyTiny(Data<float>(c), a, b);
       return;
     }
+    if (AreManyAndSmall(b)) return MultiplyOneByOne(space, Data<float>(c), a, b);
     const PackedLayout layout = LayoutFor(b);
     float* packed = space.Take<float>(layout.words());
     Pack(space, packed, layout, b);

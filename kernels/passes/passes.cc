@@ -28,6 +28,7 @@ constexpr pterun_pass kPasses[] = {
     Pass<FuseExperts>("fuse_experts", PTERUN_STAGE_LOWER),
     Pass<JoinGathers>("join_gathers", PTERUN_STAGE_LOWER),
     Pass<DeferGathers>("defer_gathers", PTERUN_STAGE_LOWER),
+    Pass<QuantizeBeforeJoining>("quantize_before_joining", PTERUN_STAGE_LOWER),
     Pass<PackWeights>("pack_weights", PTERUN_STAGE_LOWER),
     Pass<FoldBatchNorm>("fold_batch_norm", PTERUN_STAGE_LOWER),
     Pass<FuseBatchNorm>("fuse_batch_norm", PTERUN_STAGE_LOWER),

@@ -32,6 +32,10 @@ void FoldBatchNorm(Graph& graph);
 // Makes one call of any other, the concatenation before it and the clamp after it.
 void FuseBatchNorm(Graph& graph);
 
+// Quantizes the parts of a concatenation in place of the whole. Parts that were bytes before then
+// need no float32 tensor at all.
+void QuantizeBeforeJoining(Graph& graph);
+
 // Lets a packed convolution do the padding that comes before it, which may be uneven.
 void AbsorbPadding(Graph& graph);
 

@@ -30,8 +30,8 @@ namespace {
 #include "kernels/simd/vector-inl.h"
 #include "kernels/simd/extensions-inl.h"
 #include "kernels/simd/gemm-inl.h"
-#include "kernels/simd/line_tiles-inl.h"
 #include "kernels/simd/quantized_gemm-inl.h"
+#include "kernels/simd/line_tiles-inl.h"
 #if PTERUN_HAS_AMX
 #include "kernels/simd/amx-inl.h"
 #endif
@@ -62,6 +62,7 @@ constexpr Kernels MakeKernels() {
   kernels.lanes = kLanes;
   kernels.tile_vectors = kTileVectors;
   AddTiles<ByLane<Float32Tile>>(kernels);
+  kernels.tiles[int(Operands::kFloat32)].lines = kLineConvolvers<Float32Line>;
   AddTiles<HalfTile<hwy::float16_t>>(kernels);
   AddTiles<HalfTile<hwy::bfloat16_t>>(kernels);
   AddTiles<PackedInt8Tile>(kernels);
@@ -70,7 +71,6 @@ constexpr Kernels MakeKernels() {
   AddTiles<WideningTile<8>>(kernels);
   AddTiles<WideningTile<4>>(kernels);
   kernels.to_int8 = ToInt8;
-  kernels.lines = kLineConvolvers;
   kernels.depthwise = kDepthwise<float>;
   kernels.depthwise_int8 = kDepthwise<int8_t>;
   kernels.winograd = {WinogradInput, WinogradWeights, nullptr, WinogradOutput};
@@ -99,6 +99,7 @@ constexpr Kernels WithInt8(Kernels kernels) {
   kernels.name = HWY_ARCH_ARM ? "neon_dot" : PTERUN_QUOTE(PTERUN_ISA) "_vnni";
   AddTiles<ByLane<Int8Tile<NativeInt8, 8>>>(kernels);
   kernels.tiles[int(Operands::kInt8)].multiply_columns = MultiplyInt8Columns<NativeInt8>;
+  kernels.tiles[int(Operands::kInt8)].lines = kLineConvolvers<Int8Line<NativeInt8>>;
   AddTiles<Int8Tile<NativeInt8, 4>>(kernels);
   kernels.expanding = &kExpanding<NativeInt4>;
   kernels.depthwise_of_bytes = {Int8Depthwise<NativeInt8>, NativeInt8::kInputOffset};

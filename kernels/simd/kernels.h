@@ -166,7 +166,6 @@ struct Kernels {
   void (*to_int8)(int8_t* to, const float* from, int64_t count, float offset, float* scale,
                   float* zero_point);
 
-  LineConvolvers lines;
   DepthwiseKernels<float> depthwise;
   DepthwiseKernels<int8_t> depthwise_int8;
   Int8DepthwiseKernel depthwise_of_bytes;

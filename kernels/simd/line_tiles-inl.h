@@ -1,28 +1,70 @@
 // Included by kernels.cc, inside the namespace and target of one instruction set.
 
+struct Float32Line {
+  using Sum = Vector;
+  static HWY_INLINE Sum Weights(const Word* b) { return Load(reinterpret_cast<const float*>(b)); }
+  static HWY_INLINE Sum Input(const Word* a) { return Splat(*reinterpret_cast<const float*>(a)); }
+  static HWY_INLINE void Add(Sum& sum, Sum x, Sum weights) { sum = hn::MulAdd(x, weights, sum); }
+
+  template <int kPixels>
+  static HWY_INLINE void Finish(GemmTile& tile, Sum (&sums)[1][kPixels], int64_t pixels) {
+    if (pixels >= kPixels && (kHasQuickParts || tile.columns == kLanes)) {
+      FinishTile(tile, sums);
+    } else {
+      float stored[kPixels * kLanes];
+      PTERUN_UNROLLED for (int i = 0; i < kPixels; ++i) Store(sums[0][i], stored + i * kLanes);
+      FinishPartialColumn(tile, stored, int(std::min<int64_t>(pixels, kPixels)), 0);
+    }
+    if (pixels <= kPixels) return;
+    tile.c += kPixels * tile.c_stride;
+    if (tile.residual) tile.residual += kPixels * tile.c_stride;
+  }
+};
+
+template <typename Dot>
+struct Int8Line : Dot {
+  using Sum = Integers;
+  static HWY_INLINE Sum Weights(const Word* b) { return Dot::Weights(LoadWords(b)); }
+  static HWY_INLINE Sum Input(const Word* a) { return Dot::Input(SplatWord(a)); }
+
+  template <int kPixels>
+  static HWY_INLINE void Finish(GemmTile& tile, Sum (&sums)[1][kPixels], int64_t pixels) {
+    if (pixels >= kPixels) {
+      PutRounded(tile, sums, Dot::kInputOffset);
+    } else {
+      const Rounding rounding(tile, 0, true, Dot::kInputOffset);
+      PTERUN_UNROLLED for (int i = 0; i < kPixels; ++i) {
+        if (i < pixels) rounding.Put(sums[0][i], i);
+      }
+    }
+    if (pixels > kPixels) tile.rounded += kPixels * tile.rounded_stride;
+  }
+};
+
 // Each input is loaded once, for all the pixels that have a tap on it.
-template <int kTaps, int kStride, int kPixels>
-HWY_INLINE void SumLineTile(Vector (&sums)[kPixels], const ConvolvedLine& line, const float* input,
-                            const char*& prefetch) {
+template <typename Kind, int kTaps, int kStride, int kPixels>
+HWY_INLINE void SumLineTile(typename Kind::Sum (&sums)[kPixels], const ConvolvedLine& line,
+                            const Word* input, const char*& prefetch) {
+  using Sum = typename Kind::Sum;
   const int64_t depth = line.tile.depth, width = line.tile.panel_width;
-  const float* b = reinterpret_cast<const float*>(line.tile.b);
-  PTERUN_UNROLLED for (Vector& sum : sums) sum = Splat(0);
+  const Word* b = line.tile.b;
+  PTERUN_UNROLLED for (Sum& sum : sums) sum = hn::Zero(hn::DFromV<Sum>());
   int64_t lines = line.tile.taps;
   do {
     int64_t k = 0;
     do {
-      Vector weights[kTaps];
+      Sum weights[kTaps];
       PTERUN_UNROLLED for (int tap = 0; tap < kTaps; ++tap) {
-        weights[tap] = Load(b + tap * depth * width);
+        weights[tap] = Kind::Weights(b + tap * depth * width);
       }
-      const float* from = input + k;
+      const Word* from = input + k;
       _Pragma("GCC unroll 64") for (int i = 0; i < (kPixels - 1) * kStride + kTaps; ++i) {
-        Vector x = Splat(*from);
+        Sum x = Kind::Input(from);
         Pin(x.raw);
         Forget(from += depth);
         PTERUN_UNROLLED for (int tap = i % kStride; tap < kTaps; tap += kStride) {
           const int pixel = (i - tap) / kStride;
-          if (tap <= i && pixel < kPixels) sums[pixel] = hn::MulAdd(x, weights[tap], sums[pixel]);
+          if (tap <= i && pixel < kPixels) Kind::Add(sums[pixel], x, weights[tap]);
         }
       }
       __builtin_prefetch(prefetch += line.tile.prefetch_step, 0, 2);
@@ -33,34 +75,31 @@ HWY_INLINE void SumLineTile(Vector (&sums)[kPixels], const ConvolvedLine& line, 
   } while (--lines > 0);
 }
 
-template <int kTaps, int kStride>
+template <typename Kind, int kTaps, int kStride>
 void ConvolveLine(const ConvolvedLine& line) {
-  constexpr int kMostPixels = std::min<int>(kMaxLinePixels, kRegisters - kTaps - 1);
+  constexpr int kSpare = std::is_same_v<Kind, Float32Line> ? 1 : 2;
+  constexpr int kMostPixels = std::min<int>(kMaxLinePixels, kRegisters - kTaps - kSpare);
   GemmTile tile = line.tile;
-  const float* input = line.input;
+  const Word* input = line.input;
   const char* prefetch = tile.prefetch;
   const auto run = [&]<int kPixels>(int64_t pixels) PTERUN_INLINE_LAMBDA {
-    Vector sums[1][kPixels];
-    SumLineTile<kTaps, kStride>(sums[0], line, input, prefetch);
+    typename Kind::Sum sums[1][kPixels];
+    SumLineTile<Kind, kTaps, kStride>(sums[0], line, input, prefetch);
     PinAll(sums);
-    if (pixels >= kPixels && (kHasQuickParts || tile.columns == kLanes)) {
-      return FinishTile(tile, sums);
-    }
-    float stored[kPixels * kLanes];
-    PTERUN_UNROLLED for (int i = 0; i < kPixels; ++i) Store(sums[0][i], stored + i * kLanes);
-    FinishPartialColumn(tile, stored, int(std::min<int64_t>(pixels, kPixels)), 0);
+    Kind::Finish(tile, sums, pixels);
   };
   int64_t left = line.pixels;
   for (; left > kMaxLinePixels / 2; left -= kMostPixels) {
     run.template operator()<kMostPixels>(left);
     if (left <= kMostPixels) return;
     input += kMostPixels * kStride * tile.depth;
-    tile.c += kMostPixels * tile.c_stride;
-    if (tile.residual) tile.residual += kMostPixels * tile.c_stride;
   }
   run.template operator()<kMaxLinePixels / 2>(left);
 }
 
-constexpr LineConvolvers kLineConvolvers = {{{ConvolveLine<3, 1>, ConvolveLine<3, 2>},
-                                             {ConvolveLine<5, 1>, ConvolveLine<5, 2>},
-                                             {ConvolveLine<7, 1>, ConvolveLine<7, 2>}}};
+template <typename Kind>
+constexpr LineConvolvers kLineConvolvers = {{
+    {ConvolveLine<Kind, 3, 1>, ConvolveLine<Kind, 3, 2>},
+    {ConvolveLine<Kind, 5, 1>, ConvolveLine<Kind, 5, 2>},
+    {ConvolveLine<Kind, 7, 1>, ConvolveLine<Kind, 7, 2>},
+}};

@@ -49,6 +49,7 @@ extern constinit const Loops kLoops = {
     .cos = WideMap<Cos>,
     .elu = Elu,
     .power = Power,
+    .look_up = LookUp,
     .copy_rows = CopyRows,
     .scale_rows = ScaleRows,
     .transpose = Transpose,

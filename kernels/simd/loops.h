@@ -118,6 +118,8 @@ struct Loops {
               float input_scale);
   void (*power)(float* to, const float* bases, const float* exponents, int64_t count);
 
+  // to[i] = table[from[i]], of 256 entries.
+  void (*look_up)(uint8_t* to, const uint8_t* from, int64_t count, const uint8_t* table);
   // Keeps every bit.
   void (*copy_rows)(float* to, int64_t stride, const Lines& rows);
   // `to` may be the rows themselves.

@@ -1,14 +1,48 @@
 // Included by loops.cc, inside the namespace and target of one instruction set.
 
+// Among the 16 << kBits entries from `table` on. The low half of a byte picks within each 16.
+template <int kBits, typename Bytes, typename Mask>
+HWY_INLINE Bytes LookUpAmong(const uint8_t* table, Bytes low, const Mask (&high_bits)[4]) {
+  if constexpr (kBits == 0) {
+    return hn::TableLookupBytes(hn::LoadDup128(hn::DFromV<Bytes>(), table), low);
+  } else {
+    return hn::IfThenElse(high_bits[kBits - 1],
+                          LookUpAmong<kBits - 1>(table + (8 << kBits), low, high_bits),
+                          LookUpAmong<kBits - 1>(table, low, high_bits));
+  }
+}
+
+void LookUp(uint8_t* to, const uint8_t* from, int64_t count, const uint8_t* table) {
+  constexpr hn::Repartition<uint8_t, Floats> kBytes;
+  int64_t i = 0;
+  // SSE2 cannot shuffle bytes.
+  for (; HWY_TARGET != HWY_SSE2 && i + 4 * kLanes <= count; i += 4 * kLanes) {
+    const auto x = hn::LoadU(kBytes, from + i);
+    const auto has = [&](uint8_t bit)
+                         PTERUN_INLINE_LAMBDA { return hn::TestBit(x, hn::Set(kBytes, bit)); };
+    const decltype(has(0)) high_bits[] = {has(0x10), has(0x20), has(0x40), has(0x80)};
+    hn::StoreU(LookUpAmong<4>(table, hn::And(x, hn::Set(kBytes, 0xf)), high_bits), kBytes, to + i);
+  }
+  for (; i < count; ++i) to[i] = table[from[i]];
+}
+
+// The last vector overlaps the one before it. Shorter rows take narrower vectors.
+template <int kWidth = kLanes>
 void CopyRows(float* to, int64_t stride, const Lines& shared) {
+  if constexpr (kWidth > 1) {
+    if (shared.length < kWidth) return CopyRows<kWidth / 2>(to, stride, shared);
+  }
+  const hn::CappedTag<float, kWidth> floats;
   const Lines rows = shared;
-  ForEachBlock<4, kLanes>(rows.length, [&]<int kVectors>(int64_t i, int64_t count)
-                                           PTERUN_INLINE_LAMBDA {
-    for (int64_t row = 0; row < rows.count; ++row) {
-      const float* const from = rows.data + row * rows.stride + i;
-      PTERUN_EACH Store(Load(from + v * kLanes, count), to + row * stride + i + v * kLanes, count);
+  const int64_t last = rows.length - kWidth;
+  for (int64_t row = 0; row < rows.count; ++row, to += stride) {
+    const float* const from = rows.data + row * rows.stride;
+    for (int64_t i = 0; i < last; i += kWidth) {
+      Forget(i);  // Or it becomes a call of memmove.
+      hn::StoreU(hn::LoadU(floats, from + i), floats, to + i);
     }
-  });
+    hn::StoreU(hn::LoadU(floats, from + last), floats, to + last);
+  }
 }
 
 void ScaleRows(float* to, int64_t stride, const Lines& shared, const Scaling& scaling) {

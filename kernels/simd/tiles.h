@@ -91,13 +91,14 @@ struct GemmTile {
 
 inline constexpr int kMaxLinePixels = 14;
 
-// Neighbouring pixels of a convolution in float32, for one vector of outputs. The tile's `taps` are
-// the window's lines, and it has a `panel_width` and no A.
+// Neighbouring pixels of a convolution, for one vector of outputs. The tile's `taps` are
+// the window's lines, and it has a `panel_width` and no A. In int8 it has a bias and a whole vector
+// of columns, and is rounded.
 struct ConvolvedLine {
   GemmTile tile;
   // For each of those lines, dense pixels with their padding. After them lie the inputs of
   // kMaxLinePixels / 2 - 1 more outputs.
-  const float* input;
+  const Word* input;
   int64_t input_stride;
   int64_t pixels;
 };
@@ -122,6 +123,8 @@ struct Tiles {
   // For int8 alone: a tile of a few columns, in one block, with vectors along the shared axis. B
   // has each column's words together, and A is never packed.
   void (*multiply_columns)(const GemmTile&, int rows);
+  // Null but for float32, and for int8 with dot products of bytes.
+  LineConvolvers lines;
   // Null unless the CPU has a matrix unit. The tiles have the same weights, in one block.
   void (*multiply_stack)(std::span<const StackedTile>, int vectors);
 };
