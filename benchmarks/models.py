@@ -157,7 +157,9 @@ FAMILIES = {
         {"input_features": _noise(1, 200, 160)},
     ),
     "hifigan": Model(
-        lambda: _untrained(_VOCODER, _VOCODER, upsample_initial_channel=256, initializer_range=0.03),
+        lambda: _untrained(
+            _VOCODER, _VOCODER, upsample_initial_channel=256, initializer_range=0.03
+        ),
         {"spectrogram": _noise(1, 32, 80)},
     ),
     "depth_anything": Model(
@@ -168,7 +170,9 @@ FAMILIES = {
         {"x": _noise(1, 3, 8, 64, 64)},
     ),
     "denoiser": Model(
-        lambda: pkgutil.resolve_name("diffusers:UNet2DModel")(block_out_channels=(64, 64, 128, 128)),
+        lambda: pkgutil.resolve_name("diffusers:UNet2DModel")(
+            block_out_channels=(64, 64, 128, 128)
+        ),
         {"sample": _noise(1, 3, 32, 32), "timestep": np.array([500])},
     ),
     "image_decoder": Model(

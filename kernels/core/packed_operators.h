@@ -31,6 +31,8 @@ inline constexpr Schema kOperators[] = {
     {"pterun::batch_norm_as_factors", "product_bias weight bias running_mean running_var eps"},
     // Gives [centres, factors, shifts] for pterun::scale_channels.
     {"pterun::batch_norm_as_table", "weight bias running_mean running_var eps"},
+    // bmm in float32, by a weight from pterun::pack_matrices.
+    {"pterun::batched_product", "input packed weight_sizes"},
     // activation(clamp(product + bias + residual, min, max)), in the input's dtype. The product and
     // the residual broadcast.
     {"pterun::convolution", PTERUN_CONVOLUTION("")},
@@ -56,6 +58,7 @@ inline constexpr Schema kOperators[] = {
     {"pterun::linear", PTERUN_PRODUCT("") " allows_bfloat16 shape stored_as"},
     {"pterun::pack_convolution", "weight groups transposed allows_bfloat16"},
     {"pterun::pack_int8_depthwise", "weight scales bias factor zero_point"},
+    {"pterun::pack_matrices", "weight"},
     // The weight is [K, N], or [N, K] if transposed. Of a batch of matrices it takes the first. The
     // last is none, or a dtype that holds every element exactly.
     {"pterun::pack_matrix", "weight transposed allows_bfloat16 stored_as"},
@@ -103,12 +106,14 @@ namespace fused {
 inline constexpr CpuOperatorName kAttention = "pterun::attention";
 inline constexpr CpuOperatorName kBatchNormAsFactors = "pterun::batch_norm_as_factors";
 inline constexpr CpuOperatorName kBatchNormAsTable = "pterun::batch_norm_as_table";
+inline constexpr CpuOperatorName kBatchedProduct = "pterun::batched_product";
 inline constexpr CpuOperatorName kConvolution = "pterun::convolution";
 inline constexpr CpuOperatorName kElementwise = "pterun::elementwise";
 inline constexpr CpuOperatorName kExpertProduct = "pterun::expert_product";
 inline constexpr CpuOperatorName kGatedConvolution = "pterun::gated_convolution";
 inline constexpr CpuOperatorName kLinear = "pterun::linear";
 inline constexpr CpuOperatorName kPackConvolution = "pterun::pack_convolution";
+inline constexpr CpuOperatorName kPackMatrices = "pterun::pack_matrices";
 inline constexpr CpuOperatorName kPackMatrix = "pterun::pack_matrix";
 inline constexpr CpuOperatorName kRmsNorm = "pterun::rms_norm";
 inline constexpr CpuOperatorName kRotateHalves = "pterun::rotate_halves";

@@ -30,6 +30,14 @@ int64_t MostStripPanels(const PackedLayout& layout) {
       {simd::kMaxPanelWidth / layout.PanelAt(0, 0).width, kMaxStripPanels, layout.panels()});
 }
 
+// A thread takes neighbouring tasks. Threads that split the rows read what they themselves wrote a
+// layer earlier, but each reads all the weights. That pays unless those are far the larger.
+bool SplitsWeights(const Gemm& gemm) {
+  constexpr int64_t kFewWeights = 1 << 17;
+  const PackedLayout& layout = gemm.layout;
+  return layout.columns * layout.taps > gemm.rows && layout.words() > kFewWeights;
+}
+
 int64_t CountBands(const Gemm& gemm) {
   const PackedLayout& layout = gemm.layout;
   const int64_t width = layout.PanelAt(0, 0).width;
@@ -44,7 +52,11 @@ int64_t CountBands(const Gemm& gemm) {
   // Shorter bands make less use of each weight that they load, but beat leaving threads idle.
   const int64_t for_idle_threads =
       std::min(threads / panels, gemm.rows / std::max(rows_worth_a_task, kShortestBand));
-  return std::max({for_cache, for_balance, for_idle_threads});
+  const int64_t bands = std::max({for_cache, for_balance, for_idle_threads});
+  // A band that two threads share would be in the wrong core's cache for the next layer.
+  const int64_t even = RoundUp(bands, threads);
+  const bool evens_out = bands > 1 && !SplitsWeights(gemm) && gemm.rows / even >= 3 * kMaxTileRows;
+  return evens_out ? even : bands;
 }
 
 // Strips are as wide as leaves the threads enough tasks.
@@ -80,11 +92,7 @@ void MultiplyByTiles(const Gemm& gemm) {
     std::memset(zero_points, int(gemm.quantized->scales.zero_point), sizeof(zero_points));
   }
   const int64_t bands = CountBands(gemm), strips = CountStrips(layout, bands);
-  // A thread takes neighbouring tasks. Threads that split the rows read what they themselves wrote
-  // a layer earlier, but each reads all the weights. That pays unless those are far the larger.
-  constexpr int64_t kFewWeights = 1 << 17;
-  const bool split_weights =
-      layout.columns * layout.taps > gemm.rows && layout.words() > kFewWeights;
+  const bool split_weights = SplitsWeights(gemm);
   // The groups of a convolution have their channels side by side, so they count as more strips.
   const int64_t groups = gemm.c_batch_stride < gemm.c_stride ? layout.batches : 1;
   const int64_t across = groups * strips;

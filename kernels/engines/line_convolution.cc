@@ -105,7 +105,8 @@ class Patch {
     if (gemm_.quantized) {
       simd::TileScales& scales = tile.scales = gemm_.quantized->scales;
       const int64_t first = place_.group * layout.padded_columns() + column;
-      scales.blocks = static_cast<const char*>(scales.blocks) + first * (scales.is_bfloat16 ? 2 : 4);
+      scales.blocks =
+          static_cast<const char*>(scales.blocks) + first * (scales.is_bfloat16 ? 2 : 4);
       scales.totals += first;
     }
     const auto convolve = kernels.For(layout.operands).lines.convolve[x.taps / 2 - 1][x.stride - 1];
@@ -165,14 +166,14 @@ bool SuitsLines(const Gemm& gemm) {
   const PackedLayout& layout = gemm.layout;
   const simd::Kernels& kernels = simd::Active();
   if (!gemm.window || !kernels.For(layout.operands).lines.convolve[0][0]) return false;
-  if (gemm.quantized && !(gemm.quantized->rounded && gemm.epilogue.bias &&
-                          layout.columns % kernels.lanes == 0)) {
+  if (gemm.quantized &&
+      !(gemm.quantized->rounded && gemm.epilogue.bias && layout.columns % kernels.lanes == 0)) {
     return false;
   }
   const WindowAxis& x = gemm.window->x;
   return (x.taps == 3 || x.taps == 5 || x.taps == 7) && x.stride <= 2 && x.dilation == 1 &&
-         x.output >= kFewestPixels && (layout.depth <= kShallow || layout.columns <= kernels.lanes) &&
-         PatchPixels(gemm, 1) > 0;
+         x.output >= kFewestPixels &&
+         (layout.depth <= kShallow || layout.columns <= kernels.lanes) && PatchPixels(gemm, 1) > 0;
 }
 
 void ConvolveByLines(const Gemm& gemm) {

@@ -11,7 +11,6 @@ namespace pterun {
 namespace {
 
 using namespace winograd;
-using simd::kMaxPanelWidth;
 
 constexpr int64_t kTaps = 9;  // In each plane of the window.
 constexpr int64_t kMostPlanes = 3;
@@ -38,11 +37,9 @@ class Winograd {
         tile_stride_(job.window.z.taps * plane_stride_),
         point_stride_(SpreadOverCache(std::min(tiles_, kBandTiles) * tile_stride_)),
         sum_stride_(SpreadOverCache(std::min(tiles_, kBandTiles) * layout_.PanelAt(0, 0).width)),
-        zeros_(space.Take<float>(layout_.depth)),
-        points_(space, MostBlocks(), kPoints * point_stride_),
-        sums_(space, MostBlocks(), kPoints * sum_stride_),
-        weights_(space, std::max(MostBlocks(), std::min(MostBlocks() * kPointRows, kMostRowTasks)),
-                 6 * weight_stride_) {}
+        memory_(space, std::max(MostBlocks(), std::min(MostBlocks() * kPointRows, kMostRowTasks)),
+                6 * weight_stride_ + kPoints * (sum_stride_ + point_stride_)),
+        zeros_(space.Take<float>(layout_.depth)) {}
 
   void Run() const {
     std::fill_n(zeros_, layout_.depth, 0.0f);
@@ -53,7 +50,7 @@ class Winograd {
     // Rows of points make more tasks without that cost, but need three jobs.
     const int64_t row_bands = std::clamp(threads / (kPointRows * panels), fewest_bands, most_bands);
     const bool has_few_blocks = std::min(2 * fewest_bands, most_bands) * panels < threads;
-    if (has_few_blocks && row_bands * panels <= sums_.slots() && row_bands <= points_.slots()) {
+    if (has_few_blocks && row_bands * panels <= memory_.slots()) {
       return RunByPointRows(row_bands);
     }
     RunByBlocks(QuickestBands(fewest_bands, std::min(most_bands, fewest_bands + threads), threads));
@@ -69,14 +66,19 @@ class Winograd {
 
   int64_t MostBlocks() const { return layout_.panels() * CeilDiv(tiles_, kFewestBandTiles); }
 
+  // A slot has a row of transformed weights, then a block's sums, then a band's points.
+  float* SumsAt(int64_t slot) const { return memory_.At(slot) + 6 * weight_stride_; }
+  // They are [point, tile, plane, channel].
+  float* PointsAt(int64_t slot) const { return SumsAt(slot) + kPoints * sum_stride_; }
+
   // By the time of the thread that gets the most blocks.
   int64_t QuickestBands(int64_t fewest, int64_t most, int64_t threads) const {
     return *std::ranges::min_element(std::views::iota(fewest, most + 1), {}, [&](int64_t bands) {
       const int64_t panels = layout_.panels();
       const double blocks = double(CeilDiv(bands * panels, threads));
       // The panels of a whole band may be narrower than its first.
-      const int64_t widths = bands % threads ? panels * layout_.PanelAt(0, 0).width
-                                             : layout_.padded_columns();
+      const int64_t widths =
+          bands % threads ? panels * layout_.PanelAt(0, 0).width : layout_.padded_columns();
       const double tiles = double(tiles_) / double(bands), shares = blocks / double(panels);
       return shares * double(widths) * PriceOfProducts(tiles) +
              std::ceil(shares) * tiles * kTransformPrice;
@@ -85,24 +87,23 @@ class Winograd {
 
   Block BlockAt(int64_t bands, int64_t index, int64_t slot) const {
     const int64_t band = index / layout_.panels(), begin = tiles_ * band / bands;
-    return {begin, tiles_ * (band + 1) / bands - begin, points_.At(slot),
+    return {begin, tiles_ * (band + 1) / bands - begin, PointsAt(slot),
             layout_.PanelAt(0, index % layout_.panels())};
   }
 
   // Threads that share a band each transform its input. That takes less time than fetching the
   // points from another core's cache.
   void RunByBlocks(int64_t bands) const {
-    const int slots = int(std::min({points_.slots(), sums_.slots(), weights_.slots()}));
     int64_t held[ThreadMemory::kMaxSlots];  // The first tile of each slot's points.
-    std::fill_n(held, slots, -1);
-    ParallelForSlots(bands * layout_.panels(), slots, [&](int64_t index, int slot) {
+    std::fill_n(held, memory_.slots(), -1);
+    memory_.ForEach(bands * layout_.panels(), [&](int64_t index, float* weights, int slot) {
       const Block block = BlockAt(bands, index, slot);
       if (held[slot] != block.first_tile) {
         held[slot] = block.first_tile;
         for (int64_t i = 0; i < block.tiles; ++i) TransformInput(block, i);
       }
-      float* const sums = sums_.At(slot);
-      Multiply(block, 0, kPointRows, sums, weights_.At(slot));
+      float* const sums = SumsAt(slot);
+      Multiply(block, 0, kPointRows, sums, weights);
       for (int64_t i = 0; i < block.tiles; ++i) TransformOutput(block, i, sums);
     });
   }
@@ -117,17 +118,17 @@ class Winograd {
         if (at % most_tiles < block.tiles) TransformInput(block, at % most_tiles);
       }
     });
-    weights_.ForEach(bands * panels * kPointRows, [&](int64_t task, float* weights, int) {
+    memory_.ForEach(bands * panels * kPointRows, [&](int64_t task, float* weights, int) {
       const int64_t index = task / kPointRows;
       const int row = int(task % kPointRows);
-      Multiply(block_at(index), row, row + 1, sums_.At(index), weights);
+      Multiply(block_at(index), row, row + 1, SumsAt(index), weights);
     });
     const int64_t tile_cost = kPoints * layout_.PanelAt(0, 0).width;
     ParallelRanges(bands * panels * most_tiles, tile_cost, [&](int64_t begin, int64_t end) {
       for (int64_t at = begin; at < end; ++at) {
         const int64_t index = at / most_tiles, i = at % most_tiles;
         const Block block = block_at(index);
-        if (i < block.tiles) TransformOutput(block, i, sums_.At(index));
+        if (i < block.tiles) TransformOutput(block, i, SumsAt(index));
       }
     });
   }
@@ -326,11 +327,9 @@ class Winograd {
   const int64_t point_stride_;
   const int64_t sum_stride_;
   const int64_t weight_stride_ =
-      SpreadOverCache(std::min(kDepthAtOnce, layout_.depth) * kMaxPanelWidth);
+      SpreadOverCache(std::min(kDepthAtOnce, layout_.depth) * layout_.PanelAt(0, 0).width);
+  const ThreadMemory memory_;
   float* const zeros_;
-  const ThreadMemory points_;  // [point, tile, plane, channel]
-  const ThreadMemory sums_;
-  const ThreadMemory weights_;
 };
 
 }  // namespace
@@ -341,7 +340,8 @@ bool SuitsWinograd(const Convolver& job) {
     return axis.taps == 3 && axis.stride == 1 && axis.dilation == 1;
   };
   if (filter.is_transposed || filter.groups != 1 || filter.operands != Operands::kFloat32 ||
-      job.window.z.taps > kMostPlanes || !fits(job.window.y) || !fits(job.window.x) || Numel(job.input) == 0) {
+      job.window.z.taps > kMostPlanes || !fits(job.window.y) || !fits(job.window.x) ||
+      Numel(job.input) == 0) {
     return false;
   }
   return RelativePrice({.count = double(job.input.sizes[0] * job.window.z.output),

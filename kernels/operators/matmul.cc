@@ -71,6 +71,19 @@ void Pack(Workspace& space, float* packed, const PackedLayout& layout, Tensor b)
   layout.Pack(packed, {Data<float>(b), b.strides[0], 0, b.strides[1], b.strides[2]});
 }
 
+// C is dense, and A has dense rows.
+void MultiplyPacked(float* c, const Tensor& a, const PackedLayout& layout, const float* packed) {
+  Multiply({.layout = layout,
+            .b = packed,
+            .rows = a.sizes[1],
+            .a = a.data,
+            .a_stride = a.strides[1],
+            .a_batch_stride = a.strides[0],
+            .c = c,
+            .c_stride = layout.columns,
+            .c_batch_stride = a.sizes[1] * layout.columns});
+}
+
 // Of many small matrices, each thread packs one at a time and multiplies it in its own cache.
 bool AreManyAndSmall(const Tensor& b) {
   constexpr int64_t kMany = 4, kSmall = 1 << 16;
@@ -88,13 +101,7 @@ void MultiplyOneByOne(Workspace& space, float* c, const Tensor& a, const Tensor&
   memory.ForEach(CeilDiv(batches, together), [&](int64_t task, float* packed, int) {
     for (int64_t i = task * together; i < std::min((task + 1) * together, batches); ++i) {
       layout.Pack(packed, {Data<float>(b) + i * b.strides[0], 0, 0, b.strides[1], b.strides[2]});
-      Multiply({.layout = layout,
-                .b = packed,
-                .rows = rows,
-                .a = Data<float>(a) + i * a.strides[0],
-                .a_stride = a.strides[1],
-                .c = c + i * rows * layout.columns,
-                .c_stride = layout.columns});
+      MultiplyPacked(c + i * rows * layout.columns, Narrow(a, 0, i, 1), layout, packed);
     }
   });
 }
@@ -114,15 +121,7 @@ void MultiplyBatches(Workspace& space, const Tensor& c, const Tensor& a, const T
     float* packed = space.Take<float>(layout.words());
     Pack(space, packed, layout, b);
     if (space.is_planning()) return;
-    return Multiply({.layout = layout,
-                     .b = packed,
-                     .rows = a.sizes[1],
-                     .a = a.data,
-                     .a_stride = a.strides[1],
-                     .a_batch_stride = a.strides[0],
-                     .c = Data<float>(c),
-                     .c_stride = layout.columns,
-                     .c_batch_stride = a.sizes[1] * layout.columns});
+    return MultiplyPacked(Data<float>(c), a, layout, packed);
   }
   MultiplyPlain(space, c, a, b);
 }
@@ -253,10 +252,32 @@ void FusedLinear(Workspace& space) {
   result.Finish();
 }
 
+void PackMatrices(Workspace& space) {
+  const Tensor& weight = space.call[0].float32_tensor();
+  RequireRank(weight, 3, "the weight");
+  const PackedLayout layout = LayoutFor(weight);
+  const Tensor packed = space.Write(PTERUN_FLOAT32, PTERUN_FLOAT32, Dims{layout.words()});
+  Pack(space, Data<float>(packed), layout, weight);
+}
+
+void BatchedProduct(Workspace& space) {
+  const Tensor& input = space.call[fused::kInput].float32_tensor();
+  const Argument sizes = space.call[fused::kWeightSizes];
+  const PackedLayout layout(sizes[0].integer(), 1, sizes[1].integer(), sizes[2].integer());
+  if (input.rank != 3 || input.sizes[0] != layout.batches || input.sizes[2] != layout.depth) {
+    Fail("cannot multiply shape ", Sizes(input), " by shape ", sizes.dims());
+  }
+  const float* const packed = ReadPacked(space, layout.words());
+  const Tensor a = ReadRows(space, input, PTERUN_FLOAT32);
+  const Tensor c = space.Write(PTERUN_FLOAT32, PTERUN_FLOAT32, ProductSizes(input, layout));
+  if (!space.is_planning()) MultiplyPacked(Data<float>(c), a, layout, packed);
+}
+
 constexpr Definition kOperators[] = {
-    Declare<AddProduct>("aten::addmm.out"), Declare<MatrixProduct<3>>("aten::bmm.out"),
-    Declare<Linear>("aten::linear.out"),    Declare<MatrixProduct<2>>("aten::mm.out"),
-    Declare<FusedLinear>(fused::kLinear),   Declare<PackMatrix>(fused::kPackMatrix),
+    Declare<AddProduct>("aten::addmm.out"),      Declare<MatrixProduct<3>>("aten::bmm.out"),
+    Declare<Linear>("aten::linear.out"),         Declare<MatrixProduct<2>>("aten::mm.out"),
+    Declare<FusedLinear>(fused::kLinear),        Declare<PackMatrix>(fused::kPackMatrix),
+    Declare<PackMatrices>(fused::kPackMatrices), Declare<BatchedProduct>(fused::kBatchedProduct),
 };
 
 }  // namespace

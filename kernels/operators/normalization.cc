@@ -328,7 +328,8 @@ void BatchNormAsTable(Workspace& space) {
   const Recorded recorded(space, 2, channels);
   const double epsilon = space.call[4].number();
   const Tensor table = space.Write(PTERUN_FLOAT32, PTERUN_FLOAT32, Dims{3, channels});
-  if (!space.is_planning()) Normalizer<float>(table).SetByRecord(affine, recorded, channels, epsilon);
+  if (!space.is_planning())
+    Normalizer<float>(table).SetByRecord(affine, recorded, channels, epsilon);
 }
 
 void ScaleChannels(Workspace& space) {
@@ -345,8 +346,8 @@ void ScaleChannels(Workspace& space) {
   const float* const rows = Data<float>(table);
   if (joining.RunScaled(output, {rows, rows + channels, rows + 2 * channels, min, max})) return;
   const Tensor& first = call[0][0].tensor();
-  const bool is_whole = SameShape(first, output) && first.dtype == PTERUN_FLOAT32 &&
-                        IsDense(first, joining.order());
+  const bool is_whole =
+      SameShape(first, output) && first.dtype == PTERUN_FLOAT32 && IsDense(first, joining.order());
   if (!is_whole) joining.Run(output);
   Normalizer<float>(table).Apply(output, is_whole ? first : output, 0, 1, min, max);
 }

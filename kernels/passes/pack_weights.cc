@@ -40,7 +40,8 @@ class Packer {
       PackConvolution(node);
     } else if (node.Calls("aten::bmm.out")) {
       const std::optional<ValueId> matrix = RepeatedMatrix(node.input("mat2"));
-      if (matrix) PackMatrix(node, node.input("self"), *matrix, graph_.None());
+      if (!matrix) return PackMatrices(node);
+      PackMatrix(node, node.input("self"), *matrix, graph_.None());
     } else if (node.Calls("aten::mm.out") && IsMatrix(node.input("mat2"))) {
       PackMatrix(node, node.input("self"), node.input("mat2"), graph_.None());
     } else if (node.Calls("aten::linear.out") && IsMatrix(node.input("weight"))) {
@@ -161,11 +162,32 @@ class Packer {
                           node.outputs);
   }
 
+  // Such as the embeddings of relative positions. Thin ones have quicker kernels as they lie.
+  void PackMatrices(Node& node) {
+    constexpr int64_t kThin = 16;
+    const ValueId weight = node.input("mat2");
+    const Dims sizes = WeightSizes(weight);
+    if (!pack_matrices_ || !batched_product_ || sizes.size() != 3 || sizes[0] == 0 ||
+        std::min(sizes[1], sizes[2]) < kThin || graph_.DTypeOf(weight) != PTERUN_FLOAT32 ||
+        graph_.OutputDType(node) != PTERUN_FLOAT32) {
+      return;
+    }
+    const ValueId packed = graph_.AddTensor(PTERUN_FLOAT32);
+    graph_.InsertBefore(node, graph_.CallFor(node, pack_matrices_, {{"weight", weight}}, {packed}));
+    node = graph_.CallFor(node, batched_product_,
+                          {{"input", node.input("self")},
+                           {"packed", packed},
+                           {"weight_sizes", graph_.AddInts(sizes)}},
+                          node.outputs);
+  }
+
   Graph& graph_;
   const Operator* const pack_convolution_ = FindOperator(fused::kPackConvolution);
   const Operator* const convolution_ = FindOperator(fused::kConvolution);
   const Operator* const pack_matrix_ = FindOperator(fused::kPackMatrix);
   const Operator* const linear_ = FindOperator(fused::kLinear);
+  const Operator* const pack_matrices_ = FindOperator(fused::kPackMatrices);
+  const Operator* const batched_product_ = FindOperator(fused::kBatchedProduct);
   std::unordered_set<ValueId> foldable_;
   std::map<ValueId, ValueId> stored_as_;  // By weight.
   std::map<ValueId, ValueId> repeats_;    // What RepeatedMatrix() gives for computed values.

@@ -7,8 +7,7 @@ namespace {
 
 class Hoister {
  public:
-  Hoister(Graph& graph, int index)
-      : graph_(graph), index_(index), quantize_(graph.nodes[index]) {}
+  Hoister(Graph& graph, int index) : graph_(graph), index_(index), quantize_(graph.nodes[index]) {}
 
   void Run() {
     const int join = MoverOf(quantize_.input("input"));

@@ -26,8 +26,8 @@ struct Reducers {
   Extreme max, min;
 };
 
-// clamp((x - centre) * factor + shift, min, max), with the first three for each column. A null array
-// leaves its step out.
+// clamp((x - centre) * factor + shift, min, max), with the first three for each column. A null
+// array leaves its step out.
 struct Scaling {
   const float* centres = nullptr;
   const float* factors = nullptr;

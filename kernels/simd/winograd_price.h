@@ -36,7 +36,8 @@ inline double RelativePrice(const Images& images) {
   const double tiles =
       images.count * std::ceil(images.height / kSide) * std::ceil(images.width / kSide);
   const double of_pixels = tiles * kTransformPrice * (1 / images.inputs + 1 / images.outputs);
-  return kPoints * (of_pixels + PriceOfProducts(tiles)) / (9 * images.count * images.height * images.width);
+  return kPoints * (of_pixels + PriceOfProducts(tiles)) /
+         (9 * images.count * images.height * images.width);
 }
 
 }  // namespace pterun::winograd

@@ -1,7 +1,9 @@
 import os
+import random
 
 import emulated
 import pytest
+import torch
 
 
 @pytest.fixture(autouse=True, scope="session")
@@ -9,6 +11,13 @@ def the_targets_instruction_set():
     """PTERUN_ISA is only a cap, and an emulated CPU may lack a feature."""
     if wanted := os.environ.get("EMULATED_ISA") or os.environ.get("PTERUN_ISA"):
         assert emulated.isa() == wanted
+
+
+@pytest.fixture
+def pick(request):
+    """For a test that is `seeded`."""
+    torch.manual_seed(request.param)
+    return random.Random(request.param).choice
 
 
 def pytest_terminal_summary(terminalreporter):

@@ -2,34 +2,25 @@
 
 import math
 import operator
-import random
 
 import emulated
 import pytest
 import torch
 from emulated import execute
 from torch.nn import functional as F
-from tracer import Tracer, assert_threads_change_no_bit, operators_called, trace
+from tracer import (
+    Tracer,
+    assert_near,
+    assert_threads_change_no_bit,
+    operators_called,
+    seeded,
+    trace,
+)
 
 import pterun
 
 ISA = emulated.isa()
 ROOMY = torch.empty(1 << 20)  # Declares a result whose size only the kernels know.
-
-
-@pytest.fixture
-def pick(request):
-    torch.manual_seed(request.param)
-    return random.Random(request.param).choice
-
-
-def seeded(count):
-    return pytest.mark.parametrize("pick", range(count), indirect=True)
-
-
-def assert_near(actual, expected, bound):
-    limit = bound * expected.abs().max().item()
-    torch.testing.assert_close(actual.double(), expected.double(), rtol=0, atol=limit)
 
 
 def pack(call, weight, scales, depth, groups=1):
@@ -489,3 +480,19 @@ def test_a_gate_that_a_convolution_cannot_apply_stays_a_call(change):
     file, expected = trace(function, x, gate)
     assert "gated_convolution" not in operators_called(file, [x, gate])
     assert_near(execute(file, [x, gate])[0], expected, 1e-5)
+
+
+@seeded(20)
+def test_a_batch_of_products(pick):
+    batches, rows = pick((2, 4, 9)), pick((1, 6, 50))
+    depth, columns = pick(((16, 16), (64, 200), (37, 21), (300, 250)))
+    is_turned, is_constant = pick((False, True)), pick((False, True))
+    a = torch.randn(batches, rows, depth)
+    b = torch.randn(batches, *(depth, columns)[:: -1 if is_turned else 1])
+    inputs = [a] if is_constant else [a, b]
+    call = Tracer(inputs, dynamic=False)
+    expected = call("bmm.out", a, call("permute_copy.out", b, [0, 2, 1]) if is_turned else b)
+    file = call.finish()
+    assert ("batched_product" in operators_called(file, inputs)) == is_constant
+    assert_near(execute(file, inputs)[0], expected, 1e-5)
+    assert_threads_change_no_bit(file, inputs)

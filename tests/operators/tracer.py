@@ -1,5 +1,6 @@
 """Writes a program of several calls while it runs them eagerly."""
 
+import pytest
 import torch
 from emulated import execute
 from samples import AtenOperator
@@ -47,6 +48,15 @@ def trace(function, *inputs):
     tracer = Tracer(inputs)
     result = function(tracer, *inputs)
     return tracer.finish(), result
+
+
+def seeded(count):
+    return pytest.mark.parametrize("pick", range(count), indirect=True)
+
+
+def assert_near(actual, expected, bound):
+    limit = bound * expected.abs().max().item()
+    torch.testing.assert_close(actual.double(), expected.double(), rtol=0, atol=limit)
 
 
 def assert_matches(file, function, *inputs, **options):

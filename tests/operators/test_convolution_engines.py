@@ -1,0 +1,85 @@
+"""Line tiles, Winograd's method on volumes, and transposed convolutions whose taps do not meet."""
+
+import math
+
+import pytest
+import torch
+from emulated import execute
+from test_packed_products import assert_gives_the_nearest_integer
+from tracer import assert_near, assert_threads_change_no_bit, seeded, trace
+
+
+def assert_convolves(x, weight, *geometry):
+    """With a bias, a residual and an activation. A NaN must stay in its own windows."""
+    transposed, groups = geometry[3], geometry[5]
+    bias = torch.randn(weight.shape[1] * groups if transposed else len(weight))
+    exact = torch.convolution(x.double(), weight.double(), bias.double(), *geometry)
+    residual = torch.randn(exact.shape)
+    exact = torch.nn.functional.leaky_relu((exact + residual).clamp(min=-2), 0.5)
+
+    def function(call, x, residual):
+        y = call("add.out", call("convolution.out", x, weight, bias, *geometry), residual, 1)
+        return call("leaky_relu.out", call("clamp.out", y, -2, None), 0.5)
+
+    file, _ = trace(function, x, residual)
+    actual = execute(file, [x, residual])[0]
+    assert torch.equal(actual.isnan(), exact.isnan())
+    assert_near(actual.nan_to_num(), exact.nan_to_num(), 1e-5)
+    assert_threads_change_no_bit(file, [x.nan_to_num(), residual])
+
+
+@seeded(72)
+def test_a_convolution_with_few_inputs_or_outputs(pick):
+    groups, inputs, outputs = pick(
+        ((1, 3, 16), (1, 1, 70), (1, 4, 21), (1, 20, 7), (3, 16, 16), (2, 9, 8), (2, 2, 24))
+    )
+    others = pick(((), (1,), (9,), (16,), (3, 4)))
+    width, taps, stride = pick((9, 14, 15, 23, 36, 180)), pick((3, 5, 7)), pick((1, 2))
+    window = [min(size, pick((1, 2, 3))) for size in others]
+    x = torch.randn(pick((1, 2)), groups * inputs, *others, width)
+    x[0, 0].view(-1)[pick((0, -1, 5))] = pick((1, math.nan))
+    weight = torch.randn(groups * outputs, inputs, *window, taps) / taps
+    strides = [*(pick((1, 2, 4)) for _ in others), stride]
+    padding = [*(pick((1, 2)) for _ in others), pick((0, taps // 2, taps + 1))]
+    dilation = [*(pick((1, 1, 2)) for _ in others), 1]
+    assert_convolves(x, weight, strides, padding, dilation, False, [0], groups)
+
+
+@seeded(36)
+def test_an_int8_convolution_with_few_inputs_or_outputs(pick):
+    groups, inputs, outputs = pick(((1, 3, 32), (1, 4, 80), (1, 24, 16), (3, 16, 16), (4, 8, 8)))
+    sizes = pick((1, 2)), groups * inputs, pick((1, 10)), pick((9, 14, 15, 23, 36))
+    x = torch.randint(-128, 128, sizes).to(torch.int8)
+    assert_gives_the_nearest_integer(pick, x, groups * outputs, pick((3, 5, 7)), groups)
+
+
+@seeded(16)
+def test_a_winograd_convolution_of_a_volume(pick):
+    inputs, outputs, sizes = pick(
+        ((24, 40, (5, 12, 15)), (140, 70, (3, 8, 8)), (140, 64, (1, 8, 8)))
+    )
+    x = torch.randn(pick((1, 2)), inputs, *sizes)
+    x[0, 0, -1, 0, 0] = pick((1, math.nan))
+    weight = torch.randn(outputs, inputs, pick((1, 2, 3, 3)), 3, 3) / 20
+    dilation = pick((1, 2))
+    geometry = [pick((1, 2)), 1, 1], [dilation, 1, 1], [dilation, 1, 1]
+    assert_convolves(x, weight, *geometry, False, [0], 1)
+
+
+@pytest.mark.parametrize("outputs", [16, 64, 80, 200])
+@pytest.mark.parametrize("side", [14, 27, 45])
+def test_threads_share_a_winograd_convolution_by_bands_or_by_panels(outputs, side):
+    torch.manual_seed(0)
+    x, weight = torch.randn(1, 32, side, side), torch.randn(outputs, 32, 3, 3) / 10
+    assert_convolves(x, weight, [1], [1], [1], False, [0], 1)
+
+
+@seeded(24)
+def test_a_transposed_convolution_whose_taps_do_not_meet(pick):
+    sizes = pick(((1,), (300,), (7, 9), (20, 33), (2, 3, 5)))
+    taps = [pick((1, 2, 2, 3)) for _ in sizes]
+    x = torch.randn(pick((1, 3)), pick((1, 8, 40)), *sizes)
+    x[0, 0].view(-1)[-1] = pick((1, math.nan))
+    weight = torch.randn(x.shape[1], pick((3, 16, 37)), *taps)
+    extra = [pick((0, 0, 0, size - 1)) for size in taps]
+    assert_convolves(x, weight, taps, [0], [1], True, extra, 1)

@@ -1,0 +1,137 @@
+"""Concatenation, and what the passes do around it."""
+
+import math
+
+import pytest
+import torch
+from emulated import execute
+from tracer import (
+    Tracer,
+    assert_near,
+    assert_threads_change_no_bit,
+    operators_called,
+    seeded,
+    trace,
+)
+
+NORM = "_native_batch_norm_legit_no_training.out"
+
+
+def as_channels(call, x):
+    """Of an input that has its channels last, so that they stay innermost in memory."""
+    return call("permute_copy.out", x, [0, x.dim() - 1, *range(1, x.dim() - 1)])
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.int8, torch.int64, torch.float16])
+@seeded(16)
+def test_parts_of_any_width_and_layout_keep_their_bits(dtype, pick):
+    widths = pick(((1, 2, 3), (8, 8), (4, 0, 36, 12), (16, 100, 64), (4,) * 70, (5000, 4)))
+    pixels = pick(((1,), (3, 5), (40, 31))) if sum(widths) < 200 else (2, 3)
+    parts = [torch.randint(-99, 99, (2, *pixels, 2 * n)).to(dtype) for n in widths]
+    start, turned = pick((0, 1)), pick((None, None, 1))
+
+    def function(call, *parts):
+        halves = []
+        for index, (part, n) in enumerate(zip(parts, widths, strict=True)):
+            half = call("slice_copy.Tensor_out", as_channels(call, part), 1, start, start + n, 1)
+            halves.append(call("flip.out", half, [0]) if index == turned else half)
+        return call("cat.out", halves, 1)
+
+    file, expected = trace(function, *parts)
+    assert torch.equal(execute(file, parts)[0], expected)
+
+
+def test_a_signalling_nan_is_joined_as_it_is():
+    parts = [torch.full((9, n), 0x7FA00001, dtype=torch.int32).view(torch.float32) for n in (3, 20)]
+    file, expected = trace(lambda call, *parts: call("cat.out", list(parts), 1), *parts)
+    assert torch.equal(execute(file, parts)[0].view(torch.int32), expected.view(torch.int32))
+
+
+def statistics(channels, mean=0):
+    return (
+        *torch.randn(2, channels),
+        mean + torch.randn(channels),
+        torch.rand(channels) + 0.1,
+    )
+
+
+@seeded(40)
+def test_a_batch_norm_takes_in_the_join_before_it_and_the_clamp_after_it(pick):
+    widths = pick(((5,), (64,), (1, 1), (32, 7, 90), (16,) * 70))
+    pixels, are_last, mean = pick(((), (7,), (13, 9))), pick((True, False)), pick((0, 1e4))
+    shapes = [(2, *pixels, n) if are_last else (2, n, *pixels) for n in widths]
+    parts = [mean + torch.randn(shape) for shape in shapes]
+    parts[0].view(-1)[0] = pick((mean, math.nan))
+    parameters, ending = statistics(sum(widths), mean), pick(("relu.out", "hardtanh.out", None))
+
+    def function(call, *parts):
+        parts = [as_channels(call, part) if are_last else part for part in parts]
+        x = call("cat.out", parts, 1) if parts[1:] else parts[0]
+        y = call(NORM, x, *(each.to(x.dtype) for each in parameters), 0.1, 1e-5)[0]
+        return call(ending, y, *[-1, 2] * (ending != "relu.out")) if ending else y
+
+    call = Tracer(parts)
+    file = call.finish([function(call, *parts)])
+    assert set(operators_called(file, parts)) - {"permute_copy.out"} == {"scale_channels"}
+    actual, exact = execute(file, parts)[0], trace(function, *(x.double() for x in parts))[1]
+    assert torch.equal(actual.isnan(), exact.isnan())
+    assert_near(actual.nan_to_num(), exact.nan_to_num(), 1e-5)
+    assert_threads_change_no_bit(file, [x.nan_to_num() for x in parts])
+
+
+@pytest.mark.parametrize("shared", ["joined", "normalized", "axis"])
+def test_what_a_batch_norm_does_not_have_to_itself_stays_a_call(shared):
+    torch.manual_seed(0)
+    parts, axis = list(torch.randn(2, 3, 4, 5)), 2 if shared == "axis" else 1
+    call = Tracer(parts)
+    joined = call("cat.out", parts, axis)
+    normalized = call(NORM, joined, *statistics(joined.shape[1]), 0.1, 1e-5)[0]
+    results = [call("relu.out", normalized)]
+    results += {"joined": [joined], "normalized": [normalized]}.get(shared, [])
+    file = call.finish(results)
+    assert ("relu.out" if shared == "normalized" else "cat.out") in operators_called(file, parts)
+    torch.testing.assert_close(list(execute(file, parts)), results)
+
+
+def dequantize(call, x, scale, zero_point):
+    info, result = torch.iinfo(x.dtype), (x.float() - zero_point) * scale
+    arguments = x, scale, zero_point, info.min, info.max, x.dtype, None
+    return call.write("quantized_decomposed::dequantize_per_tensor.out", arguments, result)
+
+
+def quantize(call, x, scale, zero_point, dtype):
+    info = torch.iinfo(dtype)
+    result = ((x / scale).round() + zero_point).clamp(info.min, info.max).to(dtype)
+    arguments = x, scale, zero_point, info.min, info.max, dtype
+    return call.write("quantized_decomposed::quantize_per_tensor.out", arguments, result)
+
+
+@pytest.mark.parametrize("is_read_too", [False, True])
+def test_bytes_are_joined_as_bytes(is_read_too):
+    torch.manual_seed(0)
+    inputs = [torch.randint(-128, 128, shape).to(torch.int8) for shape in ((2, 8, 90), (2, 90, 12))]
+    inputs.append(torch.randn(2, 3, 90))
+    call = Tracer(inputs)
+    turned = as_channels(call, dequantize(call, inputs[1], 0.75, 9))
+    inner = call("cat.out", [turned, inputs[2]], 1)
+    joined = call("cat.out", [dequantize(call, inputs[0], 0.25, -3), inner], 1)
+    results = [quantize(call, joined, 0.5, 4, torch.int8), *[joined] * is_read_too]
+    file = call.finish(results)
+    torch.testing.assert_close(list(execute(file, inputs)), results, rtol=0, atol=0)
+    assert (operators_called(file, inputs)[-1] == "cat.out") != is_read_too
+
+
+@pytest.mark.parametrize("to", [torch.int8, torch.uint8])
+@pytest.mark.parametrize("start", [torch.int8, torch.uint8])
+@pytest.mark.parametrize("is_strided", [False, True])
+def test_a_function_of_bytes_gives_the_same_for_many_as_for_few(start, to, is_strided):
+    def function(call, x):
+        x = call("slice_copy.Tensor_out", x, 1, int(is_strided), 256, 1)
+        y = call("gelu.out", dequantize(call, x, 0.03, 17), "none")
+        return quantize(call, y, 0.02, 20, to)
+
+    many = torch.arange(256).to(start).repeat(71, 1)
+    file, expected = trace(function, many)
+    few = execute(file, [many[:1]])[0]
+    assert (few.int() - expected[:1].int()).abs().max() <= 1
+    assert torch.equal(execute(file, [many])[0], few.expand(71, -1))
