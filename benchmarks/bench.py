@@ -30,7 +30,7 @@ def physical_cores() -> tuple[int, ...]:
 
 def pterun_for(model: str) -> Engine:
     """Quantized models and decoders have only an XNNPACK file."""
-    is_delegated = model in models.INT8 or model in models.DECODERS
+    is_delegated = model in models.INT8 | models.INT8_FAMILIES or model in models.DECODERS
     return engines.PTERUN_XNNPACK if is_delegated else engines.PTERUN
 
 

@@ -22,7 +22,7 @@ PROCESSES_PER_WHEEL = 2
 
 def compare(bench: Bench, old: Path, new: Path, slower: list[str]) -> Rows:
     yield ["Model", "Old, ms", "New, ms", "New time / old", "Old error", "New error"]
-    for name in bench.chosen(models.REALISTIC):
+    for name in bench.chosen(models.ALL_REALISTIC):
         pair = [bench.engine(pterun_for(name), wheel=str(wheel)) for wheel in (old, new)]
         results = bench.time(name, *pair * PROCESSES_PER_WHEEL)
         sides = results[0::2], results[1::2]
@@ -46,7 +46,7 @@ def main() -> None:
     parser.add_argument("old", type=_wheel)
     parser.add_argument("new", type=_wheel)
     parser.add_argument(
-        "--models", nargs="+", choices=models.REALISTIC, default=[], metavar="MODEL"
+        "--models", nargs="+", choices=models.ALL_REALISTIC, default=[], metavar="MODEL"
     )
     parser.add_argument("--threads", type=int, default=len(physical_cores()))
     parser.add_argument("--rounds", type=int, default=12, help="turns for each process")

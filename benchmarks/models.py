@@ -133,9 +133,13 @@ OTHERS = {
 _OF_TIMM = "densenet121 ghostnet_100 hrnet_w18_small inception_v3 mobilenetv3_large_100"
 _OF_TIMM += " mobilevit_s regnety_008 resnext50_32x4d efficientvit_b1"
 _WORDS = {"input_ids": _tokens(128)}
-_SMALL_ENCODER = {"hidden_size": 384, "intermediate_size": 1536, "num_hidden_layers": 6}
+_SMALL_ENCODER: dict[str, Any] = {
+    "hidden_size": 384,
+    "intermediate_size": 1536,
+    "num_hidden_layers": 6,
+}
 _SMALL_ENCODER |= {"num_attention_heads": 6}
-_RELATIVE = {"relative_attention": True, "pos_att_type": ["p2c", "c2p"], "position_buckets": 256}
+_RELATIVE: dict[str, Any] = {"relative_attention": True, "pos_att_type": ["p2c", "c2p"]}
 _VOCODER = "SpeechT5HifiGan"
 
 FAMILIES = {
@@ -149,7 +153,10 @@ FAMILIES = {
         lambda: _fitted(_untrained("Segformer", "AutoModelForSemanticSegmentation")), _IMAGE
     ),
     "deberta_small": Model(
-        lambda: _untrained("DebertaV2", vocab_size=30_000, **_SMALL_ENCODER, **_RELATIVE), _WORDS
+        lambda: _untrained(
+            "DebertaV2", vocab_size=30_000, **_SMALL_ENCODER, position_buckets=256, **_RELATIVE
+        ),
+        _WORDS,
     ),
     "modernbert_small": Model(lambda: _untrained("ModernBert", **_SMALL_ENCODER), _WORDS),
     "conformer": Model(
@@ -187,10 +194,11 @@ INT8 = {
     "mobilenet_v2_int8": replace(HEADLINE["mobilenet_v2"], int8="static"),
     "resnet50_int8": replace(HEADLINE["resnet50"], int8="static"),
     "minilm_dynint8": replace(HEADLINE["minilm"], int8="dynamic"),
-    **{
-        f"{name}_int8": replace(FAMILIES[name], int8="static")
-        for name in ("squeezenet", "mobilenetv3_large_100", "regnety_008", "unet", "detector")
-    },
+}
+
+INT8_FAMILIES = {
+    f"{name}_int8": replace(FAMILIES[name], int8="static")
+    for name in ("squeezenet", "mobilenetv3_large_100", "regnety_008", "unet", "detector")
 }
 
 BATCHES = {
@@ -210,7 +218,7 @@ GROWTH = {
 
 _SMALLEST = {"one_operator": Model(partial(_stack, 0), {"input": _noise(4)})}
 
-MODELS = HEADLINE | OTHERS | FAMILIES | INT8 | BATCHES | GROWTH | _SMALLEST
+MODELS = HEADLINE | OTHERS | FAMILIES | INT8 | INT8_FAMILIES | BATCHES | GROWTH | _SMALLEST
 
 
 @dataclass(frozen=True)
@@ -229,5 +237,6 @@ class Decoder:
 
 DECODERS = {"smollm2_f32": Decoder(is_int4=False), "smollm2_int4": Decoder(is_int4=True)}
 
-# The models that stand for real ones.
-REALISTIC = [*HEADLINE, *OTHERS, *FAMILIES, *INT8, *DECODERS]
+# The models that stand for real ones. The first list has one or two of each kind.
+REALISTIC = [*HEADLINE, *OTHERS, *INT8, *DECODERS]
+ALL_REALISTIC = [*REALISTIC, *FAMILIES, *INT8_FAMILIES]

@@ -84,7 +84,7 @@ def bfloat16(bench: Bench) -> Rows:
 def int8(bench: Bench) -> Rows:
     yield ["Model", "pterun", "ExecuTorch", "OpenVINO", "pterun's error", "ExecuTorch's error"]
     everyone = [*map(bench.engine, (*_ON_XNNPACK_FILES, engines.OPENVINO_INT8))]
-    for name in bench.chosen(models.INT8):
+    for name in bench.chosen([*models.INT8, *models.INT8_FAMILIES]):
         ours, *peers = bench.time(name, *everyone)
         theirs = (
             f"{three_digits(peer.milliseconds)} ({peer.milliseconds / ours.milliseconds:.2f}x)"
