@@ -194,7 +194,24 @@ void Selection::GatherRow(const Row& row) {
   }
 }
 
+bool Selection::PicksWholeRows(const Tensor& result) const {
+  const int axes = index_sizes_.size();
+  return ElementSize(source_.dtype) == sizeof(float) && index_position_ == 0 &&
+         sizes_.size() == axes + 1 && sizes_[axes] >= simd::Active().lanes && strides_[axes] == 1 &&
+         std::ranges::count(DimSpan(strides_).first(axes), 0) == axes &&
+         offsets_[kAlong].sizes == index_sizes_ && Product(offsets_[kAcross].sizes) == 1 &&
+         Dims(Sizes(result)) == sizes_ && IsDense(result);
+}
+
 void Selection::Gather(const Tensor& result) const {
+  if (PicksWholeRows(result)) {
+    const int64_t length = sizes_[index_sizes_.size()];
+    return ParallelRanges(Product(index_sizes_), length, [&](int64_t begin, int64_t end) {
+      simd::ActiveLoops().pick_rows(Data<float>(result) + begin * length,
+                                    Data<float>(source_) + *offsets_[kAcross].data,
+                                    offsets_[kAlong].data + begin, end - begin, length);
+    });
+  }
   WithBytes(ElementSize(source_.dtype),
             [&]<typename T>(T) { ForEachRow(result, true, GatherRow<T>); });
 }

@@ -95,6 +95,8 @@ class Selection {
   }
   template <typename T>
   static void GatherRow(const Row& row);
+  // As an embedding does, of at least a vector of words each.
+  bool PicksWholeRows(const Tensor& result) const;
   void ForEachRow(const Tensor& other, bool gathers, void (*visit)(const Row&)) const;
 
   // The offsets of the indices that change along the last index axis, and of the others.

@@ -161,31 +161,34 @@ class Normalizer {
     shifts_[entry] = T(std::isfinite(lost) ? shift - lost : shift);
   }
 
-  // The tensors are dense in one order. The strides lead from their first two axes to an entry.
-  // They may be the same tensor.
+  // The tensors are dense in one order, and may be the same. The strides lead from their first two
+  // axes to an entry. The bounds are for float32 alone.
   void Apply(const Tensor& to, const Tensor& from, int64_t stride0, int64_t stride1,
-             T min = -INFINITY, T max = INFINITY) const {
+             float min = -INFINITY, float max = INFINITY) const {
     const Tensor table = StridedTensor(nullptr, to.dtype, Sizes(to), Dims{stride0, stride1});
     const StridedLoop loop({&to, &table});
     const int64_t step = loop.steps()[1];
     loop.WalkInParallel([&](const StridedLoop::Offsets& at, int64_t length) {
       T* const y = Data<T>(to) + at[0];
-      const T* x = Data<T>(from) + at[0];
+      const T* const x = Data<T>(from) + at[0];
       const T *centre = centres_ + at[1], *factor = factors_ + at[1], *shift = shifts_ + at[1];
-      const auto apply = [&, min, max](int64_t by) {
-#pragma GCC ivdep
+      if constexpr (std::same_as<T, float>) {
+        const simd::Scaling scaling{centre, factor, shift, min, max};
+        if (step == 0) return loops_.scale_alike(y, x, length, scaling);
+        if (step == 1) return loops_.scale_rows(y, 0, {x, 1, length, 0}, scaling);
         for (int64_t i = 0; i < length; ++i) {
-          const T scaled = (x[i] - centre[i * by]) * factor[i * by] + shift[i * by];
-          y[i] = std::min(std::max(scaled, min), max);
+          loops_.scale_alike(y + i, x + i, 1, scaling.From(i * step));
         }
-      };
-      if (step == 0) return apply(0);
-      if (step == 1) return apply(1);
-      apply(step);
+      } else {
+        for (int64_t i = 0; i < length; ++i) {
+          y[i] = (x[i] - centre[i * step]) * factor[i * step] + shift[i * step];
+        }
+      }
     });
   }
 
  private:
+  const simd::Loops& loops_ = simd::ActiveLoops();
   T* const centres_;
   T* const factors_;
   T* const shifts_;

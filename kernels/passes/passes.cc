@@ -30,6 +30,7 @@ constexpr pterun_pass kPasses[] = {
     Pass<DeferGathers>("defer_gathers", PTERUN_STAGE_LOWER),
     Pass<QuantizeBeforeJoining>("quantize_before_joining", PTERUN_STAGE_LOWER),
     Pass<PackWeights>("pack_weights", PTERUN_STAGE_LOWER),
+    Pass<ConvolveSignals>("convolve_signals", PTERUN_STAGE_LOWER),
     Pass<FoldBatchNorm>("fold_batch_norm", PTERUN_STAGE_LOWER),
     Pass<FuseBatchNorm>("fuse_batch_norm", PTERUN_STAGE_LOWER),
     Pass<AbsorbPadding>("absorb_padding", PTERUN_STAGE_LOWER),

@@ -25,6 +25,10 @@ void PackFloatWeights(Graph& graph);
 // The same for products on quantized weights.
 void PackQuantizedWeights(Graph& graph);
 
+// XNNPACK's files view a signal as an image one pixel wide for each convolution. This takes those
+// views away, since nothing fuses across them.
+void ConvolveSignals(Graph& graph);
+
 // Whether it is a batch norm by constant statistics, of which only the float32 result is read.
 bool IsConstantBatchNorm(const Graph& graph, const Node& node);
 // Moves a batch norm into the packed convolution before it.

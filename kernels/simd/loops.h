@@ -122,8 +122,13 @@ struct Loops {
   void (*look_up)(uint8_t* to, const uint8_t* from, int64_t count, const uint8_t* table);
   // Keeps every bit.
   void (*copy_rows)(float* to, int64_t stride, const Lines& rows);
+  // Copies the `count` rows that start at these offsets. `length` is at least a vector.
+  void (*pick_rows)(float* to, const float* from, const int64_t* offsets, int64_t count,
+                    int64_t length);
   // `to` may be the rows themselves.
   void (*scale_rows)(float* to, int64_t stride, const Lines& rows, const Scaling&);
+  // By the first entry of each array, none of which is null.
+  void (*scale_alike)(float* to, const float* from, int64_t count, const Scaling&);
   // Makes columns of rows.
   void (*transpose)(float* to, int64_t stride, const Lines& rows);
   // to[i] = from[offsets[i]]. The offsets are below `room`, which is below 2^31.

@@ -26,22 +26,33 @@ void LookUp(uint8_t* to, const uint8_t* from, int64_t count, const uint8_t* tabl
   for (; i < count; ++i) to[i] = table[from[i]];
 }
 
-// The last vector overlaps the one before it. Shorter rows take narrower vectors.
+// The last vector overlaps the one before it.
+template <int kWidth>
+HWY_INLINE void CopyRow(float* to, const float* from, int64_t length) {
+  const hn::CappedTag<float, kWidth> floats;
+  const int64_t last = length - kWidth;
+  for (int64_t i = 0; i < last; i += kWidth) {
+    Forget(i);  // Or it becomes a call of memmove.
+    hn::StoreU(hn::LoadU(floats, from + i), floats, to + i);
+  }
+  hn::StoreU(hn::LoadU(floats, from + last), floats, to + last);
+}
+
+// Short rows take narrower vectors.
 template <int kWidth = kLanes>
 void CopyRows(float* to, int64_t stride, const Lines& shared) {
   if constexpr (kWidth > 1) {
     if (shared.length < kWidth) return CopyRows<kWidth / 2>(to, stride, shared);
   }
-  const hn::CappedTag<float, kWidth> floats;
   const Lines rows = shared;
-  const int64_t last = rows.length - kWidth;
   for (int64_t row = 0; row < rows.count; ++row, to += stride) {
-    const float* const from = rows.data + row * rows.stride;
-    for (int64_t i = 0; i < last; i += kWidth) {
-      Forget(i);  // Or it becomes a call of memmove.
-      hn::StoreU(hn::LoadU(floats, from + i), floats, to + i);
-    }
-    hn::StoreU(hn::LoadU(floats, from + last), floats, to + last);
+    CopyRow<kWidth>(to, rows.data + row * rows.stride, rows.length);
+  }
+}
+
+void PickRows(float* to, const float* from, const int64_t* offsets, int64_t count, int64_t length) {
+  for (int64_t row = 0; row < count; ++row, to += length) {
+    CopyRow<kLanes>(to, from + offsets[row], length);
   }
 }
 
@@ -65,6 +76,15 @@ void ScaleRows(float* to, int64_t stride, const Lines& shared, const Scaling& sc
     }
   };
   ForEachBlock<kRegisters / 8, kLanes>(rows.length, block);
+}
+
+void ScaleAlike(float* to, const float* from, int64_t count, const Scaling& scaling) {
+  const Vector centre = Splat(*scaling.centres), factor = Splat(*scaling.factors);
+  const Vector shift = Splat(*scaling.shifts), min = Splat(scaling.min), max = Splat(scaling.max);
+  ForEachBlock<1, kLanes>(count, [&]<int>(int64_t i, int64_t lanes) PTERUN_INLINE_LAMBDA {
+    const Vector x = Load(from + i, lanes) - centre;
+    Store(Clamp(hn::MulAdd(x, factor, shift), min, max), to + i, lanes);
+  });
 }
 
 HWY_INLINE void TransposeCorner(float* to, int64_t to_stride, const float* from,

@@ -1,4 +1,4 @@
-"""Line tiles, Winograd's method on volumes, and transposed convolutions whose taps do not meet."""
+"""Line tiles, Winograd's method on volumes, signals, and transposed convolutions."""
 
 import math
 
@@ -6,7 +6,14 @@ import pytest
 import torch
 from emulated import execute
 from test_packed_products import assert_gives_the_nearest_integer
-from tracer import assert_near, assert_threads_change_no_bit, seeded, trace
+from tracer import (
+    Tracer,
+    assert_near,
+    assert_threads_change_no_bit,
+    operators_called,
+    seeded,
+    trace,
+)
 
 
 def assert_convolves(x, weight, *geometry):
@@ -83,3 +90,17 @@ def test_a_transposed_convolution_whose_taps_do_not_meet(pick):
     weight = torch.randn(x.shape[1], pick((3, 16, 37)), *taps)
     extra = [pick((0, 0, 0, size - 1)) for size in taps]
     assert_convolves(x, weight, taps, [0], [1], True, extra, 1)
+
+
+@seeded(24)
+def test_a_signal_that_is_viewed_as_a_column_is_convolved_as_it_is(pick):
+    transposed, groups, width = pick((False, False, True)), pick((1, 1, 8)), pick((1, 1, 3))
+    x, weight = torch.randn(2, 8, 30), torch.randn(8, 8 // groups, pick((1, 3, 4)), width)
+    geometry = [pick((1, 2)), 1], [pick((0, 2)), width // 2], [pick((1, 2)), 1]
+    call = Tracer([x], dynamic=False)
+    column = call("view_copy.out", x, [2, 8, 30, 1])
+    y = call("convolution.out", column, weight, None, *geometry, transposed, [0, 0], groups)
+    expected = call("relu.out", call("view_copy.out", y, list(y.shape[:3])))
+    file = call.finish()
+    assert (operators_called(file, [x]) == ["convolution"]) == (width == 1)
+    assert_near(execute(file, [x])[0], expected, 1e-5)

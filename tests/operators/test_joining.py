@@ -1,4 +1,4 @@
-"""Concatenation, and what the passes do around it."""
+"""Moving rows: concatenation, what the passes do around it, and embeddings."""
 
 import math
 
@@ -135,3 +135,16 @@ def test_a_function_of_bytes_gives_the_same_for_many_as_for_few(start, to, is_st
     few = execute(file, [many[:1]])[0]
     assert (few.int() - expected[:1].int()).abs().max() <= 1
     assert torch.equal(execute(file, [many])[0], few.expand(71, -1))
+
+
+@seeded(12)
+def test_rows_of_any_width_are_picked_whole(pick):
+    table = torch.randn(50, pick((3, 16, 21, 64, 300))).to(pick((torch.float32, torch.int32)))
+    index = torch.randint(50, pick(((0,), (1,), (7, 1), (30, 40))))
+
+    def function(call, table, index):
+        part = call("slice_copy.Tensor_out", table, 1, 1, 999, 1)
+        return call("embedding.out", part, index, -1, False, False)
+
+    file, expected = trace(function, table, index)
+    assert torch.equal(execute(file, [table, index])[0], expected)

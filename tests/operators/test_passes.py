@@ -50,7 +50,7 @@ def test_the_random_graphs_give_each_pass_work(passes, monkeypatch):
         for name in sorted(idle):
             monkeypatch.setenv("PTERUN_DISABLE_PASSES", name)
             idle -= {name} if observe(graph) != optimized else set()
-    # They need delegates, a buffer, a padding, a resizing, bytes, and a language model's layers.
+    # They need delegates, a buffer, a padding, a resizing, and the layers of a language model.
     layers = {
         "keep_int8_weights",
         "fuse_rms_norm",
@@ -58,9 +58,9 @@ def test_the_random_graphs_give_each_pass_work(passes, monkeypatch):
         "fuse_experts",
         "fuse_siblings",
         "skip_unread_rows",
-        "quantize_before_joining",
     }
-    assert idle == {"merge_constants", "update_in_place", "join_gathers", "defer_gathers"} | layers
+    of_delegates = {"merge_constants", "quantize_before_joining", "convolve_signals"}
+    assert idle == {"update_in_place", "join_gathers", "defer_gathers"} | of_delegates | layers
 
 
 def test_the_thread_count_changes_no_bit():
