@@ -271,13 +271,11 @@ class Task {
   }
 
   void SetScales(simd::GemmTile& tile, const Part& part, const PackedLayout::Panel& panel) const {
-    simd::TileScales& scales = tile.scales = gemm_.quantized->scales;
+    const Quantized& quantized = *gemm_.quantized;
     const int64_t column = batch_ * layout_.padded_columns() + panel.first_column;
-    const int64_t block = has_blocks() ? part.first_step / scales.block_depth : 0;
-    const int64_t first = column * gemm_.quantized->blocks + block * panel.width;
-    scales.blocks = static_cast<const char*>(scales.blocks) + first * (scales.is_bfloat16 ? 2 : 4);
-    scales.totals += column;
-    if (!has_blocks()) scales.block_depth = kPartSteps;
+    const int64_t block = has_blocks() ? part.first_step / quantized.scales.block_depth : 0;
+    tile.scales = quantized.ScalesFrom(column, column * quantized.blocks + block * panel.width);
+    if (!has_blocks()) tile.scales.block_depth = kPartSteps;
   }
 
   // The column counts from the strip's first.

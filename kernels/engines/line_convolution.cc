@@ -103,11 +103,8 @@ class Patch {
     tile.min = epilogue.min;
     tile.max = epilogue.max;
     if (gemm_.quantized) {
-      simd::TileScales& scales = tile.scales = gemm_.quantized->scales;
       const int64_t first = place_.group * layout.padded_columns() + column;
-      scales.blocks =
-          static_cast<const char*>(scales.blocks) + first * (scales.is_bfloat16 ? 2 : 4);
-      scales.totals += first;
+      tile.scales = gemm_.quantized->ScalesFrom(first, first);
     }
     const auto convolve = kernels.For(layout.operands).lines.convolve[x.taps / 2 - 1][x.stride - 1];
     for (int64_t i = 0; i < place_.lines; ++i) {

@@ -204,6 +204,15 @@ std::optional<Bounds> BoundsOf(const Node& node) {
   return std::nullopt;
 }
 
+std::optional<Bounds> PlainBoundsOf(Graph& graph, const Node& node) {
+  if (node.Calls("aten::relu.out")) return Bounds{graph.AddDouble(0), graph.None()};
+  const auto is_plain = [&](ValueId bound) {
+    return graph.IsNone(bound) || !std::isnan(graph.Number(bound).value_or(NAN));
+  };
+  const std::optional<Bounds> bounds = BoundsOf(node);
+  return bounds && is_plain(bounds->min) && is_plain(bounds->max) ? bounds : std::nullopt;
+}
+
 std::optional<chain::Op> Mirrored(chain::Op op) {
   switch (op) {
     case kAdd:

@@ -38,6 +38,9 @@ struct Bounds {
 // If the call clamps input 0 to numbers. Either may be none.
 std::optional<Bounds> BoundsOf(const Node& node);
 
+// The same or a ReLU, if each bound is none or a constant other than NaN.
+std::optional<Bounds> PlainBoundsOf(Graph& graph, const Node& node);
+
 // What does the same with the accumulator and the operand exchanged, if anything does.
 std::optional<chain::Op> Mirrored(chain::Op op);
 

@@ -1,5 +1,3 @@
-#include <cmath>
-
 #include "kernels/passes/formula.h"
 #include "kernels/passes/passes.h"
 
@@ -25,13 +23,8 @@ void AbsorbClamp(Graph& graph, Node& call) {
   const int reader = graph.SoleReader(call.outputs[0]);
   if (reader < 0) return;
   Node& next = graph.nodes[reader];
-  const std::optional<Bounds> bounds =
-      next.Calls("aten::relu.out") ? Bounds{graph.AddDouble(0), graph.None()} : BoundsOf(next);
-  const auto is_plain = [&](ValueId bound) {
-    return graph.IsNone(bound) || !std::isnan(graph.Number(bound).value_or(NAN));
-  };
-  if (!bounds || !is_plain(bounds->min) || !is_plain(bounds->max) ||
-      graph.OutputDType(next) != PTERUN_FLOAT32 || !graph.IsStable(next.outputs[0])) {
+  const std::optional<Bounds> bounds = PlainBoundsOf(graph, next);
+  if (!bounds || graph.OutputDType(next) != PTERUN_FLOAT32 || !graph.IsStable(next.outputs[0])) {
     return;
   }
   call.input("min") = bounds->min;

@@ -26,8 +26,10 @@ class Epilogue {
     if (next.Calls(fused::kElementwise)) return AbsorbChain(next);
     if (next.Calls("aten::add.out")) return AbsorbAddition(next);
     if (next.inputs[0] != product_.outputs[0]) return false;
-    if (next.Calls("aten::relu.out")) return AbsorbClamp(graph_.AddDouble(0), graph_.None());
-    if (bounds) return AbsorbClamp(bounds->min, bounds->max);
+    if (const std::optional<Bounds> plain = PlainBoundsOf(graph_, next)) {
+      return AbsorbClamp(plain->min, plain->max);
+    }
+    if (bounds) return false;
     if (next.Has(traits::kReshape)) return AbsorbView(next.input("size"));
     return takes_any_function_ && AbsorbFunction(next);
   }
@@ -75,11 +77,7 @@ class Epilogue {
   }
 
   bool AbsorbClamp(ValueId min, ValueId max) {
-    const auto is_plain = [&](ValueId bound) {
-      const std::optional<double> number = graph_.Number(bound);
-      return graph_.IsNone(bound) || (number && !std::isnan(*number));
-    };
-    if (IsActivated() || IsClamped() || !is_plain(min) || !is_plain(max)) return false;
+    if (IsActivated() || IsClamped()) return false;
     product_.input("min") = min;
     product_.input("max") = max;
     return true;
