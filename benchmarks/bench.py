@@ -62,10 +62,10 @@ class Bench:
         return timing.measure(self.stem(model, *timed), timed, self.schedule)
 
     def time_checked(self, model: str, timed: Mapping[str, Engine]) -> dict[str, timing.Result]:
-        """Exits if an engine's answer is wrong."""
+        """Exits if pterun's answer is wrong. A peer's is for the table to show."""
         results = dict(zip(timed, self.time(model, *timed.values()), strict=True))
         for name, result in results.items():
-            if not result.error <= TOLERANCE:
+            if timed[name].load is engines.PTERUN.load and not result.error <= TOLERANCE:
                 raise SystemExit(f"{name} is off by {result.error:.1e} on {model}")
         return results
 

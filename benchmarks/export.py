@@ -13,6 +13,7 @@ import transformers
 from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
 from executorch.backends.xnnpack.quantizer import xnnpack_quantizer
 from executorch.exir import to_edge_transform_and_lower
+from torch.utils._pytree import tree_leaves
 from torchao.quantization import Int8DynamicActivationIntxWeightConfig, PerGroup, quantize_
 from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
 from torchao.utils import unwrap_tensor_subclass
@@ -29,7 +30,7 @@ class _FirstOutput(torch.nn.Module):  # type: ignore[misc]
 
     def forward(self, *tensors: Any) -> Any:
         result = self.model(**dict(zip(self.names, tensors, strict=True)))
-        return result if isinstance(result, torch.Tensor) else result[0]
+        return tree_leaves(result)[0]
 
 
 class _Quantizer(xnnpack_quantizer.XNNPACKQuantizer):  # type: ignore[misc]

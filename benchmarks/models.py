@@ -190,6 +190,58 @@ FAMILIES = {
     ),
 }
 
+_MORE_OF_TIMM = "edgenext_xx_small levit_128s poolformer_s12 mixnet_s repvit_m0_9 pvt_v2_b0"
+_MORE_OF_TIMM += " xcit_nano_12_p16_224 resnest14d"
+_SEGMENTER = "torchvision.models.segmentation:deeplabv3_mobilenet_v3_large"
+
+
+def _small(name: str, **arguments: Any) -> Model:
+    return Model(lambda: pkgutil.resolve_name(f"benchmarks.small_networks:{name}")(), arguments)
+
+
+TASKS = {
+    **{name: _imported("timm:create_model", name) for name in _MORE_OF_TIMM.split()},
+    "deeplab_v3": Model(
+        lambda: _fitted(pkgutil.resolve_name(_SEGMENTER)(weights_backbone=None)),
+        {"x": _noise(1, 3, 320, 320)},
+    ),
+    "stylizer": _small("stylizer", input=_noise(1, 3, 192, 192)),
+    "dcgan": _small("dcgan", input=_noise(4, 100, 1, 1)),
+    "fsrcnn": _small("fsrcnn", input=_noise(1, 1, 180, 320)),
+    "volume_unet": _small("VolumeUNet", x=_noise(1, 1, 48, 48, 48)),
+    "conv_tasnet": _small("ConvTasNet", x=_noise(1, 1, 16_000)),
+    "wavenet": _small("WaveNet", x=_noise(1, 1, 4000)),
+    "pointnet": _small("PointNet", x=_noise(1, 3, 2048)),
+    "graph_attention": _small(
+        "GraphAttention", x=_noise(4000, 128), edges=_NOISE.integers(4000, size=(2, 20_000))
+    ),
+    "dlrm": _small("Dlrm", numbers=_noise(128, 13), kinds=_NOISE.integers(2000, size=(128, 26))),
+    "swin2sr": Model(
+        lambda: _untrained(
+            "Swin2SR", "AutoModelForImageToImage", embed_dim=60, depths=[2, 2], num_heads=[6, 6]
+        ),
+        {"pixel_values": _noise(1, 3, 64, 64)},
+    ),
+    "mobilebert": Model(lambda: _untrained("MobileBert", num_hidden_layers=6), _WORDS),
+    "convbert_small": Model(
+        lambda: _untrained("ConvBert", embedding_size=128, **_SMALL_ENCODER), _WORDS
+    ),
+    "patchtst": Model(
+        lambda: _untrained(
+            "PatchTST", num_input_channels=7, context_length=512, patch_length=16, patch_stride=8
+        ),
+        {"past_values": _noise(4, 512, 7)},
+    ),
+    "audio_codec": Model(
+        lambda: (
+            _untrained(
+                "Dac", encoder_hidden_size=16, hidden_size=256, decoder_hidden_size=384
+            ).decoder
+        ),
+        {"hidden_state": _noise(1, 256, 24)},
+    ),
+}
+
 INT8 = {
     "mobilenet_v2_int8": replace(HEADLINE["mobilenet_v2"], int8="static"),
     "resnet50_int8": replace(HEADLINE["resnet50"], int8="static"),
@@ -218,7 +270,7 @@ GROWTH = {
 
 _SMALLEST = {"one_operator": Model(partial(_stack, 0), {"input": _noise(4)})}
 
-MODELS = HEADLINE | OTHERS | FAMILIES | INT8 | INT8_FAMILIES | BATCHES | GROWTH | _SMALLEST
+MODELS = HEADLINE | OTHERS | FAMILIES | TASKS | INT8 | INT8_FAMILIES | BATCHES | GROWTH | _SMALLEST
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks import engines, footprint, models
-from benchmarks.bench import Bench, Rows, three_digits
+from benchmarks.bench import TOLERANCE, Bench, Rows, three_digits
 from benchmarks.roofline import roofline
+from benchmarks.timing import Result
 
 _OURS = {"pterun": engines.PTERUN, "pterun, XNNPACK file": engines.PTERUN_XNNPACK}
 _PEERS = {
@@ -16,6 +17,11 @@ _PEERS = {
     "OpenVINO": engines.OPENVINO,
 }
 _ON_XNNPACK_FILES = engines.PTERUN_XNNPACK, engines.EXECUTORCH
+
+
+def _cell(result: Result, best: float) -> str:
+    remark = "" if result.error <= TOLERANCE else f", off by {result.error:.0e}"
+    return f"{three_digits(result.milliseconds)} ({best / result.milliseconds:.2f}x{remark})"
 
 
 def _against_peers(bench: Bench, names: Iterable[str], chart: Path | None = None) -> Rows:
@@ -27,7 +33,7 @@ def _against_peers(bench: Bench, names: Iterable[str], chart: Path | None = None
         times = {engine: result.milliseconds for engine, result in results.items()}
         best = min(times[peer] for peer in _PEERS)
         speeds[name] = {engine: best / ms for engine, ms in times.items()}
-        yield [name, *(f"{three_digits(ms)} ({best / ms:.2f}x)" for ms in times.values())]
+        yield [name, *(_cell(result, best) for result in results.values())]
     if not speeds:
         return
     means = (statistics.geometric_mean(row[e] for row in speeds.values()) for e in everyone)
@@ -48,6 +54,10 @@ def others(bench: Bench) -> Rows:
 
 def families(bench: Bench) -> Rows:
     return _against_peers(bench, models.FAMILIES)
+
+
+def tasks(bench: Bench) -> Rows:
+    return _against_peers(bench, models.TASKS)
 
 
 def settings(bench: Bench) -> Rows:
@@ -130,6 +140,7 @@ TABLES = {
         headline,
         others,
         families,
+        tasks,
         batches,
         roofline,
         settings,

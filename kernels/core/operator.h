@@ -63,6 +63,14 @@ static consteval Definition Declare(CpuOperatorName schema, Phases phases = Phas
   return op;
 }
 
+// For a function that is right even if its first output has an input's memory.
+template <Workspace::Operator kOperator>
+static consteval Definition DeclareOverwriting(CpuOperatorName schema) {
+  Definition op = Declare<kOperator>(schema);
+  op.flags |= traits::kMayOverwrite;
+  return op;
+}
+
 // Registers the families, after checking PTERUN_ISA.
 pterun_error* RegisterFamilies(std::initializer_list<OperatorFamily> families);
 

@@ -36,13 +36,38 @@ void MultiplyBlock(const BlockProduct& product) {
     const int64_t short_rows = product.rows / tiles, tall_tiles = product.rows % tiles;
     for (int64_t count = 0, row = 0; count < tiles; ++count) {
       const int64_t rows = short_rows + (count < tall_tiles);
-      for (int64_t i = 0; i < rows; ++i) addresses[i] = a + (row + i) * product.a_stride;
+      for (int64_t i = row; i < row + rows; ++i) {
+        addresses[i - row] =
+            a + (product.chosen_rows ? product.chosen_rows[i] : i) * product.a_stride;
+      }
       tile.c = product.c + row * product.c_stride + panel.first_column;
       shapes.multiply[vectors - 1][rows - 1](tile);
       tile.prefetch += tile.depth * tile.prefetch_step;
       row += rows;
     }
   }
+}
+
+void MultiplyPixels(const PackedLayout& layout, const float* packed,
+                    const PackedLayout::Panel& panel, const Word* const* addresses,
+                    const simd::Winograd::Output& output, int64_t at, int64_t pixels) {
+  const simd::Kernels& kernels = simd::Active();
+  simd::GemmTile tile{};
+  tile.a = addresses;
+  tile.taps = layout.taps;
+  tile.depth = layout.depth;
+  tile.b = reinterpret_cast<const Word*>(packed) + panel.offset;
+  tile.prefetch = reinterpret_cast<const char*>(tile.b);
+  tile.c = output.corner + at;
+  tile.c_stride = output.column_stride;
+  tile.columns = panel.columns;
+  tile.is_first = tile.is_last = true;
+  tile.factors = output.factors;
+  tile.bias = output.bias;
+  tile.residual = output.residual ? output.residual + at : nullptr;
+  tile.min = output.min;
+  tile.max = output.max;
+  kernels.For(Operands::kFloat32).multiply[panel.width / kernels.lanes - 1][pixels - 1](tile);
 }
 
 }  // namespace pterun

@@ -13,6 +13,7 @@ struct BlockProduct {
   const void* a;
   int64_t a_stride;
   int64_t rows;
+  const int64_t* chosen_rows = nullptr;  // If set, the number of A's row for each of C's.
 
   float* c;
   int64_t c_stride;
@@ -21,5 +22,11 @@ struct BlockProduct {
 };
 
 void MultiplyBlock(const BlockProduct& product);
+
+// A few pixels of a row of the output, from offset `at` on, for one panel of a convolution in
+// float32. The addresses are those of simd::GemmTile::a.
+void MultiplyPixels(const PackedLayout& layout, const float* packed,
+                    const PackedLayout::Panel& panel, const Word* const* addresses,
+                    const simd::Winograd::Output& output, int64_t at, int64_t pixels);
 
 }  // namespace pterun

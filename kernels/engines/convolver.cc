@@ -3,47 +3,20 @@
 #include <bit>
 
 #include "kernels/engines/depthwise.h"
+#include "kernels/engines/tap_pairs.h"
 #include "kernels/engines/tiling_convolution.h"
-#include "runtime/support/parallel.h"
+#include "kernels/engines/transposed_convolution.h"
 #include "runtime/toolkit/shapes.h"
 
 namespace pterun {
 namespace {
 
-// Pixels are numbered through the whole batch. Calls visit(p, q) for each of the window's output
-// pixels p from `begin` to `end` whose tap number `tap` lies inside the image, on input pixel q.
-template <typename Visit>
-void ForEachPair(const Window& window, int64_t tap, int64_t begin, int64_t end,
-                 const Visit& visit) {
-  const auto& [z_axis, y_axis, x_axis] = window;
-  const int64_t dx = tap % x_axis.taps * x_axis.dilation;
-  const int64_t dy = tap / x_axis.taps % y_axis.taps * y_axis.dilation;
-  const int64_t dz = tap / x_axis.taps / y_axis.taps * z_axis.dilation;
-  for (int64_t line = begin / x_axis.output; line * x_axis.output < end; ++line) {
-    const int64_t plane = line / y_axis.output, image = plane / z_axis.output;
-    const int64_t y = y_axis.Start(line % y_axis.output) + dy;
-    const int64_t z = z_axis.Start(plane % z_axis.output) + dz;
-    if (y < 0 || y >= y_axis.input || z < 0 || z >= z_axis.input) continue;
-    const int64_t first_p = line * x_axis.output;
-    const int64_t first_q = ((image * z_axis.input + z) * y_axis.input + y) * x_axis.input;
-    for (int64_t p = std::max(begin, first_p); p < std::min(end, first_p + x_axis.output); ++p) {
-      const int64_t x = x_axis.Start(p - first_p) + dx;
-      if (x >= 0 && x < x_axis.input) visit(p, first_q + x);
-    }
+// Of channels-last images.
+int64_t PixelStride(const Tensor& images) {
+  for (int axis = images.rank - 1; axis >= 0; --axis) {
+    if (axis != 1 && images.sizes[axis] > 1) return images.strides[axis];
   }
-}
-
-// Calls visit(tap, p, q) for all taps. The pairs of one tap share no pixel, so they can run in
-// parallel, and each pixel meets its taps in a fixed order.
-template <typename Visit>
-void ForEachTap(const Window& window, int64_t first, int64_t count, int64_t cost,
-                const Visit& visit) {
-  for (int64_t tap = 0; tap < window.taps(); ++tap) {
-    ParallelRanges(count, cost, [&](int64_t begin, int64_t end) {
-      ForEachPair(window, tap, first + begin, first + end,
-                  [&](int64_t p, int64_t q) { visit(tap, p, q); });
-    });
-  }
+  return images.sizes[1];
 }
 
 void StartFromBias(const Tensor& output, const void* bias) {
@@ -76,53 +49,6 @@ void RunPlain(const Convolver& job, const T* weights) {
     }
   };
   ForEachTap(job.window, 0, job.input.sizes[0] * job.window.output_pixels(), wide * narrow, visit);
-}
-
-// A transposed convolution multiplies a batch of input pixels by the weights of all taps at once,
-// and adds each product to the output pixel under its tap. No product with a zero is ever formed,
-// whatever the stride. This is how many pixels make a batch that stays in the cache.
-int64_t PixelsPerBatch(const Convolver& job) {
-  constexpr int64_t kCachedFloats = 1 << 19;
-  constexpr int64_t kFewestPixels = 96;  // To pay for reading the weights.
-  const int64_t per_pixel = job.filter.taps() * job.filter.outputs();
-  return std::min(std::max(kCachedFloats / per_pixel, kFewestPixels),
-                  job.input.sizes[0] * job.window.output_pixels());
-}
-
-void RunTransposed(const Convolver& job, const float* packed, float* products) {
-  const Filter& filter = job.filter;
-  const int64_t inputs = filter.inputs(), outputs = filter.outputs(), groups = filter.groups;
-  const int64_t per_group = outputs / groups, columns = filter.taps() * per_group;
-  const int64_t pixels = Numel(job.input) / inputs, batch = PixelsPerBatch(job);
-  const float* const input = Data<float>(job.input);
-  float* const output = Data<float>(job.output);
-  for (int64_t first = 0; first < pixels; first += batch) {
-    const int64_t count = std::min(batch, pixels - first);
-    if (filter.is_depthwise()) {
-      ForEachTap(job.window, first, count, outputs, [=](int64_t tap, int64_t p, int64_t q) {
-        float* __restrict to = output + q * outputs;
-        const float *from = input + p * outputs, *weights = packed + tap * outputs;
-        for (int64_t i = 0; i < outputs; ++i) to[i] += from[i] * weights[i];
-      });
-      continue;
-    }
-    Multiply({.layout = filter.layout(),
-              .b = packed,
-              .rows = count,
-              .a = input + first * inputs,
-              .a_stride = inputs,
-              .a_batch_stride = inputs / groups,
-              .c = products,
-              .c_stride = groups * columns,
-              .c_batch_stride = columns});
-    ForEachTap(job.window, first, count, outputs, [=](int64_t tap, int64_t p, int64_t q) {
-      for (int64_t group = 0; group < groups; ++group) {
-        float* __restrict to = output + q * outputs + group * per_group;
-        const float* from = products + ((p - first) * groups + group) * columns + tap * per_group;
-        for (int64_t i = 0; i < per_group; ++i) to[i] += from[i];
-      }
-    });
-  }
 }
 
 }  // namespace
@@ -203,6 +129,19 @@ Geometry::Geometry(const Call& call, const Tensor& input, const Dims& weight_siz
   }
 }
 
+Tensor Geometry::ReadImages(Workspace& space, const Tensor& input) const {
+  const int64_t stride = PixelStride(input);
+  Tensor whole = input;
+  whole.sizes[1] = stride;
+  const bool is_slice = input.dtype == PTERUN_FLOAT32 && stride > input.sizes[1] &&
+                        input.strides[1] == 1 && IsDense(whole, order);
+  const bool takes_slices = !filter.is_transposed && !filter.goes_across_groups() &&
+                            filter.operands == Operands::kFloat32;
+  return is_slice && takes_slices ? input : space.Read(input, PTERUN_FLOAT32, order);
+}
+
+int64_t Convolver::pixel_stride() const { return PixelStride(input); }
+
 void Convolver::Run(Workspace& space, const Tensor& weight, const void* bias) const {
   if (input.dtype == PTERUN_FLOAT32) {
     float* packed = space.Take<float>(filter.packed_words());
@@ -221,12 +160,10 @@ void Convolver::RunPacked(Workspace& space, const float* packed, const Epilogue&
   if (Numel(output) == 0) return;
   if (TilesItsOutput(*this)) return RunTiling(space, *this, packed, epilogue);
   if (filter.is_transposed || Numel(input) == 0) {
-    const bool has_products = filter.is_transposed && !filter.is_depthwise();
-    float* const products = space.Take<float>(
-        has_products ? PixelsPerBatch(*this) * filter.taps() * filter.outputs() : 0);
+    float* const products = space.Take<float>(Numel(input) ? CountTransposedProducts(*this) : 0);
     if (space.is_planning()) return;
     StartFromBias(output, epilogue.bias);
-    if (Numel(input) > 0) RunTransposed(*this, packed, products);
+    if (Numel(input) > 0) AddTransposed(*this, packed, products);
     return epilogue.Finish(output);
   }
   if (filter.goes_across_groups()) {
@@ -249,7 +186,8 @@ void Convolver::RunPacked(Workspace& space, const float* packed, const Epilogue&
             .b = packed,
             .rows = input.sizes[0] * window.output_pixels(),
             .a = groups.data,
-            .a_stride = filter.groups * groups.stride,
+            .a_stride = layout.operands == Operands::kFloat32 ? pixel_stride()
+                                                              : filter.groups * groups.stride,
             .a_batch_stride = groups.stride,
             .window = window.IsIdentity() ? nullptr : &window,
             .c = Data<float>(output),

@@ -44,20 +44,26 @@ struct Geometry {
   Geometry(const Call& call, const Tensor& input, const Dims& weight_sizes, size_t first,
            Options options = {});
 
+  // For a packed convolution, in float32 and channels-last. Where its engine can, it reads some of
+  // a wider image's channels where they lie.
+  Tensor ReadImages(Workspace& space, const Tensor& input) const;
+
   const Filter filter;
   Window window;
   Dims output_sizes;
   const Dims order;
 };
 
-// The images are dense, channels-last and of one working type, and fit the filter and the window.
-// A transposed convolution goes from the window's outputs to its inputs. Both functions only take
-// their scratch memory while the workspace is planning.
+// The images are dense or from ReadImages(), channels-last and of one working type, and fit the
+// filter and the window. A transposed convolution goes from the window's outputs to its inputs.
+// Both functions only take their scratch memory while the workspace is planning.
 struct Convolver {
   const Filter& filter;
   const Window& window;
   const Tensor& input;
   const Tensor& output;
+
+  int64_t pixel_stride() const;  // Of the input.
 
   // In float32, float64 or int64. The bias is null or of that type.
   void Run(Workspace& space, const Tensor& weight, const void* bias) const;

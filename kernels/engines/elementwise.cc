@@ -1,6 +1,6 @@
 #include "kernels/engines/elementwise.h"
 
-#include "runtime/support/strided_loop.h"
+#include "kernels/engines/chunk_reader.h"
 #include "runtime/toolkit/shapes.h"
 
 namespace pterun {
@@ -9,6 +9,8 @@ namespace {
 using Typing = ElementwiseKernel::Typing;
 
 constexpr int64_t kChunk = 512;
+// A shorter row would be mostly overhead, so a chunk takes in several.
+constexpr int64_t kShortRow = 63;
 
 struct alignas(64) ChunkBuffer {
   std::byte bytes[kChunk * sizeof(Complex128)];
@@ -39,7 +41,6 @@ class Reader {
   Reader(const Tensor& tensor, DType working, std::optional<DType> round_to)
       : data_(Data<std::byte>(tensor)),
         size_(ElementSize(tensor.dtype)),
-        working_size_(ElementSize(working)),
         is_working_(tensor.dtype == working),
         round_(round_to ? FindConverter(*round_to, tensor.dtype) : nullptr),
         widen_(FindConverter(working, round_to.value_or(tensor.dtype))) {}
@@ -48,32 +49,24 @@ class Reader {
 
   const void* Read(int64_t offset, int64_t step, int64_t count, ChunkBuffer& buffer) const {
     if (IsDirect(step)) return data_ + offset * size_;
-    Copy(buffer.bytes, 1, offset, step, count);
-    return &buffer;
+    return Convert(data_ + offset * size_, step, count, buffer);
   }
 
-  // Elements `begin` to `end` of a walk with short rows, of which it is this operand.
-  const void* ReadColumns(const StridedLoop& loop, size_t operand, int64_t begin, int64_t end,
-                          ChunkBuffer& buffer) const {
-    loop.WalkColumns(begin, end, [&](int64_t first, const StridedLoop::Offsets& at, int64_t count) {
-      Copy(buffer.bytes + (first - begin) * working_size_, loop.row_length(), at[operand],
-           loop.column_steps()[operand], count);
-    });
-    return &buffer;
+  // The same for elements of its dtype that lie elsewhere.
+  const void* ReadDense(const void* from, int64_t count, ChunkBuffer& buffer) const {
+    return IsDirect(1) ? from : Convert(from, 1, count, buffer);
   }
 
  private:
-  void Copy(void* to, int64_t to_step, int64_t offset, int64_t step, int64_t count) const {
-    const void* from = data_ + offset * size_;
-    if (!round_) return widen_(to, to_step, from, step, count);
+  const void* Convert(const void* from, int64_t step, int64_t count, ChunkBuffer& buffer) const {
     ChunkBuffer rounded;
-    round_(&rounded, 1, from, step, step == 0 ? 1 : count);
-    widen_(to, to_step, &rounded, step != 0, count);
+    if (round_) round_(&rounded, 1, from, step, step == 0 ? 1 : count);
+    widen_(&buffer, 1, round_ ? &rounded : from, round_ ? step != 0 : step, count);
+    return &buffer;
   }
 
   const std::byte* data_;
   int64_t size_;
-  int64_t working_size_;
   bool is_working_;
   Converter round_;
   Converter widen_;
@@ -137,11 +130,19 @@ void RunElementwise(const Tensor& output, std::span<const Argument> inputs,
       row(narrow ? &results : target, rows, chunk, kernel.parameters);
       if (narrow) narrow(target, 1, &results, 1, chunk);
     };
-    if (loop.HasShortRows()) {
-      for (int64_t at = begin; at < end; at += kChunk) {
-        const int64_t chunk = std::min(kChunk, end - at);
+    if (loop.HasRowsUpTo(kShortRow)) {
+      ChunkReader chunks[kMaxElementwiseInputs];
+      ChunkReader::Buffer gathered[kMaxElementwiseInputs];
+      int64_t most = kChunk;
+      for (size_t i = 0; i < count; ++i) {
+        chunks[i].Open(tensors[i], output);
+        most = std::min(most, ChunkReader::kChunkBytes / ElementSize(tensors[i].dtype));
+      }
+      for (int64_t at = begin; at < end; at += most) {
+        const int64_t chunk = std::min(most, end - at);
         for (size_t i = 0; i < count; ++i) {
-          rows[i] = readers[i].ReadColumns(loop, i + 1, at, at + chunk, buffers[i]);
+          const void* const from = chunks[i].Read(at, at + chunk, gathered[i]);
+          rows[i] = readers[i].ReadDense(from, chunk, buffers[i]);
         }
         write(at, chunk);
       }

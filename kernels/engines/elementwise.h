@@ -88,7 +88,8 @@ void MapRow(void* result, const void* const* inputs, int64_t count, const Parame
     }
   };
   using Result = std::conditional_t<std::same_as<decltype(apply(0)), bool>, BoolByte, T>;
-  Result* __restrict results = static_cast<Result*>(result);
+  Result* const results = static_cast<Result*>(result);
+#pragma GCC ivdep  // The result may be an input, but never overlaps one otherwise.
   for (int64_t i = 0; i < count; ++i) results[i] = Result(apply(i));
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cmath>
+#include <utility>
 
 #include "kernels/core/workspace.h"
 #include "kernels/engines/chain.h"
@@ -20,6 +21,7 @@ struct Epilogue {
   // The activation alone, in place, on `rows` runs of `count` that lie `stride` apart.
   void Activate(float* values, int64_t count, int64_t rows = 1, int64_t stride = 0) const {
     if (activation.empty()) return;
+    if (stride == count) count *= std::exchange(rows, 1);
     // With no copy of the operand, which would wait for all the product's stores to reach the
     // cache.
     const simd::ChainRun run{activation.data(),

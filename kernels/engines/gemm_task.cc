@@ -51,6 +51,24 @@ bool IsTall(const Gemm& gemm) {
   return gemm.rows > 2 * kBandRows && gemm.rows * row_bytes > simd::CoreCacheBytes() / 2;
 }
 
+// The share of an axis's taps that lie inside the input, if its first and last outputs are typical
+// of those at its ends.
+double ShareInside(const WindowAxis& axis) {
+  const int64_t at_ends =
+      std::min(axis.output, 2 * CeilDiv(std::max<int64_t>(axis.padding, 0), axis.stride));
+  const int64_t beside = 2 * axis.taps - axis.Inside(0).count - axis.Inside(axis.output - 1).count;
+  return 1 - double(at_ends) * double(beside) / (2.0 * double(axis.output) * double(axis.taps));
+}
+
+// Whether so many taps lie beside the image that tiles had better leave them out, as under a wide
+// dilation. For integers the padding is not zero.
+bool SkipsPadding(const Gemm& gemm) {
+  constexpr int64_t kFewestSteps = 16;
+  if (!gemm.window || gemm.quantized || gemm.layout.steps < kFewestSteps) return false;
+  const auto& [z, y, x] = *gemm.window;
+  return ShareInside(z) * ShareInside(y) * ShareInside(x) < 0.85;
+}
+
 // Whole taps, or some steps of one.
 struct Part {
   int64_t first_tap;
@@ -67,6 +85,7 @@ class Task {
         shapes_(simd::Active().For(layout_.operands)),
         is_tall_(IsTall(gemm)),
         is_thin_(IsThin(gemm)),
+        skips_padding_(SkipsPadding(gemm) && !shapes_.pack_rows),
         padding_(padding),
         a_(static_cast<const Word*>(gemm.a) + batch * gemm.a_batch_stride),
         batch_(batch),
@@ -197,8 +216,10 @@ class Task {
     for (int64_t index = 0, row = first_row_; index < tiles; ++index) {
       const int64_t rows = short_rows + (index < tall_tiles);
       FindRows(strip[0], addresses[stacked_], part, {row, rows}, cursor, lines);
-      for (int64_t i = 0; i < panels_.count; ++i) {
+      const int64_t skipped = skips_padding_ && !stacks ? TrimPadding(strip[0], rows) : 0;
+      for (int64_t i = 0; i < panels_.count && strip[0].taps > 0; ++i) {
         simd::GemmTile& tile = strip[i];
+        const Word* const weights = std::exchange(tile.b, tile.b + skipped * vectors[i] * lanes);
         tile.a = strip[0].a, tile.taps = strip[0].taps, tile.depth = strip[0].depth;
         SetResult(tile, row, i * first_panel_.width);
         if (is_tall_ && length >= kStepsToPrefetchIn) PrefetchResult(tile, rows);
@@ -209,6 +230,7 @@ class Task {
         } else {
           shapes_.multiply[vectors[i] - 1][rows - 1](tile);
         }
+        tile.b = weights;
         tile.prefetch += length * tile.prefetch_step;
       }
       row += rows;
@@ -216,6 +238,22 @@ class Task {
         shapes_.multiply_stack({stack_, std::exchange(stacked_, 0)}, int(vectors[0]));
       }
     }
+  }
+
+  // Takes the taps off both ends that are padding in every row, and gives the steps before the
+  // rest. It may leave no tap, unless the tile has to begin or finish its result.
+  int64_t TrimPadding(simd::GemmTile& tile, int64_t rows) const {
+    const auto is_padding = [&](int64_t tap) {
+      return std::count(tile.a + tap * kMaxTileRows, tile.a + tap * kMaxTileRows + rows,
+                        padding_) == rows;
+    };
+    int64_t first = 0, end = tile.taps;
+    while (end > 0 && is_padding(end - 1)) --end;
+    while (first < end && is_padding(first)) ++first;
+    if (end == 0 && (tile.is_first || tile.is_last)) end = tile.depth = 1;
+    tile.a += first * kMaxTileRows;
+    tile.taps = end - first;
+    return first * tile.depth;
   }
 
   void TurnWeights(simd::GemmTile& tile, int64_t length) {
@@ -325,6 +363,7 @@ class Task {
   const simd::Tiles& shapes_;
   const bool is_tall_;
   const bool is_thin_;
+  const bool skips_padding_;
   const Word* const padding_;
   const Word* const a_;
   const int64_t batch_;

@@ -43,50 +43,74 @@ void MeasureFloats(Moments* moments, const float* data, const LineLayout& layout
   });
 }
 
-// Few long lines are cut into equal parts for the pool, by their shape alone.
-int64_t CountParts(const LineLayout& layout) {
-  constexpr int64_t kEnoughTasks = 32, kShortestPart = 256;
-  int64_t parts = 1;
-  while (layout.outer * parts < kEnoughTasks && layout.length % (2 * parts) == 0 &&
-         layout.length / (2 * parts) >= kShortestPart) {
-    parts *= 2;
+void Measure(Moments* moments, const Tensor& dense, int64_t offset, const LineLayout& layout) {
+  if (dense.dtype == PTERUN_FLOAT32) {
+    return MeasureFloats(moments, Data<float>(dense) + offset, layout);
   }
+  MeasureDoubles(moments, Data<double>(dense) + offset, layout);
+}
+
+// Few long lines are cut into parts for the pool, by their shape alone. A thread then reads the
+// pixels that it wrote in the layer before.
+int64_t CountParts(const LineLayout& layout) {
+  constexpr int64_t kEnoughTasks = 16, kShortestPart = 64, kSmallestPart = 1 << 13;
+  const int64_t shortest =
+      std::max(kShortestPart, kSmallestPart / std::max<int64_t>(layout.inner, 1));
+  int64_t parts = 1;
+  while (layout.outer * parts < kEnoughTasks && layout.length / (2 * parts) >= shortest) parts *= 2;
   return parts;
+}
+
+// Of parts that lie `stride` apart. size(i) is how many elements part i has.
+template <typename Size>
+Moments CombineBySize(const Moments* parts, int64_t count, int64_t stride, const Size& size) {
+  Moments whole{0, 0};
+  const double pivot = count > 0 ? Pivot(parts[0].mean) : 0;
+  double total = 0;
+  for (int64_t i = 0; i < count; ++i) {
+    whole.mean += (parts[i * stride].mean - pivot) * size(i);
+    total += size(i);
+  }
+  whole.mean = pivot + whole.mean / total;
+  for (int64_t i = 0; i < count; ++i) {
+    const auto [mean, variance] = parts[i * stride];
+    whole.variance += (variance + (mean - whole.mean) * (mean - whole.mean)) * size(i);
+  }
+  whole.variance /= total;
+  return whole;
 }
 
 }  // namespace
 
 const Moments* MeasureLines(Workspace& space, const Tensor& dense, const LineLayout& layout) {
+  const auto [outer, length, inner] = layout;
   const int64_t parts = CountParts(layout);
-  const LineLayout cut{layout.outer * parts, layout.length / parts, layout.inner};
   Moments* const whole = space.Take<Moments>(layout.count());
-  Moments* const each = parts > 1 ? space.Take<Moments>(cut.count()) : whole;
+  Moments* const each = space.Take<Moments>(parts > 1 ? parts * layout.count() : 0);
   if (space.is_planning() || layout.count() == 0) return whole;
-  if (layout.length == 0) {
+  if (length == 0) {
     std::fill_n(whole, layout.count(), Moments{0, NAN});
-  } else if (dense.dtype == PTERUN_FLOAT32) {
-    MeasureFloats(each, Data<float>(dense), cut);
+  } else if (parts == 1) {
+    Measure(whole, dense, 0, layout);
   } else {
-    MeasureDoubles(each, Data<double>(dense), cut);
-  }
-  for (int64_t line = 0; parts > 1 && line < layout.count(); ++line) {
-    const int64_t first = line / layout.inner * parts * layout.inner + line % layout.inner;
-    whole[line] = Combine(each + first, parts, layout.inner);
+    // The last part takes what is left over.
+    const auto size = [&](int64_t part) {
+      return length / parts + (part + 1 == parts ? length % parts : 0);
+    };
+    ParallelFor(outer * parts, [&](int64_t task) {
+      const int64_t part = task % parts, first = task / parts * length + part * size(0);
+      Measure(each + task * inner, dense, first * inner, {1, size(part), inner});
+    });
+    for (int64_t line = 0; line < layout.count(); ++line) {
+      const int64_t first = line / inner * parts * inner + line % inner;
+      whole[line] = CombineBySize(each + first, parts, inner, size);
+    }
   }
   return whole;
 }
 
 Moments Combine(const Moments* parts, int64_t count, int64_t stride) {
-  Moments whole{0, 0};
-  const double pivot = count > 0 ? Pivot(parts[0].mean) : 0;
-  for (int64_t i = 0; i < count; ++i) whole.mean += parts[i * stride].mean - pivot;
-  whole.mean = pivot + whole.mean / double(count);
-  for (int64_t i = 0; i < count; ++i) {
-    const auto [mean, variance] = parts[i * stride];
-    whole.variance += variance + (mean - whole.mean) * (mean - whole.mean);
-  }
-  whole.variance /= double(count);
-  return whole;
+  return CombineBySize(parts, count, stride, [](int64_t) { return 1.0; });
 }
 
 }  // namespace pterun

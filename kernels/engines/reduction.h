@@ -3,7 +3,7 @@
 
 #include <bit>
 
-#include "kernels/core/convert.h"
+#include "kernels/core/workspace.h"
 #include "kernels/engines/lines.h"
 #include "runtime/support/strided_loop.h"
 
@@ -11,14 +11,15 @@ namespace pterun {
 
 class Reduction {
  public:
-  // Bit i of `axes` is set if axis i is reduced.
-  Reduction(const Tensor& input, uint32_t axes, bool keep_axes);
+  // Of the call's first input. Bit i of `axes` is set if axis i is reduced.
+  Reduction(Workspace& space, uint32_t axes, bool keep_axes);
 
-  Dims OutputSizes() const;
+  // The axes that remain lie in the order that they have in the input.
+  void SetOutput(const Call& call, size_t output = 0) const;
   // How many elements go into each result.
   int64_t count() const { return Numel(reduced_); }
 
-  // Where a fold's results go: dense, row-major tensors. Either may be null.
+  // Where a fold's results go: outputs that SetOutput() described. Either may be null.
   struct Outputs {
     const Tensor* first;
     const Tensor* second = nullptr;
@@ -80,8 +81,8 @@ class Reduction {
     outer.WalkInParallel(reduce_row, in_parts ? 1 : count);
   }
 
-  // If the input is lines that the vector kernels take, in the order of their results. Not for a
-  // few long ones, which Run() shares out better.
+  // If the input is lines that the vector kernels take. Not for a few long ones, which
+  // Run() shares out better.
   std::optional<LineLayout> AsLines() const;
   bool has_one_axis() const { return std::has_single_bit(axes_); }
   const Tensor& input() const { return input_; }

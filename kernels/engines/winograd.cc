@@ -20,9 +20,19 @@ constexpr int64_t kDepthAtOnce = simd::Winograd::kMostDepth;
 // The most threads that share out rows of points, each with room for transformed weights.
 constexpr int64_t kMostRowTasks = 96;
 
-int64_t CountTiles(const Convolver& job) {
-  return job.input.sizes[0] * job.window.z.output * CeilDiv(job.window.y.output, kSide) *
-         CeilDiv(job.window.x.output, kSide);
+// A tile's pixels lie as far apart as the window's taps. So with a dilation, that many tiles are
+// interleaved along an axis.
+int64_t CountTiles(const WindowAxis& axis) {
+  const int64_t span = kSide * axis.dilation;
+  return axis.output / span * axis.dilation + std::min(axis.output % span, axis.dilation);
+}
+int64_t StartOfTile(const WindowAxis& axis, int64_t tile) {
+  return axis.dilation == 1 ? tile * kSide
+                            : tile / axis.dilation * kSide * axis.dilation + tile % axis.dilation;
+}
+int64_t SideOfTile(const WindowAxis& axis, int64_t start) {
+  const int64_t rest = axis.output - start;
+  return rest >= kSide * axis.dilation ? kSide : CeilDiv(rest, axis.dilation);
 }
 
 class Winograd {
@@ -32,7 +42,10 @@ class Winograd {
         packed_(packed),
         epilogue_(epilogue),
         layout_(job.filter.layout()),
-        tiles_(CountTiles(job)),
+        pixel_stride_(job.pixel_stride()),
+        across_(CountTiles(job.window.x)),
+        down_(CountTiles(job.window.y)),
+        tiles_(job.input.sizes[0] * job.window.z.output * down_ * across_),
         plane_stride_(RoundUp(layout_.depth, 16)),
         tile_stride_(job.window.z.taps * plane_stride_),
         point_stride_(SpreadOverCache(std::min(tiles_, kBandTiles) * tile_stride_)),
@@ -43,7 +56,7 @@ class Winograd {
 
   void Run() const {
     std::fill_n(zeros_, layout_.depth, 0.0f);
-    const int64_t threads = pterun_get_available_threads(), panels = layout_.panels();
+    const int64_t threads = pterun_get_available_threads(), panels = AllPanels();
     const int64_t fewest_bands = CeilDiv(tiles_, kBandTiles);
     const int64_t most_bands = CeilDiv(tiles_, kFewestBandTiles);
     // Each band transforms the weights anew, so there are only as many as the threads need.
@@ -57,14 +70,15 @@ class Winograd {
   }
 
  private:
-  // One band by one panel.
+  // One band by one panel of one group.
   struct Block {
-    int64_t first_tile, tiles;
+    int64_t first_tile, tiles, group;
     float* points;
     PackedLayout::Panel panel;
   };
 
-  int64_t MostBlocks() const { return layout_.panels() * CeilDiv(tiles_, kFewestBandTiles); }
+  int64_t AllPanels() const { return layout_.batches * layout_.panels(); }
+  int64_t MostBlocks() const { return AllPanels() * CeilDiv(tiles_, kFewestBandTiles); }
 
   // A slot has a row of transformed weights, then a block's sums, then a band's points.
   float* SumsAt(int64_t slot) const { return memory_.At(slot) + 6 * weight_stride_; }
@@ -75,10 +89,11 @@ class Winograd {
   int64_t QuickestBands(int64_t fewest, int64_t most, int64_t threads) const {
     return *std::ranges::min_element(std::views::iota(fewest, most + 1), {}, [&](int64_t bands) {
       const int64_t panels = layout_.panels();
-      const double blocks = double(CeilDiv(bands * panels, threads));
+      const double blocks = double(CeilDiv(bands * AllPanels(), threads));
       // The panels of a whole band may be narrower than its first.
-      const int64_t widths =
-          bands % threads ? panels * layout_.PanelAt(0, 0).width : layout_.padded_columns();
+      const int64_t widths = bands * layout_.batches % threads
+                                 ? panels * layout_.PanelAt(0, 0).width
+                                 : layout_.padded_columns();
       const double tiles = double(tiles_) / double(bands), shares = blocks / double(panels);
       return shares * double(widths) * PriceOfProducts(tiles) +
              std::ceil(shares) * tiles * kTransformPrice;
@@ -86,20 +101,22 @@ class Winograd {
   }
 
   Block BlockAt(int64_t bands, int64_t index, int64_t slot) const {
-    const int64_t band = index / layout_.panels(), begin = tiles_ * band / bands;
-    return {begin, tiles_ * (band + 1) / bands - begin, PointsAt(slot),
-            layout_.PanelAt(0, index % layout_.panels())};
+    const int64_t band = index / AllPanels(), begin = tiles_ * band / bands;
+    const int64_t group = index % AllPanels() / layout_.panels();
+    return {begin, tiles_ * (band + 1) / bands - begin, group, PointsAt(slot),
+            layout_.PanelAt(group, index % layout_.panels())};
   }
 
   // Threads that share a band each transform its input. That takes less time than fetching the
   // points from another core's cache.
   void RunByBlocks(int64_t bands) const {
-    int64_t held[ThreadMemory::kMaxSlots];  // The first tile of each slot's points.
+    int64_t
+        held[ThreadMemory::kMaxSlots];  // The band and group of each slot's points, as one number.
     std::fill_n(held, memory_.slots(), -1);
-    memory_.ForEach(bands * layout_.panels(), [&](int64_t index, float* weights, int slot) {
+    memory_.ForEach(bands * AllPanels(), [&](int64_t index, float* weights, int slot) {
       const Block block = BlockAt(bands, index, slot);
-      if (held[slot] != block.first_tile) {
-        held[slot] = block.first_tile;
+      if (held[slot] != index / layout_.panels()) {
+        held[slot] = index / layout_.panels();
         for (int64_t i = 0; i < block.tiles; ++i) TransformInput(block, i);
       }
       float* const sums = SumsAt(slot);
@@ -108,23 +125,25 @@ class Winograd {
     });
   }
 
-  // Here each band has a slot for its points and each block one for its sums, which threads share.
+  // Here each band has a slot for each group's points and each block one for its sums, which
+  // threads share.
   void RunByPointRows(int64_t bands) const {
     const int64_t panels = layout_.panels(), most_tiles = CeilDiv(tiles_, bands);
     const auto block_at = [&](int64_t index) { return BlockAt(bands, index, index / panels); };
-    ParallelRanges(bands * most_tiles, kPoints * tile_stride_, [&](int64_t begin, int64_t end) {
+    const int64_t inputs = bands * layout_.batches;
+    ParallelRanges(inputs * most_tiles, kPoints * tile_stride_, [&](int64_t begin, int64_t end) {
       for (int64_t at = begin; at < end; ++at) {
         const Block block = block_at(at / most_tiles * panels);
         if (at % most_tiles < block.tiles) TransformInput(block, at % most_tiles);
       }
     });
-    memory_.ForEach(bands * panels * kPointRows, [&](int64_t task, float* weights, int) {
+    memory_.ForEach(inputs * panels * kPointRows, [&](int64_t task, float* weights, int) {
       const int64_t index = task / kPointRows;
       const int row = int(task % kPointRows);
       Multiply(block_at(index), row, row + 1, SumsAt(index), weights);
     });
     const int64_t tile_cost = kPoints * layout_.PanelAt(0, 0).width;
-    ParallelRanges(bands * panels * most_tiles, tile_cost, [&](int64_t begin, int64_t end) {
+    ParallelRanges(inputs * panels * most_tiles, tile_cost, [&](int64_t begin, int64_t end) {
       for (int64_t at = begin; at < end; ++at) {
         const int64_t index = at / most_tiles, i = at % most_tiles;
         const Block block = block_at(index);
@@ -138,43 +157,45 @@ class Winograd {
     int64_t plane, y, x;
   };
   Corner CornerOf(int64_t tile) const {
-    const int64_t across = CeilDiv(job_.window.x.output, kSide);
-    const int64_t down = CeilDiv(job_.window.y.output, kSide);
-    return {tile / across / down, tile / across % down * kSide, tile % across * kSide};
+    return {tile / across_ / down_, StartOfTile(job_.window.y, tile / across_ % down_),
+            StartOfTile(job_.window.x, tile % across_)};
   }
 
-  // The input's plane under tap `dz` of an output's plane, or null if that is padding.
-  const float* PlaneAt(int64_t plane, int64_t dz) const {
+  // A group's input in the plane under tap `dz` of an output's plane, or null if that is padding.
+  const float* PlaneAt(int64_t group, int64_t plane, int64_t dz) const {
     const auto& [z, y, x] = job_.window;
     const int64_t at = z.Start(plane % z.output) + dz * z.dilation;
     if (at < 0 || at >= z.input) return nullptr;
-    return Data<float>(job_.input) +
-           (plane / z.output * z.input + at) * y.input * x.input * layout_.depth;
+    return Data<float>(job_.input) + group * layout_.depth +
+           (plane / z.output * z.input + at) * y.input * x.input * pixel_stride_;
   }
 
-  // The channels under the first tap of an output pixel, which may lie in the padding.
-  const float* InputAt(const float* plane, int64_t output_y, int64_t output_x) const {
+  // The channels of one of a tile's 6 x 6 pixels, which may lie in the padding.
+  const float* InputAt(const float* plane, const Corner& corner, int64_t dy, int64_t dx) const {
     const WindowAxis &rows = job_.window.y, &columns = job_.window.x;
-    const int64_t y = rows.Start(output_y), x = columns.Start(output_x);
+    const int64_t y = rows.Start(corner.y) + dy * rows.dilation;
+    const int64_t x = columns.Start(corner.x) + dx * columns.dilation;
     if (!plane || y < 0 || y >= rows.input || x < 0 || x >= columns.input) return zeros_;
-    return plane + (y * columns.input + x) * layout_.depth;
+    return plane + (y * columns.input + x) * pixel_stride_;
   }
 
   // For the block's tile number `index`.
   void TransformInput(const Block& block, int64_t index) const {
-    const auto [output_plane, y, x] = CornerOf(block.first_tile + index);
-    const int64_t depth = layout_.depth, line = job_.window.x.input * depth;
+    const Corner corner = CornerOf(block.first_tile + index);
+    const int64_t step = job_.window.x.dilation * pixel_stride_;
+    const int64_t line = job_.window.y.dilation * job_.window.x.input * pixel_stride_;
     for (int64_t dz = 0; dz < job_.window.z.taps; ++dz) {
-      const float *const plane = PlaneAt(output_plane, dz), *const corner = InputAt(plane, y, x);
+      const float* const plane = PlaneAt(block.group, corner.plane, dz);
+      const float* const first = InputAt(plane, corner, 0, 0);
       const float* pixels[kPoints];
-      if (corner != zeros_ && InputAt(plane, y + 5, x + 5) != zeros_) {
+      if (first != zeros_ && InputAt(plane, corner, 5, 5) != zeros_) {
 #pragma GCC unroll 36
-        for (int i = 0; i < kPoints; ++i) pixels[i] = corner + i / 6 * line + i % 6 * depth;
+        for (int i = 0; i < kPoints; ++i) pixels[i] = first + i / 6 * line + i % 6 * step;
       } else {
-        for (int i = 0; i < kPoints; ++i) pixels[i] = InputAt(plane, y + i / 6, x + i % 6);
+        for (int i = 0; i < kPoints; ++i) pixels[i] = InputAt(plane, corner, i / 6, i % 6);
       }
       simd::Active().winograd.input(block.points + index * tile_stride_ + dz * plane_stride_,
-                                    point_stride_, pixels, depth);
+                                    point_stride_, pixels, layout_.depth);
     }
   }
 
@@ -258,23 +279,25 @@ class Winograd {
   void TransformOutput(const Block& block, int64_t index, const float* block_sums) const {
     const PackedLayout::Panel& panel = block.panel;
     const float* const sums = block_sums + index * panel.width;
-    const int64_t height = job_.window.y.output, width = job_.window.x.output;
+    const WindowAxis &y = job_.window.y, &x = job_.window.x;
     const Corner corner = CornerOf(block.first_tile + index);
-    const auto [plane, y, x] = corner;
-    const int64_t at = ((plane * height + y) * width + x) * layout_.columns + panel.first_column;
+    const int64_t outputs = layout_.batches * layout_.columns;
+    const int64_t channel = block.group * layout_.columns + panel.first_column;
+    const int64_t at =
+        ((corner.plane * y.output + corner.y) * x.output + corner.x) * outputs + channel;
     const simd::Winograd::Output output{
         .corner = Data<float>(job_.output) + at,
-        .rows = std::min(kSide, height - y),
-        .columns = std::min(kSide, width - x),
-        .row_stride = width * layout_.columns,
-        .column_stride = layout_.columns,
-        .factors = epilogue_.factors ? epilogue_.factors + panel.first_column : nullptr,
-        .bias = epilogue_.bias ? epilogue_.bias + panel.first_column : nullptr,
+        .rows = SideOfTile(y, corner.y),
+        .columns = SideOfTile(x, corner.x),
+        .row_stride = y.dilation * x.output * outputs,
+        .column_stride = x.dilation * outputs,
+        .factors = epilogue_.factors ? epilogue_.factors + channel : nullptr,
+        .bias = epilogue_.bias ? epilogue_.bias + channel : nullptr,
         .residual = epilogue_.residual ? epilogue_.residual + at : nullptr,
         .min = epilogue_.min,
         .max = epilogue_.max};
     if (!simd::Active().winograd.output(output, sums, sum_stride_, panel.columns)) {
-      ConvolveDirectly(corner, output, panel);
+      ConvolveDirectly(block, corner, output);
     }
     for (int64_t row = 0; row < output.rows; ++row) {
       epilogue_.Activate(output.corner + row * output.row_stride, panel.columns, output.columns,
@@ -283,36 +306,19 @@ class Winograd {
   }
 
   // Each pixel from its own window alone, a row of the tile at a time.
-  void ConvolveDirectly(const Corner& corner, const simd::Winograd::Output& output,
-                        const PackedLayout::Panel& panel) const {
-    const simd::Kernels& kernels = simd::Active();
-    const auto multiply = kernels.For(Operands::kFloat32)
-                              .multiply[panel.width / kernels.lanes - 1][output.columns - 1];
+  void ConvolveDirectly(const Block& block, const Corner& corner,
+                        const simd::Winograd::Output& output) const {
     const Word* addresses[kMostPlanes * kTaps * simd::kMaxTileRows];
-    simd::GemmTile tile{};
-    tile.a = addresses;
-    tile.taps = layout_.taps;
-    tile.depth = layout_.depth;
-    tile.b = reinterpret_cast<const Word*>(packed_) + panel.offset;
-    tile.prefetch = reinterpret_cast<const char*>(tile.b);
-    tile.c_stride = output.column_stride;
-    tile.columns = panel.columns;
-    tile.is_first = tile.is_last = true;
-    tile.factors = output.factors;
-    tile.bias = output.bias;
-    tile.min = output.min;
-    tile.max = output.max;
     for (int64_t y = 0; y < output.rows; ++y) {
       for (int64_t tap = 0; tap < layout_.taps; ++tap) {
-        const float* const plane = PlaneAt(corner.plane, tap / kTaps);
+        const float* const plane = PlaneAt(block.group, corner.plane, tap / kTaps);
         for (int64_t x = 0; x < output.columns; ++x) {
-          addresses[tap * simd::kMaxTileRows + x] = reinterpret_cast<const Word*>(
-              InputAt(plane, corner.y + y + tap / 3 % 3, corner.x + x + tap % 3));
+          addresses[tap * simd::kMaxTileRows + x] =
+              reinterpret_cast<const Word*>(InputAt(plane, corner, y + tap / 3 % 3, x + tap % 3));
         }
       }
-      tile.c = output.corner + y * output.row_stride;
-      tile.residual = output.residual ? output.residual + y * output.row_stride : nullptr;
-      multiply(tile);
+      MultiplyPixels(layout_, packed_, block.panel, addresses, output, y * output.row_stride,
+                     output.columns);
     }
   }
 
@@ -320,6 +326,8 @@ class Winograd {
   const float* const packed_;
   const Epilogue& epilogue_;
   const PackedLayout layout_;
+  const int64_t pixel_stride_;
+  const int64_t across_, down_;  // Tiles.
   const int64_t tiles_;
   // In a volume, a tile has the channels of each plane under the window, one after another.
   const int64_t plane_stride_;
@@ -336,19 +344,23 @@ class Winograd {
 
 bool SuitsWinograd(const Convolver& job) {
   const Filter& filter = job.filter;
-  const auto fits = [](const WindowAxis& axis) {
-    return axis.taps == 3 && axis.stride == 1 && axis.dilation == 1;
-  };
-  if (filter.is_transposed || filter.groups != 1 || filter.operands != Operands::kFloat32 ||
-      job.window.z.taps > kMostPlanes || !fits(job.window.y) || !fits(job.window.x) ||
-      Numel(job.input) == 0) {
+  const auto fits = [](const WindowAxis& axis) { return axis.taps == 3 && axis.stride == 1; };
+  if (filter.is_transposed || filter.goes_across_groups() ||
+      filter.operands != Operands::kFloat32 || job.window.z.taps > kMostPlanes ||
+      !fits(job.window.y) || !fits(job.window.x) || Numel(job.input) == 0) {
     return false;
   }
-  return RelativePrice({.count = double(job.input.sizes[0] * job.window.z.output),
-                        .height = double(job.window.y.output),
-                        .width = double(job.window.x.output),
-                        .inputs = double(filter.inputs() * job.window.z.taps),
-                        .outputs = double(filter.outputs())}) < 1;
+  // Each of a dilation's phases is an image of its own. Narrow groups have a quicker direct kernel.
+  const auto& [z, y, x] = job.window;
+  const double phases[] = {double(std::min(y.dilation, y.output)),
+                           double(std::min(x.dilation, x.output))};
+  const double price =
+      RelativePrice({.count = double(job.input.sizes[0] * z.output) * phases[0] * phases[1],
+                     .height = double(y.output) / phases[0],
+                     .width = double(x.output) / phases[1],
+                     .inputs = double(filter.sizes[1] * z.taps),
+                     .outputs = double(filter.outputs() / filter.groups)});
+  return price < (filter.groups > 1 || phases[0] * phases[1] > 1 ? 0.7 : 1);
 }
 
 void RunWinograd(Workspace& space, const Convolver& job, const float* packed,

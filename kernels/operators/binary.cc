@@ -132,7 +132,7 @@ constexpr auto ShiftRight = Binary<kIntegers, kShiftRight>;
 
 constexpr Definition kOperators[] = {
     Declare<Add>("aten::add.Scalar_out"),
-    Declare<Add>("aten::add.out"),
+    DeclareOverwriting<Add>("aten::add.out"),
     Declare<Atan2>("aten::atan2.out"),
     Declare<Bitwise<std::bit_and<>>>("aten::bitwise_and.Scalar_out"),
     Declare<Bitwise<std::bit_and<>>>("aten::bitwise_and.Tensor_out"),
@@ -149,14 +149,14 @@ constexpr Definition kOperators[] = {
     Declare<CopySign>("aten::copysign.out"),
     Declare<DivideAndRound>("aten::div.Scalar_mode_out"),
     Declare<Div>("aten::div.Scalar_out"),
-    Declare<Div>("aten::div.out"),
+    DeclareOverwriting<Div>("aten::div.out"),
     Declare<DivideAndRound>("aten::div.out_mode"),
     Declare<Binary<kReals, kFlooredQuotient>>("aten::floor_divide.out"),
     Declare<Fmod>("aten::fmod.Scalar_out"),
     Declare<Fmod>("aten::fmod.Tensor_out"),
     Declare<Hypot>("aten::hypot.out"),
     Declare<Mul>("aten::mul.Scalar_out"),
-    Declare<Mul>("aten::mul.out"),
+    DeclareOverwriting<Mul>("aten::mul.out"),
     Declare<FromPolar>("aten::polar.out"),
     Declare<Pow>("aten::pow.Scalar_out"),
     Declare<PowByNumber>("aten::pow.Tensor_Scalar_out"),
@@ -165,7 +165,7 @@ constexpr Definition kOperators[] = {
     Declare<Remainder>("aten::remainder.Tensor_out"),
     Declare<ReversedSub>("aten::rsub.Scalar_out"),
     Declare<Sub>("aten::sub.Scalar_out"),
-    Declare<Sub>("aten::sub.out"),
+    DeclareOverwriting<Sub>("aten::sub.out"),
 };
 
 }  // namespace

@@ -5,6 +5,7 @@
 
 #include "kernels/core/operator.h"
 #include "kernels/engines/planar_convolution.h"
+#include "kernels/engines/signal_winograd.h"
 #include "kernels/engines/winograd.h"
 #include "runtime/support/parallel.h"
 #include "runtime/toolkit/shapes.h"
@@ -44,12 +45,15 @@ void FusedConvolution(Workspace& space) {
                             is_planar ? Dims::Iota(input.rank) : geometry.order);
   Epilogue epilogue = result.epilogue;
   epilogue.factors = ReadFactors(space, filter.outputs());
-  const Tensor images = is_planar ? input : space.Read(input, PTERUN_FLOAT32, geometry.order);
+  const Tensor images = is_planar ? input : geometry.ReadImages(space, input);
   const Convolver job{filter, geometry.window, images, result.product};
+  const bool allows_winograd = space.call[fused::kAllowsWinograd].boolean();
   if (is_planar) {
     RunOnPlanes(space, geometry, input, result.product, result.packed, epilogue);
-  } else if (space.call[fused::kAllowsWinograd].boolean() && SuitsWinograd(job)) {
+  } else if (allows_winograd && SuitsWinograd(job)) {
     RunWinograd(space, job, result.packed, epilogue);
+  } else if (allows_winograd && SuitsSignalWinograd(job)) {
+    RunSignalWinograd(space, job, result.packed, epilogue);
   } else {
     job.RunPacked(space, result.packed, epilogue);
   }

@@ -1,13 +1,12 @@
 // Element-wise calls that a pass has joined. Their intermediate results never reach memory.
 
-#include <cstring>
 #include <numeric>
 
 #include "kernels/core/convert.h"
 #include "kernels/core/operator.h"
 #include "kernels/engines/chain.h"
+#include "kernels/engines/chunk_reader.h"
 #include "kernels/simd/loops.h"
-#include "runtime/support/strided_loop.h"
 #include "runtime/toolkit/shapes.h"
 
 namespace pterun {
@@ -15,7 +14,7 @@ namespace {
 
 using chain::kMaxInputs;
 
-constexpr int64_t kChunk = 1024;
+constexpr int64_t kChunk = ChunkReader::kChunkBytes / sizeof(float);
 constexpr int64_t kLine = 64;  // Elements, so that threads share no cache line.
 
 void RequireChainDType(const Tensor& tensor) {
@@ -24,58 +23,6 @@ void RequireChainDType(const Tensor& tensor) {
     Fail("is not defined for ", DTypeName(tensor.dtype));
   }
 }
-
-// An input, in the order in which the output lies.
-class Reader {
- public:
-  // Provided, so that the loop is not filled with zeros first.
-  Reader() {}
-
-  // Returns whether it can be read where it lies.
-  bool Open(const Tensor& input, const Tensor& output) {
-    input_ = &input;
-    const int added = output.rank - input.rank;
-    bool lies_alike = Numel(input) == Numel(output);
-    for (int axis = 0; lies_alike && axis < input.rank; ++axis) {
-      lies_alike = input.sizes[axis] == 1 || input.strides[axis] == output.strides[added + axis];
-    }
-    if (lies_alike) return true;
-    const Tensor broadcast = Broadcast(input, Sizes(output));
-    loop_.emplace({&output, &broadcast});
-    return false;
-  }
-
-  void* Read(int64_t begin, int64_t end, std::byte* buffer) const {
-    if (!loop_) return ElementAt(*input_, begin);
-    const int64_t size = ElementSize(input_->dtype), step = loop_->steps()[1];
-    const Converter copy = FindConverter(input_->dtype, input_->dtype);
-    if (loop_->HasShortRows()) {
-      loop_->WalkColumns(
-          begin, end, [&](int64_t first, const StridedLoop::Offsets& at, int64_t count) {
-            copy(buffer + (first - begin) * size, loop_->row_length(),
-                 Data<std::byte>(*input_) + at[1] * size, loop_->column_steps()[1], count);
-          });
-      return buffer;
-    }
-    void* result = buffer;
-    loop_->Walk(begin, end, [&](const StridedLoop::Offsets& at, int64_t length) {
-      std::byte* const from = Data<std::byte>(*input_) + at[1] * size;
-      if (step != 1) {
-        copy(buffer, 1, from, step, length);
-      } else if (length == end - begin) {
-        result = from;
-      } else {
-        std::memcpy(buffer, from, length * size);
-      }
-      buffer += length * size;
-    });
-    return result;
-  }
-
- private:
-  const Tensor* input_;
-  std::optional<StridedLoop> loop_;
-};
 
 using Inputs = std::span<const Tensor* const>;
 
@@ -168,11 +115,11 @@ void RunByTable(const Tensor& input, const Tensor& output, std::span<const chain
   std::iota(bytes, bytes + 256, 0);
   const simd::ChainRun::Operand all{bytes, input.dtype};
   simd::Active().chain({steps.data(), int(steps.size()), &all, 1, {table, output.dtype}, 256});
-  Reader reader;
+  ChunkReader reader;
   const int64_t total = Numel(output);
   const int64_t at_once = reader.Open(input, output) ? total : kChunk;
   ParallelRanges(CeilDiv(total, kLine), kLine / 4, [&](int64_t first_line, int64_t end_line) {
-    alignas(64) std::byte buffer[kChunk];
+    ChunkReader::Buffer buffer;
     const int64_t end = std::min(end_line * kLine, total);
     for (int64_t at = first_line * kLine; at < end; at += at_once) {
       const int64_t stop = std::min(at + at_once, end);
@@ -190,21 +137,21 @@ void RunChain(Workspace& space, Inputs tensors, std::span<const chain::Step> ste
       Numel(output) > kChunk) {
     return RunByTable(*tensors[0], output, steps);
   }
-  Reader readers[kMaxInputs];
+  ChunkReader readers[kMaxInputs];
   bool is_direct = true;
   for (int i = 0; i < count; ++i) is_direct &= readers[i].Open(*tensors[i], output);
 
   const int64_t total = Numel(output);
   if (!is_direct) {
     // Several steps are chosen anew for each part of a row, so short rows had better be copied.
-    if (const Planes planes(tensors, output); planes.HasRowsOf(steps.size() == 1 ? 16 : 128)) {
+    if (const Planes planes(tensors, output); planes.HasRowsOf(steps.size() == 1 ? 64 : 128)) {
       return ParallelRanges(CeilDiv(total, kLine), kLine, [&](int64_t begin, int64_t end) {
         planes.Run(steps, begin * kLine, std::min(end * kLine, total));
       });
     }
   }
   ParallelRanges(CeilDiv(total, kLine), kLine, [&](int64_t first_line, int64_t end_line) {
-    alignas(64) std::byte buffers[kMaxInputs][kChunk * sizeof(float)];
+    ChunkReader::Buffer buffers[kMaxInputs];
     simd::ChainRun::Operand inputs[kMaxInputs];
     const int64_t end = std::min(end_line * kLine, total);
     for (int64_t at = first_line * kLine, stop; at < end; at = stop) {
@@ -257,7 +204,7 @@ void RequantizingAdd(Workspace& space) {
 }
 
 constexpr Definition kOperators[] = {
-    Declare<Elementwise>(fused::kElementwise),
+    DeclareOverwriting<Elementwise>(fused::kElementwise),
     Declare<RequantizingAdd>("pterun::requantizing_add"),
 };
 

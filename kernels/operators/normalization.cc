@@ -356,14 +356,14 @@ void ScaleChannels(Workspace& space) {
 }
 
 constexpr Definition kOperators[] = {
-    Declare<UnrecordedBatchNorm>("aten::_native_batch_norm_legit.no_stats_out"),
+    DeclareOverwriting<UnrecordedBatchNorm>("aten::_native_batch_norm_legit.no_stats_out"),
     Declare<BatchNorm>("aten::_native_batch_norm_legit.out"),
     Declare<InferenceBatchNorm>("aten::_native_batch_norm_legit_no_training.out"),
-    Declare<GroupNorm>("aten::native_group_norm.out"),
-    Declare<LayerNorm>("aten::native_layer_norm.out"),
+    DeclareOverwriting<GroupNorm>("aten::native_group_norm.out"),
+    DeclareOverwriting<LayerNorm>("aten::native_layer_norm.out"),
     Declare<BatchNormAsFactors>(fused::kBatchNormAsFactors),
     Declare<BatchNormAsTable>(fused::kBatchNormAsTable),
-    Declare<ScaleChannels>(fused::kScaleChannels),
+    DeclareOverwriting<ScaleChannels>(fused::kScaleChannels),
 };
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include <functional>
 
 #include "kernels/core/operator.h"
+#include "kernels/engines/moments.h"
 #include "kernels/engines/pivot.h"
 #include "runtime/toolkit/shapes.h"
 
@@ -261,23 +262,23 @@ uint32_t NamedAxes(const Call& call) {
 }
 
 // The ways in which operators say what to reduce.
-Reduction Whole(const Call& call) { return {call[0].tensor(), kAllAxes, false}; }
+Reduction Whole(Workspace& space) { return {space, kAllAxes, false}; }
 template <size_t kKeepAxes = 2>
-Reduction Along(const Call& call) {
-  return {call[0].tensor(), NamedAxes(call), call[kKeepAxes].boolean()};
+Reduction Along(Workspace& space) {
+  return {space, NamedAxes(space.call), space.call[kKeepAxes].boolean()};
 }
 // Here an empty list means no axes.
-Reduction AlongExactly(const Call& call) {
-  const Tensor& input = call[0].tensor();
-  return {input, call[1].is_none() ? kAllAxes : AxisSet(call[1].axes(), input.rank),
+Reduction AlongExactly(Workspace& space) {
+  const Call& call = space.call;
+  return {space, call[1].is_none() ? kAllAxes : AxisSet(call[1].axes(), call[0].tensor().rank),
           call[2].boolean()};
 }
 
 // A dtype argument is ignored, since the output has that dtype.
 template <auto kReduction, auto kRun>
 void Reduce(Workspace& space) {
-  const Reduction reduction = kReduction(space.call);
-  if (space.is_planning()) return space.call.SetOutput(reduction.OutputSizes());
+  const Reduction reduction = kReduction(space);
+  if (space.is_planning()) return reduction.SetOutput(space.call);
   kRun(reduction, space.call.output());
 }
 
@@ -308,18 +309,39 @@ void Multiply(const Reduction& reduction, const Tensor& output) {
   WithSumType(output.dtype, [&]<typename T>(T) { reduction.Run<ProductFold<T>>({&output}); });
 }
 
+void StoreMoments(const Reduction::Outputs& outputs, const Moments* moments,
+                  const LineLayout& lines, double correction) {
+  constexpr int64_t kMost = LineBlock::kMostLines;
+  const double length = double(lines.length), divisor = std::max(length - correction, 0.0);
+  ParallelRanges(lines.count(), 2, [&](int64_t begin, int64_t end) {
+    for (; begin < end; begin += kMost) {
+      const int64_t count = std::min(kMost, end - begin);
+      double values[kMost];
+      const auto store = [&](const Tensor& output, const auto& value) {
+        std::transform(moments + begin, moments + begin + count, values, value);
+        FindConverter(output.dtype, PTERUN_FLOAT64)(ElementAt(output, begin), 1, values, 1, count);
+      };
+      store(*outputs.first, [&](const Moments& each) { return each.variance * length / divisor; });
+      if (outputs.second) store(*outputs.second, [](const Moments& each) { return each.mean; });
+    }
+  });
+}
+
 // (input, axes, correction?, keep). `unbiased`, a bool, is a correction of 0 or 1.
 template <bool kGivesMean>
 void Variance(Workspace& space) {
   const Call& call = space.call;
-  const Reduction reduction = Along<3>(call);
+  const Reduction reduction = Along<3>(space);
   const double correction = call[2].number_or(1);
+  const std::optional<LineLayout> lines = reduction.AsLines();
+  const Moments* const moments = lines ? MeasureLines(space, reduction.input(), *lines) : nullptr;
   if (space.is_planning()) {
-    call.SetOutput(reduction.OutputSizes());
-    if (kGivesMean) call.SetOutput(reduction.OutputSizes(), {}, 1);
+    reduction.SetOutput(call);
+    if (kGivesMean) reduction.SetOutput(call, 1);
     return;
   }
   const Reduction::Outputs outputs{&call.output(), kGivesMean ? &call.output(1) : nullptr};
+  if (lines) return StoreMoments(outputs, moments, *lines, correction);
   if (IsComplex(call[0].tensor().dtype)) {
     return reduction.Run(outputs, VarianceFold<Complex128>{correction});
   }
@@ -332,12 +354,12 @@ template <auto kReduction, typename Beats, Gives kGives>
 void Extreme(Workspace& space) {
   const Call& call = space.call;
   const Tensor& input = call[0].tensor();
-  const Reduction reduction = kReduction(call);
+  const Reduction reduction = kReduction(space);
   if (space.is_planning()) {
     if (IsComplex(input.dtype)) Fail("is not defined for ", DTypeName(input.dtype));
     if (reduction.count() == 0) Fail("an empty axis of shape ", Sizes(input), " has no extreme");
-    call.SetOutput(reduction.OutputSizes());
-    if (kGives == kBoth) call.SetOutput(reduction.OutputSizes(), {}, 1);
+    reduction.SetOutput(call);
+    if (kGives == kBoth) reduction.SetOutput(call, 1);
     return;
   }
   const Tensor* values = kGives & kValues ? &call.output() : nullptr;

@@ -65,7 +65,7 @@ void Softmax(Workspace& space) {
 
 constexpr Definition kOperators[] = {
     Declare<Softmax<true>>("aten::_log_softmax.out"),
-    Declare<Softmax<false>>("aten::_softmax.out"),
+    DeclareOverwriting<Softmax<false>>("aten::_softmax.out"),
 };
 
 }  // namespace

@@ -91,6 +91,8 @@ HWY_NOINLINE int64_t DepthwisePixels(const DepthwiseRun<Element>& shared, int64_
 
 template <typename Element>
 void Depthwise(const DepthwiseRun<Element>& run) {
+  // With one tap there is no load to share, and memory is quickest in its own order.
+  if (run.tap_rows * run.tap_columns == 1) return void(DepthwisePixels<1>(run, 0));
   int64_t pixel = run.pixels >= 8 ? DepthwisePixels<8>(run, 0) : 0;
   if (run.pixels - pixel >= 4) pixel = DepthwisePixels<4>(run, pixel);
   if (pixel < run.pixels) DepthwisePixels<1>(run, pixel);

@@ -120,6 +120,11 @@ struct Winograd {
     float min;
     float max;
   };
+  // How far the points' sum of magnitudes may exceed a pixel's largest channel. Errors stay within
+  // about 1e-5 of that channel, and few tiles of a photograph's activations go past it.
+  static constexpr float kWidestRange = 128;
+  // Below this sum the output's transform cannot overflow.
+  static constexpr float kLargestPoints = 1e37f;
   // The transforms mix all of a tile's inputs, so their rounding errors follow its largest. This
   // gives false if a pixel is too small to bear them, or if anything is not finite. The pixels must
   // then be computed in another way.

@@ -29,6 +29,7 @@ namespace {
 #include "kernels/simd/reducing-inl.h"
 #include "kernels/simd/columns-inl.h"
 #include "kernels/simd/fourier-inl.h"
+#include "kernels/simd/signal_winograd-inl.h"
 #include "kernels/simd/strip-inl.h"
 #include "kernels/simd/thin_convolution-inl.h"
 // clang-format on
@@ -51,6 +52,7 @@ extern constinit const Loops kLoops = {
     .power = Power,
     .look_up = LookUp,
     .copy_rows = CopyRows,
+    .add_to_rows = AddToRows,
     .pick_rows = PickRows,
     .scale_rows = ScaleRows,
     .scale_alike = ScaleAlike,
@@ -72,6 +74,7 @@ extern constinit const Loops kLoops = {
                 FoldSpectrum,
                 {LoadComplexRows, StoreComplexRows},
                 {LoadComplexColumns, StoreComplexColumns}},
+    .signal_winograd = {SignalInput, SignalWeights, SignalOutput},
     .strip_width = kStripVectors * kWideLanes,
     .multiply_float64 = MultiplyStrip<double>,
     .multiply_int64 = MultiplyStrip<int64_t>,

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "kernels/simd/kernels.h"
+#include "kernels/simd/signal_winograd.h"
 
 namespace pterun::simd {
 
@@ -122,6 +123,8 @@ struct Loops {
   void (*look_up)(uint8_t* to, const uint8_t* from, int64_t count, const uint8_t* table);
   // Keeps every bit.
   void (*copy_rows)(float* to, int64_t stride, const Lines& rows);
+  // Adds each row to one of `to`. Those must not overlap.
+  void (*add_to_rows)(float* to, int64_t stride, const Lines& rows);
   // Copies the `count` rows that start at these offsets. `length` is at least a vector.
   void (*pick_rows)(float* to, const float* from, const int64_t* offsets, int64_t count,
                     int64_t length);
@@ -150,6 +153,7 @@ struct Loops {
   void (*average_pool)(float* to, const PoolBox<float>&, float divisor);
 
   FourierLoops fourier;
+  SignalWinograd signal_winograd;
 
   int strip_width;
   void (*multiply_float64)(const StripProduct<double>&);

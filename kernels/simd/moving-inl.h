@@ -50,6 +50,27 @@ void CopyRows(float* to, int64_t stride, const Lines& shared) {
   }
 }
 
+// What is left of the rows takes ever narrower vectors. A masked one would wait for the store of
+// the row before, which it spans.
+template <int kWidth = kLanes>
+void AddToRows(float* to, int64_t stride, const Lines& shared) {
+  const Lines rows = shared;
+  const hn::CappedTag<float, kWidth> floats;
+  const int64_t whole = rows.length / kWidth * kWidth;
+  for (int64_t row = 0; whole > 0 && row < rows.count; ++row) {
+    float* const sums = to + row * stride;
+    const float* const from = rows.data + row * rows.stride;
+    for (int64_t i = 0; i < (kWidth < kLanes ? kWidth : whole); i += kWidth) {
+      hn::StoreU(hn::LoadU(floats, sums + i) + hn::LoadU(floats, from + i), floats, sums + i);
+    }
+  }
+  if constexpr (kWidth > 1) {
+    if (whole == rows.length) return;
+    AddToRows<kWidth / 2>(to + whole, stride,
+                          {rows.data + whole, rows.count, rows.length - whole, rows.stride});
+  }
+}
+
 void PickRows(float* to, const float* from, const int64_t* offsets, int64_t count, int64_t length) {
   for (int64_t row = 0; row < count; ++row, to += length) {
     CopyRow<kLanes>(to, from + offsets[row], length);

@@ -157,12 +157,6 @@ HWY_INLINE void TransformOutput(Vector (&to)[4], const Vector (&m)[6]) {
   to[3] = Times(kAA * kA, odd_a, Times(kBB * kB, odd_b, m[5]));
 }
 
-// How far the 36 points' sum of magnitudes may exceed a pixel's largest channel. Errors stay within
-// about 1e-5 of that channel, and few tiles of a photograph's activations go past it.
-constexpr float kWidestRange = 128;
-// Below this sum the output's transform cannot overflow.
-constexpr float kLargestPoints = 1e37f;
-
 bool WinogradOutput(const Winograd::Output& shared, const float* points, int64_t stride,
                     int64_t count) {
   const Winograd::Output output = shared;
@@ -180,7 +174,7 @@ bool WinogradOutput(const Winograd::Output& shared, const float* points, int64_t
     }
     const Vector factor = LoadOr(1, output.factors, i, count - i);
     const Vector bias = LoadOr(0, output.bias, i, count - i);
-    is_in_range &= hn::AllTrue(kFloats, hn::Lt(magnitude, Splat(kLargestPoints)));
+    is_in_range &= hn::AllTrue(kFloats, hn::Lt(magnitude, Splat(Winograd::kLargestPoints)));
     of_points = hn::MulAdd(magnitude, hn::Abs(factor), of_points);
     for (int y = 0; y < output.rows; ++y) {
       PTERUN_UNROLLED for (int x = 0; x < 6; ++x) line[x] = columns[x][y];
@@ -196,7 +190,7 @@ bool WinogradOutput(const Winograd::Output& shared, const float* points, int64_t
     }
   }
   if (!is_in_range || !hn::AllTrue(kFloats, hn::IsFinite(of_points))) return false;
-  const Vector least = hn::MaxOfLanes(kFloats, of_points) * Splat(1 / kWidestRange);
+  const Vector least = hn::MaxOfLanes(kFloats, of_points) * Splat(1 / Winograd::kWidestRange);
   for (int y = 0; y < output.rows; ++y) {
     for (int x = 0; x < output.columns; ++x) {
       if (hn::AllTrue(kFloats, hn::Lt(of_pixels[y][x], least))) return false;

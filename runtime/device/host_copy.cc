@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "runtime/support/short_rows.h"
 #include "runtime/support/strided_loop.h"
 #include "runtime/support/transpose.h"
 
@@ -55,8 +56,17 @@ void CopyElements(const Tensor& to, const Tensor& from) {
   const auto copy_column = [&](int64_t, const StridedLoop::Offsets& at, int64_t count) {
     CopyRun(Data<Element>(to) + at[0], Data<Element>(from) + at[1], loop.column_steps(), count);
   };
-  if (!loop.HasShortRows()) return loop.WalkInParallel(copy_row);
   const StridedLoop::Offsets& down = loop.column_steps();
+  if (loop.HasRowsUpTo(kLongestShortRow / sizeof(Element)) && loop.steps()[0] == 1 &&
+      (loop.steps()[1] == 0 || loop.steps()[1] == 1)) {
+    return ParallelRanges(loop.count(), 1, [&](int64_t begin, int64_t end) {
+      loop.WalkBlocks(begin, end, [&](const auto& at, int64_t length, int64_t rows) {
+        CopyShortRows(Data<Element>(to) + at[0], Data<Element>(from) + at[1],
+                      {rows, length, down[0], down[1], loop.steps()[1] == 0});
+      });
+    });
+  }
+  if (!loop.HasShortRows()) return loop.WalkInParallel(copy_row);
   if (loop.row_length() == 3 && loop.steps()[0] == 1 && down[0] == 3 && down[1] == 1) {
     return ParallelRanges(loop.count() / 3, 3, [&](int64_t begin, int64_t end) {
       loop.WalkColumns(3 * begin, 3 * end, [&](int64_t first, const auto& at, int64_t count) {

@@ -57,59 +57,6 @@ void Executor::CreateSteps() {
   }
 }
 
-void Executor::PlaceTensors() {
-  const std::vector<NodeRange> loops = plan_.EnclosingLoops();
-  std::vector<NodeRange> lifetimes = plan_.Lifetimes();
-  const auto add_block = [&](ValueId id, int64_t bytes) {
-    // A later iteration may read what an earlier one wrote, so a loop keeps all that it uses.
-    auto [first, last] = lifetimes[id];
-    if (loops[first].first >= 0) first = loops[first].first;
-    last = std::max(last, loops[last].last);
-    slots_[id].block = ArenaOf(graph_.tensor(id)->on_device, kTensors).AddBlock(first, last, bytes);
-  };
-  std::vector<bool> is_returned(graph_.values.size()), is_placed(graph_.values.size());
-  for (const Graph::Output& output : graph_.outputs) is_returned[output.value] = true;
-
-  // Backwards, so that a view has passed its needs on to its source before the source is placed.
-  for (int index = int(graph_.nodes.size()) - 1; index >= 0; --index) {
-    const Node& node = graph_.nodes[index];
-    const bool is_static = steps_[index].is_static;
-    for (size_t output = 0; output < node.outputs.size(); ++output) {
-      const ValueId id = node.outputs[output];
-      if (!graph_.tensor(id) || is_placed[id]) continue;
-      is_placed[id] = true;
-      const Step& step = *steps_[index].step;
-      if (is_static ? step.SharesInput(output) : step.MayShareInput(output)) {
-        const ValueId source = node.inputs[0];
-        lifetimes[source].last = std::max(lifetimes[source].last, lifetimes[id].last);
-        is_returned[source] = is_returned[source] || is_returned[id];
-        if (is_static) continue;
-      }
-      slots_[id].is_for_caller =
-          is_returned[id] && plan_.usage().IsStable(id) && loops[index].first < 0;
-      if (slots_[id].is_for_caller) for_caller_.push_back(id);
-      if (!slots_[id].is_for_caller || graph_.tensor(id)->on_device) {
-        add_block(id, is_static ? Bytes(frame_.tensor(id)) : 0);
-      }
-    }
-  }
-  for (const ValueId id : plan_.input_tensors()) {
-    if (!is_placed[id]) add_block(id, 0);
-  }
-}
-
-void Executor::ReserveScratch() {
-  int64_t bytes[2] = {};
-  for (size_t index = 0; index < steps_.size(); ++index) {
-    if (!steps_[index].step) continue;
-    int64_t& most = bytes[plan_.instruction(index).assignment.on_device];
-    most = std::max(most, steps_[index].step->scratch_bytes());
-  }
-  const int end = int(steps_.size());
-  ArenaOf(false, kScratch).AddBlock(0, end, bytes[0]);
-  if (plan_.device().has_own_memory()) ArenaOf(true, kScratch).AddBlock(0, end, bytes[1]);
-}
-
 int64_t Executor::bytes() const {
   int64_t bytes = spares_ ? spares_->bytes() : 0;
   for (const Arena& arena : arenas_) bytes += arena.bytes();

@@ -98,9 +98,6 @@ class Executor {
   }
 
   void CreateSteps();
-  void PlaceTensors();
-  void ReserveScratch();
-
   void RunNodes(Caller& caller);
   void Infer(size_t index);
   void BindOutputs(size_t index);
@@ -111,6 +108,15 @@ class Executor {
   void CheckDefined(ValueId id) const;
   bool IsTrue(ValueId condition);
   void EndCall();
+
+  // executor_memory.cc
+  struct Needs;
+  Needs FindNeeds();
+  // The tensor whose memory a static step's first output can take over, or -1. An input that is the
+  // caller's has no static block, so it is never that.
+  ValueId FindOverwritten(int index, const Needs& needs, std::span<const ValueId> owners);
+  void PlaceTensors();
+  void ReserveScratch();
 
   // executor_border.cc
   void BindInputs(std::span<const pterun_value> inputs, const pterun_execute_options& options);

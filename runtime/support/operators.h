@@ -19,6 +19,7 @@ inline constexpr uint32_t kView = PTERUN_OPERATOR_VIEW;
 inline constexpr uint32_t kCopy = PTERUN_OPERATOR_COPY;
 inline constexpr uint32_t kReshape = PTERUN_OPERATOR_RESHAPE;
 inline constexpr uint32_t kElementwise = PTERUN_OPERATOR_ELEMENTWISE;
+inline constexpr uint32_t kMayOverwrite = PTERUN_OPERATOR_MAY_OVERWRITE;
 
 }  // namespace traits
 

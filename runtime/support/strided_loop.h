@@ -61,6 +61,31 @@ class StridedLoop {
   int64_t row_length() const { return sizes_[0]; }
   const Offsets& column_steps() const { return strides_[1]; }
 
+  bool HasRowsUpTo(int64_t length) const { return rank_ > 1 && sizes_[0] <= length; }
+
+  // After so many elements of the walk, an operand's offsets come again.
+  int64_t PeriodOf(int operand) const {
+    int64_t period = count_;
+    for (int axis = rank_ - 1; axis >= 0 && period > 0 && strides_[axis][operand] == 0; --axis) {
+      period /= sizes_[axis];
+    }
+    return period;
+  }
+
+  // Calls block(offsets, length, rows) for rows that lie column_steps() apart. It needs several.
+  template <typename Block>
+  void WalkBlocks(int64_t begin, int64_t end, const Block& block) const {
+    if (begin >= end) return;
+    const int64_t length = sizes_[0];
+    const int64_t head = std::min(RoundUp(begin, length), end);
+    const int64_t tail = std::max(end - end % length, head);
+    const auto part = [&](const Offsets& at, int64_t count) { block(at, count, 1); };
+    Walk(begin, head, part);
+    WalkFrom(1, head / length, tail / length,
+             [&](const Offsets& at, int64_t rows) { block(at, length, rows); });
+    Walk(tail, end, part);
+  }
+
   // Calls column(position of its first element in the walk, offsets, length). It needs short rows.
   template <typename Column>
   void WalkColumns(int64_t begin, int64_t end, const Column& column) const {

@@ -1,4 +1,4 @@
-"""Line tiles, Winograd's method on volumes, signals, and transposed convolutions."""
+"""Line tiles, the forms of Winograd's method, wide dilations, and transposed convolutions."""
 
 import math
 
@@ -16,7 +16,7 @@ from tracer import (
 )
 
 
-def assert_convolves(x, weight, *geometry):
+def assert_convolves(x, weight, *geometry, is_slice=False):
     """With a bias, a residual and an activation. A NaN must stay in its own windows."""
     transposed, groups = geometry[3], geometry[5]
     bias = torch.randn(weight.shape[1] * groups if transposed else len(weight))
@@ -24,7 +24,14 @@ def assert_convolves(x, weight, *geometry):
     residual = torch.randn(exact.shape)
     exact = torch.nn.functional.leaky_relu((exact + residual).clamp(min=-2), 0.5)
 
+    channels = x.shape[1]
+    if is_slice:
+        x = torch.cat([x[:, :3] * math.nan, x, x[:, :2] * math.nan], 1).movedim(1, -1).contiguous()
+
     def function(call, x, residual):
+        if is_slice:
+            x = call("permute_copy.out", x, [0, x.dim() - 1, *range(1, x.dim() - 1)])
+            x = call("slice_copy.Tensor_out", x, 1, 3, 3 + channels, 1)
         y = call("add.out", call("convolution.out", x, weight, bias, *geometry), residual, 1)
         return call("leaky_relu.out", call("clamp.out", y, -2, None), 0.5)
 
@@ -79,6 +86,59 @@ def test_threads_share_a_winograd_convolution_by_bands_or_by_panels(outputs, sid
     torch.manual_seed(0)
     x, weight = torch.randn(1, 32, side, side), torch.randn(outputs, 32, 3, 3) / 10
     assert_convolves(x, weight, [1], [1], [1], False, [0], 1)
+
+
+@seeded(20)
+def test_a_winograd_convolution_with_groups_or_a_dilation(pick):
+    groups, inputs, outputs = pick(((1, 40, 70), (2, 32, 80), (3, 48, 40)))
+    dilation = pick(([1, 1], [2, 2], [1, 3], [4, 2]))
+    x = torch.randn(pick((1, 2)), groups * inputs, *pick(((16, 16), (31, 47))))
+    x[0, -1, 5, 0] = pick((1, math.nan))
+    weight, padding = torch.randn(groups * outputs, inputs, 3, 3) / 20, pick((dilation, [0]))
+    geometry = [1], padding, dilation, False, [0], groups
+    assert_convolves(x, weight, *geometry, is_slice=pick((False, True)))
+
+
+@seeded(40)
+def test_a_winograd_convolution_along_one_axis(pick):
+    inputs, outputs = pick(((24, 24), (40, 70), (72, 33)))
+    sizes, axis = pick((((150,), 0), ((301,), 0), ((9, 17), 1), ((19, 7), 0), ((2, 23, 3), 1)))
+    taps, dilation = pick((3, 4, 7, 8, 11, 13)), pick((1, 1, 3))
+
+    def along(number, otherwise):
+        return [number if i == axis else otherwise for i in range(len(sizes))]
+
+    x = torch.randn(pick((1, 2)), inputs, *sizes)
+    x[0, 0].view(-1)[pick((0, -1, 70))] = pick((1, math.nan))
+    weight = torch.randn(outputs, inputs, *along(taps, 1)) / 20
+    padding = along(dilation * pick((taps // 2, taps - 1, taps + 5)), 0)
+    geometry = [1], padding, along(dilation, 1), False, [0], 1
+    assert_convolves(x, weight, *geometry, is_slice=pick((False, True)))
+
+
+@seeded(16)
+def test_a_window_that_lies_mostly_beside_the_image(pick):
+    inputs, outputs = pick(((16, 7), (40, 130), (1100, 20)))
+    x, dilation = (
+        torch.randn(pick((1, 2)), inputs, *pick(((1, 1), (2, 3), (7, 9)))),
+        pick((1, 4, 9)),
+    )
+    x[0, 0, 0, 0] = pick((1, math.nan))
+    weight = torch.randn(outputs, inputs, 3, 3) / 20
+    geometry = [pick((1, 2))], [dilation + pick((0, 0, 3))], [dilation], False, [0], 1
+    assert_convolves(x, weight, *geometry, is_slice=pick((False, True)))
+
+
+@seeded(32)
+def test_a_transposed_convolution_whose_taps_meet(pick):
+    sizes = pick(((2,), (900,), (7, 9), (20, 33), (3, 4, 5)))
+    taps, stride = ([pick(choices) for _ in sizes] for choices in ((3, 4, 9), (1, 2, 3, 5)))
+    groups, outputs = pick(((1, 1), (1, 3), (1, 21), (2, 5)))
+    x = torch.randn(pick((1, 2)), 6, *sizes)
+    x[0, 0].view(-1)[-1] = pick((1, math.nan))
+    padding, extra = [pick((0, (n - 1) // 2)) for n in taps], [pick((0, n - 1)) for n in stride]
+    geometry = stride, padding, [pick((1, 1, 2))], True, extra, groups
+    assert_convolves(x, torch.randn(6, outputs, *taps), *geometry)
 
 
 @seeded(24)

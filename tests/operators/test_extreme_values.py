@@ -36,14 +36,28 @@ def winograd_layer(channels, outputs):
     return torch.randn(2, channels, 30, 27), torch.randn(outputs, channels, 3, 3) / channels / 3
 
 
-def test_the_layers_here_do_take_winograds_method(monkeypatch):
-    for sizes in ((32, 32), (48, 70)):
-        x, weight = winograd_layer(*sizes)
-        file, _ = trace(convolution(weight, None), x)
-        monkeypatch.setenv("PTERUN_DISABLE_PASSES", "allow_winograd")
-        (direct,) = pterun.load(file)(x)
-        monkeypatch.delenv("PTERUN_DISABLE_PASSES")
-        assert (pterun.load(file)(x)[0] != direct).any(1).float().mean() > 0.99
+@pytest.mark.parametrize(
+    ("image", "shape", "dilation"),
+    [
+        ((32, 30, 27), (32, 32, 3, 3), 1),
+        ((48, 30, 27), (70, 48, 3, 3), 1),
+        ((40, 36, 28), (70, 40, 3, 3), 2),
+        ((64, 29, 23), (160, 32, 3, 3), 1),
+        ((80, 1, 200), (70, 80, 1, 3), 1),
+        ((80, 200), (70, 80, 3), 1),
+        ((24, 301), (24, 24, 7), 3),
+        ((40, 19, 7), (70, 40, 11, 1), 1),
+    ],
+)
+def test_the_layers_here_do_take_winograds_method(monkeypatch, image, shape, dilation):
+    torch.manual_seed(0)
+    x, weight = torch.randn(2, *image), torch.randn(shape)
+    geometry = [1], [0], [dilation], False, [0], image[0] // shape[1]
+    file, _ = trace(lambda call, x: call("convolution.out", x, weight, None, *geometry), x)
+    monkeypatch.setenv("PTERUN_DISABLE_PASSES", "allow_winograd")
+    (direct,) = pterun.load(file)(x)
+    monkeypatch.delenv("PTERUN_DISABLE_PASSES")
+    assert (pterun.load(file)(x)[0] != direct).any(1).float().mean() > 0.99
 
 
 @pytest.mark.parametrize("value", [*NO_DATA, 300.0, 0.0, 1e-6])
@@ -57,6 +71,21 @@ def test_a_pixel_reaches_only_the_windows_that_hold_it(sizes, value):
     x[1, :, 10, 15] = 1
     actual = execute(trace(convolution(weight, None), x)[0], [x])[0]
     assert_each_pixel_is_near(actual, F.conv2d(x.double(), weight.double(), padding=1))
+
+
+@pytest.mark.parametrize("value", [*NO_DATA, 300.0, 0.0, 1e-6])
+@pytest.mark.parametrize("taps", [3, 7, 11])
+def test_a_sample_reaches_only_the_windows_that_hold_it(taps, value):
+    torch.manual_seed(0)
+    x, weight = torch.randn(2, 80, 1, 200), torch.randn(70, 80, 1, taps) / 80 / taps
+    for offset in range(4):
+        x[0, offset, 0, 25 * offset] = x[0, :, 0, 101 + 25 * offset] = value
+    x[1, :, 0, 30:91] = value
+    x[1, :, 0, 60] = 1
+    geometry = [1], [0, taps // 2], [1], False, [0], 1
+    file, _ = trace(lambda call, x: call("convolution.out", x, weight, None, *geometry), x)
+    exact = torch.convolution(x.double(), weight.double(), None, *geometry)
+    assert_each_pixel_is_near(execute(file, [x])[0], exact)
 
 
 def test_an_outlier_is_found_beside_a_band_of_larger_numbers():

@@ -15,7 +15,10 @@ enum {
   /* Its output is input 0's elements, in row-major order, in the shape of its argument `size`. */
   PTERUN_OPERATOR_RESHAPE = 128,
   /* Its tensors broadcast, and each element of its output comes from one element of each. */
-  PTERUN_OPERATOR_ELEMENTWISE = 256
+  PTERUN_OPERATOR_ELEMENTWISE = 256,
+  /* Its `run` is right even if output 0 has the memory of inputs with its dtype, shape and strides.
+   * The runtime arranges that where nothing reads them later, which spares the caches. */
+  PTERUN_OPERATOR_MAY_OVERWRITE = 512
 };
 
 typedef struct pterun_operator_definition {

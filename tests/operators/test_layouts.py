@@ -1,0 +1,111 @@
+"""Reductions, element-wise calls and copies on turned and sliced tensors, and reuse of memory."""
+
+import pytest
+import torch
+from emulated import execute
+from tracer import Tracer, assert_near, assert_threads_change_no_bit, seeded, trace
+
+
+def scrambled(pick, sizes, dtype=torch.float32):
+    """An input, and a function that gives a view of it with these sizes in some other layout."""
+    order = torch.randperm(len(sizes)).tolist()
+    margin, axis = pick((0, 0, 3)), pick(range(len(sizes)))
+    stored = [sizes[i] + margin * (i == axis) for i in order]
+
+    def view(call, x):
+        x = call("permute_copy.out", x, [order.index(i) for i in range(len(sizes))])
+        return call("slice_copy.Tensor_out", x, axis, margin, 9999, 1)
+
+    return (torch.randn(stored) * 9).to(dtype), view
+
+
+SHAPES = (2, 40, 9, 7), (3, 1, 10, 150), (300, 2, 5, 3), (1, 70, 1, 131)
+
+
+@seeded(60)
+def test_a_reduction_of_any_layout(pick):
+    x, view = scrambled(pick, pick(SHAPES), pick((torch.float32, torch.float32, torch.float64)))
+    axes, keep = pick(([0], [1], [3], [0, 2], [1, 3], [2, 3], [0, 1, 3])), pick((False, True))
+
+    def function(call, x):
+        x = view(call, x)
+        return [
+            call("sum.IntList_out", x, axes, keep, None),
+            call("amax.out", x, axes, keep),
+            *call("var_mean.correction_out", x, axes, 0, keep),
+            *call("min.dim_min", x, axes[0], keep),
+            call("argmax.out", x, None, keep),
+        ]
+
+    call = Tracer([x])
+    file = call.finish(expected := function(call, x))
+    for actual, each in zip(execute(file, [x]), expected, strict=True):
+        assert_near(actual, each, 2e-6 * each.is_floating_point())
+    assert_threads_change_no_bit(call.finish(expected[2:3]), [x])
+
+
+@seeded(60)
+def test_operands_of_any_layout_broadcast(pick):
+    sizes = pick(SHAPES)
+    dtypes = (
+        pick((torch.float32,) * 3 + (torch.int8, torch.float16)),
+        pick((torch.float32, torch.int64)),
+    )
+    x, view = scrambled(pick, sizes, dtypes[0])
+    y, other_view = scrambled(pick, [pick((1, 1, n)) for n in sizes], dtypes[1])
+    is_chain = pick((False, True))
+
+    def function(call, x, y):
+        product = call("mul.out", view(call, x), other_view(call, y))
+        return call("abs.out", product) if is_chain else product
+
+    file, expected = trace(function, x, y)
+    assert torch.equal(execute(file, [x, y])[0], expected)
+
+
+@pytest.mark.parametrize("dtype", [torch.int8, torch.float16, torch.float32, torch.complex128])
+@pytest.mark.parametrize("length", [2, 3, 7, 8, 15, 33, 64, 255])
+@pytest.mark.parametrize("repeats", [False, True])
+def test_short_rows_are_copied_whole(dtype, length, repeats):
+    x = torch.randint(-99, 99, (3, 211, length + 1)).to(dtype)
+
+    def function(call, x):
+        x = call("slice_copy.Tensor_out", x, 2, 1, 2 if repeats else 999, 1)
+        x = call("expand_copy.out", x, [3, 211, length], False)
+        return call("permute_copy.out", x, [1, 0, 2])
+
+    file, expected = trace(function, x)
+    assert torch.equal(execute(file, [x])[0], expected)
+
+
+SIDE = 48
+STEPS = (
+    lambda call, x, y: call("add.out", x, y, 1),
+    lambda call, x, y: call("sub.out", x, y, 2),
+    lambda call, x, y: call("tanh.out", call("mul.out", x, y)),
+    lambda call, x, y: call("gelu.out", x, "none"),
+    lambda call, x, y: call("_softmax.out", x, 0, False),
+    lambda call, x, y: call("_softmax.out", x, 1, False),
+    lambda call, x, y: call("native_layer_norm.out", x, [SIDE], None, None, 1.0)[0],
+    lambda call, x, y: call("native_group_norm.out", x, None, None, SIDE, SIDE, 1, 4, 1.0)[0],
+    lambda call, x, y: call("permute_copy.out", x, [1, 0]),
+    lambda call, x, y: call("add.out", x, call("permute_copy.out", x, [1, 0]), 1),
+    lambda call, x, y: call("sub.out", x, call("select_copy.int_out", x, 0, 0), 1),
+    lambda call, x, y: call("alias_copy.out", x),
+)
+
+
+@seeded(80)
+def test_a_result_takes_over_only_memory_that_nothing_reads_any_more(pick):
+    """With dynamic shapes, every result has memory of its own."""
+    x, results = torch.randn(SIDE, SIDE), []
+    choices = [(pick(STEPS), pick((0, 1)), pick(range(12))) for _ in range(12)]
+    also_returned = pick(range(1, 13))
+    for dynamic in (True, False):
+        call, values, given = Tracer([x], dynamic), [x], x.clone()
+        for step, recent, other in choices:
+            values.append(step(call, values[-1 - recent :][0], values[other % len(values)]))
+        file = call.finish([call("neg.out", values[-1]), values[also_returned]])
+        results.append(list(execute(file, [given])))
+        assert torch.equal(given, x)
+    torch.testing.assert_close(*results, rtol=0, atol=0)
