@@ -216,12 +216,6 @@ TASKS = {
         "GraphAttention", x=_noise(4000, 128), edges=_NOISE.integers(4000, size=(2, 20_000))
     ),
     "dlrm": _small("Dlrm", numbers=_noise(128, 13), kinds=_NOISE.integers(2000, size=(128, 26))),
-    "swin2sr": Model(
-        lambda: _untrained(
-            "Swin2SR", "AutoModelForImageToImage", embed_dim=60, depths=[2, 2], num_heads=[6, 6]
-        ),
-        {"pixel_values": _noise(1, 3, 64, 64)},
-    ),
     "mobilebert": Model(lambda: _untrained("MobileBert", num_hidden_layers=6), _WORDS),
     "convbert_small": Model(
         lambda: _untrained("ConvBert", embedding_size=128, **_SMALL_ENCODER), _WORDS

@@ -1,5 +1,7 @@
 """Well-known networks for signals, volumes, points, graphs and tables, and image generators."""
 
+import itertools
+
 import torch
 from torch import nn
 from torch.nn import functional
@@ -140,7 +142,7 @@ class GraphAttention(nn.Module):  # type: ignore[misc]
 
 
 def _perceptron(*widths: int) -> nn.Sequential:
-    pairs = zip(widths, widths[1:], strict=False)
+    pairs = itertools.pairwise(widths)
     return nn.Sequential(*(nn.Sequential(nn.Linear(*pair), nn.ReLU()) for pair in pairs))
 
 

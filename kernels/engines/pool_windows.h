@@ -37,7 +37,8 @@ class Windows {
     }
     // Along a plane's line, every position is pooled, and a pixel at its edge takes a whole vector.
     // Turning many channels costs less than starting many short lines.
-    const int64_t least_width = input.sizes[input.rank - axes - 1] <= 16 ? 48 : 256;
+    const int64_t channels = input.sizes[input.rank - axes - 1];
+    const int64_t least_width = channels <= 2 ? 4 : channels <= 16 ? 48 : 256;
     const bool suits_planes = input.dtype == PTERUN_FLOAT32 && IsDense(input) &&
                               window.x.input >= least_width && window.x.stride <= kLongestStep &&
                               window.x.padding <= 1;

@@ -194,22 +194,47 @@ void Selection::GatherRow(const Row& row) {
   }
 }
 
-bool Selection::PicksWholeRows(const Tensor& result) const {
-  const int axes = index_sizes_.size();
-  return ElementSize(source_.dtype) == sizeof(float) && index_position_ == 0 &&
-         sizes_.size() == axes + 1 && sizes_[axes] >= simd::Active().lanes && strides_[axes] == 1 &&
-         std::ranges::count(DimSpan(strides_).first(axes), 0) == axes &&
-         offsets_[kAlong].sizes == index_sizes_ && Product(offsets_[kAcross].sizes) == 1 &&
-         Dims(Sizes(result)) == sizes_ && IsDense(result);
+int64_t Selection::LengthOfWholeRows(const Tensor& other) const {
+  if (ElementSize(source_.dtype) != sizeof(float) || index_position_ > 0 ||
+      Dims(Sizes(other)) != sizes_ || !IsDense(other) || Numel(other) == 0 ||
+      Product(offsets_[!VaryingKind()].sizes) > 1) {
+    return 0;
+  }
+  // The index may also have axes along which it only repeats, and that walk along the row.
+  const Dims& own = offsets_[VaryingKind()].sizes;
+  int axes = own.size();
+  while (axes > 0 && own[axes - 1] == 1) --axes;
+  for (int axis = 0; axis < axes; ++axis) {
+    if (own[axis] != sizes_[axis] || strides_[axis] != 0) return 0;
+  }
+  const DimSpan row = DimSpan(sizes_).subspan(axes);
+  const bool is_dense =
+      IsDense(StridedTensor(nullptr, source_.dtype, row, DimSpan(strides_).subspan(axes)));
+  return is_dense && Product(row) > 1 ? Product(row) : 0;
+}
+
+// Each thread adds to its own part of the source. No two rows there overlap.
+bool Selection::AddWholeRows(const Tensor& values) const {
+  constexpr int64_t kSharedLength = 32, kSharedElements = 1 << 16;
+  const int64_t length = LengthOfWholeRows(values);
+  if (length == 0) return false;
+  const bool is_shared = length >= kSharedLength && Numel(values) >= kSharedElements;
+  const int64_t parts = is_shared ? pterun_get_available_threads() : 1;
+  const int64_t each = CeilDiv(Extent(source_), parts);
+  ParallelFor(parts, [&](int64_t part) {
+    simd::ActiveLoops().add_rows_at(Data<float>(source_) + *offsets_[!VaryingKind()].data,
+                                    offsets_[VaryingKind()].data, part * each, (part + 1) * each,
+                                    {Data<float>(values), Numel(values) / length, length, length});
+  });
+  return true;
 }
 
 void Selection::Gather(const Tensor& result) const {
-  if (PicksWholeRows(result)) {
-    const int64_t length = sizes_[index_sizes_.size()];
-    return ParallelRanges(Product(index_sizes_), length, [&](int64_t begin, int64_t end) {
+  if (const int64_t length = LengthOfWholeRows(result)) {
+    return ParallelRanges(Numel(result) / length, length + 4, [&](int64_t begin, int64_t end) {
       simd::ActiveLoops().pick_rows(Data<float>(result) + begin * length,
-                                    Data<float>(source_) + *offsets_[kAcross].data,
-                                    offsets_[kAlong].data + begin, end - begin, length);
+                                    Data<float>(source_) + *offsets_[!VaryingKind()].data,
+                                    offsets_[VaryingKind()].data + begin, end - begin, length);
     });
   }
   WithBytes(ElementSize(source_.dtype),
@@ -271,7 +296,9 @@ void Selection::ScatterAdd(const Tensor& values) const {
     case PTERUN_INT64: return Combine<int64_t, kAdd<int64_t>>(values);
     case PTERUN_FLOAT16: return Combine<_Float16, kAdd<_Float16, float>>(values);
     case PTERUN_BFLOAT16: return Combine<__bf16, kAdd<__bf16, float>>(values);
-    case PTERUN_FLOAT32: return Combine<float, kAdd<float>>(values);
+    case PTERUN_FLOAT32:
+      if (AddWholeRows(values)) return;
+      return Combine<float, kAdd<float>>(values);
     case PTERUN_FLOAT64: return Combine<double, kAdd<double>>(values);
     case PTERUN_COMPLEX64: return Combine<Complex64, kAdd<Complex64>>(values);
     case PTERUN_COMPLEX128: return Combine<Complex128, kAdd<Complex128>>(values);

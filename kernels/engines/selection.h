@@ -52,7 +52,8 @@ class Selection {
   void Gather(const Tensor& result) const;
   // The same without offsets, for one int64 index that has the result's shape.
   void GatherBy(const Tensor& result, const Tensor& index, int axis) const;
-  // These run on one thread in row-major order, so the last duplicate wins. The values broadcast.
+  // These meet each element's values in row-major order, so the last duplicate wins. The values
+  // broadcast.
   void Scatter(const Tensor& values) const;
   void ScatterAdd(const Tensor& values) const;
   // Sets each selected element, which is a T, to kCombine(element, value).
@@ -95,8 +96,11 @@ class Selection {
   }
   template <typename T>
   static void GatherRow(const Row& row);
-  // As an embedding does, of at least a vector of words each.
-  bool PicksWholeRows(const Tensor& result) const;
+  // If each index picks one dense row of 32-bit words, as an embedding's does, and `other` is those
+  // rows one after another: their length. Otherwise 0.
+  int64_t LengthOfWholeRows(const Tensor& other) const;
+  // Returns whether it could.
+  bool AddWholeRows(const Tensor& values) const;
   void ForEachRow(const Tensor& other, bool gathers, void (*visit)(const Row&)) const;
 
   // The offsets of the indices that change along the last index axis, and of the others.
@@ -107,6 +111,7 @@ class Selection {
   };
   [[noreturn]] void Refuse(int64_t position, int axis) const;
   int KindOf(const Tensor& index) const;
+  int VaryingKind() const { return Product(offsets_[kAlong].sizes) > 1 ? kAlong : kAcross; }
 
   Tensor source_;
   const bool wraps_;

@@ -62,6 +62,26 @@ void MultiplyShallow(Workspace& space, float* c, const Tensor& a, const Tensor& 
   });
 }
 
+bool AreByVectors(const Tensor& a, const Tensor& b) { return b.sizes[2] == 1 && a.sizes[2] > 4; }
+
+void MultiplyByVectors(Workspace& space, float* c, const Tensor& a, const Tensor& b) {
+  const int64_t rows = a.sizes[1], depth = a.sizes[2];
+  const float* const vectors = Data<float>(space.Read(b, PTERUN_FLOAT32));
+  if (space.is_planning()) return;
+  ParallelRanges(a.sizes[0] * rows, depth / 2 + 4, [&](int64_t begin, int64_t end) {
+    simd::Active().multiply_by_vectors({.a = Data<float>(a),
+                                        .a_stride = a.strides[1],
+                                        .a_batch_stride = a.strides[0],
+                                        .b = vectors,
+                                        .b_stride = depth,
+                                        .c = c,
+                                        .rows = rows,
+                                        .depth = depth,
+                                        .first = begin,
+                                        .count = end - begin});
+  });
+}
+
 bool AreTiny(const Tensor& a, const Tensor& b) {
   return b.dtype == PTERUN_FLOAT32 && std::max({a.sizes[1], a.sizes[2], b.sizes[2]}) <= 4;
 }

@@ -16,6 +16,10 @@ void MultiplyByDotProducts(Workspace& space, float* c, const Tensor& a, const Te
 bool AreShallow(const Tensor& a, const Tensor& b);
 void MultiplyShallow(Workspace& space, float* c, const Tensor& a, const Tensor& b);
 
+// Each matrix times one column.
+bool AreByVectors(const Tensor& a, const Tensor& b);
+void MultiplyByVectors(Workspace& space, float* c, const Tensor& a, const Tensor& b);
+
 // One number at a time, for matrices as small as those of geometry.
 bool AreTiny(const Tensor& a, const Tensor& b);
 void MultiplyTiny(float* c, const Tensor& a, const Tensor& b);

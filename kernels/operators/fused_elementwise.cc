@@ -176,6 +176,18 @@ bool TurnsQuickerAsBytes(const Tensor& input, const Call& call) {
          input.strides[1] == 1 && input.sizes[1] >= kFewestChannels;
 }
 
+// Whether a large input has another axis innermost than the output will. A chunk would then use
+// little of each cache line that it reads.
+bool IsTurned(const Tensor& input, const Tensor& leader) {
+  constexpr int64_t kMany = 1 << 13, kLongAxis = 16;
+  if (!SameShape(input, leader) || Numel(input) < kMany) return false;
+  for (int axis = 0; axis < input.rank; ++axis) {
+    if (leader.strides[axis] == 1 && leader.sizes[axis] >= kLongAxis)
+      return input.strides[axis] > 2;
+  }
+  return false;
+}
+
 void Elementwise(Workspace& space) {
   const Argument list = space.call[0];
   const size_t count = list.count();
@@ -183,10 +195,17 @@ void Elementwise(Workspace& space) {
   const Tensor* inputs[kMaxInputs];
   for (size_t i = 0; i < count; ++i)
     inputs[i] = &Argument(list.value().as.list.items[i], 0).tensor();
-  Tensor turned;
+  Tensor turned[kMaxInputs];
+  const auto turn = [&](size_t i, DimSpan order) {
+    inputs[i] = &(turned[i] = space.Read(*inputs[i], inputs[i]->dtype, order));
+  };
   if (count == 1 && !space.call[2].is_none() && TurnsQuickerAsBytes(*inputs[0], space.call)) {
-    turned = space.Read(*inputs[0], inputs[0]->dtype);
-    inputs[0] = &turned;
+    turn(0, {});
+  }
+  const Tensor& leader = **std::max_element(inputs, inputs + count,
+                                            [](auto* a, auto* b) { return Numel(*a) < Numel(*b); });
+  for (size_t i = 1; i < count; ++i) {
+    if (IsTurned(*inputs[i], leader)) turn(i, MemoryOrder(leader));
   }
   RunChain(space, {inputs, count}, Chain(space.call[1], int(count)).steps());
 }

@@ -7,6 +7,7 @@
 
 #include "kernels/core/operator.h"
 #include "kernels/engines/images.h"
+#include "kernels/simd/loops.h"
 #include "runtime/toolkit/shapes.h"
 
 namespace pterun {
@@ -73,6 +74,15 @@ void SampleGrid(const Tensor& to, const Tensor& from, const T* points, Interpola
   const int64_t channels = from.sizes[1], per_image = Product(Sizes(to).last(kAxes));
   ForEachRun(to.sizes[0], per_image, 16 + 4 * channels, [&](int64_t n, int64_t begin, int64_t end) {
     const T* image = Data<T>(from) + n * z.size * y.size * x.size * channels;
+    if constexpr (std::same_as<T, float> && kAxes == 2) {
+      const auto sample = simd::ActiveLoops().sample_bilinearly;
+      if (sample && interpolation == kBilinear && border != kReflect &&
+          y.size * x.size <= 1 << 24) {
+        const int64_t first = n * per_image + begin;
+        return sample({Data<T>(to) + first * channels, points + 2 * first, end - begin, image,
+                       y.size, x.size, channels, aligns_corners, border == kReplicate});
+      }
+    }
     for (int64_t point = n * per_image + begin; point < n * per_image + end; ++point) {
       const T* const at = points + kAxes * point;
       const auto columns = x.TapsAt(at[0]), rows = y.TapsAt(at[1]);

@@ -111,6 +111,7 @@ void MultiplyBatches(Workspace& space, const Tensor& c, const Tensor& a, const T
   if (Numel(c) == 0) return;
   if (c.dtype == PTERUN_FLOAT32) {
     if (SuitsDotProducts(a, b)) return MultiplyByDotProducts(space, Data<float>(c), a, b, {});
+    if (AreByVectors(a, b)) return MultiplyByVectors(space, Data<float>(c), a, b);
     if (AreShallow(a, b)) return MultiplyShallow(space, Data<float>(c), a, b);
     if (AreTiny(a, b)) {
       if (!space.is_planning()) MultiplyTiny(Data<float>(c), a, b);

@@ -9,16 +9,25 @@
 namespace pterun {
 namespace {
 
-void SoftmaxRow(float* to, const float* from, int64_t count, bool is_log) {
-  (is_log ? simd::Active().log_softmax : simd::Active().softmax)(to, from, count);
-}
-
 void SoftmaxRow(double* to, const double* from, int64_t count, bool is_log) {
   const double max = *std::max_element(from, from + count);
   double sum = 0;
   for (int64_t i = 0; i < count; ++i) sum += to[i] = std::exp(from[i] - max);
   const double log_sum = std::log(sum);
   for (int64_t i = 0; i < count; ++i) to[i] = is_log ? from[i] - max - log_sum : to[i] / sum;
+}
+
+void SoftmaxRows(double* to, const double* from, int64_t rows, int64_t length, bool is_log) {
+  for (int64_t at = 0; at < rows * length; at += length) {
+    SoftmaxRow(to + at, from + at, length, is_log);
+  }
+}
+
+void SoftmaxRows(float* to, const float* from, int64_t rows, int64_t length, bool is_log) {
+  if (!is_log) return simd::Active().softmax(to, from, rows, length);
+  for (int64_t at = 0; at < rows * length; at += length) {
+    simd::Active().log_softmax(to + at, from + at, length);
+  }
 }
 
 void SoftmaxOfBlock(float* output, const LineBlock& block, bool is_log) {
@@ -56,9 +65,8 @@ void Softmax(Workspace& space) {
   }
   WithFloatType(working, [&]<typename T>(T) {
     ParallelRanges(Numel(input) / length, 4 * length, [&](int64_t begin, int64_t end) {
-      for (int64_t at = begin * length; at < end * length; at += length) {
-        SoftmaxRow(Data<T>(to) + at, Data<T>(from) + at, length, kIsLog);
-      }
+      const int64_t at = begin * length;
+      SoftmaxRows(Data<T>(to) + at, Data<T>(from) + at, end - begin, length, kIsLog);
     });
   });
 }

@@ -1,4 +1,5 @@
 #include <map>
+#include <ranges>
 #include <set>
 
 #include "kernels/passes/formula.h"
@@ -23,10 +24,10 @@ class Group {
     }
   }
 
-  // One call alone is left as it is, unless it converts bytes or broadcasts, which a chain does
-  // faster.
+  // One call alone is left as it is, unless it converts bytes or is large. A chain takes longer
+  // to start, and then runs faster.
   bool IsWorthFusing() const {
-    return calls_.size() > 1 || calls_.at(last_).stands_for_several || BroadcastsMuch() ||
+    return calls_.size() > 1 || calls_.at(last_).stands_for_several || IsLarge() ||
            graph_.DTypeOf(Result(last_)) != PTERUN_FLOAT32 ||
            graph_.DTypeOf(calls_.at(last_).start) != PTERUN_FLOAT32;
   }
@@ -59,14 +60,51 @@ class Group {
 
   ValueId Result(int index) const { return graph_.nodes[index].outputs[0]; }
 
-  bool BroadcastsMuch() const {
+  bool IsLarge() const {
     constexpr int64_t kMany = 1 << 13;
     const Shape* result = graph_.ShapeOf(Result(last_));
-    return result && Product(result->sizes) >= kMany &&
-           std::ranges::any_of(outside_, [&](ValueId id) {
-             return graph_.ShapeOf(id) &&
-                    Product(graph_.ShapeOf(id)->sizes) < Product(result->sizes);
-           });
+    return result && Product(result->sizes) >= kMany;
+  }
+
+  bool IsBytes(ValueId id) const {
+    return graph_.DTypeOf(id) == PTERUN_INT8 || graph_.DTypeOf(id) == PTERUN_UINT8;
+  }
+
+  struct Origin {
+    ValueId bytes;
+    bool is_costly;  // Whether the way from them has an exponential or the like.
+  };
+  // The one tensor of bytes that a value is a function of, within `budget` calls.
+  std::optional<Origin> OriginOf(ValueId id, int& budget) const {
+    const int source = graph_.DefinitionInBlockOf(last_, id);
+    const std::optional<Formula> formula =
+        source >= 0 && budget-- > 0 ? FormulaOf(graph_, graph_.nodes[source]) : std::nullopt;
+    if (!formula) return std::nullopt;
+    if (IsBytes(formula->start)) return Origin{formula->start, false};
+    std::optional<Origin> origin;
+    for (const ValueId read : formula->Reads()) {
+      const std::optional<Origin> own = OriginOf(read, budget);
+      if (!own || (origin && origin->bytes != own->bytes)) return std::nullopt;
+      origin = {own->bytes, own->is_costly || (origin && origin->is_costly)};
+    }
+    origin->is_costly |= IsCostly(*formula);
+    return origin;
+  }
+
+  static bool IsCostly(const Formula& formula) {
+    return std::ranges::any_of(formula.terms, [](const Formula::Term& term) {
+      return term.op >= chain::Op::kSqrt && term.op < chain::Op::kRoundToQuantize;
+    });
+  }
+
+  // A function from bytes to bytes runs as a table. This says whether the call that gives these
+  // bytes would make a costly one part of a chain that is no table, on either side of them.
+  bool WouldSpoilTable(ValueId id) const {
+    if (!IsBytes(id)) return false;
+    int budget = kMaxCalls;
+    const std::optional<Origin> origin = OriginOf(id, budget);
+    if (!IsBytes(Result(last_)) || outside_.size() > 1) return origin && origin->is_costly;
+    return !origin && std::ranges::any_of(std::views::values(calls_), IsCostly);
   }
 
   void Add(int index, const Formula& formula) {
@@ -87,7 +125,7 @@ class Group {
     const Node& node = graph_.nodes[index];
     const std::optional<Formula> formula = FormulaOf(graph_, node);
     if (!formula || !graph_.ReadsStableValues(node) ||
-        reads_[Result(index)] != graph_.reads(Result(index)) ||
+        reads_[Result(index)] != graph_.reads(Result(index)) || WouldSpoilTable(Result(index)) ||
         outside_.size() - 1 + formula->Reads().size() > chain::kMaxInputs) {
       return;
     }

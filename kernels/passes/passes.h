@@ -36,9 +36,13 @@ void FoldBatchNorm(Graph& graph);
 // Makes one call of any other, the concatenation before it and the clamp after it.
 void FuseBatchNorm(Graph& graph);
 
-// Quantizes the parts of a concatenation in place of the whole. Parts that were bytes before then
-// need no float32 tensor at all.
-void QuantizeBeforeJoining(Graph& graph);
+// Quantizes what is joined, padded or enlarged in place of the result. What was bytes before then
+// needs no float32 tensor at all.
+void QuantizeBeforeMoving(Graph& graph);
+
+// XNNPACK's files have a lone batch norm as a depthwise convolution of one tap. After a
+// concatenation or bytes, this makes element-wise calls of it, which fuse with their neighbours.
+void ScaleElementwise(Graph& graph);
 
 // Lets a packed convolution do the padding that comes before it, which may be uneven.
 void AbsorbPadding(Graph& graph);

@@ -51,14 +51,41 @@ HWY_INLINE Vector Apply(Vector x, Vector y) {
 }
 
 #define PTERUN_APPLY(op, operand) \
-  case op: PTERUN_EACH x[v] = Apply<op>(x[v], operand[v]); break
+  case op: PTERUN_EACH x[v] = Apply<op>(x[v], operand); break
+
+// The cases of the steps that have an operand.
+// clang-format off
+#define PTERUN_BINARY_CASES(operand)     \
+  PTERUN_APPLY(kLoad, operand);          \
+  PTERUN_APPLY(kAdd, operand);           \
+  PTERUN_APPLY(kSubtract, operand);      \
+  PTERUN_APPLY(kSubtractFrom, operand);  \
+  PTERUN_APPLY(kMultiply, operand);      \
+  PTERUN_APPLY(kDivide, operand);        \
+  PTERUN_APPLY(kDivideInto, operand);    \
+  PTERUN_APPLY(kAtLeast, operand);       \
+  PTERUN_APPLY(kAtMost, operand);        \
+  PTERUN_APPLY(kLeak, operand);          \
+  PTERUN_APPLY(kMaximum, operand);       \
+  PTERUN_APPLY(kMinimum, operand);       \
+  PTERUN_APPLY(kIsGreater, operand);     \
+  PTERUN_APPLY(kIsAtLeast, operand);     \
+  PTERUN_APPLY(kIsLess, operand);        \
+  PTERUN_APPLY(kIsAtMost, operand);      \
+  case kElse:                            \
+    PTERUN_EACH x[v] = hn::IfThenElse(hn::Eq(Load(tested + v * kLanes), Splat(0)), operand, x[v]); \
+    break
+// clang-format on
 
 // Takes kVectors of `count` lanes through every step. Several share the cost of choosing each.
 template <int kVectors>
-HWY_INLINE void RunChainBlock(const ChainRun& run, int64_t row, int64_t at, int64_t count) {
+HWY_INLINE void RunChainBlock(const ChainRun& run, bool has_choice, int64_t row, int64_t at,
+                              int64_t count) {
   using enum chain::Op;
-  Vector saved[chain::kSlots][kVectors], x[kVectors], tested[kVectors];
-  PTERUN_EACH tested[v] = Splat(0);
+  constexpr int kBlock = kVectors * kLanes;
+  Vector x[kVectors];
+  alignas(64) float saved[chain::kSlots][kBlock], tested[kBlock];
+  if (HWY_UNLIKELY(has_choice)) PTERUN_EACH Store(Splat(0), tested + v * kLanes);
   const auto read = [&](Vector(&to)[kVectors], int slot) PTERUN_INLINE_LAMBDA {
     WithRow(run.inputs[slot], row, [&](const auto* from) PTERUN_INLINE_LAMBDA {
       ReadRow(to, from, run.inputs[slot].repeats, at, count);
@@ -72,55 +99,47 @@ HWY_INLINE void RunChainBlock(const ChainRun& run, int64_t row, int64_t at, int6
     PTERUN_EACH x[v] = Load(lanes + v * kLanes);
   };
   read(x, 0);
+  // Each step takes one jump, and reads its operand as it computes.
   for (const chain::Step& step : std::span(run.steps, run.step_count)) {
-    if (step.op < kSave) {
-      Vector y[kVectors];
-      if (step.slot == chain::kNoSlot) {
-        PTERUN_EACH y[v] = Splat(step.constant);
-      } else if (step.slot < run.input_count) {
-        read(y, step.slot);
-      } else {
-        PTERUN_EACH y[v] = saved[step.slot][v];
-      }
-      // clang-format off
+    // clang-format off
+    if (step.slot == chain::kNoSlot || step.op >= kSave) {
+      const Vector y = Splat(step.constant);
       switch (step.op) {
-        PTERUN_APPLY(kLoad, y);
-        PTERUN_APPLY(kAdd, y);
-        PTERUN_APPLY(kSubtract, y);
-        PTERUN_APPLY(kSubtractFrom, y);
-        PTERUN_APPLY(kMultiply, y);
-        PTERUN_APPLY(kDivide, y);
-        PTERUN_APPLY(kDivideInto, y);
-        PTERUN_APPLY(kAtLeast, y);
-        PTERUN_APPLY(kAtMost, y);
-        PTERUN_APPLY(kLeak, y);
-        PTERUN_APPLY(kMaximum, y);
-        PTERUN_APPLY(kMinimum, y);
-        PTERUN_APPLY(kIsGreater, y);
-        PTERUN_APPLY(kIsAtLeast, y);
-        PTERUN_APPLY(kIsLess, y);
-        PTERUN_APPLY(kIsAtMost, y);
-        default: PTERUN_EACH x[v] = hn::IfThenElse(hn::Eq(tested[v], Splat(0)), y[v], x[v]); break;
+        PTERUN_BINARY_CASES(y);
+        case kSave: PTERUN_EACH Store(x[v], saved[step.slot] + v * kLanes); break;
+        case kTest: PTERUN_EACH Store(x[v], tested + v * kLanes); break;
+        PTERUN_APPLY(kAbs, y);
+        PTERUN_APPLY(kSqrt, y);
+        PTERUN_APPLY(kExp, y);
+        PTERUN_APPLY(kTanh, y);
+        PTERUN_APPLY(kErf, y);
+        PTERUN_APPLY(kSigmoid, y);
+        PTERUN_APPLY(kRoundToQuantize, y);
+        case kSilu: Silu(x); break;
+        case kGelu: Gelu(x); break;
+        case kGeluTanh: GeluTanh(x); break;
+        case kLog: call(WideMap<Log>); break;
+        case kLog1p: call(WideMap<Log1p>); break;
+        case kSin: call(WideMap<Sin>); break;
+        case kCos: call(WideMap<Cos>); break;
+        default: __builtin_unreachable();
       }
       continue;
     }
+    const float* y = saved[step.slot];
+    if (step.slot < run.input_count) {
+      const ChainRun::Operand& input = run.inputs[step.slot];
+      if (HWY_LIKELY(input.dtype == PTERUN_FLOAT32 && !input.repeats && count >= kLanes)) {
+        y = static_cast<const float*>(input.data) + row * input.stride + at;
+      } else {
+        Vector widened[kVectors];
+        read(widened, step.slot);
+        PTERUN_EACH Store(widened[v], saved[step.slot] + v * kLanes);
+      }
+    }
     switch (step.op) {
-      case kSave: PTERUN_EACH saved[step.slot][v] = x[v]; break;
-      case kTest: PTERUN_EACH tested[v] = x[v]; break;
-      PTERUN_APPLY(kAbs, x);
-      PTERUN_APPLY(kSqrt, x);
-      PTERUN_APPLY(kExp, x);
-      PTERUN_APPLY(kTanh, x);
-      PTERUN_APPLY(kErf, x);
-      PTERUN_APPLY(kSigmoid, x);
-      case kSilu: Silu(x); break;
-      case kGelu: Gelu(x); break;
-      case kGeluTanh: GeluTanh(x); break;
-      case kLog: call(WideMap<Log>); break;
-      case kLog1p: call(WideMap<Log1p>); break;
-      case kSin: call(WideMap<Sin>); break;
-      case kCos: call(WideMap<Cos>); break;
-      default: PTERUN_EACH x[v] = Apply<kRoundToQuantize>(x[v], x[v]); break;
+      PTERUN_BINARY_CASES(Load(y + v * kLanes));
+      default: __builtin_unreachable();
     }
     // clang-format on
   }
@@ -131,13 +150,17 @@ HWY_INLINE void RunChainBlock(const ChainRun& run, int64_t row, int64_t at, int6
 
 void RunChain(const ChainRun& shared) {
   const ChainRun run = shared;
+  const bool has_choice =
+      std::ranges::count(std::span(run.steps, run.step_count), chain::Op::kElse, &chain::Step::op);
   for (int64_t row = 0; row < run.rows; ++row) {
     int64_t at = 0;
     const int64_t end = run.count;
     if constexpr (kRegisters > 16) {
-      for (; at + 8 * kLanes <= end; at += 8 * kLanes) RunChainBlock<8>(run, row, at, kLanes);
+      for (; at + 8 * kLanes <= end; at += 8 * kLanes)
+        RunChainBlock<8>(run, has_choice, row, at, kLanes);
     }
-    for (; at + 4 * kLanes <= end; at += 4 * kLanes) RunChainBlock<4>(run, row, at, kLanes);
-    for (; at < end; at += kLanes) RunChainBlock<1>(run, row, at, end - at);
+    for (; at + 4 * kLanes <= end; at += 4 * kLanes)
+      RunChainBlock<4>(run, has_choice, row, at, kLanes);
+    for (; at < end; at += kLanes) RunChainBlock<1>(run, has_choice, row, at, end - at);
   }
 }

@@ -102,5 +102,6 @@ bool RunIfIdiom(const ChainRun& run) {
   using AddInt8 = Idiom<int8_t, int8_t, 2, kTimes, {kAdd, 1}, kTimes, kPlus, kLow, kHigh>;
   return RunAnyOf<Activation<{kSilu}>, Activation<{kGelu}>, Activation<{kGeluTanh}>,
                   Activation<{kLeak}>, Hardswish, OfTwo<kLeak>, OfTwo<kMultiply>, OfTwo<kAdd>,
-                  Quantize, Dequantize, AddInt8>(run);
+                  OfTwo<kSubtract>, OfTwo<kDivide>, Activation<kLow>, Activation<kLow, kHigh>,
+                  Activation<kTimes>, Activation<kTimesInput>, Quantize, Dequantize, AddInt8>(run);
 }

@@ -49,6 +49,7 @@ template <typename Kind> using ByLane = Kind;  // Here a broadcast is part of a 
 #include "kernels/simd/winograd-inl.h"
 #include "kernels/simd/math-inl.h"
 #include "kernels/simd/rows-inl.h"
+#include "kernels/simd/short_rows-inl.h"
 #include "kernels/simd/rotation-inl.h"
 #include "kernels/simd/attention-inl.h"
 // clang-format on
@@ -88,6 +89,7 @@ constexpr Kernels MakeKernels() {
   kernels.attention = &kAttention;
   kernels.expanding = &kExpanding<PairwiseInt4>;
   kernels.layer_norm = LayerNorm;
+  kernels.multiply_by_vectors = MultiplyByVectors;
   kernels.rms_norm = RmsNorm;
   kernels.rotate_pairs = RotatePairs;
   kernels.rotate_halves = RotateHalves;

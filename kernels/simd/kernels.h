@@ -144,6 +144,21 @@ struct LayerNormRows {
   float* inverse_deviations;  // 1 / sqrt(variance + epsilon)
 };
 
+// Each matrix of A times its vector of B. The rows of all the matrices are numbered together, as in
+// C, and `count` of them are done from `first` on.
+struct MatricesByVectors {
+  const float* a;
+  int64_t a_stride;
+  int64_t a_batch_stride;
+  const float* b;
+  int64_t b_stride;
+  float* c;
+  int64_t rows;
+  int64_t depth;
+  int64_t first;
+  int64_t count;
+};
+
 struct AttentionKernels;  // In attention.h.
 struct ExpandingKernels;  // In expanding.h.
 struct Loops;             // In loops.h.
@@ -183,8 +198,10 @@ struct Kernels {
   const ExpandingKernels* expanding;
   const Loops* loops;
 
-  // One row each; `count` is at least 1.
-  Map softmax, log_softmax;
+  // Of dense rows, or of one. Their length is at least 1.
+  void (*softmax)(float* to, const float* from, int64_t rows, int64_t length);
+  Map log_softmax;
+  void (*multiply_by_vectors)(const MatricesByVectors&);
   void (*layer_norm)(const LayerNormRows&);
   // `scale` may be null.
   void (*rms_norm)(float* to, const float* from, int64_t count, const float* scale, float epsilon);

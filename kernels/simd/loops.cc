@@ -29,6 +29,7 @@ namespace {
 #include "kernels/simd/reducing-inl.h"
 #include "kernels/simd/columns-inl.h"
 #include "kernels/simd/fourier-inl.h"
+#include "kernels/simd/sampling-inl.h"
 #include "kernels/simd/signal_winograd-inl.h"
 #include "kernels/simd/strip-inl.h"
 #include "kernels/simd/thin_convolution-inl.h"
@@ -54,6 +55,7 @@ extern constinit const Loops kLoops = {
     .copy_rows = CopyRows,
     .add_to_rows = AddToRows,
     .pick_rows = PickRows,
+    .add_rows_at = AddRowsAt,
     .scale_rows = ScaleRows,
     .scale_alike = ScaleAlike,
     .transpose = Transpose,
@@ -69,6 +71,7 @@ extern constinit const Loops kLoops = {
     .max_pool = PoolMaxima,
     .max_pool_int8 = PoolInt8Maxima,
     .average_pool = PoolAverages,
+    .sample_bilinearly = HWY_NATIVE_FMA ? SampleBilinearly : nullptr,
     .fourier = {FourierPass,
                 Twist,
                 FoldSpectrum,

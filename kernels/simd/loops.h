@@ -111,6 +111,19 @@ struct PlanarLine {
 };
 inline constexpr int kMaxPlanes = 4;
 
+// A channels-last image of at most 2^24 pixels, at pairs of coordinates from -1 to 1.
+struct BilinearSampling {
+  float* to;
+  const float* points;
+  int64_t count;
+  const float* image;
+  int64_t height;
+  int64_t width;
+  int64_t channels;
+  bool aligns_corners;
+  bool replicates;  // Or it is zero outside.
+};
+
 struct Loops {
   // These compute in float64, so that they round as the C library does. A model may well take the
   // floor of a logarithm.
@@ -125,9 +138,12 @@ struct Loops {
   void (*copy_rows)(float* to, int64_t stride, const Lines& rows);
   // Adds each row to one of `to`. Those must not overlap.
   void (*add_to_rows)(float* to, int64_t stride, const Lines& rows);
-  // Copies the `count` rows that start at these offsets. `length` is at least a vector.
+  // Copies the `count` rows that start at these offsets. `length` is at least 1.
   void (*pick_rows)(float* to, const float* from, const int64_t* offsets, int64_t count,
                     int64_t length);
+  // Adds each row, in their order, to the one at its offset, if that is from `begin` to `end`.
+  void (*add_rows_at)(float* to, const int64_t* offsets, int64_t begin, int64_t end,
+                      const Lines& rows);
   // `to` may be the rows themselves.
   void (*scale_rows)(float* to, int64_t stride, const Lines& rows, const Scaling&);
   // By the first entry of each array, none of which is null.
@@ -151,6 +167,8 @@ struct Loops {
   void (*max_pool)(float* to, const PoolBox<float>&);
   void (*max_pool_int8)(int8_t* to, const PoolBox<int8_t>&);
   void (*average_pool)(float* to, const PoolBox<float>&, float divisor);
+  // Null without fused multiply-adds, which the positions need to round as PyTorch's do.
+  void (*sample_bilinearly)(const BilinearSampling&);
 
   FourierLoops fourier;
   SignalWinograd signal_winograd;

@@ -12,9 +12,33 @@ HWY_INLINE Bytes LookUpAmong(const uint8_t* table, Bytes low, const Mask (&high_
   }
 }
 
+// AVX-512 picks among 64 pairs of entries at once. Each pair of bytes takes a turn for each.
+template <typename Bytes>
+HWY_INLINE Bytes LookUpByPairs(const uint8_t* table, Bytes bytes) {
+  const hn::Repartition<uint16_t, hn::DFromV<Bytes>> pairs;
+  const auto part = [&](int i) PTERUN_INLINE_LAMBDA {
+    return hn::BitCast(pairs, hn::LoadU(hn::DFromV<Bytes>(), table + i * sizeof(Bytes)));
+  };
+  const auto pick = [&](auto index) PTERUN_INLINE_LAMBDA {
+    const auto lanes = hn::IndicesFromVec(pairs, hn::ShiftRight<1>(index) & hn::Set(pairs, 63));
+    const auto pair = hn::IfThenElse(hn::TestBit(index, hn::Set(pairs, 0x80)),
+                                     hn::TwoTablesLookupLanes(part(2), part(3), lanes),
+                                     hn::TwoTablesLookupLanes(part(0), part(1), lanes));
+    return hn::IfThenElse(hn::TestBit(index, hn::Set(pairs, 1)), hn::ShiftRight<8>(pair), pair);
+  };
+  const auto both = hn::BitCast(pairs, bytes);
+  const auto low = pick(both) & hn::Set(pairs, 0xff);
+  return hn::BitCast(hn::DFromV<Bytes>(), low | hn::ShiftLeft<8>(pick(hn::ShiftRight<8>(both))));
+}
+
 void LookUp(uint8_t* to, const uint8_t* from, int64_t count, const uint8_t* table) {
   constexpr hn::Repartition<uint8_t, Floats> kBytes;
   int64_t i = 0;
+  if constexpr (kLanes == 16) {
+    for (; i + 4 * kLanes <= count; i += 4 * kLanes) {
+      hn::StoreU(LookUpByPairs(table, hn::LoadU(kBytes, from + i)), kBytes, to + i);
+    }
+  }
   // SSE2 cannot shuffle bytes.
   for (; HWY_TARGET != HWY_SSE2 && i + 4 * kLanes <= count; i += 4 * kLanes) {
     const auto x = hn::LoadU(kBytes, from + i);
@@ -71,9 +95,44 @@ void AddToRows(float* to, int64_t stride, const Lines& shared) {
   }
 }
 
+// The CPU cannot foresee which rows come next.
+HWY_INLINE void PrefetchRow(const float* row, int64_t length) {
+  for (int64_t i = 0; i < std::min<int64_t>(length, 128); i += 16) __builtin_prefetch(row + i);
+}
+constexpr int64_t kRowsAhead = 6;
+
+template <int kWidth = kLanes>
 void PickRows(float* to, const float* from, const int64_t* offsets, int64_t count, int64_t length) {
+  if constexpr (kWidth > 1) {
+    if (length < kWidth) return PickRows<kWidth / 2>(to, from, offsets, count, length);
+  }
   for (int64_t row = 0; row < count; ++row, to += length) {
-    CopyRow<kLanes>(to, from + offsets[row], length);
+    if (row + kRowsAhead < count) PrefetchRow(from + offsets[row + kRowsAhead], length);
+    CopyRow<kWidth>(to, from + offsets[row], length);
+  }
+}
+
+void AddRowsAt(float* to, const int64_t* offsets, int64_t begin, int64_t end, const Lines& shared) {
+  constexpr int64_t kAtOnce = 256;
+  const Lines rows = shared;
+  for (int64_t first = 0; first < rows.count; first += kAtOnce) {
+    int64_t own[kAtOnce], count = 0;  // Listed without a branch, which would be unforeseeable.
+    for (int64_t row = first; row < std::min(first + kAtOnce, rows.count); ++row) {
+      own[count] = row;
+      count += uint64_t(offsets[row] - begin) < uint64_t(end - begin);
+    }
+    for (int64_t i = 0; i < count; ++i) {
+      if (i + kRowsAhead < count) {
+        PrefetchRow(to + offsets[own[i + kRowsAhead]], rows.length);
+        PrefetchRow(rows.data + own[i + kRowsAhead] * rows.stride, rows.length);
+      }
+      float* const sums = to + offsets[own[i]];
+      const float* const from = rows.data + own[i] * rows.stride;
+      ForEachBlock<1, kLanes>(
+          rows.length, [&]<int>(int64_t at, int64_t lanes) PTERUN_INLINE_LAMBDA {
+            Store(Load(sums + at, lanes) + Load(from + at, lanes), sums + at, lanes);
+          });
+    }
   }
 }
 

@@ -13,7 +13,7 @@ HWY_INLINE Vector RowMax(const float* from, int64_t count) {
   return hn::MaxOfLanes(kFloats, max);
 }
 
-void Softmax(float* to, const float* from, int64_t count) {
+void SoftmaxOfRow(float* to, const float* from, int64_t count) {
   const Vector max = RowMax(from, count);
   Vector sum = hn::Zero(kFloats);
   for (int64_t i = 0; i < count; i += kLanes) {
@@ -64,7 +64,7 @@ HWY_INLINE Distances MeasureDistances(const float* from, int64_t count, float ce
 
 // A small deviation magnifies any error in the mean. So the mean is first found as a distance from
 // an element, which is exact for a flat row, and the variance's pass then finds what that missed.
-void LayerNorm(const LayerNormRows& shared) {
+void LayerNormOfLongRows(const LayerNormRows& shared) {
   // Each pass over a short row is one long chain, so several rows go through it together.
   constexpr int64_t kMostRows = 8, kCachedFloats = 2048;
   const LayerNormRows job = shared;

@@ -135,6 +135,45 @@ void CopySquare(Element* to, int64_t to_stride, const Element* from, int64_t fro
   }
 }
 
+// The columns are all the axes that `to` has inside `down`, in no order in `from`, as where an
+// image is cut into small patches. Each square's columns are first put side by side.
+template <typename Element>
+bool CopyInGatheredSquares(const Tensor& to, const Tensor& from, int down) {
+  constexpr int64_t kShortestSide = 16;
+  const int64_t rows = to.sizes[down], columns = to.strides[down];
+  Tensor to_columns = to, to_corners = to;
+  for (int axis = 0; axis < to.rank; ++axis) {
+    if (to.strides[axis] >= columns) to_columns.sizes[axis] = 1;
+    if (to.strides[axis] <= columns) to_corners.sizes[axis] = 1;
+  }
+  if (std::min(rows, columns) < kShortestSide || Numel(to_columns) != columns ||
+      !IsDense(to, MemoryOrder(to))) {
+    return false;
+  }
+  const StridedLoop corners({&to_corners, &from}), across({&to_columns, &from});
+  const int64_t wide = CeilDiv(columns, kSide);
+  ParallelRanges(
+      corners.count() * wide, rows * std::min(columns, kSide), [&](int64_t begin, int64_t end) {
+        alignas(64) Element square[kSide * kSide];
+        for (int64_t i = begin; i < end; ++i) {
+          const int64_t column = i % wide * kSide, count = std::min(kSide, columns - column);
+          StridedLoop::Offsets corner;
+          corners.Walk(i / wide, i / wide + 1, [&](const auto& at, int64_t) { corner = at; });
+          for (int64_t row = 0; row < rows; row += kSide) {
+            const int64_t length = std::min(kSide, rows - row);
+            across.Walk(column, column + count, [&](const auto& at, int64_t run) {
+              CopyShortRows(square + (at[0] - column) * kSide,
+                            Data<Element>(from) + corner[1] + at[1] + row,
+                            {run, length, kSide, across.steps()[1], false});
+            });
+            CopySquare(Data<Element>(to) + corner[0] + row * columns + column, columns, square,
+                       kSide, length, count);
+          }
+        }
+      });
+  return true;
+}
+
 // Where the two have different axes innermost, squares of those axes use whole cache lines of both.
 template <typename Element>
 void CopyInSquaresIfTurned(const Tensor& to, const Tensor& from) {
@@ -146,6 +185,10 @@ void CopyInSquaresIfTurned(const Tensor& to, const Tensor& from) {
     return axis;
   };
   const int across = dense_axis(to), down = dense_axis(from);
+  if (down >= 0 && (across < 0 || (to.sizes[across] < 16 && from.strides[across] != 1)) &&
+      CopyInGatheredSquares<Element>(to, from, down)) {
+    return;
+  }
   if (across < 0 || down < 0 || from.strides[across] == 1 || to.strides[down] == 1) {
     return CopyElements<Element>(to, from);
   }

@@ -1,4 +1,4 @@
-"""Moving rows: concatenation, what the passes do around it, and embeddings."""
+"""Moving rows: concatenation, what the passes do around it, embeddings and scattering."""
 
 import math
 
@@ -139,7 +139,7 @@ def test_a_function_of_bytes_gives_the_same_for_many_as_for_few(start, to, is_st
 
 @seeded(12)
 def test_rows_of_any_width_are_picked_whole(pick):
-    table = torch.randn(50, pick((3, 16, 21, 64, 300))).to(pick((torch.float32, torch.int32)))
+    table = torch.randn(50, pick((3, 9, 16, 21, 64, 300))).to(pick((torch.float32, torch.int32)))
     index = torch.randint(50, pick(((0,), (1,), (7, 1), (30, 40))))
 
     def function(call, table, index):
@@ -148,3 +148,82 @@ def test_rows_of_any_width_are_picked_whole(pick):
 
     file, expected = trace(function, table, index)
     assert torch.equal(execute(file, [table, index])[0], expected)
+
+
+MOVES = {
+    "zeros": lambda call, x: call("constant_pad_nd.out", x, [0, 1, 2, 1], 0),
+    "ones": lambda call, x: call("constant_pad_nd.out", x, [0, 1, 2, 1], 1),
+    "enlarged": lambda call, x: call("upsample_nearest2d.vec_out", x, None, [2.0, 3.0]),
+    "shrunk": lambda call, x: call("upsample_nearest2d.vec_out", x, [2, 2], None),
+    "reflected": lambda call, x: call(
+        "index.Tensor_out", x, [None, None, torch.tensor([1, 0] * 4)]
+    ),
+}
+
+
+@pytest.mark.parametrize("dtype", [torch.int8, torch.uint8])
+@pytest.mark.parametrize("move", MOVES)
+def test_what_is_enlarged_is_quantized_first(move, dtype):
+    torch.manual_seed(0)
+
+    def function(call, x):
+        moved = MOVES[move](call, dequantize(call, x, 0.25, 3))
+        return quantize(call, call("permute_copy.out", moved, [0, 2, 3, 1]), 0.5, 40, dtype)
+
+    x = torch.randint(0, 128, (2, 3, 5, 7)).to(dtype)
+    file, expected = trace(function, x)
+    assert torch.equal(execute(file, [x])[0], expected)
+    assert (operators_called(file, [x])[-1] == "elementwise") == (move in ("ones", "shrunk"))
+
+
+def test_a_costly_function_of_bytes_stays_a_table_between_other_calls():
+    def function(call, x, factors):
+        y = call(
+            "gelu.out", dequantize(call, quantize(call, x, 0.25, 1, torch.int8), 0.25, 1), "none"
+        )
+        y = dequantize(call, quantize(call, y, 0.37, 2, torch.int8), 0.5, 2)
+        return call("mul.out", y, factors)
+
+    torch.manual_seed(0)
+    inputs = torch.randn(2, 40, 70) * 3
+    file, expected = trace(function, *inputs)
+    assert operators_called(file, list(inputs)) == ["elementwise"] * 3
+    assert torch.equal(execute(file, list(inputs))[0], expected)
+
+
+@pytest.mark.parametrize("source", ["joined", "bytes"])
+def test_a_convolution_that_only_scales_joins_the_calls_around_it(source):
+    torch.manual_seed(0)
+    x = torch.randint(-99, 99, (2, 30, 9, 21)).to(
+        torch.int8 if source == "bytes" else torch.float32
+    )
+    channels = 21 if source == "bytes" else 42
+    weight, bias = torch.randn(channels, 1, 1, 1), torch.randn(channels)
+    call = Tracer([x], dynamic=False)
+    y = as_channels(call, x)
+    y = dequantize(call, y, 0.5, 3) if source == "bytes" else call("cat.out", [y, y], 1)
+    y = call("convolution.out", y, weight, bias, [1], [0], [1], False, [0], channels)
+    expected, file = call("relu.out", y), call.finish()
+    assert set(operators_called(file, [x])) <= {"permute_copy.out", "cat.out", "elementwise"}
+    assert_near(execute(file, [x])[0], expected, 1e-6)
+
+
+@seeded(24)
+def test_rows_are_added_at_their_indices_in_order(pick):
+    row, count = pick(((2,), (8,), (3, 7), (8, 16), (70,))), pick((1, 300, 1100))
+    x, values, index = torch.randn(40, *row), torch.randn(count, *row), torch.randint(40, (count,))
+    is_scatter = pick((False, True))
+
+    def function(call, x, values, index):
+        if not is_scatter:
+            return call("index_put.out", x, [index], values, True)
+        index = call("view_copy.out", index, [count, *[1] * len(row)])
+        index = call("expand_copy.out", index, list(values.shape), False)
+        return call("scatter_add.out", x, 0, index, values)
+
+    expected = x.clone()
+    for position, value in zip(index, values, strict=True):
+        expected[position] += value
+    file, _ = trace(function, x, values, index)
+    assert torch.equal(execute(file, [x, values, index])[0], expected)
+    assert_threads_change_no_bit(file, [x, values, index])

@@ -1,9 +1,13 @@
 """Reductions, element-wise calls and copies on turned and sliced tensors, and reuse of memory."""
 
+import math
+
 import pytest
 import torch
 from emulated import execute
 from tracer import Tracer, assert_near, assert_threads_change_no_bit, seeded, trace
+
+LAYER_NORM = "native_layer_norm.out"
 
 
 def scrambled(pick, sizes, dtype=torch.float32):
@@ -78,6 +82,52 @@ def test_short_rows_are_copied_whole(dtype, length, repeats):
     assert torch.equal(execute(file, [x])[0], expected)
 
 
+@pytest.mark.parametrize("dtype", [torch.int8, torch.float32, torch.int64])
+@pytest.mark.parametrize("channels", [16, 70, 144])
+@pytest.mark.parametrize("order", [(0, 5, 1, 3, 2, 4), (0, 2, 5, 4, 3, 1), (5, 0, 4, 1, 3, 2)])
+def test_an_image_is_cut_into_small_patches(dtype, channels, order):
+    x = torch.randint(-99, 99, (2, 7, 2, 9, 3, channels)).to(dtype)
+    file, expected = trace(lambda call, x: call("permute_copy.out", x, list(order)), x)
+    assert torch.equal(execute(file, [x])[0], expected)
+
+
+@pytest.mark.parametrize("length", [13, 16, 24, 49, 256, 257])
+def test_a_short_row_is_normalized_by_itself(length):
+    torch.manual_seed(0)
+    x, scale, shift = torch.randn(37, length) * 5, *torch.randn(2, length)
+    x[3, -1], x[4, 0], x[20, 1:], x[21] = math.nan, math.inf, -math.inf, 1e4 + x[21]
+    call = Tracer([x])
+    results = call("_softmax.out", x, 1, False), call(LAYER_NORM, x, [length], scale, shift, 0.1)[0]
+    file, wide = call.finish(results), x.double()
+    exact = wide.softmax(1), torch.layer_norm(wide, [length], scale.double(), shift.double(), 0.1)
+    for index, actual in enumerate(execute(file, [x])):
+        torch.testing.assert_close(actual, exact[index].float(), equal_nan=True)
+        assert torch.equal(execute(file, [x[22:]])[index], actual[22:])
+
+
+@seeded(16)
+def test_matrices_times_their_own_vectors(pick):
+    batches, rows, depth = pick((1, 5, 300)), pick((1, 7, 64)), pick((5, 9, 16, 100))
+    a, view = scrambled(pick, (batches, rows, depth))
+    b, other_view = scrambled(pick, (batches, depth, 1))
+    file, expected = trace(
+        lambda call, a, b: call("bmm.out", view(call, a), other_view(call, b)), a, b
+    )
+    assert_near(execute(file, [a, b])[0], expected, 2e-6)
+    assert_threads_change_no_bit(file, [a, b])
+
+
+@seeded(24)
+def test_many_points_are_sampled_bilinearly(pick):
+    x = torch.randn(2, pick((1, 1, 3, 37)), pick((1, 9)), 13)
+    x[0, 0, 0, 0] = pick((1, math.nan))
+    points, modes = torch.randn(2, 5, pick((1, 8, 19)), 2), (0, pick((0, 1)), pick((False, True)))
+    file, expected = trace(
+        lambda call, *both: call("grid_sampler_2d.out", *both, *modes), x, points
+    )
+    torch.testing.assert_close(execute(file, [x, points])[0], expected, equal_nan=True)
+
+
 SIDE = 48
 STEPS = (
     lambda call, x, y: call("add.out", x, y, 1),
@@ -86,7 +136,7 @@ STEPS = (
     lambda call, x, y: call("gelu.out", x, "none"),
     lambda call, x, y: call("_softmax.out", x, 0, False),
     lambda call, x, y: call("_softmax.out", x, 1, False),
-    lambda call, x, y: call("native_layer_norm.out", x, [SIDE], None, None, 1.0)[0],
+    lambda call, x, y: call(LAYER_NORM, x, [SIDE], None, None, 1.0)[0],
     lambda call, x, y: call("native_group_norm.out", x, None, None, SIDE, SIDE, 1, 4, 1.0)[0],
     lambda call, x, y: call("permute_copy.out", x, [1, 0]),
     lambda call, x, y: call("add.out", x, call("permute_copy.out", x, [1, 0]), 1),

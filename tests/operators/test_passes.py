@@ -59,7 +59,8 @@ def test_the_random_graphs_give_each_pass_work(passes, monkeypatch):
         "fuse_siblings",
         "skip_unread_rows",
     }
-    of_delegates = {"merge_constants", "quantize_before_joining", "convolve_signals"}
+    of_delegates = {"merge_constants", "quantize_before_moving", "convolve_signals"}
+    of_delegates |= {"scale_elementwise"}
     assert idle == {"update_in_place", "join_gathers", "defer_gathers"} | of_delegates | layers
 
 

@@ -10,13 +10,18 @@ class Hoister {
   Hoister(Graph& graph, int index) : graph_(graph), index_(index), quantize_(graph.nodes[index]) {}
 
   void Run() {
-    const int join = MoverOf(quantize_.input("input"));
-    if (join < 0 || !graph_.nodes[join].Calls("aten::cat.out")) return;
+    const int last = MoverOf(quantize_.input("input"));
+    int copier = last;
+    while (copier >= 0 && IsView(graph_.nodes[copier]))
+      copier = MoverOf(graph_.nodes[copier].inputs[0]);
+    if (copier < 0) return;
     graph_.nodes[index_] = {};
-    graph_.nodes[join].outputs = quantize_.outputs;
-    for (pending_ = {join}; !pending_.empty();) {
+    graph_.nodes[last].outputs = quantize_.outputs;
+    for (pending_ = {last}; !pending_.empty();) {
       Node& mover = graph_.nodes[pending_.back()];
       pending_.pop_back();
+      if (mover.Calls("aten::constant_pad_nd.out"))
+        mover.input("value") = quantize_.input("zero_point");
       if (!mover.Calls("aten::cat.out")) {
         mover.inputs[0] = Quantized(mover.inputs[0], mover);
         continue;
@@ -28,6 +33,25 @@ class Hoister {
   }
 
  private:
+  static bool IsView(const Node& node) {
+    return node.Calls("aten::permute_copy.out") || node.Has(traits::kReshape);
+  }
+
+  // Whether it gives at least as many elements as it takes, each one of those or a zero.
+  bool Enlarges(const Node& node) const {
+    const auto number = [&](const char* name) { return graph_.Number(quantize_.input(name)); };
+    const bool pads = node.Calls("aten::constant_pad_nd.out") &&
+                      graph_.Number(node.input("value")) == 0.0 && number("scale") > 1e-30 &&
+                      number("quant_min") <= number("zero_point") &&
+                      number("zero_point") <= number("quant_max");
+    if (!pads && !node.Calls("aten::upsample_nearest2d.vec_out") &&
+        !node.Calls("aten::index.Tensor_out")) {
+      return false;
+    }
+    const Shape *from = graph_.ShapeOf(node.inputs[0]), *to = graph_.ShapeOf(node.outputs[0]);
+    return from && to && Product(from->sizes) <= Product(to->sizes);
+  }
+
   // The call that gives this value to one reader, if it only moves elements of float32. Or else -1.
   int MoverOf(ValueId id) const {
     const int index = graph_.reads(id) == 1 ? graph_.DefinitionInBlockOf(index_, id) : -1;
@@ -37,7 +61,7 @@ class Hoister {
     const bool moves = node.Calls("aten::cat.out")
                            ? !graph_.Items(node.input("tensors")).empty() &&
                                  std::ranges::all_of(graph_.Items(node.input("tensors")), is_float)
-                           : node.Calls("aten::permute_copy.out") && is_float(node.inputs[0]);
+                           : (IsView(node) || Enlarges(node)) && is_float(node.inputs[0]);
     return moves && is_float(id) ? index : -1;
   }
 
@@ -63,7 +87,7 @@ class Hoister {
 
 }  // namespace
 
-void QuantizeBeforeJoining(Graph& graph) {
+void QuantizeBeforeMoving(Graph& graph) {
   for (int index = 0; index < std::ssize(graph.nodes); ++index) {
     const Node& node = graph.nodes[index];
     const auto is_constant = [&](ValueId id) { return graph.IsConstant(id); };

@@ -1,0 +1,74 @@
+// Included by loops.cc, inside the namespace and target of one instruction set.
+
+// The two pixels around each of a vector of positions along one axis.
+struct Neighbours {
+  HWY_INLINE Neighbours(Vector coordinates, int64_t size, const BilinearSampling& job) {
+    const Vector shifted = coordinates + Splat(1), last = Splat(float(size - 1));
+    Vector position = job.aligns_corners
+                          ? shifted * (last * Splat(0.5f))
+                          : hn::MulAdd(shifted, Splat(float(size) / 2), Splat(-0.5f));
+    Pin(position.raw);  // Or the product might join the subtraction below, and round less.
+    if (job.replicates) {
+      position = hn::IfThenElseZero(hn::Gt(position, Splat(0)), hn::Min(position, last));
+    }
+    const Vector left = hn::Floor(position);
+    weights[1] = position - left;
+    weights[0] = Splat(1) - weights[1];
+    PTERUN_UNROLLED for (int i = 0; i < 2; ++i) {
+      const Vector at = left + Splat(float(i));
+      are_inside[i] = hn::And(hn::Ge(at, Splat(0)), hn::Le(at, last));
+      pixels[i] = hn::ConvertTo(kIntegers, hn::IfThenElseZero(are_inside[i], at));
+    }
+  }
+
+  Vector weights[2];
+  Integers pixels[2];  // 0 outside the image.
+  hn::Mask<Floats> are_inside[2];
+};
+
+[[maybe_unused]] void SampleBilinearly(const BilinearSampling& shared) {
+  const BilinearSampling job = shared;
+  for (int64_t first = 0; first < job.count; first += kLanes) {
+    const int64_t count = std::min<int64_t>(job.count - first, kLanes);
+    const float* const pairs = job.points + 2 * first;
+    const Vector low = Load(pairs, 2 * count);
+    const Vector high = 2 * count > kLanes ? Load(pairs + kLanes, 2 * count - kLanes) : Splat(0);
+    const Neighbours x(hn::ConcatEven(kFloats, high, low), job.width, job);
+    const Neighbours y(hn::ConcatOdd(kFloats, high, low), job.height, job);
+    // A point that is not finite has NaN for weights, which shows even outside the image.
+    Vector sum = y.weights[0] * x.weights[0] * Splat(0);
+    float starts[kLanes], weights[4][kLanes];
+    int32_t pixels[4][kLanes];  // -1 outside the image.
+    Store(sum, starts);
+    PTERUN_UNROLLED for (int tap = 0; tap < 4; ++tap) {
+      const auto is_inside = hn::And(y.are_inside[tap / 2], x.are_inside[tap % 2]);
+      const Integers pixel =
+          y.pixels[tap / 2] * hn::Set(kIntegers, int32_t(job.width)) + x.pixels[tap % 2];
+      const Vector weight = y.weights[tap / 2] * x.weights[tap % 2];
+      if (job.channels == 1) {
+        const Vector value = hn::GatherIndex(kFloats, job.image, pixel);
+        sum = hn::IfThenElse(is_inside, hn::MulAdd(weight, value, sum), sum);
+      }
+      Store(weight, weights[tap]);
+      hn::StoreU(
+          hn::IfThenElse(hn::RebindMask(kIntegers, is_inside), pixel, hn::Set(kIntegers, -1)),
+          kIntegers, pixels[tap]);
+    }
+    if (job.channels == 1) Store(sum, job.to + first, count);
+    for (int64_t i = 0; job.channels > 1 && i < count; ++i) {
+      ForEachBlock<2, kLanes>(job.channels, [&]<int kVectors>(int64_t at,
+                                                              int64_t lanes) PTERUN_INLINE_LAMBDA {
+        Vector sums[kVectors];
+        PTERUN_EACH sums[v] = Splat(starts[i]);
+        PTERUN_UNROLLED for (int tap = 0; tap < 4; ++tap) {
+          if (pixels[tap][i] < 0) continue;
+          const float* const from = job.image + pixels[tap][i] * job.channels + at;
+          PTERUN_EACH {
+            sums[v] = hn::MulAdd(Splat(weights[tap][i]), Load(from + v * kLanes, lanes), sums[v]);
+          }
+        }
+        PTERUN_EACH Store(sums[v], job.to + (first + i) * job.channels + at + v * kLanes, lanes);
+      });
+    }
+  }
+}
