@@ -49,8 +49,12 @@ class Planes {
     }
   }
 
-  bool HasRowsOf(int64_t length) const {
-    return rank_ > 1 && axes_[0].size >= length &&
+  // Than copying the inputs to chunks. Several steps are chosen anew for each part of a row.
+  bool AreQuicker(size_t steps) const {
+    constexpr int64_t kBlock = 64;
+    if (rank_ < 2) return false;
+    const int64_t length = axes_[0].size;
+    return (length >= 2 * kBlock || (length >= kBlock && (steps == 1 || length % kBlock == 0))) &&
            std::ranges::all_of(axes_[0].strides,
                                [](int64_t step) { return step == 0 || step == 1; });
   }
@@ -143,8 +147,7 @@ void RunChain(Workspace& space, Inputs tensors, std::span<const chain::Step> ste
 
   const int64_t total = Numel(output);
   if (!is_direct) {
-    // Several steps are chosen anew for each part of a row, so short rows had better be copied.
-    if (const Planes planes(tensors, output); planes.HasRowsOf(steps.size() == 1 ? 64 : 128)) {
+    if (const Planes planes(tensors, output); planes.AreQuicker(steps.size())) {
       return ParallelRanges(CeilDiv(total, kLine), kLine, [&](int64_t begin, int64_t end) {
         planes.Run(steps, begin * kLine, std::min(end * kLine, total));
       });

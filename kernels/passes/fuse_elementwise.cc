@@ -163,6 +163,12 @@ class Group {
       steps_.back().op = chain::Op::kSilu;
       return;
     }
+    if (formula.start == held_ && formula.terms.size() == 1 &&
+        formula.terms[0].op == chain::Op::kLog1p && !steps_.empty() &&
+        steps_.back().op == chain::Op::kExp) {
+      steps_.back().op = chain::Op::kSoftplus;
+      return;
+    }
     if (formula.start != held_) steps_.push_back({chain::Op::kLoad, slots_.at(formula.start)});
     for (const auto& [op, tensor, constant] : formula.terms) {
       steps_.push_back(

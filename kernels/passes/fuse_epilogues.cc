@@ -58,11 +58,24 @@ class Epilogue {
       product_.input("bias") = other;
       return true;
     }
+    if (IsDepthwise() && EndsChain(other, add)) return false;
     // A residual that broadcasts is right but gains nothing.
     const Shape *own = graph_.ShapeOf(result), *others = graph_.ShapeOf(other);
     if (own && others && Product(own->sizes) != Product(others->sizes)) return false;
     product_.input("residual") = other;
     return true;
+  }
+
+  bool IsDepthwise() const {
+    const ValueId sizes = product_.input("weight_sizes");
+    return product_.Calls(fused::kConvolution) && graph_.Number(product_.input("groups")) > 1 &&
+           graph_.ItemFromEnd(sizes, graph_.Items(sizes).size() - 2) == 1.0;
+  }
+
+  // Then the addition costs that chain next to nothing, and a depthwise kernel more.
+  bool EndsChain(ValueId id, const Node& add) const {
+    const int source = graph_.DefinitionInBlockOf(int(&add - graph_.nodes.data()), id);
+    return source >= 0 && graph_.reads(id) == 1 && FormulaOf(graph_, graph_.nodes[source]);
   }
 
   bool CanBeBias(ValueId id) const {

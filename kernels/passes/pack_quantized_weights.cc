@@ -56,8 +56,9 @@ class Packer {
     }
     const int64_t blocks = scale_sizes.size() == 2 ? scale_sizes[1] : 1;
     if (blocks != 1 && (blocks == 0 || sizes[1] % (8 * blocks) != 0)) return;
-    const ValueId rows = Insert(
-        view, {{"self", scales}, {"size", graph_.AddInts(Dims{sizes[0], blocks})}}, *scale_dtype);
+    const ValueId rows = graph_.InsertCall(
+        node_, view, {{"self", scales}, {"size", graph_.AddInts(Dims{sizes[0], blocks})}},
+        *scale_dtype);
     Node call = Replacement(linear, {"input"});
     call.input("weight_sizes") = graph_.AddInts(Dims{sizes[0], sizes[1], blocks, 8});
     call.input("rounded_axes") = graph_.AddInt(0);
@@ -77,12 +78,6 @@ class Packer {
     Node call = graph_.CallFor(node_, op, {}, node_.outputs);
     for (const char* name : kept) call.input(name) = node_.input(name);
     return call;
-  }
-
-  ValueId Insert(const Operator* op, std::initializer_list<Graph::NamedInput> inputs, DType dtype) {
-    const ValueId result = graph_.AddTensor(dtype);
-    graph_.InsertBefore(node_, graph_.CallFor(node_, op, inputs, {result}));
-    return result;
   }
 
   void Linear(const CpuOperatorName& name, std::initializer_list<const char*> kept) {
@@ -120,13 +115,14 @@ class Packer {
   bool PackDepthwise(Node& call) {
     const Operator* pack = FindOperator(quantized::kPackDepthwise);
     if (!pack) return false;
-    call.input("packed") = Insert(pack,
-                                  {{"weight", node_.input("weight")},
-                                   {"scales", node_.input("scales")},
-                                   {"bias", std::exchange(call.input("bias"), graph_.None())},
-                                   {"factor", node_.input("factor")},
-                                   {"zero_point", node_.input("zero_point")}},
-                                  PTERUN_FLOAT32);
+    call.input("packed") =
+        graph_.InsertCall(node_, pack,
+                          {{"weight", node_.input("weight")},
+                           {"scales", node_.input("scales")},
+                           {"bias", std::exchange(call.input("bias"), graph_.None())},
+                           {"factor", node_.input("factor")},
+                           {"zero_point", node_.input("zero_point")}},
+                          PTERUN_FLOAT32);
     return true;
   }
 

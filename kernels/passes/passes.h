@@ -33,7 +33,8 @@ void ConvolveSignals(Graph& graph);
 bool IsConstantBatchNorm(const Graph& graph, const Node& node);
 // Moves a batch norm into the packed convolution before it.
 void FoldBatchNorm(Graph& graph);
-// Makes one call of any other, the concatenation before it and the clamp after it.
+// Makes one call of any other, the concatenation before it and the clamp after it. Beside other
+// arithmetic it becomes element-wise calls.
 void FuseBatchNorm(Graph& graph);
 
 // Quantizes what is joined, padded or enlarged in place of the result. What was bytes before then
@@ -41,7 +42,8 @@ void FuseBatchNorm(Graph& graph);
 void QuantizeBeforeMoving(Graph& graph);
 
 // XNNPACK's files have a lone batch norm as a depthwise convolution of one tap. After a
-// concatenation or bytes, this makes element-wise calls of it, which fuse with their neighbours.
+// concatenation or bytes, or beside an addition, this makes element-wise calls of it, which fuse
+// with their neighbours.
 void ScaleElementwise(Graph& graph);
 
 // Lets a packed convolution do the padding that comes before it, which may be uneven.

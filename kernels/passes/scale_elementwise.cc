@@ -19,10 +19,13 @@ bool OnlyScales(const Graph& graph, const Node& node) {
          graph.DTypeOf(bias) == PTERUN_FLOAT32 && graph.StaticSizes(bias) == Dims{sizes[0]};
 }
 
-bool FollowsJoinOrBytes(const Graph& graph, int index) {
+bool HasNeighbourToFuseWith(const Graph& graph, int index) {
+  const int reader = graph.SoleReader(graph.nodes[index].outputs[0]);
+  if (reader >= 0 && graph.nodes[reader].Calls("aten::add.out")) return true;
   const int source = graph.DefinitionInBlockOf(index, graph.nodes[index].input("input"));
   return source >= 0 &&
          (graph.nodes[source].Calls("aten::cat.out") ||
+          graph.nodes[source].Calls("aten::add.out") ||
           graph.nodes[source].Calls("quantized_decomposed::dequantize_per_tensor.out"));
 }
 
@@ -33,11 +36,9 @@ void ScaleElementwise(Graph& graph) {
                  *multiply = FindOperator("aten::mul.out");
   for (int index = 0; view && add && multiply && index < std::ssize(graph.nodes); ++index) {
     Node& node = graph.nodes[index];
-    if (!OnlyScales(graph, node) || !FollowsJoinOrBytes(graph, index)) continue;
+    if (!OnlyScales(graph, node) || !HasNeighbourToFuseWith(graph, index)) continue;
     const auto insert = [&](const Operator* op, std::initializer_list<Graph::NamedInput> inputs) {
-      const ValueId result = graph.AddTensor(PTERUN_FLOAT32);
-      graph.InsertBefore(node, graph.CallFor(node, op, inputs, {result}));
-      return result;
+      return graph.InsertCall(node, op, inputs, PTERUN_FLOAT32);
     };
     const Dims sizes = graph.StaticSizes(node.input("weight"));
     const ValueId column = graph.AddInts(DimSpan(sizes).first(sizes.size() - 1));

@@ -116,6 +116,7 @@ HWY_INLINE void RunChainBlock(const ChainRun& run, bool has_choice, int64_t row,
         PTERUN_APPLY(kSigmoid, y);
         PTERUN_APPLY(kRoundToQuantize, y);
         case kSilu: Silu(x); break;
+        case kSoftplus: Softplus(x); break;
         case kGelu: Gelu(x); break;
         case kGeluTanh: GeluTanh(x); break;
         case kLog: call(WideMap<Log>); break;

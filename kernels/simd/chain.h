@@ -45,6 +45,7 @@ enum class Op : int32_t {
   kGeluTanh,
   kLog,
   kLog1p,
+  kSoftplus,
   kSin,
   kCos,
   kRoundToQuantize,  // Ties go to even, and NaN to -inf.

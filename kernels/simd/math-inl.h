@@ -134,7 +134,7 @@ HWY_INLINE void GeluTanh(Vector (&x)[kVectors]) {
 
 // By the formula of ErfcOfMagnitude(), for half of erfc(|x| / sqrt(2)). That is nothing from 8 on.
 template <int kVectors>
-HWY_INLINE void Gelu(Vector (&x)[kVectors]) {
+HWY_INLINE void GeluByFormula(Vector (&x)[kVectors]) {
   const Vector rounder = Splat(0x1.8p23f + 126), half = Splat(0.5f), rate = Splat(-0.72134752f);
   Vector t[kVectors], shifted[kVectors], rest[kVectors], decay[kVectors], series[kVectors];
   PTERUN_EACH {
@@ -150,6 +150,68 @@ HWY_INLINE void Gelu(Vector (&x)[kVectors]) {
         hn::NegMulAdd(series[v] * t[v], decay[v] * PowerOfTwo(shifted[v]), half);
     x[v] *= half + hn::CopySign(from_half, x[v]);
   }
+}
+
+// Taylor's series of erf(x / sqrt(2)) / 2 about each multiple of the step, to within 8e-8. At the
+// last it is a half.
+struct NormalTable {
+  static constexpr int kEntries = 32;
+  static constexpr float kStep = 0.1875f;
+
+  constexpr NormalTable() {
+    for (int i = 0; i + 1 < kEntries; ++i) {
+      const double c = i * kStep, density = 0.3989422804014327 * __builtin_exp(-c * c / 2);
+      const double row[] = {density * c * (3 - c * c) / 24, density * (c * c - 1) / 6,
+                            density * c / -2, density, __builtin_erf(c * 0.7071067811865476) / 2};
+      for (int term = 0; term < 5; ++term) terms[term][i] = float(row[term]);
+    }
+    terms[4][kEntries - 1] = 0.5f;
+  }
+
+  alignas(64) float terms[5][kEntries] = {};  // The highest power's first.
+};
+
+// Where two registers hold a row of that table, it takes far fewer instructions.
+template <int kVectors>
+HWY_INLINE void Gelu(Vector (&x)[kVectors]) {
+  if constexpr (2 * kLanes != NormalTable::kEntries) {
+    GeluByFormula(x);
+  } else {
+    static constexpr NormalTable kTable;
+    const Vector rounder = Splat(0x1.8p23f), step = Splat(kTable.kStep);
+    Vector shifted[kVectors], rest[kVectors], series[kVectors];
+    PTERUN_EACH {
+      const Vector size = hn::Min(hn::Abs(x[v]), Splat((kTable.kEntries - 1) * kTable.kStep));
+      shifted[v] = hn::MulAdd(size, Splat(1 / kTable.kStep), rounder);
+      rest[v] = hn::NegMulAdd(shifted[v] - rounder, step, size);
+    }
+    PTERUN_UNROLLED for (int term = 0; term < 5; ++term) {
+      const Vector low = Load(kTable.terms[term]), high = Load(kTable.terms[term] + kLanes);
+      PTERUN_EACH {
+        // The instruction reads only the low bits of each index.
+        const decltype(hn::IndicesFromVec(kFloats, Integers())) entry{
+            hn::BitCast(kIntegers, shifted[v]).raw};
+        const Vector factor = hn::TwoTablesLookupLanes(low, high, entry);
+        series[v] = term ? hn::MulAdd(series[v], rest[v], factor) : factor;
+        Pin(series[v].raw);
+      }
+    }
+    PTERUN_EACH x[v] *= Splat(0.5f) + hn::CopySign(series[v], x[v]);
+  }
+}
+
+// log(1 + exp(x)) is max(x, 0) + log(1 + t), with t = exp(-|x|). That is 2 atanh(t / (2 + t)).
+template <int kVectors>
+HWY_INLINE void Softplus(Vector (&x)[kVectors]) {
+  Vector twice[kVectors], square[kVectors], series[kVectors];
+  PTERUN_EACH {
+    const Vector t = FullDecay(hn::Neg(hn::Abs(x[v])));
+    twice[v] = t / hn::MulAdd(t, Splat(0.5f), Splat(1));
+    const Vector z = hn::Max(twice[v], Splat(0x1p-20f)) * Splat(0.5f);  // Its square stays normal.
+    square[v] = z * z;
+  }
+  Polynomial(series, square, {1.0f / 13, 1.0f / 11, 1.0f / 9, 1.0f / 7, 1.0f / 5, 1.0f / 3, 1.0f});
+  PTERUN_EACH x[v] = hn::MulAdd(twice[v], series[v], AtLeast(x[v], Splat(0)));
 }
 
 HWY_INLINE Vector Leak(Vector x, Vector slope) {

@@ -246,4 +246,11 @@ Node Graph::CallFor(const Node& origin, const Operator* op,
   return call;
 }
 
+ValueId Graph::InsertCall(const Node& place, const Operator* op,
+                          std::initializer_list<NamedInput> inputs, DType dtype) {
+  const ValueId result = AddTensor(dtype);
+  InsertBefore(place, CallFor(place, op, inputs, {result}));
+  return result;
+}
+
 }  // namespace pterun::rewriting

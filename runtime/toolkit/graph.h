@@ -117,6 +117,9 @@ class Graph {
   // The inputs that are not named are none. Messages attribute it to the instruction of `origin`.
   Node CallFor(const Node& origin, const Operator* op, std::initializer_list<NamedInput> inputs,
                std::vector<ValueId> outputs);
+  // Inserts such a call before `place`, and gives its one new output.
+  ValueId InsertCall(const Node& place, const Operator* op,
+                     std::initializer_list<NamedInput> inputs, DType dtype);
 
  private:
   struct Value {

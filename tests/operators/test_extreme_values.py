@@ -252,3 +252,18 @@ def test_no_pass_spreads_a_nan(seed, monkeypatch):
     monkeypatch.setenv("PTERUN_DISABLE_PASSES", "all")
     for actual, plain in zip(optimized, pterun.load(graph.file)(*inputs), strict=True):
         assert torch.equal(actual.isnan(), plain.isnan())
+
+
+def test_a_softplus_keeps_its_relative_precision_at_both_ends():
+    x = torch.cat([torch.linspace(-87, 88, 5003), torch.tensor([math.nan, math.inf, -math.inf])])
+    file, _ = trace(lambda call, x: call("log1p.out", call("exp.out", x)), x)
+    exact = x.double().exp().log1p()
+    actual = execute(file, [x])[0].double()
+    torch.testing.assert_close(actual, exact, rtol=5e-7, atol=0, equal_nan=True)
+
+
+def test_a_gelu_is_near_everywhere():
+    x = torch.cat([torch.linspace(-9, 9, 20011), torch.tensor([1e-30, 3e38, -3e38, math.nan])])
+    actual = execute(trace(lambda call, x: call("gelu.out", x, "none"), x)[0], [x])[0]
+    share = F.gelu(x.double()) / x
+    torch.testing.assert_close(actual.double() / x, share, rtol=0, atol=5e-7, equal_nan=True)

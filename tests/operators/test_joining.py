@@ -79,6 +79,24 @@ def test_a_batch_norm_takes_in_the_join_before_it_and_the_clamp_after_it(pick):
     assert_threads_change_no_bit(file, [x.nan_to_num() for x in parts])
 
 
+@seeded(16)
+def test_a_batch_norm_beside_arithmetic_is_part_of_its_chain(pick):
+    mean, is_first = pick((0, 1e4)), pick((False, True))
+    x = mean + torch.randn(2, *pick(((), (7,), (40, 31))), 21)
+    parameters = statistics(21, mean)
+
+    def function(call, x):
+        x = as_channels(call, x)
+        x = x if is_first else call("abs.out", x)
+        y = call(NORM, x, *(each.to(x.dtype) for each in parameters), 0.1, 1e-5)[0]
+        return call("tanh.out", y) if is_first else y
+
+    call = Tracer([x], dynamic=False)
+    file = call.finish([function(call, x)])
+    assert set(operators_called(file, [x])) - {"permute_copy.out"} == {"elementwise"}
+    assert_near(execute(file, [x])[0], trace(function, x.double())[1], 1e-5)
+
+
 @pytest.mark.parametrize("shared", ["joined", "normalized", "axis"])
 def test_what_a_batch_norm_does_not_have_to_itself_stays_a_call(shared):
     torch.manual_seed(0)
