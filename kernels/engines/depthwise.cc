@@ -37,11 +37,43 @@ struct Part {
   int64_t end;
 };
 
+// The taps along a line that the next pass takes, of those that are left.
+int64_t TapsOfAPass(int64_t left) {
+  constexpr int64_t kOfFew[] = {0, 1, 1, 3, 4, 5, 3, 7, 4, 5};
+  return left < std::ssize(kOfFew) ? kOfFew[left] : 7;
+}
+
 bool HasUsualWindow(const Depthwise& job) {
   const auto& [z, y, x] = job.window;
-  return job.group_outputs == 1 && x.dilation == 1 && y.dilation == 1 && x.output > 2 &&
-         simd::DepthwiseKernels<float>::HasBand(x.taps, x.stride);
+  const bool has_phases = x.dilation > 1 || y.dilation > 1;
+  // A phase must fill most of a block of pixels.
+  if (job.group_outputs > 1 || x.output <= (has_phases ? 5 * x.dilation : 2) || x.stride > 2 ||
+      (has_phases && (x.stride > 1 || y.stride > 1))) {
+    return false;
+  }
+  if (x.taps == 3 || x.taps == 5 || x.taps == 7) return true;
+  return job.dtype == PTERUN_FLOAT32 && x.stride == 1 && x.taps * y.taps > 2;
 }
+
+// One phase of an axis under its dilation.
+struct Phase {
+  // That of the pixel under this tap of an output position.
+  Phase(const WindowAxis& axis, int64_t position, int64_t tap) {
+    const int64_t start = axis.Start(position) + tap * axis.dilation, step = axis.dilation;
+    if (step == 1) {
+      first = start, size = axis.input;
+      return;
+    }
+    offset = (start % step + step) % step;
+    first = (start - offset) / step;
+    size = CeilDiv(std::max<int64_t>(axis.input - offset, 0), step);
+    if (size == 0) offset = 0;
+  }
+
+  int64_t offset = 0;  // Of its first pixel, in the whole axis.
+  int64_t first;       // Where that tap lies in it.
+  int64_t size;
+};
 
 // Calls visit(run) for each plane of taps, with its corner and its whole window. Each adds to the
 // sums so far, and the last finishes them.
@@ -71,6 +103,7 @@ void ForEachPlane(const Depthwise& job, const Part& part, const float* packed,
         .tap_column_stride = x.dilation * inputs,
         .weight_row_stride = x.taps * tap_weights,
         .output = static_cast<Element*>(job.output) + at,
+        .output_stride = channels,
         .accumulates = plane > 0,
         .factors = finish.factors,
         .bias = finish.bias,
@@ -104,6 +137,38 @@ void RunInPieces(const Depthwise& job, const Part& part, const float* packed,
   }
 }
 
+// Takes the part's pixels from (dy, dx) on that are a dilation apart. A wide window takes several
+// passes, each of which adds to the sums so far.
+template <typename Element>
+void RunBand(const Depthwise& job, const Part& part, const simd::DepthwiseRun<Element>& whole,
+             int64_t dy, int64_t dx) {
+  const WindowAxis &y = job.window.y, &x = job.window.x;
+  const int64_t channels = job.channels, at = (dy * x.output + dx) * channels;
+  const Phase rows(y, part.line % y.output + dy, 0);
+  for (int64_t tap = 0, taps; tap < x.taps; tap += taps) {
+    taps = TapsOfAPass(x.taps - tap);
+    const Phase columns(x, part.begin + dx, tap);
+    simd::DepthwiseBand<Element> band{whole,
+                                      {columns.first, columns.size},
+                                      {rows.first, rows.size},
+                                      CeilDiv(part.lines - dy, y.dilation),
+                                      y.stride,
+                                      y.dilation * x.output * channels};
+    band.input += (rows.offset * x.input + columns.offset) * channels;
+    band.weights += tap * channels;
+    band.pixels = CeilDiv(whole.pixels - dx, x.dilation);
+    band.output += at;
+    band.output_stride *= x.dilation;
+    band.accumulates |= tap > 0;
+    if (band.residual) band.residual += at;
+    if (tap + taps < x.taps) {
+      band.factors = band.bias = band.residual = nullptr;
+      band.min = -INFINITY, band.max = INFINITY;
+    }
+    KernelsFor<Element>().band[taps - 1][x.stride - 1](band);
+  }
+}
+
 template <typename Element>
 void RunPart(const Depthwise& job, const Part& part, const float* packed,
              const Epilogue& epilogue) {
@@ -111,13 +176,11 @@ void RunPart(const Depthwise& job, const Part& part, const float* packed,
   const int64_t line_stride = x.output * job.channels;
   if (HasUsualWindow(job)) {
     ForEachPlane<Element>(job, part, packed, epilogue, [&](const auto& run) {
-      KernelsFor<Element>().band[x.taps / 2 - 1][x.stride - 1](
-          {run,
-           {x.Start(part.begin), x.input},
-           {y.Start(part.line % y.output), y.input},
-           part.lines,
-           y.stride,
-           line_stride});
+      for (int64_t dy = 0; dy < std::min(y.dilation, part.lines); ++dy) {
+        for (int64_t dx = 0; dx < std::min(x.dilation, run.pixels); ++dx) {
+          RunBand(job, part, run, dy, dx);
+        }
+      }
     });
   } else {
     RunInPieces<Element>(job, part, packed, epilogue);
@@ -148,7 +211,9 @@ void RunDepthwise(const Depthwise& job, const float* weights, const Epilogue& ep
   const int64_t threads = pterun_get_available_threads(), tasks = threads == 1 ? 1 : 2 * threads;
   const int64_t pieces = std::min(CeilDiv(tasks, lines), width);
   const int64_t together =
-      HasUsualWindow(job) ? std::clamp<int64_t>(lines / tasks, 1, kMostLines) : 1;
+      HasUsualWindow(job)
+          ? std::clamp<int64_t>(lines / tasks, 1, kMostLines * job.window.y.dilation)
+          : 1;
   const int64_t bands = CeilDiv(height, together), cost = together * width * pixel_cost / pieces;
   ParallelRanges(lines / height * bands * pieces, cost, [&](int64_t begin, int64_t end) {
     for (int64_t band = begin / pieces; band * pieces < end; ++band) {

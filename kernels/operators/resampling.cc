@@ -77,13 +77,7 @@ void Nearest(Workspace& space) {
   });
 }
 
-// The two input pixels around an output pixel, and the second one's weight.
-template <typename T>
-struct Neighbours {
-  int64_t first;
-  int64_t second;
-  T weight;
-};
+using simd::Neighbours;
 
 template <typename T>
 Neighbours<T> FindNeighbours(const ResizedAxis& axis, int64_t position) {
@@ -95,66 +89,59 @@ Neighbours<T> FindNeighbours(const ResizedAxis& axis, int64_t position) {
   return {first, std::min(first + 1, axis.input - 1), std::clamp<T>(source - T(first), 0, 1)};
 }
 
-// One channel has no vectors within a pixel. So each line of input is resized along itself, once
-// for all the lines of output that lie next to it.
+// As simd::Loops::interpolate.
 template <typename T>
-void InterpolatePlanes(const Resize& resize, int64_t planes, T* to, const T* from,
-                       const Neighbours<T>* columns) {
-  constexpr int64_t kWidth = 512;
-  const auto& [y, x] = resize.axes;
-  ParallelRanges(planes * y.output, 2 * x.output, [&](int64_t begin, int64_t end) {
-    for (int64_t first = 0; first < x.output; first += kWidth) {
-      const int64_t count = std::min(kWidth, x.output - first);
-      T resized[2][kWidth];
-      int64_t held[2] = {-1, -1};
-      const auto resize_line = [&](int64_t line) {
-        T* const result = resized[line % 2];
-        const T* const source = from + line * x.input;
-        for (int64_t i = 0; held[line % 2] != line && i < count; ++i) {
-          const auto& [left, right, weight] = columns[first + i];
-          result[i] = (1 - weight) * source[left] + weight * source[right];
-        }
-        held[line % 2] = line;
-        return result;
-      };
-      for (int64_t line = begin; line < end; ++line) {
-        const auto [top, bottom, weight] = FindNeighbours<T>(y, line % y.output);
-        const T* const upper = resize_line(line / y.output * y.input + top);
-        const T* const lower = resize_line(line / y.output * y.input + bottom);
-        T* __restrict result = to + line * x.output + first;
-        for (int64_t i = 0; i < count; ++i) result[i] = (1 - weight) * upper[i] + weight * lower[i];
-      }
+void InterpolatePixels(T* __restrict to, const T* line, std::span<const Neighbours<T>> pixels,
+                       int64_t stride, int64_t channels) {
+  if constexpr (std::same_as<T, float>) {
+    if (channels > 1) return simd::ActiveLoops().interpolate(to, line, pixels, stride, channels);
+  }
+  for (int64_t c = 0; c < channels; ++c) {
+    T* result = to + c;
+    for (const auto& [first, second, weight] : pixels) {
+      *result = (1 - weight) * line[first * stride + c] + weight * line[second * stride + c];
+      result += channels;
     }
-  });
+  }
 }
 
+// Each line of input is resized along itself, once for all the lines of output that lie next to it.
 template <typename T>
 void Interpolate(Workspace& space, const Resize& resize, const ImageLayout& layout,
                  const Tensor& to, const Tensor& from) {
+  constexpr int64_t kRoom = 2048;  // For a part of a line.
   const auto& [y, x] = resize.axes;
   auto* const columns = space.Take<Neighbours<T>>(x.output);
-  if (space.is_planning()) return;
-  for (int64_t i = 0; i < x.output; ++i) columns[i] = FindNeighbours<T>(x, i);
   const int64_t channels = layout.channels;
-  if (channels == 1)
-    return InterpolatePlanes(resize, layout.count, Data<T>(to), Data<T>(from), columns);
-  const auto run = [&](int64_t line, int64_t begin, int64_t end) {
-    const Neighbours<T> rows = FindNeighbours<T>(y, line % y.output);
-    const T* image = Data<T>(from) + line / y.output * y.input * x.input * channels;
-    const T* top = image + rows.first * x.input * channels;
-    const T* bottom = image + rows.second * x.input * channels;
-    for (int64_t i = begin; i < end; ++i) {
-      const int64_t left = columns[i].first * channels, right = columns[i].second * channels;
-      const T weight = columns[i].weight;
-      T* __restrict pixel = Data<T>(to) + (line * x.output + i) * channels;
-      for (int64_t c = 0; c < channels; ++c) {
-        const T upper = (1 - weight) * top[left + c] + weight * top[right + c];
-        const T lower = (1 - weight) * bottom[left + c] + weight * bottom[right + c];
-        pixel[c] = (1 - rows.weight) * upper + rows.weight * lower;
+  if (space.is_planning() || channels == 0) return;
+  for (int64_t i = 0; i < x.output; ++i) columns[i] = FindNeighbours<T>(x, i);
+  const auto run = [&](int64_t begin, int64_t end, int64_t pixel, int64_t pixels, int64_t channel) {
+    const int64_t depth = std::min(kRoom, channels - channel);
+    alignas(64) T resized[2][kRoom];
+    int64_t held[2] = {-1, -1};
+    const auto resize_line = [&](int64_t line) {
+      if (std::exchange(held[line % 2], line) != line) {
+        InterpolatePixels<T>(resized[line % 2], Data<T>(from) + line * x.input * channels + channel,
+                             {columns + pixel, size_t(pixels)}, channels, depth);
       }
+      return line % 2;
+    };
+    for (int64_t line = begin; line < end; ++line) {
+      const auto [top, bottom, weight] = FindNeighbours<T>(y, line % y.output);
+      const int64_t corner = line / y.output * y.input;
+      const Neighbours<T> rows{resize_line(corner + top), resize_line(corner + bottom), weight};
+      InterpolatePixels<T>(Data<T>(to) + (line * x.output + pixel) * channels + channel, resized[0],
+                           {&rows, 1}, kRoom, pixels * depth);
     }
   };
-  ForEachRun(layout.count * y.output, x.output, 4 * channels, run);
+  const int64_t at_once = std::max<int64_t>(kRoom / channels, 1);
+  ParallelRanges(layout.count * y.output, x.output * channels, [&](int64_t begin, int64_t end) {
+    for (int64_t pixel = 0; pixel < x.output; pixel += at_once) {
+      for (int64_t channel = 0; channel < channels; channel += kRoom) {
+        run(begin, end, pixel, std::min(at_once, x.output - pixel), channel);
+      }
+    }
+  });
 }
 
 // The last two widen as an image shrinks, and so antialias it.

@@ -30,6 +30,7 @@ constexpr pterun_pass kPasses[] = {
     Pass<DeferGathers>("defer_gathers", PTERUN_STAGE_LOWER),
     Pass<QuantizeBeforeMoving>("quantize_before_moving", PTERUN_STAGE_LOWER),
     Pass<ScaleElementwise>("scale_elementwise", PTERUN_STAGE_LOWER),
+    Pass<TurnBeforeEnlarging>("turn_before_enlarging", PTERUN_STAGE_LOWER),
     Pass<PackWeights>("pack_weights", PTERUN_STAGE_LOWER),
     Pass<ConvolveSignals>("convolve_signals", PTERUN_STAGE_LOWER),
     Pass<FoldBatchNorm>("fold_batch_norm", PTERUN_STAGE_LOWER),

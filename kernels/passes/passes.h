@@ -46,6 +46,10 @@ void QuantizeBeforeMoving(Graph& graph);
 // with their neighbours.
 void ScaleElementwise(Graph& graph);
 
+// Where a method ends by enlarging an image, as segmentation does, makes that row-major while it is
+// still small.
+void TurnBeforeEnlarging(Graph& graph);
+
 // Lets a packed convolution do the padding that comes before it, which may be uneven.
 void AbsorbPadding(Graph& graph);
 

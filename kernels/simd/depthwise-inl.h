@@ -12,7 +12,7 @@ class DepthwiseSums {
     PTERUN_UNROLLED for (Vector& sum : sums) sum = start;
     if (kIsInt8 || HWY_LIKELY(!run.accumulates)) return;
     PTERUN_UNROLLED for (int p = 0; p < kPixels; ++p) {
-      if (p < pixels) sums[p] = Load(run.output + first_ + p * run.channels, count);
+      if (p < pixels) sums[p] = Load(run.output + first_ + p * run.output_stride, count);
     }
   }
 
@@ -33,12 +33,12 @@ class DepthwiseSums {
       PTERUN_UNROLLED for (Vector& sum : sums) sum = hn::MulAdd(sum, factor, bias);
       if (HWY_UNLIKELY(run_.residual)) {
         PTERUN_UNROLLED for (int p = 0; p < kPixels; ++p) {
-          if (p < pixels_) sums[p] += Load(run_.residual + first_ + p * run_.channels, count_);
+          if (p < pixels_) sums[p] += Load(run_.residual + first_ + p * run_.output_stride, count_);
         }
       }
     }
     Element* to = run_.output + first_;
-    PTERUN_UNROLLED for (int p = 0; p < kPixels; ++p, to += run_.channels) {
+    PTERUN_UNROLLED for (int p = 0; p < kPixels; ++p, to += run_.output_stride) {
       Forget(to);
       if (p >= pixels_) return;
       Store(Clamp(sums[p], Splat(run_.min), Splat(run_.max)), to, count_);
@@ -68,7 +68,8 @@ HWY_NOINLINE int64_t DepthwisePixels(const DepthwiseRun<Element>& shared, int64_
   const DepthwiseRun run = shared;  // The compiler cannot tell that stores leave it alone.
   for (; pixel + kPixels <= run.pixels; pixel += kPixels) {
     ForEachVector(run.channels, [&](int64_t channel, int64_t count) PTERUN_INLINE_LAMBDA {
-      DepthwiseSums<kPixels, Element> block(run, pixel * run.channels, kPixels, channel, count);
+      DepthwiseSums<kPixels, Element> block(run, pixel * run.output_stride, kPixels, channel,
+                                            count);
       for (int64_t row = 0; row < run.tap_rows; ++row) {
         const Element* input =
             run.input + pixel * run.pixel_stride + row * run.tap_row_stride + channel;
@@ -104,7 +105,7 @@ template <int kPixels, int kTaps, int kStride, typename Element>
 HWY_NOINLINE void DepthwiseBlocks(const DepthwiseBand<Element>& shared) {
   constexpr int kColumns = (kPixels - 1) * kStride + kTaps;
   const DepthwiseBand band = shared;
-  const int64_t channels = band.channels;
+  const int64_t channels = band.channels, step = band.tap_column_stride;
   const Vector padding = Splat(sizeof(Element) == 1 ? band.zero_point : 0);
   for (int64_t pixel = 0; pixel < band.pixels; pixel += kPixels) {
     const int64_t left = band.x.first + pixel * kStride;
@@ -114,9 +115,9 @@ HWY_NOINLINE void DepthwiseBlocks(const DepthwiseBand<Element>& shared) {
     const uint32_t inside = before(band.x.size) & ~before(0);
     ForEachVector(channels, [&](int64_t channel, int64_t count) PTERUN_INLINE_LAMBDA {
       for (int64_t line = 0; line < band.lines; ++line) {
-        DepthwiseSums<kPixels, Element> block(band,
-                                              line * band.output_line_stride + pixel * channels,
-                                              band.pixels - pixel, channel, count);
+        DepthwiseSums<kPixels, Element> block(
+            band, line * band.output_line_stride + pixel * band.output_stride, band.pixels - pixel,
+            channel, count);
         const int64_t top = band.y.first + line * band.line_step;
         const int64_t end = std::min(band.tap_rows, band.y.size - top);
         for (int64_t row = std::max<int64_t>(-top, 0); row < end; ++row) {
@@ -126,10 +127,10 @@ HWY_NOINLINE void DepthwiseBlocks(const DepthwiseBand<Element>& shared) {
             taps[tap] = block.LoadWeight(weights + tap * channels);
           }
           const Element* input =
-              band.input + ((top + row) * band.tap_row_stride + left * channels + channel);
+              band.input + ((top + row) * band.tap_row_stride + left * step + channel);
           uint32_t columns = inside;
           Forget(columns);  // Or each test is done beforehand, and takes a place on the stack.
-          _Pragma("GCC unroll 24") for (int i = 0; i < kColumns; ++i, input += channels) {
+          _Pragma("GCC unroll 24") for (int i = 0; i < kColumns; ++i, input += step) {
             Forget(input);
             const Vector x = HWY_LIKELY(columns >> i & 1) ? Load(input, count) : padding;
             PTERUN_UNROLLED for (int p = 0; p < kPixels; ++p) {
@@ -148,7 +149,8 @@ HWY_NOINLINE void DepthwiseBlocks(const DepthwiseBand<Element>& shared) {
 template <int kTaps, int kStride, typename Element>
 void DepthwiseOfBand(const DepthwiseBand<Element>& band) {
   if constexpr (kHasQuickParts && kTaps == 3 && std::is_same_v<Element, float>) {
-    if (band.tap_rows == 3 && band.line_step == kStride && !band.accumulates && !band.residual) {
+    if (band.tap_rows == 3 && band.line_step == kStride && !band.accumulates && !band.residual &&
+        band.output_stride == band.channels && band.weight_row_stride == 3 * band.channels) {
       return SlideAlongBand<kStride>(band);
     }
   }
@@ -159,8 +161,20 @@ void DepthwiseOfBand(const DepthwiseBand<Element>& band) {
 }
 
 template <typename Element>
-constexpr DepthwiseKernels<Element> kDepthwise = {
-    .run = Depthwise<Element>,
-    .band = {{DepthwiseOfBand<3, 1, Element>, DepthwiseOfBand<3, 2, Element>},
-             {DepthwiseOfBand<5, 1, Element>, DepthwiseOfBand<5, 2, Element>},
-             {DepthwiseOfBand<7, 1, Element>, DepthwiseOfBand<7, 2, Element>}}};
+constexpr DepthwiseKernels<Element> kDepthwise = [] {
+  DepthwiseKernels<Element> kernels{
+      .run = Depthwise<Element>,
+      .band = {{},
+               {},
+               {DepthwiseOfBand<3, 1, Element>, DepthwiseOfBand<3, 2, Element>},
+               {},
+               {DepthwiseOfBand<5, 1, Element>, DepthwiseOfBand<5, 2, Element>},
+               {},
+               {DepthwiseOfBand<7, 1, Element>, DepthwiseOfBand<7, 2, Element>}}};
+  // With these, a window of any width but 2 is a sum of bands.
+  if constexpr (std::is_same_v<Element, float>) {
+    kernels.band[0][0] = DepthwiseBlocks<8, 1, 1>;
+    kernels.band[3][0] = DepthwiseBlocks<8, 4, 1>;
+  }
+  return kernels;
+}();

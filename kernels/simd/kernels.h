@@ -23,6 +23,7 @@ struct DepthwiseRun {
   int64_t tap_column_stride;
   int64_t weight_row_stride;
   Element* output;
+  int64_t output_stride;  // Between pixels. Also the residual's.
   bool accumulates;       // Whether the sums start from the output.
   const float* factors;   // May be null. Not for int8.
   const float* bias;      // May be null.
@@ -32,7 +33,8 @@ struct DepthwiseRun {
   float zero_point;  // Of an int8 input.
 };
 
-// The same pixels of several lines, whose taps may lie beside the image. There is no dilation.
+// The same pixels of several lines, whose taps may lie beside the image. The image's pixels are
+// as far apart as the taps, so under a dilation it is one phase of the whole.
 // `input` is the image's corner, and the taps are the whole window's.
 template <typename Element>
 struct DepthwiseBand : DepthwiseRun<Element> {
@@ -48,13 +50,12 @@ struct DepthwiseBand : DepthwiseRun<Element> {
 
 template <typename Element>
 struct DepthwiseKernels {
-  // For the usual windows, whose pixels share each load of an input.
-  static constexpr bool HasBand(int64_t taps, int64_t stride) {
-    return (taps == 3 || taps == 5 || taps == 7) && stride <= 2;
-  }
+  static constexpr int kWidestBand = 7;
 
   void (*run)(const DepthwiseRun<Element>&);
-  void (*band[3][2])(const DepthwiseBand<Element>&);  // By taps / 2 - 1 and stride - 1.
+  // For the usual windows, whose pixels share each load of an input. By taps along the line - 1,
+  // and stride - 1. The others are null.
+  void (*band[kWidestBand][2])(const DepthwiseBand<Element>&);
 };
 
 // Steps over `rows` runs of `count` elements. The output may be an input. Integer results are

@@ -71,6 +71,7 @@ extern constinit const Loops kLoops = {
     .max_pool = PoolMaxima,
     .max_pool_int8 = PoolInt8Maxima,
     .average_pool = PoolAverages,
+    .interpolate = Interpolate,
     .sample_bilinearly = HWY_NATIVE_FMA ? SampleBilinearly : nullptr,
     .fourier = {FourierPass,
                 Twist,

@@ -111,6 +111,14 @@ struct PlanarLine {
 };
 inline constexpr int kMaxPlanes = 4;
 
+// The two input pixels around an output pixel, and the second one's weight.
+template <typename T>
+struct Neighbours {
+  int64_t first;
+  int64_t second;
+  T weight;
+};
+
 // A channels-last image of at most 2^24 pixels, at pairs of coordinates from -1 to 1.
 struct BilinearSampling {
   float* to;
@@ -167,6 +175,9 @@ struct Loops {
   void (*max_pool)(float* to, const PoolBox<float>&);
   void (*max_pool_int8)(int8_t* to, const PoolBox<int8_t>&);
   void (*average_pool)(float* to, const PoolBox<float>&, float divisor);
+  // Writes dense pixels. Those of the line lie `stride` apart.
+  void (*interpolate)(float* to, const float* line, std::span<const Neighbours<float>> pixels,
+                      int64_t stride, int64_t channels);
   // Null without fused multiply-adds, which the positions need to round as PyTorch's do.
   void (*sample_bilinearly)(const BilinearSampling&);
 

@@ -1,8 +1,22 @@
 // Included by loops.cc, inside the namespace and target of one instruction set.
 
+void Interpolate(float* to, const float* line, std::span<const Neighbours<float>> pixels,
+                 int64_t stride, int64_t channels) {
+  for (const Neighbours<float>& pixel : pixels) {
+    const float *const first = line + pixel.first * stride, *const second =
+                                                                line + pixel.second * stride;
+    const Vector weight = Splat(pixel.weight), rest = Splat(1 - pixel.weight);
+    ForEachBlock<1, kLanes>(channels, [&]<int>(int64_t i, int64_t count) PTERUN_INLINE_LAMBDA {
+      Store(hn::MulAdd(weight, Load(second + i, count), rest * Load(first + i, count)), to + i,
+            count);
+    });
+    to += channels;
+  }
+}
+
 // The two pixels around each of a vector of positions along one axis.
-struct Neighbours {
-  HWY_INLINE Neighbours(Vector coordinates, int64_t size, const BilinearSampling& job) {
+struct Surroundings {
+  HWY_INLINE Surroundings(Vector coordinates, int64_t size, const BilinearSampling& job) {
     const Vector shifted = coordinates + Splat(1), last = Splat(float(size - 1));
     Vector position = job.aligns_corners
                           ? shifted * (last * Splat(0.5f))
@@ -33,8 +47,8 @@ struct Neighbours {
     const float* const pairs = job.points + 2 * first;
     const Vector low = Load(pairs, 2 * count);
     const Vector high = 2 * count > kLanes ? Load(pairs + kLanes, 2 * count - kLanes) : Splat(0);
-    const Neighbours x(hn::ConcatEven(kFloats, high, low), job.width, job);
-    const Neighbours y(hn::ConcatOdd(kFloats, high, low), job.height, job);
+    const Surroundings x(hn::ConcatEven(kFloats, high, low), job.width, job);
+    const Surroundings y(hn::ConcatOdd(kFloats, high, low), job.height, job);
     // A point that is not finite has NaN for weights, which shows even outside the image.
     Vector sum = y.weights[0] * x.weights[0] * Splat(0);
     float starts[kLanes], weights[4][kLanes];

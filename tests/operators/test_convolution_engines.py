@@ -1,4 +1,4 @@
-"""Line tiles, the forms of Winograd's method, wide dilations, and transposed convolutions."""
+"""Line tiles, the forms of Winograd's method, wide windows, and transposed convolutions."""
 
 import math
 
@@ -65,6 +65,21 @@ def test_an_int8_convolution_with_few_inputs_or_outputs(pick):
     sizes = pick((1, 2)), groups * inputs, pick((1, 10)), pick((9, 14, 15, 23, 36))
     x = torch.randint(-128, 128, sizes).to(torch.int8)
     assert_gives_the_nearest_integer(pick, x, groups * outputs, pick((3, 5, 7)), groups)
+
+
+@seeded(48)
+def test_a_depthwise_convolution_with_a_wide_or_dilated_window(pick):
+    others = pick(((), (3,), (13,), (2, 5)))
+    taps, dilation = pick((1, 2, 3, 4, 5, 6, 8, 9, 13, 31)), pick((1, 1, 2, 3))
+    x = torch.randn(pick((1, 2)), pick((10, 16, 37)), *others, pick((7, 23, 40)))
+    x[0, 0].view(-1)[pick((0, -1, 5))] = pick((1, math.nan))
+    window, dilations = [pick((1, 3, 4)) for _ in others], [pick((1, 2, 5)) for _ in others]
+    weight = torch.randn(x.shape[1], 1, *window, taps) / taps
+    dilations.append(dilation)
+    padding = [
+        n // 2 * d + pick((0, 0, 2)) for n, d in zip(weight.shape[2:], dilations, strict=True)
+    ]
+    assert_convolves(x, weight, [1], padding, dilations, False, [0], x.shape[1])
 
 
 @seeded(16)

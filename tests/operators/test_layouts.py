@@ -5,7 +5,14 @@ import math
 import pytest
 import torch
 from emulated import execute
-from tracer import Tracer, assert_near, assert_threads_change_no_bit, seeded, trace
+from tracer import (
+    Tracer,
+    assert_near,
+    assert_threads_change_no_bit,
+    operators_called,
+    seeded,
+    trace,
+)
 
 LAYER_NORM = "native_layer_norm.out"
 
@@ -126,6 +133,21 @@ def test_many_points_are_sampled_bilinearly(pick):
         lambda call, *both: call("grid_sampler_2d.out", *both, *modes), x, points
     )
     torch.testing.assert_close(execute(file, [x, points])[0], expected, equal_nan=True)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize("shape", [(2, 5, 40, 1), (1, 7, 33, 21), (2, 2, 3, 2100), (1, 1, 900, 3)])
+@pytest.mark.parametrize("is_returned", [False, True])
+def test_an_image_is_enlarged_in_the_layout_that_is_wanted(shape, dtype, is_returned):
+    torch.manual_seed(0)
+    x = torch.randn(shape, dtype=dtype)
+    call = Tracer([x], dynamic=False)
+    images = call("permute_copy.out", x, [0, 3, 1, 2])
+    y = call("relu.out", call("upsample_bilinear2d.vec_out", images, None, False, [2.0, 4.0]))
+    expected = y if is_returned else call("permute_copy.out", y, [0, 2, 3, 1])
+    file = call.finish()
+    assert_near(execute(file, [x])[0], expected, 1e-6)
+    assert ("view_copy.out" in operators_called(file, [x])) == (is_returned and shape[2] >= 16)
 
 
 SIDE = 48

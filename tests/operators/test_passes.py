@@ -61,7 +61,8 @@ def test_the_random_graphs_give_each_pass_work(passes, monkeypatch):
     }
     of_delegates = {"merge_constants", "quantize_before_moving", "convolve_signals"}
     of_delegates |= {"scale_elementwise"}
-    assert idle == {"update_in_place", "join_gathers", "defer_gathers"} | of_delegates | layers
+    of_images = {"join_gathers", "defer_gathers", "turn_before_enlarging"}
+    assert idle == {"update_in_place"} | of_images | of_delegates | layers
 
 
 def test_the_thread_count_changes_no_bit():
