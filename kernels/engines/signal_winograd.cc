@@ -16,6 +16,8 @@ constexpr int64_t kMostTaps = 64;
 // The tiles that share one transform of a panel of weights.
 constexpr int64_t kBandTiles = Transforms::kMostTiles, kFewestBandTiles = 12;
 constexpr int64_t kDepthAtOnce = 192;
+// Less than an image's, since fewer points make up the sum.
+constexpr float kWidestRange = 40;
 
 // The pixels as [outer, the window's axis, inner].
 struct Signals {
@@ -203,7 +205,8 @@ class SignalWinograd {
           .bias = epilogue_.bias ? epilogue_.bias + column : nullptr,
           .residual = epilogue_.residual ? epilogue_.residual + at : nullptr,
           .min = epilogue_.min,
-          .max = epilogue_.max};
+          .max = epilogue_.max,
+          .widest_range = kWidestRange};
       uint64_t refused = transforms_.output(
           output, {sums, sum_stride_, stretch.tiles(), panel.width}, panel.columns);
       for (; refused; refused &= refused - 1) {

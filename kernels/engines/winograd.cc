@@ -12,11 +12,14 @@ namespace {
 
 using namespace winograd;
 
-constexpr int64_t kTaps = 9;  // In each plane of the window.
-constexpr int64_t kMostPlanes = 3;
+constexpr int64_t kTaps = 9;  // In each piece of the window.
+constexpr int64_t kMostPieces = 9;
 constexpr int kPointRows = 6;
 constexpr int64_t kFewestBandTiles = 12;
 constexpr int64_t kDepthAtOnce = simd::Winograd::kMostDepth;
+// Few tiles of a photograph's activations go past it. Where pieces overlap, an outlier is in
+// several.
+constexpr float kWidestRange = 128;
 // The most threads that share out rows of points, each with room for transformed weights.
 constexpr int64_t kMostRowTasks = 96;
 
@@ -35,6 +38,16 @@ int64_t SideOfTile(const WindowAxis& axis, int64_t start) {
   return rest >= kSide * axis.dilation ? kSide : CeilDiv(rest, axis.dilation);
 }
 
+// The window is cut into pieces of 3 x 3 taps in one plane. Those at its edge may have fewer.
+int64_t CountPieces(const Window& window) {
+  return window.z.taps * CeilDiv(window.y.taps, 3) * CeilDiv(window.x.taps, 3);
+}
+
+// The first tap of a piece.
+struct Piece {
+  int64_t dz, dy, dx;
+};
+
 class Winograd {
  public:
   Winograd(Workspace& space, const Convolver& job, const float* packed, const Epilogue& epilogue)
@@ -46,13 +59,21 @@ class Winograd {
         across_(CountTiles(job.window.x)),
         down_(CountTiles(job.window.y)),
         tiles_(job.input.sizes[0] * job.window.z.output * down_ * across_),
-        plane_stride_(RoundUp(layout_.depth, 16)),
-        tile_stride_(job.window.z.taps * plane_stride_),
+        piece_count_(CountPieces(job.window)),
+        piece_stride_(RoundUp(layout_.depth, 16)),
+        tile_stride_(piece_count_ * piece_stride_),
         point_stride_(SpreadOverCache(std::min(tiles_, kBandTiles) * tile_stride_)),
         sum_stride_(SpreadOverCache(std::min(tiles_, kBandTiles) * layout_.PanelAt(0, 0).width)),
         memory_(space, std::max(MostBlocks(), std::min(MostBlocks() * kPointRows, kMostRowTasks)),
-                6 * weight_stride_ + kPoints * (sum_stride_ + point_stride_)),
-        zeros_(space.Take<float>(layout_.depth)) {}
+                weight_floats_ + kPoints * (sum_stride_ + point_stride_)),
+        zeros_(space.Take<float>(layout_.depth)) {
+    Piece* next = pieces_;
+    for (int64_t dz = 0; dz < job.window.z.taps; ++dz) {
+      for (int64_t dy = 0; dy < job.window.y.taps; dy += 3) {
+        for (int64_t dx = 0; dx < job.window.x.taps; dx += 3) *next++ = {dz, dy, dx};
+      }
+    }
+  }
 
   void Run() const {
     std::fill_n(zeros_, layout_.depth, 0.0f);
@@ -80,9 +101,10 @@ class Winograd {
   int64_t AllPanels() const { return layout_.batches * layout_.panels(); }
   int64_t MostBlocks() const { return AllPanels() * CeilDiv(tiles_, kFewestBandTiles); }
 
-  // A slot has a row of transformed weights, then a block's sums, then a band's points.
-  float* SumsAt(int64_t slot) const { return memory_.At(slot) + 6 * weight_stride_; }
-  // They are [point, tile, plane, channel].
+  // A slot has a row of transformed weights and perhaps a piece's taps, then a block's sums, then a
+  // band's points.
+  float* SumsAt(int64_t slot) const { return memory_.At(slot) + weight_floats_; }
+  // They are [point, tile, piece, channel].
   float* PointsAt(int64_t slot) const { return SumsAt(slot) + kPoints * sum_stride_; }
 
   // By the time of the thread that gets the most blocks.
@@ -184,25 +206,28 @@ class Winograd {
     const Corner corner = CornerOf(block.first_tile + index);
     const int64_t step = job_.window.x.dilation * pixel_stride_;
     const int64_t line = job_.window.y.dilation * job_.window.x.input * pixel_stride_;
-    for (int64_t dz = 0; dz < job_.window.z.taps; ++dz) {
+    for (int64_t piece = 0; piece < piece_count_; ++piece) {
+      const auto [dz, dy, dx] = pieces_[piece];
       const float* const plane = PlaneAt(block.group, corner.plane, dz);
-      const float* const first = InputAt(plane, corner, 0, 0);
+      const float* const first = InputAt(plane, corner, dy, dx);
       const float* pixels[kPoints];
-      if (first != zeros_ && InputAt(plane, corner, 5, 5) != zeros_) {
+      if (first != zeros_ && InputAt(plane, corner, dy + 5, dx + 5) != zeros_) {
 #pragma GCC unroll 36
         for (int i = 0; i < kPoints; ++i) pixels[i] = first + i / 6 * line + i % 6 * step;
       } else {
-        for (int i = 0; i < kPoints; ++i) pixels[i] = InputAt(plane, corner, i / 6, i % 6);
+        for (int i = 0; i < kPoints; ++i)
+          pixels[i] = InputAt(plane, corner, dy + i / 6, dx + i % 6);
       }
-      simd::Active().winograd.input(block.points + index * tile_stride_ + dz * plane_stride_,
+      simd::Active().winograd.input(block.points + index * tile_stride_ + piece * piece_stride_,
                                     point_stride_, pixels, layout_.depth);
     }
   }
 
-  // Some of the channels of one plane.
+  // Some of the channels of one piece.
   struct Part {
     const float* points;
     const float* taps;
+    int64_t tap_stride;
     const float* next_taps;
     int64_t depth;
     bool accumulates;
@@ -211,15 +236,19 @@ class Winograd {
   // For the rows of points from `first_row` to `end_row`.
   void Multiply(const Block& block, int first_row, int end_row, float* sums, float* weights) const {
     const int64_t depth = layout_.depth, width = block.panel.width;
-    for (int64_t dz = 0; dz < job_.window.z.taps; ++dz) {
-      const float* const taps = packed_ + block.panel.offset + dz * kTaps * depth * width;
+    for (int64_t piece = 0; piece < piece_count_; ++piece) {
+      const auto [dz, dy, dx] = pieces_[piece];
+      const int64_t first_tap = (dz * job_.window.y.taps + dy) * job_.window.x.taps + dx;
+      const float* const taps = packed_ + block.panel.offset + first_tap * depth * width;
       for (int64_t k = 0; k < depth; k += kDepthAtOnce) {
         const int64_t next = k + kDepthAtOnce < depth ? k + kDepthAtOnce : kTaps * depth;
-        const Part part{.points = block.points + dz * plane_stride_ + k,
-                        .taps = taps + k * width,
-                        .next_taps = taps + next * width,
-                        .depth = std::min(kDepthAtOnce, depth - k),
-                        .accumulates = dz > 0 || k > 0};
+        Part part{.points = block.points + piece * piece_stride_ + k,
+                  .taps = taps + k * width,
+                  .tap_stride = depth * width,
+                  .next_taps = taps + next * width,
+                  .depth = std::min(kDepthAtOnce, depth - k),
+                  .accumulates = piece > 0 || k > 0};
+        if (gathers_taps_) GatherTaps(part, pieces_[piece], width, weights + 6 * weight_stride_);
         for (int row = first_row; row < end_row; ++row) {
           if (AreFew(double(block.tiles))) {
             MultiplyFew(block, part, row, sums);
@@ -231,13 +260,29 @@ class Winograd {
     }
   }
 
+  // Makes the part's taps a copy with 3 to a line, and zeros for those that the window lacks.
+  void GatherTaps(Part& part, const Piece& piece, int64_t width, float* copy) const {
+    const int64_t tall = job_.window.y.taps, wide = job_.window.x.taps;
+    for (int64_t tap = 0; tap < kTaps; ++tap) {
+      float* const to = copy + tap * weight_stride_;
+      if (piece.dy + tap / 3 < tall && piece.dx + tap % 3 < wide) {
+        std::copy_n(part.taps + (tap / 3 * wide + tap % 3) * part.tap_stride, part.depth * width,
+                    to);
+      } else {
+        std::fill_n(to, part.depth * width, 0.0f);
+      }
+    }
+    part.taps = copy;
+    part.tap_stride = weight_stride_;
+  }
+
   // The 36 products share the fetching of the nine taps that come next.
   void MultiplyMany(const Block& block, const Part& part, int row, float* sums,
                     float* weights) const {
     const int64_t width = block.panel.width, tap_stride = layout_.depth * width;
     const PackedLayout layout(1, 1, part.depth, width);
     const int64_t quarter = layout.words() / 4;
-    simd::Active().winograd.weights(weights, weight_stride_, row, part.taps, tap_stride,
+    simd::Active().winograd.weights(weights, weight_stride_, row, part.taps, part.tap_stride,
                                     layout.words());
     for (int point = 6 * row; point < 6 * row + 6; ++point) {
       const float* const upcoming = part.next_taps + point / 4 * tap_stride + point % 4 * quarter;
@@ -266,7 +311,7 @@ class Winograd {
          .tiles = block.tiles,
          .depth = part.depth,
          .taps = part.taps,
-         .tap_stride = tap_stride,
+         .tap_stride = part.tap_stride,
          .width = width,
          .sums = sums + 6 * row * sum_stride_,
          .sum_stride = sum_stride_,
@@ -295,7 +340,8 @@ class Winograd {
         .bias = epilogue_.bias ? epilogue_.bias + channel : nullptr,
         .residual = epilogue_.residual ? epilogue_.residual + at : nullptr,
         .min = epilogue_.min,
-        .max = epilogue_.max};
+        .max = epilogue_.max,
+        .widest_range = gathers_taps_ ? kWidestRange / 2 : kWidestRange};
     if (!simd::Active().winograd.output(output, sums, sum_stride_, panel.columns)) {
       ConvolveDirectly(block, corner, output);
     }
@@ -308,13 +354,14 @@ class Winograd {
   // Each pixel from its own window alone, a row of the tile at a time.
   void ConvolveDirectly(const Block& block, const Corner& corner,
                         const simd::Winograd::Output& output) const {
-    const Word* addresses[kMostPlanes * kTaps * simd::kMaxTileRows];
+    const Word* addresses[kMostPieces * kTaps * simd::kMaxTileRows];
+    const int64_t tall = job_.window.y.taps, wide = job_.window.x.taps;
     for (int64_t y = 0; y < output.rows; ++y) {
       for (int64_t tap = 0; tap < layout_.taps; ++tap) {
-        const float* const plane = PlaneAt(block.group, corner.plane, tap / kTaps);
+        const float* const plane = PlaneAt(block.group, corner.plane, tap / wide / tall);
         for (int64_t x = 0; x < output.columns; ++x) {
-          addresses[tap * simd::kMaxTileRows + x] =
-              reinterpret_cast<const Word*>(InputAt(plane, corner, y + tap / 3 % 3, x + tap % 3));
+          addresses[tap * simd::kMaxTileRows + x] = reinterpret_cast<const Word*>(
+              InputAt(plane, corner, y + tap / wide % tall, x + tap % wide));
         }
       }
       MultiplyPixels(layout_, packed_, block.panel, addresses, output, y * output.row_stride,
@@ -329,13 +376,16 @@ class Winograd {
   const int64_t pixel_stride_;
   const int64_t across_, down_;  // Tiles.
   const int64_t tiles_;
-  // In a volume, a tile has the channels of each plane under the window, one after another.
-  const int64_t plane_stride_;
+  const int64_t piece_count_;
+  Piece pieces_[kMostPieces];
+  const int64_t piece_stride_;  // A tile has the channels under each piece, one after another.
   const int64_t tile_stride_;
   const int64_t point_stride_;
   const int64_t sum_stride_;
   const int64_t weight_stride_ =
       SpreadOverCache(std::min(kDepthAtOnce, layout_.depth) * layout_.PanelAt(0, 0).width);
+  const bool gathers_taps_ = job_.window.y.taps != 3 || job_.window.x.taps != 3;
+  const int64_t weight_floats_ = (gathers_taps_ ? 6 + kTaps : 6) * weight_stride_;
   const ThreadMemory memory_;
   float* const zeros_;
 };
@@ -344,9 +394,9 @@ class Winograd {
 
 bool SuitsWinograd(const Convolver& job) {
   const Filter& filter = job.filter;
-  const auto fits = [](const WindowAxis& axis) { return axis.taps == 3 && axis.stride == 1; };
+  const auto fits = [](const WindowAxis& axis) { return axis.taps >= 3 && axis.stride == 1; };
   if (filter.is_transposed || filter.goes_across_groups() ||
-      filter.operands != Operands::kFloat32 || job.window.z.taps > kMostPlanes ||
+      filter.operands != Operands::kFloat32 || CountPieces(job.window) > kMostPieces ||
       !fits(job.window.y) || !fits(job.window.x) || Numel(job.input) == 0) {
     return false;
   }
@@ -358,9 +408,11 @@ bool SuitsWinograd(const Convolver& job) {
       RelativePrice({.count = double(job.input.sizes[0] * z.output) * phases[0] * phases[1],
                      .height = double(y.output) / phases[0],
                      .width = double(x.output) / phases[1],
-                     .inputs = double(filter.sizes[1] * z.taps),
+                     .inputs = double(filter.sizes[1] * CountPieces(job.window)),
                      .outputs = double(filter.outputs() / filter.groups)});
-  return price < (filter.groups > 1 || phases[0] * phases[1] > 1 ? 0.7 : 1);
+  const double filled = double(filter.taps()) / double(kTaps * CountPieces(job.window));
+  const bool is_plain = filter.groups == 1 && phases[0] * phases[1] == 1 && filled == 1;
+  return price < filled * (is_plain ? 1 : 0.7);
 }
 
 void RunWinograd(Workspace& space, const Convolver& job, const float* packed,

@@ -1,5 +1,5 @@
 // 3 x 3 convolution by Winograd's minimal filtering: 36 products for 4 x 4 pixels, in place of 144.
-// In a volume, the planes under the window count as more input channels.
+// A larger window is cut into pieces of 3 x 3, whose inputs count as more channels.
 //
 // The method mixes all 6 x 6 inputs of a tile into each of its outputs. Where that would show, as
 // beside a NaN or a value far larger than its neighbours, the tile is done again directly.

@@ -79,13 +79,12 @@ HWY_INLINE Vector Apply(Vector x, Vector y) {
 
 // Takes kVectors of `count` lanes through every step. Several share the cost of choosing each.
 template <int kVectors>
-HWY_INLINE void RunChainBlock(const ChainRun& run, bool has_choice, int64_t row, int64_t at,
-                              int64_t count) {
+HWY_INLINE void RunChainBlock(const ChainRun& run, int64_t row, int64_t at, int64_t count) {
   using enum chain::Op;
   constexpr int kBlock = kVectors * kLanes;
   Vector x[kVectors];
   alignas(64) float saved[chain::kSlots][kBlock], tested[kBlock];
-  if (HWY_UNLIKELY(has_choice)) PTERUN_EACH Store(Splat(0), tested + v * kLanes);
+  PTERUN_EACH Store(Splat(0), tested + v * kLanes);
   const auto read = [&](Vector(&to)[kVectors], int slot) PTERUN_INLINE_LAMBDA {
     WithRow(run.inputs[slot], row, [&](const auto* from) PTERUN_INLINE_LAMBDA {
       ReadRow(to, from, run.inputs[slot].repeats, at, count);
@@ -151,17 +150,13 @@ HWY_INLINE void RunChainBlock(const ChainRun& run, bool has_choice, int64_t row,
 
 void RunChain(const ChainRun& shared) {
   const ChainRun run = shared;
-  const bool has_choice =
-      std::ranges::count(std::span(run.steps, run.step_count), chain::Op::kElse, &chain::Step::op);
   for (int64_t row = 0; row < run.rows; ++row) {
     int64_t at = 0;
     const int64_t end = run.count;
     if constexpr (kRegisters > 16) {
-      for (; at + 8 * kLanes <= end; at += 8 * kLanes)
-        RunChainBlock<8>(run, has_choice, row, at, kLanes);
+      for (; at + 8 * kLanes <= end; at += 8 * kLanes) RunChainBlock<8>(run, row, at, kLanes);
     }
-    for (; at + 4 * kLanes <= end; at += 4 * kLanes)
-      RunChainBlock<4>(run, has_choice, row, at, kLanes);
-    for (; at < end; at += kLanes) RunChainBlock<1>(run, has_choice, row, at, end - at);
+    for (; at + 4 * kLanes <= end; at += 4 * kLanes) RunChainBlock<4>(run, row, at, kLanes);
+    for (; at < end; at += kLanes) RunChainBlock<1>(run, row, at, end - at);
   }
 }

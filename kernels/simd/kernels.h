@@ -120,10 +120,10 @@ struct Winograd {
     const float* residual;
     float min;
     float max;
+    // How far the points' sum of magnitudes may exceed a pixel's largest channel. Each engine sets
+    // it so that errors stay within about 1e-5 of that channel.
+    float widest_range;
   };
-  // How far the points' sum of magnitudes may exceed a pixel's largest channel. Errors stay within
-  // about 1e-5 of that channel, and few tiles of a photograph's activations go past it.
-  static constexpr float kWidestRange = 128;
   // Below this sum the output's transform cannot overflow.
   static constexpr float kLargestPoints = 1e37f;
   // The transforms mix all of a tile's inputs, so their rounding errors follow its largest. This

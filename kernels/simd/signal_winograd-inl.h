@@ -115,7 +115,7 @@ uint64_t SignalOutput(const Winograd::Output& shared, const SignalWinograd::Poin
         Store(Clamp(sum, Splat(output.min), Splat(output.max)), output.corner + at, count);
       }
     });
-    const Vector least = hn::MaxOfLanes(kFloats, of_points) * Splat(1 / Winograd::kWidestRange);
+    const Vector least = hn::MaxOfLanes(kFloats, of_points) * Splat(1 / output.widest_range);
     bool is_good =
         hn::AllTrue(kFloats, hn::Lt(largest + of_points, Splat(Winograd::kLargestPoints)));
     PTERUN_UNROLLED for (int x = 0; x < 4; ++x) {

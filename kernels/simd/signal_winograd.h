@@ -33,7 +33,7 @@ struct SignalWinograd {
                   int64_t count);
 
   // Writes one row of pixels, of at most kMostTiles tiles. The sums' rows are whole vectors, of
-  // which `columns` count. Gives a bit for each tile that Winograd::output would refuse.
+  // which `columns` count. Gives a bit for each tile that must be computed in another way.
   uint64_t (*output)(const Winograd::Output&, const Points& sums, int64_t columns);
 };
 

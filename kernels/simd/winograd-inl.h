@@ -190,7 +190,7 @@ bool WinogradOutput(const Winograd::Output& shared, const float* points, int64_t
     }
   }
   if (!is_in_range || !hn::AllTrue(kFloats, hn::IsFinite(of_points))) return false;
-  const Vector least = hn::MaxOfLanes(kFloats, of_points) * Splat(1 / Winograd::kWidestRange);
+  const Vector least = hn::MaxOfLanes(kFloats, of_points) * Splat(1 / output.widest_range);
   for (int y = 0; y < output.rows; ++y) {
     for (int x = 0; x < output.columns; ++x) {
       if (hn::AllTrue(kFloats, hn::Lt(of_pixels[y][x], least))) return false;

@@ -6,6 +6,7 @@ from collections import Counter
 import pytest
 from making import EXTENSION, FOLDER
 
+from wheelmatrix import cli
 from wheelmatrix.axes import WINDOWS, parse_python
 from wheelmatrix.bazel import __main__ as bazel
 from wheelmatrix.releases import torch_arch_list
@@ -203,6 +204,16 @@ def test_a_folder_can_have_its_own_inputs(workspace):
 def test_a_filter_that_matches_nothing(workspace, filters, message):
     workspace.add()
     assert message in workspace.error(*filters)
+
+
+def test_a_named_package_that_the_filters_leave_out_is_told(workspace, capsys):
+    workspace.add()
+    workspace.add("cuda: false", name="plain", matrix="")
+    command = ["plan", "--packages", str(workspace.folder), "--cuda=12.8"]
+    assert cli.main([*command, "--package=demo,plain"]) == 0
+    assert capsys.readouterr().err == "wheelmatrix: the other filters leave no cell of plain\n"
+    assert cli.main(command) == 0
+    assert not capsys.readouterr().err
 
 
 def test_the_github_matrix_has_a_job_for_each_wheel(workspace):

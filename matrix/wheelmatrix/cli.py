@@ -20,7 +20,7 @@ from wheelmatrix.publish import publish
 from wheelmatrix.publish.offers import NoWheelError
 from wheelmatrix.refresh import refresh
 from wheelmatrix.reports import FORMATS
-from wheelmatrix.selection import select
+from wheelmatrix.selection import left_out, select
 from wheelmatrix.settings import Settings, read_settings
 from wheelmatrix.verify import Gate
 from wheelmatrix.verify.importing import Importer
@@ -38,7 +38,10 @@ def _init(args: argparse.Namespace) -> int:
 
 def _chosen_cells(args: argparse.Namespace, settings: Settings) -> list[Cell]:
     packages = read_packages(args.packages, settings)
-    cells = select([cell for package in packages for cell in expand(package, settings)], vars(args))
+    every = [cell for package in packages for cell in expand(package, settings)]
+    cells = select(every, vars(args))
+    for name in left_out(every, cells, args.package or ()):
+        print(f"wheelmatrix: the other filters leave no cell of {name}", file=sys.stderr)
     for location in args.existing:
         cells = mark_existing(cells, location)
     return cells

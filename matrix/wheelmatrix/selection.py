@@ -45,6 +45,12 @@ def select(cells: list[Cell], given: Mapping[str, Sequence[str]]) -> list[Cell]:
     return cells
 
 
+def left_out(every: list[Cell], chosen: list[Cell], packages: Sequence[str]) -> list[str]:
+    """The packages that --package names and that have no chosen cell."""
+    named = select(every, {"package": packages}) if packages else []
+    return sorted({cell.package.name for cell in named} - {cell.package.name for cell in chosen})
+
+
 def _no_match(name: str, word: str, known: list[Any], earlier: list[str]) -> str:
     message = f"no cell matches --{name} {word or repr(word)}"
     if earlier:

@@ -19,7 +19,7 @@ const DeclaredShape* ShapeOf(const Graph& graph, ValueId id) {
 
 // Recognizes attention as exporters decompose it, walking back from its second product:
 //
-//   scores  = view(bmm(query, key)), scaled, plus a mask
+//   scores  = view(bmm(query, key)), scaled, plus a mask or two constant ones
 //   weights = softmax(scores), perhaps with zeros for the rows that are all hidden
 //   result  = bmm(view(weights), value)
 //
@@ -29,14 +29,15 @@ class Matcher {
   Matcher(Graph& graph, const Usage& usage, Node& product)
       : graph_(graph), usage_(usage), product_(product) {}
 
-  void Fuse(const pterun_operator* attention, bool in_bfloat16) {
+  // Gives a call that must come before it, if there is one.
+  std::optional<Node> Fuse(const pterun_operator* attention, bool in_bfloat16) {
     const ValueId probabilities = product_.input("self"), value = product_.input("mat2");
     const DeclaredShape* weights = ShapeOf(graph_, probabilities);
-    if (!weights || weights->sizes.size() != 3) return;
+    if (!weights || weights->sizes.size() != 3) return std::nullopt;
     matrix_ = DimSpan(weights->sizes).last(2);
     const std::optional<ValueId> scores = MatchSoftmax(SkipViews(probabilities));
     const Node* first = scores ? MatchScores(*scores) : nullptr;
-    if (!first || !usage_.ReadsStableValues(graph_, *first)) return;
+    if (!first || !usage_.ReadsStableValues(graph_, *first)) return std::nullopt;
 
     // The kernel applies a scale below 1 before the product. Where the file enlarges the scores,
     // the scale could not stand in for its operands' factors: the product would be the larger.
@@ -44,6 +45,10 @@ class Matcher {
     if (scale_ <= 1) {
       query = Unscaled(query);
       key = Unscaled(key);
+    }
+    if (sum_of_masks_) {
+      mask_ = graph_.AddTensor(Value::Role::kComputed, {PTERUN_FLOAT32, std::nullopt});
+      sum_of_masks_->outputs = {*mask_};
     }
     bool keys_are_rows = false;
     Node call = product_;
@@ -59,6 +64,7 @@ class Matcher {
     call.input("zero_if_hidden") = graph_.AddBool(zero_if_hidden_);
     call.input("allows_bfloat16") = graph_.AddBool(in_bfloat16);
     product_ = std::move(call);
+    return sum_of_masks_;
   }
 
  private:
@@ -156,10 +162,63 @@ class Matcher {
            keeps_axis.kind() == PTERUN_KIND_BOOL && keeps_axis.literal.as.boolean;
   }
 
+  // The call, if it adds a float32 constant to scores and keeps their static shape.
+  const Node* ConstantAddition(const Node* node) const {
+    if (!node || !node->Calls("aten::add.out")) return nullptr;
+    const ValueId scores = node->input("self"), other = node->input("other");
+    const bool fits = HoldsMatrices(scores) && !ShapeOf(graph_, scores)->is_dynamic &&
+                      HaveOneShape(scores, node->outputs[0]) && IsFloat32(graph_, other) &&
+                      graph_.IsConstant(other) && Number(node->input("alpha")) == 1.0;
+    return fits ? node : nullptr;
+  }
+
+  // Whether adding this constant makes no finite number overflow.
+  bool IsModest(ValueId constant) const {
+    const TensorValue& tensor = *graph_.tensor(constant);
+    const auto* const first =
+        reinterpret_cast<const float*>(tensor.storage->bytes().data() + tensor.byte_offset);
+    const Tensor whole = StridedTensor(nullptr, tensor.dtype, tensor.shape->sizes, tensor.strides);
+    return std::all_of(first, first + Extent(whole), [](float x) { return std::abs(x) < 1e30f; });
+  }
+
+  // view(view(scores + bias) + mask), as in shifted windows. Gives the call before the bias.
+  std::optional<const Node*> MatchTwoMasks(const Node* last) {
+    constexpr int64_t kMostElements = 1 << 20;  // Their sum is kept.
+    const auto before = [&](const Node* node) { return node ? Source(node->inputs[0]) : nullptr; };
+    if (!last || !last->Has(traits::kReshape) || zero_if_hidden_) return std::nullopt;
+    const Node *const outer = ConstantAddition(before(last)), *const view = before(outer);
+    if (!view || !view->Has(traits::kReshape) || !graph_.IsConstant(view->input("size"))) return {};
+    const Node* const inner = ConstantAddition(before(view));
+    if (!inner) return std::nullopt;
+    const auto size = [&](ValueId id, int back) {
+      const Dims& sizes = ShapeOf(graph_, id)->sizes;
+      return back < sizes.size() ? sizes[sizes.size() - 1 - back] : 1;
+    };
+    const ValueId bias = inner->input("other"), mask = outer->input("other");
+    const ValueId flat = inner->outputs[0], grouped = outer->outputs[0];
+    const auto rank = [&](ValueId id) { return ShapeOf(graph_, id)->sizes.size(); };
+    // The bias must lie along axes that the view leaves alone.
+    int64_t elements = 1;
+    bool is_alike = true, fits = rank(bias) <= rank(grouped) && size(bias, 0) == matrix_[1];
+    for (int back = 0; back < PTERUN_MAX_RANK && fits; ++back) {
+      is_alike &= size(flat, back) == size(grouped, back);
+      const int64_t wider = std::max(size(bias, back), size(mask, back));
+      fits = (is_alike || size(bias, back) == 1) && wider <= kMostElements;
+      fits = fits && (elements *= wider) <= kMostElements;
+    }
+    if (!fits || !IsModest(bias)) return std::nullopt;
+    sum_of_masks_ = *outer;
+    sum_of_masks_->input("self") = bias;
+    shape_ = view->input("size");
+    return before(inner);
+  }
+
   // Gives the first product.
   const Node* MatchScores(ValueId scores) {
     const Node* node = Source(scores, zero_if_hidden_ ? 2 : 1);
-    if (node && node->Calls("aten::add.out")) {
+    if (const std::optional<const Node*> unmasked = MatchTwoMasks(node)) {
+      node = *unmasked;
+    } else if (node && node->Calls("aten::add.out")) {
       const ValueId mask = node->input("other");
       const DeclaredShape* shape = ShapeOf(graph_, mask);
       if (Number(node->input("alpha")) != 1.0 || !HaveOneShape(node->inputs[0], scores) || !shape ||
@@ -172,7 +231,7 @@ class Matcher {
     }
     for (; node && Factor(*node); node = Source(node->inputs[0])) scale_ *= *Factor(*node);
     if (node && node->Has(traits::kReshape) && usage_.ReadsStableValues(graph_, *node)) {
-      shape_ = node->input("size");
+      if (!shape_) shape_ = node->input("size");
       node = Source(node->inputs[0]);
     }
     return node && node->Calls("aten::bmm.out") && HoldsMatrices(node->outputs[0]) ? node : nullptr;
@@ -230,6 +289,7 @@ class Matcher {
   Dims matrix_;  // Queries and keys.
   std::optional<ValueId> shape_;
   std::optional<ValueId> mask_;
+  std::optional<Node> sum_of_masks_;
   double scale_ = 1;
   bool zero_if_hidden_ = false;
 };
@@ -241,12 +301,21 @@ void FuseAttention(Graph& graph, const Target& target) {
       OperatorRegistry().Find(OperatorName("pterun::attention").name);
   if (!attention) return;
   const Usage usage(graph);
+  std::vector<std::optional<Node>> preceding(graph.nodes.size());
   for (Node& node : graph.nodes) {
     if (node.Calls("aten::bmm.out") && node.outputs.size() == 1 &&
         IsFloat32(graph, node.outputs[0])) {
-      Matcher(graph, usage, node).Fuse(attention, target.precision == PTERUN_PRECISION_BF16);
+      preceding[&node - graph.nodes.data()] =
+          Matcher(graph, usage, node).Fuse(attention, target.precision == PTERUN_PRECISION_BF16);
     }
   }
+  if (std::ranges::none_of(preceding, &std::optional<Node>::has_value)) return;
+  std::vector<Node> nodes;
+  for (size_t index = 0; index < preceding.size(); ++index) {
+    if (preceding[index]) nodes.push_back(std::move(*preceding[index]));
+    nodes.push_back(std::move(graph.nodes[index]));
+  }
+  graph.nodes = std::move(nodes);
 }
 
 }  // namespace pterun

@@ -6,9 +6,16 @@
 namespace pterun {
 namespace {
 
+bool PadsNothing(const Graph& graph, const Node& node) {
+  const auto is_zero = [&](ValueId id) { return graph.ConstantNumber(id) == 0.0; };
+  return node.Calls("aten::constant_pad_nd.out") &&
+         std::ranges::all_of(graph.values[node.input("pad")].items, is_zero);
+}
+
 // Layout is not a reason to keep a copy: every operator takes its inputs in any.
 bool ReturnsInput(const Graph& graph, const Node& node) {
-  const bool changes_shape = node.Has(traits::kReshape) || node.Calls("aten::expand_copy.out");
+  const bool changes_shape =
+      node.Has(traits::kReshape) || node.Calls("aten::expand_copy.out") || PadsNothing(graph, node);
   if (!node.Has(traits::kCopy) && !changes_shape) return false;
   if (node.outputs.size() != 1 || node.HasEffects()) return false;
   const TensorValue* from = graph.tensor(node.inputs[0]);

@@ -114,6 +114,19 @@ def test_a_winograd_convolution_with_groups_or_a_dilation(pick):
     assert_convolves(x, weight, *geometry, is_slice=pick((False, True)))
 
 
+@seeded(12)
+def test_a_winograd_convolution_with_a_larger_window(pick):
+    inputs, outputs, sizes = pick(((40, 70, (27, 23)), (136, 48, (16, 32))))
+    window, dilation = pick(((5, 5), (7, 7), (3, 6), (9, 8), (5, 3))), pick((1, 1, 2))
+    x = torch.randn(1, inputs, *sizes)
+    x[0, -1, 5, pick((0, 9))] = pick((1, math.nan))
+    weight, padding = (
+        torch.randn(outputs, inputs, *window) / 40,
+        [n // 2 * dilation for n in window],
+    )
+    assert_convolves(x, weight, [1], padding, [dilation], False, [0], 1)
+
+
 @seeded(40)
 def test_a_winograd_convolution_along_one_axis(pick):
     inputs, outputs = pick(((24, 24), (40, 70), (72, 33)))

@@ -43,6 +43,7 @@ def winograd_layer(channels, outputs):
         ((48, 30, 27), (70, 48, 3, 3), 1),
         ((40, 36, 28), (70, 40, 3, 3), 2),
         ((64, 29, 23), (160, 32, 3, 3), 1),
+        ((40, 31, 27), (70, 40, 5, 5), 1),
         ((80, 1, 200), (70, 80, 1, 3), 1),
         ((80, 200), (70, 80, 3), 1),
         ((24, 301), (24, 24, 7), 3),
@@ -69,6 +70,16 @@ def test_a_pixel_reaches_only_the_windows_that_hold_it(sizes, value):
         x[0, :, 5 * offset, 13 + offset] = value
     x[1, :, 3:21, 6:] = value
     x[1, :, 10, 15] = 1
+    actual = execute(trace(convolution(weight, None), x)[0], [x])[0]
+    assert_each_pixel_is_near(actual, F.conv2d(x.double(), weight.double(), padding=1))
+
+
+@pytest.mark.parametrize("value", [math.nan, 300.0, 1000.0, 3000.0, 1e6])
+@pytest.mark.parametrize("taps", [5, 7])
+def test_a_pixel_reaches_only_the_large_windows_that_hold_it(taps, value):
+    torch.manual_seed(0)
+    x, weight = torch.randn(1, 64, 50, 50), torch.randn(32, 64, taps, taps) / 8 / taps
+    x[0, 0, ::13, ::13] = value
     actual = execute(trace(convolution(weight, None), x)[0], [x])[0]
     assert_each_pixel_is_near(actual, F.conv2d(x.double(), weight.double(), padding=1))
 

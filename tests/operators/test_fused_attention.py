@@ -7,7 +7,7 @@ import pytest
 import torch
 from emulated import execute
 from torch.nn import functional as F
-from tracer import assert_matches, operators_called, trace
+from tracer import Tracer, assert_matches, operators_called, trace
 
 
 def attention(scale_first, zero_if_hidden, has_mask):
@@ -63,6 +63,26 @@ def test_each_form(scale_first, zero_if_hidden, has_mask):
         file, _ = trace(function, *inputs)
         assert_matches(file, function, *inputs, equal_nan=True)
         assert set(operators_called(file, inputs)) - {"permute_copy.out"} == {"attention"}
+
+
+@pytest.mark.parametrize("bias", ["by head", "by window", "huge"])
+@pytest.mark.parametrize("batch", [1, 2])
+def test_shifted_windows_with_a_bias_and_a_mask(batch, bias):
+    torch.manual_seed(0)
+    inputs = list(torch.randn(3, batch * 4 * 3, 9, 9))
+    offsets = torch.randn(batch * 4 if bias == "by window" else 1, 3, 9, 9)
+    offsets[0, 0, 0, 0] = -3e38 if bias == "huge" else 1
+    call, flat = Tracer(inputs, dynamic=False), [batch * 4, 3, 9, 9]
+    query = call("constant_pad_nd.out", inputs[0], [0, 0], 0)
+    scores = call("view_copy.out", call("bmm.out", query, inputs[1]), flat)
+    scores = call("view_copy.out", call("add.out", scores, offsets, 1), [batch, 4, 3, 9, 9])
+    scores = call("add.out", scores, torch.randint(2, (1, 4, 1, 9, 9)) * -100.0, 1)
+    weights = call("_softmax.out", call("view_copy.out", scores, flat), -1, False)
+    expected = call("bmm.out", call("view_copy.out", weights, [-1, 9, 9]), inputs[2])
+    file = call.finish()
+    torch.testing.assert_close(execute(file, inputs)[0], expected, rtol=0, atol=2e-5)
+    is_fused = set(operators_called(file, inputs)) <= {"add.out", "attention"}
+    assert is_fused == (bias == "by head")
 
 
 @pytest.mark.parametrize("hidden", [-math.inf, torch.finfo().min], ids=str)
