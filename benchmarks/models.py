@@ -242,9 +242,11 @@ INT8 = {
     "minilm_dynint8": replace(HEADLINE["minilm"], int8="dynamic"),
 }
 
+_QUANTIZED = "squeezenet mobilenetv3_large_100 regnety_008 unet detector"
+_QUANTIZED += " efficientnet_b0 densenet121 deeplab_v3"
 INT8_FAMILIES = {
-    f"{name}_int8": replace(FAMILIES[name], int8="static")
-    for name in ("squeezenet", "mobilenetv3_large_100", "regnety_008", "unet", "detector")
+    f"{name}_int8": replace((OTHERS | FAMILIES | TASKS)[name], int8="static")
+    for name in _QUANTIZED.split()
 }
 
 BATCHES = {
@@ -285,4 +287,4 @@ DECODERS = {"smollm2_f32": Decoder(is_int4=False), "smollm2_int4": Decoder(is_in
 
 # The models that stand for real ones. The first list has one or two of each kind.
 REALISTIC = [*HEADLINE, *OTHERS, *INT8, *DECODERS]
-ALL_REALISTIC = [*REALISTIC, *FAMILIES, *INT8_FAMILIES]
+ALL_REALISTIC = [*REALISTIC, *FAMILIES, *TASKS, *INT8_FAMILIES]

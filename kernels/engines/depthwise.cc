@@ -52,7 +52,9 @@ bool HasUsualWindow(const Depthwise& job) {
     return false;
   }
   if (x.taps == 3 || x.taps == 5 || x.taps == 7) return true;
-  return job.dtype == PTERUN_FLOAT32 && x.stride == 1 && x.taps * y.taps > 2;
+  // On a long signal, one pass beats several: few of its pixels are near an end.
+  const bool is_long_signal = y.taps == 1 && x.output > 8 * x.taps && x.taps > 7;
+  return job.dtype == PTERUN_FLOAT32 && x.stride == 1 && x.taps * y.taps > 2 && !is_long_signal;
 }
 
 // One phase of an axis under its dilation.

@@ -71,7 +71,7 @@ def test_an_int8_convolution_with_few_inputs_or_outputs(pick):
 def test_a_depthwise_convolution_with_a_wide_or_dilated_window(pick):
     others = pick(((), (3,), (13,), (2, 5)))
     taps, dilation = pick((1, 2, 3, 4, 5, 6, 8, 9, 13, 31)), pick((1, 1, 2, 3))
-    x = torch.randn(pick((1, 2)), pick((10, 16, 37)), *others, pick((7, 23, 40)))
+    x = torch.randn(pick((1, 2)), pick((10, 16, 37)), *others, pick((7, 23, 40, 110)))
     x[0, 0].view(-1)[pick((0, -1, 5))] = pick((1, math.nan))
     window, dilations = [pick((1, 3, 4)) for _ in others], [pick((1, 2, 5)) for _ in others]
     weight = torch.randn(x.shape[1], 1, *window, taps) / taps
