@@ -140,7 +140,8 @@ class SignalWinograd {
     return band;
   }
 
-  // From the first tap of the stretch's first pixel on.
+  // From the first tap of the stretch's first pixel to the last of its line, so that no bit depends
+  // on where the line is cut.
   Transforms::Pixels InputOf(const Stretch& stretch) const {
     const WindowAxis& axis = signals_.axis;
     const int64_t start = axis.Start(stretch.start);
@@ -150,7 +151,8 @@ class SignalWinograd {
     return {Data<float>(job_.input),
             ((stretch.outer * axis.input + start) * signals_.inner + stretch.inner) * pixel_stride_,
             axis.dilation * signals_.inner * pixel_stride_, before(0),
-            std::min(before(axis.input), stretch.pixels + axis.taps - 1)};
+            std::min(before(axis.input),
+                     CeilDiv(axis.output - stretch.start, axis.dilation) + axis.taps - 1)};
   }
 
   void TransformInput(const Band& band) const {

@@ -10,8 +10,8 @@ bool OnlyScales(const Graph& graph, const Node& node) {
   const ValueId weight = node.input("weight"), bias = node.input("bias");
   const Dims sizes = graph.StaticSizes(weight), result = graph.StaticSizes(node.outputs[0]);
   return sizes.size() > 2 && sizes[0] > 1 && Product(sizes) == sizes[0] &&
-         result.size() == sizes.size() && result[1] == sizes[0] &&
-         graph.Number(node.input("groups")) == double(sizes[0]) &&
+         graph.StaticSizes(node.input("input")) == result && result.size() == sizes.size() &&
+         result[1] == sizes[0] && graph.Number(node.input("groups")) == double(sizes[0]) &&
          graph.IsFalse(node.input("transposed")) &&
          AreAll(graph, graph.Items(node.input("stride")), 1) &&
          AreAll(graph, graph.Items(node.input("padding")), 0) && graph.IsConstant(weight) &&

@@ -211,7 +211,11 @@ HWY_INLINE void Softplus(Vector (&x)[kVectors]) {
     square[v] = z * z;
   }
   Polynomial(series, square, {1.0f / 13, 1.0f / 11, 1.0f / 9, 1.0f / 7, 1.0f / 5, 1.0f / 3, 1.0f});
-  PTERUN_EACH x[v] = hn::MulAdd(twice[v], series[v], AtLeast(x[v], Splat(0)));
+  PTERUN_EACH {
+    const auto overflows = hn::Gt(x[v], Splat(88.72283f));  // As exp(x) does.
+    x[v] = hn::MulAdd(twice[v], series[v], AtLeast(x[v], Splat(0)));
+    x[v] = hn::IfThenElse(overflows, Splat(INFINITY), x[v]);
+  }
 }
 
 HWY_INLINE Vector Leak(Vector x, Vector slope) {

@@ -231,6 +231,7 @@ void CopyTensor(const Tensor& to, const Tensor& from) {
     Throw(PTERUN_ERROR_EXECUTION, "cannot copy ", DTypeName(from.dtype), " ", Sizes(from), " to ",
           DTypeName(to.dtype), " ", Sizes(to));
   }
+  if (Numel(to) == 0) return;
   switch (ElementSize(to.dtype)) {
     case 1: return CopyInSquaresIfTurned<uint8_t>(to, from);
     case 2: return CopyInSquaresIfTurned<uint16_t>(to, from);

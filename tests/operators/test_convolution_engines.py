@@ -131,7 +131,7 @@ def test_a_winograd_convolution_with_a_larger_window(pick):
 def test_a_winograd_convolution_along_one_axis(pick):
     inputs, outputs = pick(((24, 24), (40, 70), (72, 33)))
     sizes, axis = pick((((150,), 0), ((301,), 0), ((9, 17), 1), ((19, 7), 0), ((2, 23, 3), 1)))
-    taps, dilation = pick((3, 4, 7, 8, 11, 13)), pick((1, 1, 3))
+    taps, dilation = pick((3, 4, 7, 8, 9, 10, 11, 13)), pick((1, 1, 3))
 
     def along(number, otherwise):
         return [number if i == axis else otherwise for i in range(len(sizes))]
@@ -142,6 +142,13 @@ def test_a_winograd_convolution_along_one_axis(pick):
     padding = along(dilation * pick((taps // 2, taps - 1, taps + 5)), 0)
     geometry = [1], padding, along(dilation, 1), False, [0], 1
     assert_convolves(x, weight, *geometry, is_slice=pick((False, True)))
+
+
+@pytest.mark.parametrize("taps", [9, 10, 11, 12])
+def test_no_bit_of_a_signal_depends_on_where_the_threads_cut_it(taps):
+    torch.manual_seed(0)
+    x, weight = torch.randn(1, 64, 256), torch.randn(64, 64, taps) / 20
+    assert_convolves(x, weight, [1], [4], [1], False, [0], 1)
 
 
 @seeded(16)

@@ -266,9 +266,11 @@ def test_no_pass_spreads_a_nan(seed, monkeypatch):
 
 
 def test_a_softplus_keeps_its_relative_precision_at_both_ends():
-    x = torch.cat([torch.linspace(-87, 88, 5003), torch.tensor([math.nan, math.inf, -math.inf])])
+    x = torch.cat(
+        [torch.linspace(-87, 88, 5003), torch.tensor([math.nan, math.inf, -math.inf, 89])]
+    )
     file, _ = trace(lambda call, x: call("log1p.out", call("exp.out", x)), x)
-    exact = x.double().exp().log1p()
+    exact = x.double().exp().log1p().where(x != 89, math.inf)
     actual = execute(file, [x])[0].double()
     torch.testing.assert_close(actual, exact, rtol=5e-7, atol=0, equal_nan=True)
 

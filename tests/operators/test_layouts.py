@@ -98,6 +98,13 @@ def test_an_image_is_cut_into_small_patches(dtype, channels, order):
     assert torch.equal(execute(file, [x])[0], expected)
 
 
+@pytest.mark.parametrize("shape", [(0, 4, 4, 32), (4, 0, 4, 32), (0, 999, 9, 9999)])
+def test_an_empty_tensor_is_turned_without_a_read(shape):
+    x = torch.zeros(shape)
+    file, expected = trace(lambda call, x: call("permute_copy.out", x, [3, 0, 1, 2]), x)
+    assert torch.equal(execute(file, [x])[0], expected)
+
+
 @pytest.mark.parametrize("length", [13, 16, 24, 49, 256, 257])
 def test_a_short_row_is_normalized_by_itself(length):
     torch.manual_seed(0)
