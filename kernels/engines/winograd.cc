@@ -341,7 +341,7 @@ class Winograd {
         .residual = epilogue_.residual ? epilogue_.residual + at : nullptr,
         .min = epilogue_.min,
         .max = epilogue_.max,
-        .widest_range = gathers_taps_ ? kWidestRange / 2 : kWidestRange};
+        .widest_range = gathers_taps_ ? kWidestRange * 3 / 4 : kWidestRange};
     if (!simd::Active().winograd.output(output, sums, sum_stride_, panel.columns)) {
       ConvolveDirectly(block, corner, output);
     }

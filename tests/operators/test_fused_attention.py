@@ -82,7 +82,7 @@ def test_shifted_windows_with_a_bias_and_a_mask(batch, bias):
     file = call.finish()
     torch.testing.assert_close(execute(file, inputs)[0], expected, rtol=0, atol=2e-5)
     is_fused = set(operators_called(file, inputs)) <= {"add.out", "attention"}
-    assert is_fused == (bias == "by head")
+    assert is_fused == (bias == "by head" or (bias, batch) == ("by window", 1))
 
 
 @pytest.mark.parametrize("hidden", [-math.inf, torch.finfo().min], ids=str)

@@ -25,6 +25,12 @@ uint32_t AlongExactly(const Call& call) {
 
 DType FloatOrInteger(DType dtype) { return IsFloating(dtype) ? PTERUN_FLOAT32 : PTERUN_INT64; }
 
+// The shape rule keeps the input's order of axes, but Reduce() writes row-major.
+void* WriteRows(Work& work, DType working, size_t output = 0) {
+  work.Describe(Sizes(work.call.output(output)), {}, output);
+  return work.Write(working, output).data;
+}
+
 // A dtype argument is ignored, since the output has that dtype.
 void Total(Work& work, uint32_t axes, Fold fold) {
   const DType dtype = work.call.output().dtype;
@@ -34,7 +40,7 @@ void Total(Work& work, uint32_t axes, Fold fold) {
                         : fold == Fold::kMean                    ? PTERUN_FLOAT32
                                                                  : FloatOrInteger(dtype);
   const Tensor input = work.ReadStrided(work.call[0].tensor(), working);
-  Reduce(work, {fold, input, axes, {work.Write(working).data}});
+  Reduce(work, {fold, input, axes, {WriteRows(work, working)}});
 }
 
 template <Axes kAxes, Fold kFold>
@@ -47,8 +53,8 @@ template <bool kGivesMean>
 void Variance(Work& work) {
   const Call& call = work.call;
   const Tensor input = work.ReadStrided(call[0].tensor(), PTERUN_FLOAT32);
-  void* const variances = work.Write(PTERUN_FLOAT32).data;
-  void* const means = kGivesMean ? work.Write(PTERUN_FLOAT32, 1).data : nullptr;
+  void* const variances = WriteRows(work, PTERUN_FLOAT32);
+  void* const means = kGivesMean ? WriteRows(work, PTERUN_FLOAT32, 1) : nullptr;
   Reduce(work, {Fold::kVariance, input, Along(call), {variances, means}, call[2].number_or(1)});
 }
 
@@ -57,9 +63,9 @@ enum Gives { kValues = 1, kPositions = 2, kBoth = 3 };
 void Extreme(Work& work, uint32_t axes, Fold fold, Gives gives) {
   const DType working = FloatOrInteger(work.call[0].tensor().dtype);
   const Tensor input = work.ReadStrided(work.call[0].tensor(), working);
-  void* const values = gives & kValues ? work.Write(working).data : nullptr;
+  void* const values = gives & kValues ? WriteRows(work, working) : nullptr;
   void* const positions =
-      gives & kPositions ? work.Write(PTERUN_INT64, gives == kBoth).data : nullptr;
+      gives & kPositions ? WriteRows(work, PTERUN_INT64, gives == kBoth) : nullptr;
   Reduce(work, {fold, input, axes, {values, positions}});
 }
 
