@@ -27,7 +27,7 @@ class Group {
   // One call alone is left as it is, unless it converts bytes or is large. A chain takes longer
   // to start, and then runs faster.
   bool IsWorthFusing() const {
-    return calls_.size() > 1 || calls_.at(last_).stands_for_several || IsLarge() ||
+    return calls_.size() > 1 || calls_.at(last_).stands_for_several || IsQuickerAsChain() ||
            graph_.DTypeOf(Result(last_)) != PTERUN_FLOAT32 ||
            graph_.DTypeOf(calls_.at(last_).start) != PTERUN_FLOAT32;
   }
@@ -60,10 +60,15 @@ class Group {
 
   ValueId Result(int index) const { return graph_.nodes[index].outputs[0]; }
 
-  bool IsLarge() const {
+  bool IsQuickerAsChain() const {
     constexpr int64_t kMany = 1 << 13;
     const Shape* result = graph_.ShapeOf(Result(last_));
-    return result && Product(result->sizes) >= kMany;
+    // A chain only calls the kernels of these, a few vectors at a time.
+    const auto is_called = [](const Formula::Term& term) {
+      return term.op >= chain::Op::kLog && term.op <= chain::Op::kCos;
+    };
+    return result && Product(result->sizes) >= kMany &&
+           std::ranges::none_of(calls_.at(last_).terms, is_called);
   }
 
   bool IsBytes(ValueId id) const {
