@@ -55,13 +55,6 @@ class DepthwiseSums {
   Vector total_ = Splat(0);  // Of the weights.
 };
 
-template <typename Visit>
-HWY_INLINE void ForEachVector(int64_t channels, const Visit& visit) {
-  int64_t channel = 0;
-  for (; channel + kLanes <= channels; channel += kLanes) visit(channel, kLanes);
-  if (channel < channels) visit(channel, channels - channel);
-}
-
 // Does as many whole groups of kPixels as remain from `pixel`, and returns the pixel after them.
 template <int kPixels, typename Element>
 HWY_NOINLINE int64_t DepthwisePixels(const DepthwiseRun<Element>& shared, int64_t pixel) {

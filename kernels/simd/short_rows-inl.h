@@ -21,14 +21,6 @@ HWY_INLINE Vector SumEach(Vector (&parts)[kLanes]) {
   return CombineEach(parts, [](Vector a, Vector b) PTERUN_INLINE_LAMBDA { return a + b; });
 }
 
-// Calls visit(offset, lanes) for each vector of a row.
-template <typename Visit>
-HWY_INLINE void ForEachPart(int64_t length, const Visit& visit) {
-  int64_t at = 0;
-  for (; at + kLanes <= length; at += kLanes) visit(at, kLanes);
-  if (at < length) visit(at, length - at);
-}
-
 // A NaN may be missed by the maximum; it still reaches the whole row through the sum.
 void SoftmaxOfShortRows(float* to, const float* from, int64_t all_rows, int64_t length) {
   for (; all_rows > 0; all_rows -= kLanes, to += kLanes * length, from += kLanes * length) {
@@ -38,7 +30,7 @@ void SoftmaxOfShortRows(float* to, const float* from, int64_t all_rows, int64_t 
     for (int64_t row = rows; row < kLanes; ++row) parts[row] = Splat(1);
     for (int64_t row = 0; row < rows; ++row) {
       Vector max = Splat(-INFINITY);
-      ForEachPart(length, [&](int64_t at, int64_t lanes) PTERUN_INLINE_LAMBDA {
+      ForEachVector(length, [&](int64_t at, int64_t lanes) PTERUN_INLINE_LAMBDA {
         const Vector x = Load(from + row * length + at, lanes);
         max = hn::Max(max, lanes < kLanes ? hn::IfThenElse(hn::FirstN(kFloats, lanes), x, max) : x);
       });
@@ -48,7 +40,7 @@ void SoftmaxOfShortRows(float* to, const float* from, int64_t all_rows, int64_t 
     Store(CombineEach(parts, larger), each);
     for (int64_t row = 0; row < rows; ++row) {
       Vector sum = Splat(0);
-      ForEachPart(length, [&](int64_t at, int64_t lanes) PTERUN_INLINE_LAMBDA {
+      ForEachVector(length, [&](int64_t at, int64_t lanes) PTERUN_INLINE_LAMBDA {
         const Vector x = Load(from + row * length + at, lanes) - Splat(each[row]);
         const Vector term = KeepFirst(FullDecay(KeepFirst(x, lanes)), lanes);
         Store(term, to + row * length + at, lanes);
@@ -59,7 +51,7 @@ void SoftmaxOfShortRows(float* to, const float* from, int64_t all_rows, int64_t 
     Store(Splat(1) / SumEach(parts), each);
     for (int64_t row = 0; row < rows; ++row) {
       float* const terms = to + row * length;
-      ForEachPart(length, [&](int64_t at, int64_t lanes) PTERUN_INLINE_LAMBDA {
+      ForEachVector(length, [&](int64_t at, int64_t lanes) PTERUN_INLINE_LAMBDA {
         Store(Load(terms + at, lanes) * Splat(each[row]), terms + at, lanes);
       });
     }
@@ -78,7 +70,7 @@ void LayerNormOfShortRows(const LayerNormRows& shared) {
     for (int64_t row = rows; row < kLanes; ++row) sums[row] = squares[row] = Splat(0);
     const auto measure = [&](int64_t row, bool wants_squares) PTERUN_INLINE_LAMBDA {
       Vector sum = Splat(0), square = Splat(0);
-      ForEachPart(length, [&](int64_t at, int64_t lanes) PTERUN_INLINE_LAMBDA {
+      ForEachVector(length, [&](int64_t at, int64_t lanes) PTERUN_INLINE_LAMBDA {
         const Vector x = Load(from + row * length + at, lanes);
         const Vector distance = KeepFirst(x - Splat(centres[row]), lanes);
         sum += distance;
@@ -104,7 +96,7 @@ void LayerNormOfShortRows(const LayerNormRows& shared) {
     Store(factor, factors);
     for (int64_t row = 0; row < rows; ++row) {
       const Vector centre = Splat(centres[row]), rest = Splat(rests[row]), by = Splat(factors[row]);
-      ForEachPart(length, [&](int64_t at, int64_t lanes) PTERUN_INLINE_LAMBDA {
+      ForEachVector(length, [&](int64_t at, int64_t lanes) PTERUN_INLINE_LAMBDA {
         Vector value = (Load(from + row * length + at, lanes) - centre - rest) * by;
         if (job.scale) value *= Load(job.scale + at, lanes);
         if (job.shift) value += Load(job.shift + at, lanes);
@@ -133,11 +125,11 @@ void MultiplyByVectors(const MatricesByVectors& shared) {
     Vector sums[kLanes];
     for (int64_t i = 0; i < kLanes; ++i) {
       Vector sum = Splat(0);
-      ForEachPart(done + i < job.count ? job.depth : 0,
-                  [&](int64_t at, int64_t lanes) PTERUN_INLINE_LAMBDA {
-                    sum = hn::MulAdd(Load(matrix + row * job.a_stride + at, lanes),
-                                     Load(vector + at, lanes), sum);
-                  });
+      ForEachVector(done + i < job.count ? job.depth : 0,
+                    [&](int64_t at, int64_t lanes) PTERUN_INLINE_LAMBDA {
+                      sum = hn::MulAdd(Load(matrix + row * job.a_stride + at, lanes),
+                                       Load(vector + at, lanes), sum);
+                    });
       sums[i] = sum;
       if (++row == job.rows) row = 0, matrix += job.a_batch_stride, vector += job.b_stride;
     }

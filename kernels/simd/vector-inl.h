@@ -99,6 +99,14 @@ HWY_INLINE void TransposeSquare(Row (&square)[kSide]) {
   }
 }
 
+// Calls visit(first, lanes) for each vector. The last may have fewer lanes.
+template <typename Visit>
+HWY_INLINE void ForEachVector(int64_t count, const Visit& visit) {
+  int64_t i = 0;
+  for (; i + kLanes <= count; i += kLanes) visit(i, kLanes);
+  if (i < count) visit(i, count - i);
+}
+
 // Calls visit<vectors>(first, lanes) for blocks of whole vectors, and then for single ones, of
 // which the last may have fewer lanes.
 template <int kVectors, int kWidth, typename Visit>
