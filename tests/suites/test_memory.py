@@ -131,7 +131,14 @@ def test_resident_outputs_stay_the_callers_and_few_are_kept():
     assert growth < 8 * MIB  # Of 31 that were freed.
 
 
+def refuse_huge_pages():
+    """Or the kernel may fill a half-used one at any time. Python 3.15 asks for them for objects."""
+    set_thp_disable = 41
+    assert ctypes.CDLL(None).prctl(*map(ctypes.c_ulong, (set_thp_disable, 1, 0, 0, 0))) == 0
+
+
 def growth_over_many_calls():
+    refuse_huge_pages()
     program, sizes = programs.load("encoder_dynamic"), []
     calls = [inputs for inputs, _ in programs.calls("encoder_dynamic")]
     for count in (500, 10_000):
