@@ -18,6 +18,7 @@ FAMILIES = [
     "expert_product",
     "experts",
     "factory",
+    "folding",
     "fourier",
     "fused_attention",
     "fused_decoder",

@@ -27,8 +27,10 @@ namespace cpu {
 
 // Sorted by name. A packed tensor is declared float32, whatever it holds.
 inline constexpr Schema kOperators[] = {
-    // Gives the (factors, bias) that do to a product what its bias and then this batch norm do.
-    {"pterun::batch_norm_as_factors", "product_bias weight bias running_mean running_var eps"},
+    // Gives the (weight, factors, bias) of one convolution that is the sum of several. Their
+    // windows
+    // have one middle, and a weight that is none stands for the input itself.
+    {"pterun::add_filters", "weights factors biases sizes"},
     // Gives [centres, factors, shifts] for pterun::scale_channels.
     {"pterun::batch_norm_as_table", "weight bias running_mean running_var eps"},
     // bmm in float32, by a weight from pterun::pack_matrices.
@@ -43,6 +45,9 @@ inline constexpr Schema kOperators[] = {
     // bmm(input, table[index]), or with the table on the left. The table is [E, R, C]. The sums go
     // over R; or over C, and then a batch may have several experts, side by side.
     {"pterun::expert_product", "input table index sums_columns table_is_left"},
+    // Gives the (factors, bias) that do to a product what its own do, and then a batch norm. After
+    // the first, each may be none, and each of the norm's may be one number for all channels.
+    {"pterun::fold_scaling", "channels product_factors product_bias weight bias mean variance eps"},
     // A pointwise pterun::convolution of input * gate, in float32. The gate is of one pixel.
     {"pterun::gated_convolution", PTERUN_CONVOLUTION("") "gate"},
     // As pterun::int8_linear, and not transposed. A depthwise weight is from
@@ -103,13 +108,14 @@ using CpuOperatorName = NameIn<standard::kOperators, cpu::kOperators>;
 
 namespace fused {
 
+inline constexpr CpuOperatorName kAddFilters = "pterun::add_filters";
 inline constexpr CpuOperatorName kAttention = "pterun::attention";
-inline constexpr CpuOperatorName kBatchNormAsFactors = "pterun::batch_norm_as_factors";
 inline constexpr CpuOperatorName kBatchNormAsTable = "pterun::batch_norm_as_table";
 inline constexpr CpuOperatorName kBatchedProduct = "pterun::batched_product";
 inline constexpr CpuOperatorName kConvolution = "pterun::convolution";
 inline constexpr CpuOperatorName kElementwise = "pterun::elementwise";
 inline constexpr CpuOperatorName kExpertProduct = "pterun::expert_product";
+inline constexpr CpuOperatorName kFoldScaling = "pterun::fold_scaling";
 inline constexpr CpuOperatorName kGatedConvolution = "pterun::gated_convolution";
 inline constexpr CpuOperatorName kLinear = "pterun::linear";
 inline constexpr CpuOperatorName kPackConvolution = "pterun::pack_convolution";

@@ -309,22 +309,6 @@ void BatchNorm(Workspace& space) {
   ConvertTensor(call[4].tensor(), variances);
 }
 
-void BatchNormAsFactors(Workspace& space) {
-  const int64_t channels = Numel(space.call[3].tensor());
-  const double* bias = Affine::ReadVector(space, 0, channels);
-  const Affine affine(space, 1, channels);
-  const Recorded recorded(space, 3, channels);
-  const double epsilon = space.call[5].number();
-  float* factors = Data<float>(space.Write(PTERUN_FLOAT32, PTERUN_FLOAT32, Dims{channels}));
-  float* new_bias = Data<float>(space.Write(PTERUN_FLOAT32, PTERUN_FLOAT32, Dims{channels}, {}, 1));
-  if (space.is_planning()) return;
-  for (int64_t c = 0; c < channels; ++c) {
-    const double factor = affine.scale(c) / std::sqrt(recorded.variances[c] + epsilon);
-    factors[c] = float(factor);
-    new_bias[c] = float(((bias ? bias[c] : 0) - recorded.means[c]) * factor + affine.shift(c));
-  }
-}
-
 void BatchNormAsTable(Workspace& space) {
   const int64_t channels = Numel(space.call[2].tensor());
   const Affine affine(space, 0, channels);
@@ -361,7 +345,6 @@ constexpr Definition kOperators[] = {
     Declare<InferenceBatchNorm>("aten::_native_batch_norm_legit_no_training.out"),
     DeclareOverwriting<GroupNorm>("aten::native_group_norm.out"),
     DeclareOverwriting<LayerNorm>("aten::native_layer_norm.out"),
-    Declare<BatchNormAsFactors>(fused::kBatchNormAsFactors),
     Declare<BatchNormAsTable>(fused::kBatchNormAsTable),
     DeclareOverwriting<ScaleChannels>(fused::kScaleChannels),
 };

@@ -1,27 +1,6 @@
-#include "kernels/passes/passes.h"
+#include "kernels/passes/scaling.h"
 
 namespace pterun::cpu {
-namespace {
-
-// A packed float32 convolution that is not transposed, and does nothing after its bias.
-bool IsPlainConvolution(const Graph& graph, const Node& node) {
-  if (!node.Calls(fused::kConvolution) || graph.OutputDType(node) != PTERUN_FLOAT32) return false;
-  for (const char* extra : {"factors", "residual", "min", "max", "activation"}) {
-    if (!graph.IsNone(node.input(extra))) return false;
-  }
-  return graph.IsFalse(node.input("transposed"));
-}
-
-// The batch norm that alone reads this convolution's result, if all their parameters are constant.
-Node* FoldableNorm(Graph& graph, const Node& node) {
-  if (!IsPlainConvolution(graph, node) || !graph.IsConstant(node.input("bias"))) return nullptr;
-  const int reader = graph.SoleReader(node.outputs[0]);
-  if (reader < 0) return nullptr;
-  Node& norm = graph.nodes[reader];
-  return IsConstantBatchNorm(graph, norm) ? &norm : nullptr;
-}
-
-}  // namespace
 
 bool IsConstantBatchNorm(const Graph& graph, const Node& node) {
   if (!node.Calls("aten::_native_batch_norm_legit_no_training.out")) return false;
@@ -36,22 +15,24 @@ bool IsConstantBatchNorm(const Graph& graph, const Node& node) {
 // The factors stay out of the weights. There they would enlarge each term of a sum, which could
 // then overflow where the file's does not.
 void FoldBatchNorm(Graph& graph) {
-  const Operator* as_factors = FindOperator(fused::kBatchNormAsFactors);
-  if (!as_factors) return;
+  if (!FindOperator(fused::kFoldScaling)) return;
   for (Node& node : graph.nodes) {
-    Node* norm = FoldableNorm(graph, node);
-    if (!norm) continue;
-    const ValueId factors = graph.AddTensor(PTERUN_FLOAT32), bias = graph.AddTensor(PTERUN_FLOAT32);
-    Node call =
-        graph.CallFor(*norm, as_factors, {{"product_bias", node.input("bias")}}, {factors, bias});
-    for (const char* name : {"weight", "bias", "running_mean", "running_var", "eps"}) {
-      call.input(name) = norm->input(name);
+    if (!IsPlainConvolution(graph, node) || !graph.IsNone(node.input("factors"))) continue;
+    const Dims sizes = WeightSizesOf(graph, node);
+    Finish finish{graph.None(), node.input("bias")};
+    double growth = 1;
+    for (int reader; (reader = graph.SoleReader(node.outputs[0])) >= 0;) {
+      Node& next = graph.nodes[reader];
+      const std::optional<Scaling> scaling = ScalingOf(graph, next);
+      if (!scaling || scaling->input != node.outputs[0] || !scaling->Fits(graph, sizes)) break;
+      growth *= scaling->growth;
+      if (!(growth < kMostGrowth)) break;
+      finish.Append(graph, node, *scaling, sizes[0]);
+      node.outputs[0] = next.outputs[0];
+      next = {};
     }
-    graph.InsertBefore(node, call);
-    node.input("factors") = factors;
-    node.input("bias") = bias;
-    node.outputs[0] = norm->outputs[0];
-    *norm = {};
+    node.input("factors") = finish.factors;
+    node.input("bias") = finish.bias;
   }
 }
 

@@ -22,6 +22,7 @@ void PackWeights(Graph& graph) {
 void FuseNorms(Graph& graph) { FuseRmsNorm(graph, fused::kRmsNorm); }
 
 constexpr pterun_pass kPasses[] = {
+    Pass<ScaleElementwise>("scale_elementwise", PTERUN_STAGE_REWRITE),
     Pass<FuseNorms>("fuse_rms_norm", PTERUN_STAGE_LOWER),
     Pass<SkipUnreadRows>("skip_unread_rows", PTERUN_STAGE_LOWER),
     Pass<FuseRotations>("fuse_rotations", PTERUN_STAGE_LOWER),
@@ -29,11 +30,12 @@ constexpr pterun_pass kPasses[] = {
     Pass<JoinGathers>("join_gathers", PTERUN_STAGE_LOWER),
     Pass<DeferGathers>("defer_gathers", PTERUN_STAGE_LOWER),
     Pass<QuantizeBeforeMoving>("quantize_before_moving", PTERUN_STAGE_LOWER),
-    Pass<ScaleElementwise>("scale_elementwise", PTERUN_STAGE_LOWER),
     Pass<TurnBeforeEnlarging>("turn_before_enlarging", PTERUN_STAGE_LOWER),
     Pass<PackWeights>("pack_weights", PTERUN_STAGE_LOWER),
     Pass<ConvolveSignals>("convolve_signals", PTERUN_STAGE_LOWER),
+    Pass<AddBranches>("add_branches", PTERUN_STAGE_LOWER),
     Pass<FoldBatchNorm>("fold_batch_norm", PTERUN_STAGE_LOWER),
+    Pass<ConvolveFewerPixels>("convolve_fewer_pixels", PTERUN_STAGE_LOWER),
     Pass<FuseBatchNorm>("fuse_batch_norm", PTERUN_STAGE_LOWER),
     Pass<AbsorbPadding>("absorb_padding", PTERUN_STAGE_LOWER),
     Pass<AllowWinograd>("allow_winograd", PTERUN_STAGE_LOWER),

@@ -31,11 +31,19 @@ void ConvolveSignals(Graph& graph);
 
 // Whether it is a batch norm by constant statistics, of which only the float32 result is read.
 bool IsConstantBatchNorm(const Graph& graph, const Node& node);
-// Moves a batch norm into the packed convolution before it.
+// Moves a batch norm, or its arithmetic spelled out, into the packed convolution before it.
 void FoldBatchNorm(Graph& graph);
 // Makes one call of any other, the concatenation before it and the clamp after it. Beside other
 // arithmetic it becomes element-wise calls.
 void FuseBatchNorm(Graph& graph);
+
+// Makes one convolution of a sum of several on one image, each with its batch norm, as RepVGG and
+// MobileOne have them.
+void AddBranches(Graph& graph);
+
+// Moves a pointwise convolution after the average pool that follows it, or ahead of the enlargement
+// that comes before it.
+void ConvolveFewerPixels(Graph& graph);
 
 // Quantizes what is joined, padded or enlarged in place of the result. What was bytes before then
 // needs no float32 tensor at all.

@@ -50,7 +50,7 @@ def test_the_random_graphs_give_each_pass_work(passes, monkeypatch):
         for name in sorted(idle):
             monkeypatch.setenv("PTERUN_DISABLE_PASSES", name)
             idle -= {name} if observe(graph) != optimized else set()
-    # They need delegates, a buffer, a padding, a resizing, and the layers of a language model.
+    # They need delegates, a buffer, particular layers of images, and those of a language model.
     layers = {
         "keep_int8_weights",
         "fuse_rms_norm",
@@ -62,6 +62,7 @@ def test_the_random_graphs_give_each_pass_work(passes, monkeypatch):
     of_delegates = {"merge_constants", "quantize_before_moving", "convolve_signals"}
     of_delegates |= {"scale_elementwise"}
     of_images = {"join_gathers", "defer_gathers", "turn_before_enlarging"}
+    of_images |= {"add_branches", "convolve_fewer_pixels"}
     assert idle == {"update_in_place"} | of_images | of_delegates | layers
 
 
