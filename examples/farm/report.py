@@ -17,6 +17,7 @@ from wheelmatrix.settings import read_settings
 
 TORCH, PYTHON, SM = "2.13", "3.11", "8.0"
 X86, ARM = "linux", "linux_aarch64"
+MACHINES = {X86: "linux_x86_64", ARM: "linux_aarch64"}
 COLUMNS = "Package", "Recipe", "x86-64", "Arm", "Gate", "Imported on x86-64"
 
 
@@ -31,21 +32,21 @@ def cell_of(package: Package) -> list[str]:
     return [f"--package={package.name}", f"--python={PYTHON}", *stack]
 
 
-def sampled(package: Package) -> list[str]:
+def compiles_sample(package: Package, platform: str) -> str:
+    (cell,) = wheelmatrix("plan", *cell_of(package), f"--platform={platform}")
+    name, version, python, *_ = cell["wheel"].split("-")
+    machine = MACHINES[platform]
+    target = f"//wheels:{name}_{version.partition('+')[2]}_{python}_{machine}_modules"
+    options = "--output_groups=sample", f"--platforms=@pterun//platforms:{machine}"
+    fails = subprocess.call(["./bazelw", "build", *options, target], stdout=sys.stderr)
+    return "a source does not compile" if fails else "one source of each kind"
+
+
+def sampled(package: Package, on_arm: bool) -> list[str]:
     if not (package.recipe and package.recipe.is_fast):
         return ["not tried: its own build cannot be run in part", "needs an Arm worker", "", ""]
-    (cell,) = wheelmatrix("plan", *cell_of(package), f"--platform={X86}")
-    name, version, python, *_ = cell["wheel"].split("-")
-    target = f"//wheels:{name}_{version.partition('+')[2]}_{python}_linux_x86_64_modules"
-    fails = subprocess.call(
-        ["./bazelw", "build", "--output_groups=sample", target], stdout=sys.stderr
-    )
-    return [
-        "a source does not compile" if fails else "one source of each kind",
-        "not tried",
-        "",
-        "",
-    ]
+    x86 = compiles_sample(package, X86)
+    return [x86, compiles_sample(package, ARM) if on_arm else "not tried", "", ""]
 
 
 def built(outcome: dict[str, str]) -> str:
@@ -70,7 +71,7 @@ def rows(
     found, to_import = {}, {}
     for package in packages:
         if canonicalize_name(package.name) in samples:
-            found[package] = sampled(package)
+            found[package] = sampled(package, canonicalize_name(package.name) in on_arm)
             continue
         platforms = f"{X86},{ARM}" if canonicalize_name(package.name) in on_arm else X86
         options = f"--platform={platforms}", "--keep_going", f"--out={out}"
