@@ -26,6 +26,7 @@ FAMILIES = [
     "gradients",
     "grid_sampling",
     "indexing",
+    "int8_images",
     "int8_layers",
     "llm",
     "masking",

@@ -42,6 +42,8 @@ inline constexpr Schema kOperators[] = {
     // float32, int8, uint8 or bool. The steps are a list of numbers, three for each. The last is
     // none, or true if the result is wanted row-major.
     {"pterun::elementwise", "inputs steps prefers_rows"},
+    // The 256 values of int8, in the order of their bits.
+    {"pterun::every_byte", ""},
     // bmm(input, table[index]), or with the table on the left. The table is [E, R, C]. The sums go
     // over R; or over C, and then a batch may have several experts, side by side.
     {"pterun::expert_product", "input table index sums_columns table_is_left"},
@@ -55,9 +57,13 @@ inline constexpr Schema kOperators[] = {
     {"pterun::int8_convolution", PTERUN_INT8_CONVOLUTION("")},
     // pterun::requantizing_linear, packed. It takes no residual and no activation.
     {"pterun::int8_linear", PTERUN_INT8_PRODUCT("")},
+    // The mean of the dequantized input over its axes from 2 on, in float32.
+    {"pterun::int8_mean", "input scale zero_point keepdim"},
     // As pterun::separable_convolution.
     {"pterun::int8_separable_convolution",
      PTERUN_INT8_CONVOLUTION("") PTERUN_INT8_CONVOLUTION("_2") PTERUN_INT8_CONVOLUTION("_3")},
+    // cat of int8. Each part's table is none, or says what each of pterun::every_byte becomes.
+    {"pterun::join_by_tables", "parts dim tables"},
     // As pterun::convolution, from [..., K] to [..., N]. The shape is none, or the sizes of a view
     // of the product, to be used in its place. The last is the packing's.
     {"pterun::linear", PTERUN_PRODUCT("") " allows_bfloat16 shape stored_as"},
@@ -171,9 +177,12 @@ static_assert(kAllowsBfloat16 == PositionOf(kConvolution, "allows_bfloat16"));
 
 namespace quantized {
 
+inline constexpr CpuOperatorName kEveryByte = "pterun::every_byte";
 inline constexpr CpuOperatorName kInt8Convolution = "pterun::int8_convolution";
 inline constexpr CpuOperatorName kInt8Linear = "pterun::int8_linear";
+inline constexpr CpuOperatorName kInt8Mean = "pterun::int8_mean";
 inline constexpr CpuOperatorName kInt8Separable = "pterun::int8_separable_convolution";
+inline constexpr CpuOperatorName kJoinByTables = "pterun::join_by_tables";
 inline constexpr CpuOperatorName kLinear = "pterun::quantized_linear";
 inline constexpr CpuOperatorName kLinears = "pterun::quantized_linears";
 inline constexpr CpuOperatorName kPack = "pterun::pack_quantized";

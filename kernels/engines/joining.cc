@@ -27,6 +27,22 @@ std::optional<simd::Lines> AsRows(const Tensor& part, const Dims& order, int pos
   return simd::Lines{Data<float>(part), rows, length * bytes / 4, stride * bytes / 4};
 }
 
+// By way of a buffer, so that short rows fill vectors. A row must fit that.
+void LookUpRows(float* to, int64_t stride, simd::Lines rows, const uint8_t* table) {
+  const simd::Loops& loops = simd::ActiveLoops();
+  alignas(64) float buffer[kBlockFloats];
+  const int64_t count = rows.count, length = rows.length, at_once = kBlockFloats / length;
+  for (int64_t row = 0; row < count; row += at_once, rows.data += at_once * rows.stride) {
+    rows.count = std::min(at_once, count - row);
+    const bool is_dense = rows.stride == length;
+    if (!is_dense) loops.copy_rows(buffer, length, rows);
+    loops.look_up(reinterpret_cast<uint8_t*>(buffer),
+                  reinterpret_cast<const uint8_t*>(is_dense ? rows.data : buffer),
+                  rows.count * length * sizeof(float), table);
+    loops.copy_rows(to + row * stride, stride, {buffer, rows.count, length, length});
+  }
+}
+
 }  // namespace
 
 Joining::Joining(const Argument& parts, int64_t axis) : parts_(parts), first_(&parts[0].tensor()) {
@@ -50,37 +66,38 @@ Dims Joining::sizes() const {
   return sizes;
 }
 
-bool Joining::RunByRows(const Tensor& output, const simd::Scaling* scaling) const {
+template <typename Move>
+bool Joining::RunByRows(const Tensor& output, bool needs_axis_innermost, const Move& move) const {
   if (parts_.count() > kMostParts || Numel(output) == 0) return false;
   const Dims order = MemoryOrder(output);
   const int position = int(std::ranges::find(order, axis_) - order.begin());
   const std::optional<simd::Lines> whole = AsRows(output, order, position);
-  if (!whole || (scaling ? whole->length != output.sizes[axis_] : whole->length > kBlockFloats)) {
+  if (!whole || (needs_axis_innermost ? whole->length != output.sizes[axis_]
+                                      : whole->length > kBlockFloats)) {
     return false;
   }
   simd::Lines parts[kMostParts];
-  size_t count = 0;
   for (size_t i = 0; i < parts_.count(); ++i) {
     const Tensor& part = parts_[i].tensor();
+    parts[i] = {};
     if (Numel(part) == 0) continue;
     const std::optional<simd::Lines> rows = AsRows(part, order, position);
     if (!rows || part.dtype != output.dtype) return false;
-    parts[count++] = *rows;
+    parts[i] = *rows;
   }
-  const simd::Loops& loops = simd::ActiveLoops();
-  const int64_t length = whole->length, block = std::max<int64_t>(kBlockFloats / length, 8);
+  const size_t count = parts_.count();
+  // Of any part of whole words, so many rows of bytes are whole vectors.
+  const int64_t length = whole->length, unit = ElementSize(output.dtype) == 1 ? 16 : 1;
+  const int64_t block = RoundUp(std::max<int64_t>(kBlockFloats / length, 8), unit);
   ParallelRanges(whole->count, length / 2, [&](int64_t begin, int64_t end) {
     for (int64_t row = begin; row < end; row += block) {
       int64_t column = 0;
-      for (simd::Lines rows : std::span(parts, count)) {
+      for (size_t i = 0; i < count; ++i) {
+        simd::Lines rows = parts[i];
+        if (rows.length == 0) continue;
         rows.data += row * rows.stride;
         rows.count = std::min(block, end - row);
-        float* const to = Data<float>(output) + row * length + column;
-        if (scaling) {
-          loops.scale_rows(to, length, rows, scaling->From(column));
-        } else {
-          loops.copy_rows(to, length, rows);
-        }
+        move(Data<float>(output) + row * length + column, length, rows, i, column);
         column += rows.length;
       }
     }
@@ -89,18 +106,34 @@ bool Joining::RunByRows(const Tensor& output, const simd::Scaling* scaling) cons
 }
 
 void Joining::Run(const Tensor& output) const {
-  if (RunByRows(output, nullptr)) return;
+  const auto copy = [](float* to, int64_t stride, const simd::Lines& rows, size_t, int64_t) {
+    simd::ActiveLoops().copy_rows(to, stride, rows);
+  };
+  if (RunByRows(output, false, copy)) return;
   int64_t start = 0;
-  for (size_t i = 0; i < parts_.count(); ++i) {
-    const Tensor& part = parts_[i].tensor();
-    if (IsSkipped(part)) continue;
-    ConvertTensor(Narrow(output, axis_, start, part.sizes[axis_]), part);
-    start += part.sizes[axis_];
-  }
+  for (size_t i = 0; i < parts_.count(); ++i) start = Place(output, parts_[i].tensor(), start);
+}
+
+int64_t Joining::Place(const Tensor& output, const Tensor& part, int64_t start) const {
+  if (IsSkipped(part)) return start;
+  ConvertTensor(Narrow(output, axis_, start, part.sizes[axis_]), part);
+  return start + part.sizes[axis_];
 }
 
 bool Joining::RunScaled(const Tensor& output, const simd::Scaling& scaling) const {
-  return RunByRows(output, &scaling);
+  return RunByRows(output, true,
+                   [&](float* to, int64_t stride, const simd::Lines& rows, size_t, int64_t column) {
+                     simd::ActiveLoops().scale_rows(to, stride, rows, scaling.From(column));
+                   });
+}
+
+bool Joining::RunByTables(const Tensor& output, const Argument& tables) const {
+  return RunByRows(output, false,
+                   [&](float* to, int64_t stride, const simd::Lines& rows, size_t part, int64_t) {
+                     const Tensor* const table = tables[part].optional_tensor();
+                     if (!table) return simd::ActiveLoops().copy_rows(to, stride, rows);
+                     LookUpRows(to, stride, rows, Data<uint8_t>(*table));
+                   });
 }
 
 }  // namespace pterun

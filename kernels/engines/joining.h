@@ -23,9 +23,16 @@ class Joining {
   // Scales each position along the axis on the way. Only for float32. Returns false, and does
   // nothing, unless that axis is innermost in the output and in every part.
   bool RunScaled(const Tensor& output, const simd::Scaling& scaling) const;
+  // Looks up each part's bytes in its table of 256, unless that is none. Returns false, and does
+  // nothing, unless the parts are short rows of whole words.
+  bool RunByTables(const Tensor& output, const Argument& tables) const;
+  // Copies one part to `start` along the axis, and gives where the next begins.
+  int64_t Place(const Tensor& output, const Tensor& part, int64_t start) const;
 
  private:
-  bool RunByRows(const Tensor& output, const simd::Scaling* scaling) const;
+  // Calls move(to, stride, rows, part's index, first column) for blocks of each part's rows.
+  template <typename Move>
+  bool RunByRows(const Tensor& output, bool needs_axis_innermost, const Move& move) const;
 
   const Argument parts_;
   const Tensor* first_;

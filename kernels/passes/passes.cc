@@ -30,6 +30,7 @@ constexpr pterun_pass kPasses[] = {
     Pass<JoinGathers>("join_gathers", PTERUN_STAGE_LOWER),
     Pass<DeferGathers>("defer_gathers", PTERUN_STAGE_LOWER),
     Pass<QuantizeBeforeMoving>("quantize_before_moving", PTERUN_STAGE_LOWER),
+    Pass<KeepBytes>("keep_bytes", PTERUN_STAGE_LOWER),
     Pass<TurnBeforeEnlarging>("turn_before_enlarging", PTERUN_STAGE_LOWER),
     Pass<PackWeights>("pack_weights", PTERUN_STAGE_LOWER),
     Pass<ConvolveSignals>("convolve_signals", PTERUN_STAGE_LOWER),
@@ -43,6 +44,7 @@ constexpr pterun_pass kPasses[] = {
     Pass<FuseGates>("fuse_gates", PTERUN_STAGE_FUSE),
     Pass<FuseElementwise>("fuse_elementwise", PTERUN_STAGE_FUSE),
     Pass<FuseActivations>("fuse_epilogues", PTERUN_STAGE_FUSE),
+    Pass<FuseJoins>("fuse_joins", PTERUN_STAGE_FUSE),
     Pass<FuseSiblings>("fuse_siblings", PTERUN_STAGE_FUSE),
     Pass<FuseSeparable>("fuse_separable", PTERUN_STAGE_FUSE),
 };

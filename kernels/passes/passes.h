@@ -49,6 +49,14 @@ void ConvolveFewerPixels(Graph& graph);
 // needs no float32 tensor at all.
 void QuantizeBeforeMoving(Graph& graph);
 
+// Lets what cuts, averages or quantizes a dequantized tensor start from its bytes. Often no float32
+// tensor of the whole is then needed.
+void KeepBytes(Graph& graph);
+
+// Makes one call of a concatenation of bytes, the concatenations in it and the chains that change
+// its parts' scales.
+void FuseJoins(Graph& graph);
+
 // XNNPACK's files have a lone batch norm as a depthwise convolution of one tap. After a
 // concatenation or bytes, or beside an addition, this makes element-wise calls of it, which fuse
 // with their neighbours.

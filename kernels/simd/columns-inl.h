@@ -139,3 +139,25 @@ void PoolAverages(float* to, const PoolBox<float>& shared, float divisor) {
                             PTERUN_EACH Store(sums[v] / Splat(divisor), to + i + v * kLanes, count);
                           });
 }
+
+void SumBytes(double* sums, const int8_t* from, int64_t rows, int64_t columns) {
+  // Few enough that their sums are exact in float32, and that narrow ones stay in the L1 cache.
+  constexpr int64_t kRowsAtOnce = 256;
+  std::fill_n(sums, columns, 0.0);
+  for (int64_t first = 0; first < rows; first += kRowsAtOnce) {
+    const int64_t end = std::min(first + kRowsAtOnce, rows);
+    ForEachBlock<4, kLanes>(
+        columns, [&]<int kVectors>(int64_t at, int64_t count) PTERUN_INLINE_LAMBDA {
+          Vector totals[kVectors];
+          PTERUN_EACH totals[v] = Splat(0);
+          for (int64_t row = first; row < end; ++row) {
+            PTERUN_EACH totals[v] += Load(from + row * columns + at + v * kLanes, count);
+          }
+          float lanes[kVectors * kLanes];
+          PTERUN_EACH Store(totals[v], lanes + v * kLanes);
+          for (int64_t i = 0; i < kVectors * std::min<int64_t>(count, kLanes); ++i) {
+            sums[at + i] += lanes[i];
+          }
+        });
+  }
+}

@@ -52,6 +52,7 @@ extern constinit const Loops kLoops = {
     .elu = Elu,
     .power = Power,
     .look_up = LookUp,
+    .sum_bytes = SumBytes,
     .copy_rows = CopyRows,
     .add_to_rows = AddToRows,
     .pick_rows = PickRows,

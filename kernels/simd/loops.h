@@ -142,6 +142,8 @@ struct Loops {
 
   // to[i] = table[from[i]], of 256 entries.
   void (*look_up)(uint8_t* to, const uint8_t* from, int64_t count, const uint8_t* table);
+  // Of each column of dense rows, exactly.
+  void (*sum_bytes)(double* sums, const int8_t* from, int64_t rows, int64_t columns);
   // Keeps every bit.
   void (*copy_rows)(float* to, int64_t stride, const Lines& rows);
   // Adds each row to one of `to`. Those must not overlap.

@@ -111,50 +111,6 @@ def test_what_a_batch_norm_does_not_have_to_itself_stays_a_call(shared):
     torch.testing.assert_close(list(execute(file, parts)), results)
 
 
-def dequantize(call, x, scale, zero_point):
-    info, result = torch.iinfo(x.dtype), (x.float() - zero_point) * scale
-    arguments = x, scale, zero_point, info.min, info.max, x.dtype, None
-    return call.write("quantized_decomposed::dequantize_per_tensor.out", arguments, result)
-
-
-def quantize(call, x, scale, zero_point, dtype):
-    info = torch.iinfo(dtype)
-    result = ((x / scale).round() + zero_point).clamp(info.min, info.max).to(dtype)
-    arguments = x, scale, zero_point, info.min, info.max, dtype
-    return call.write("quantized_decomposed::quantize_per_tensor.out", arguments, result)
-
-
-@pytest.mark.parametrize("is_read_too", [False, True])
-def test_bytes_are_joined_as_bytes(is_read_too):
-    torch.manual_seed(0)
-    inputs = [torch.randint(-128, 128, shape).to(torch.int8) for shape in ((2, 8, 90), (2, 90, 12))]
-    inputs.append(torch.randn(2, 3, 90))
-    call = Tracer(inputs)
-    turned = as_channels(call, dequantize(call, inputs[1], 0.75, 9))
-    inner = call("cat.out", [turned, inputs[2]], 1)
-    joined = call("cat.out", [dequantize(call, inputs[0], 0.25, -3), inner], 1)
-    results = [quantize(call, joined, 0.5, 4, torch.int8), *[joined] * is_read_too]
-    file = call.finish(results)
-    torch.testing.assert_close(list(execute(file, inputs)), results, rtol=0, atol=0)
-    assert (operators_called(file, inputs)[-1] == "cat.out") != is_read_too
-
-
-@pytest.mark.parametrize("to", [torch.int8, torch.uint8])
-@pytest.mark.parametrize("start", [torch.int8, torch.uint8])
-@pytest.mark.parametrize("is_strided", [False, True])
-def test_a_function_of_bytes_gives_the_same_for_many_as_for_few(start, to, is_strided):
-    def function(call, x):
-        x = call("slice_copy.Tensor_out", x, 1, int(is_strided), 256, 1)
-        y = call("gelu.out", dequantize(call, x, 0.03, 17), "none")
-        return quantize(call, y, 0.02, 20, to)
-
-    many = torch.arange(256).to(start).repeat(71, 1)
-    file, expected = trace(function, many)
-    few = execute(file, [many[:1]])[0]
-    assert (few.int() - expected[:1].int()).abs().max() <= 1
-    assert torch.equal(execute(file, [many])[0], few.expand(71, -1))
-
-
 @seeded(12)
 def test_rows_of_any_width_are_picked_whole(pick):
     table = torch.randn(50, pick((3, 9, 16, 21, 64, 300))).to(pick((torch.float32, torch.int32)))
@@ -166,64 +122,6 @@ def test_rows_of_any_width_are_picked_whole(pick):
 
     file, expected = trace(function, table, index)
     assert torch.equal(execute(file, [table, index])[0], expected)
-
-
-MOVES = {
-    "zeros": lambda call, x: call("constant_pad_nd.out", x, [0, 1, 2, 1], 0),
-    "ones": lambda call, x: call("constant_pad_nd.out", x, [0, 1, 2, 1], 1),
-    "enlarged": lambda call, x: call("upsample_nearest2d.vec_out", x, None, [2.0, 3.0]),
-    "shrunk": lambda call, x: call("upsample_nearest2d.vec_out", x, [2, 2], None),
-    "reflected": lambda call, x: call(
-        "index.Tensor_out", x, [None, None, torch.tensor([1, 0] * 4)]
-    ),
-}
-
-
-@pytest.mark.parametrize("dtype", [torch.int8, torch.uint8])
-@pytest.mark.parametrize("move", MOVES)
-def test_what_is_enlarged_is_quantized_first(move, dtype):
-    torch.manual_seed(0)
-
-    def function(call, x):
-        moved = MOVES[move](call, dequantize(call, x, 0.25, 3))
-        return quantize(call, call("permute_copy.out", moved, [0, 2, 3, 1]), 0.5, 40, dtype)
-
-    x = torch.randint(0, 128, (2, 3, 5, 7)).to(dtype)
-    file, expected = trace(function, x)
-    assert torch.equal(execute(file, [x])[0], expected)
-    assert (operators_called(file, [x])[-1] == "elementwise") == (move in ("ones", "shrunk"))
-
-
-def test_a_costly_function_of_bytes_stays_a_table_between_other_calls():
-    def function(call, x, factors):
-        y = call(
-            "gelu.out", dequantize(call, quantize(call, x, 0.25, 1, torch.int8), 0.25, 1), "none"
-        )
-        y = dequantize(call, quantize(call, y, 0.37, 2, torch.int8), 0.5, 2)
-        return call("mul.out", y, factors)
-
-    torch.manual_seed(0)
-    inputs = torch.randn(2, 40, 70) * 3
-    file, expected = trace(function, *inputs)
-    assert operators_called(file, list(inputs)) == ["elementwise"] * 3
-    assert torch.equal(execute(file, list(inputs))[0], expected)
-
-
-@pytest.mark.parametrize("source", ["joined", "bytes"])
-def test_a_convolution_that_only_scales_joins_the_calls_around_it(source):
-    torch.manual_seed(0)
-    x = torch.randint(-99, 99, (2, 30, 9, 21)).to(
-        torch.int8 if source == "bytes" else torch.float32
-    )
-    channels = 21 if source == "bytes" else 42
-    weight, bias = torch.randn(channels, 1, 1, 1), torch.randn(channels)
-    call = Tracer([x], dynamic=False)
-    y = as_channels(call, x)
-    y = dequantize(call, y, 0.5, 3) if source == "bytes" else call("cat.out", [y, y], 1)
-    y = call("convolution.out", y, weight, bias, [1], [0], [1], False, [0], channels)
-    expected, file = call("relu.out", y), call.finish()
-    assert set(operators_called(file, [x])) <= {"permute_copy.out", "cat.out", "elementwise"}
-    assert_near(execute(file, [x])[0], expected, 1e-6)
 
 
 @seeded(24)
