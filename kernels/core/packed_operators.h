@@ -1,5 +1,6 @@
-// The CPU's own operators. Only its passes, in kernels/passes, write calls to them, and a pass
-// whose operator is not registered does nothing. They are private to this library.
+// The CPU's own operators, for its passes in kernels/passes. A pass whose operator is not
+// registered does nothing. They are private to this library, but check their arguments: a file can
+// name them.
 #pragma once
 
 #include "runtime/support/dtype.h"
@@ -27,9 +28,8 @@ namespace cpu {
 
 // Sorted by name. A packed tensor is declared float32, whatever it holds.
 inline constexpr Schema kOperators[] = {
-    // Gives the (weight, factors, bias) of one convolution that is the sum of several. Their
-    // windows
-    // have one middle, and a weight that is none stands for the input itself.
+    // Gives the (weight, factors, bias) of one convolution that is the sum of several, whose
+    // windows have one middle. A weight that is none stands for the input itself.
     {"pterun::add_filters", "weights factors biases sizes"},
     // Gives [centres, factors, shifts] for pterun::scale_channels.
     {"pterun::batch_norm_as_table", "weight bias running_mean running_var eps"},
@@ -49,7 +49,8 @@ inline constexpr Schema kOperators[] = {
     {"pterun::expert_product", "input table index sums_columns table_is_left"},
     // Gives the (factors, bias) that do to a product what its own do, and then a batch norm. After
     // the first, each may be none, and each of the norm's may be one number for all channels.
-    {"pterun::fold_scaling", "channels product_factors product_bias weight bias mean variance eps"},
+    {"pterun::fold_scaling",
+     "channels product_factors product_bias weight bias running_mean running_var eps"},
     // A pointwise pterun::convolution of input * gate, in float32. The gate is of one pixel.
     {"pterun::gated_convolution", PTERUN_CONVOLUTION("") "gate"},
     // As pterun::int8_linear, and not transposed. A depthwise weight is from

@@ -55,60 +55,70 @@ void FoldScaling(Workspace& space) {
   }
 }
 
+// With three axes of taps. A signal's weight may have a second axis that its window lacks.
+Dims InThreeAxes(Dims sizes, int rank) {
+  if (rank == 3 && sizes.size() == 4 && sizes[3] == 1) sizes = DimSpan(sizes).first(3);
+  if (sizes.size() != rank || rank < 3 || rank > 5 || CheckedProduct(sizes) == 0) {
+    Fail("shape ", sizes, " is not that of a filter with ", rank, " axes");
+  }
+  while (sizes.size() < 5) sizes.insert(2, 1);
+  return sizes;
+}
+
 // One of the convolutions that AddFilters() takes, in the middle of a window of these sizes.
 class Branch {
  public:
   Branch(Workspace& space, size_t index, const Dims& sizes)
       : factors(space, space.call[1][index], sizes[0], 1),
         bias(space, space.call[2][index], sizes[0], 0),
-        inputs_(sizes[1]),
-        all_taps_(Product(DimSpan(sizes).subspan(2))) {
+        whole_(InThreeAxes(sizes, sizes.size())) {
     if (const Tensor* given = space.call[2][index].optional_tensor()) {
       RequireShape(*given, {sizes[0]}, "the bias");
     }
     const Tensor* const weight = space.call[0][index].optional_tensor();
-    Dims own = Dims::Filled(sizes.size(), 1);
-    if (weight) {
-      own = Sizes(*weight);
-      bool fits = own.size() == sizes.size() && own[0] == sizes[0] && own[1] == sizes[1];
-      for (int i = 2; fits && i < own.size(); ++i) fits = own[i] <= sizes[i];
-      if (!fits) Fail("a weight of shape ", own, " is no part of one of shape ", sizes);
-      weights_ = Data<float>(space.Read(*weight, PTERUN_FLOAT32));
-    }
-    places_.resize(Product(DimSpan(own).subspan(2)));
-    for (int64_t tap = 0; tap < std::ssize(places_); ++tap) {
-      for (int64_t i = own.size() - 1, rest = tap, step = 1; i >= 2;
-           rest /= own[i], step *= sizes[i--]) {
-        places_[tap] += (rest % own[i] + (sizes[i] - own[i]) / 2) * step;
+    if (!weight) return;
+    own_ = InThreeAxes(Sizes(*weight), sizes.size());
+    for (int i = 0; i < own_.size(); ++i) {
+      if (i < 2 ? own_[i] != whole_[i] : own_[i] > whole_[i]) {
+        Fail("a weight of shape ", Sizes(*weight), " is no part of one of shape ", sizes);
       }
     }
+    weights_ = Data<float>(space.Read(*weight, PTERUN_FLOAT32));
   }
 
   // To the [inputs, taps] of one output channel.
   void AddTo(double* sums, int64_t channel) const {
     const double factor = factors[channel];
+    const auto place = [&](int64_t at, DimSpan tap) {
+      for (int i = 2; i < 5; ++i) at = at * whole_[i] + (whole_[i] - own_[i]) / 2 + tap[i - 2];
+      return at;
+    };
     if (!weights_) {
-      sums[channel % inputs_ * all_taps_ + places_[0]] += factor;
+      sums[place(channel % whole_[1], Dims{0, 0, 0})] += factor;
       return;
     }
-    const float* from = weights_ + channel * inputs_ * std::ssize(places_);
-    for (int64_t input = 0; input < inputs_; ++input, sums += all_taps_) {
-      for (const int64_t place : places_) sums[place] += factor * *from++;
+    const float* from = weights_ + channel * (Product(own_) / own_[0]);
+    for (int64_t input = 0; input < own_[1]; ++input) {
+      for (int64_t z = 0; z < own_[2]; ++z) {
+        for (int64_t y = 0; y < own_[3]; ++y) {
+          double* const line = sums + place(input, std::array<int64_t, 3>{z, y, 0});
+          for (int64_t x = 0; x < own_[4]; ++x) line[x] += factor * *from++;
+        }
+      }
     }
   }
 
   const PerChannel factors, bias;
 
  private:
-  const int64_t inputs_, all_taps_;
+  const Dims whole_;
+  Dims own_ = Dims::Filled(5, 1);
   const float* weights_ = nullptr;
-  std::vector<int64_t> places_;  // Of each of its taps, in the whole window.
 };
 
 void AddFilters(Workspace& space) {
   const Dims sizes = space.call[3].dims();
-  if (sizes.size() < 3 || CheckedProduct(sizes) == 0) Fail("shape ", sizes, " is not a filter's");
-  const int64_t channels = sizes[0], length = Product(sizes) / channels;
+  const int64_t channels = InThreeAxes(sizes, sizes.size())[0], length = Product(sizes) / channels;
   float *const weights = WriteFloats(space, sizes, 0),
                *const factors = WriteFloats(space, {channels}, 1),
                *const bias = WriteFloats(space, {channels}, 2);

@@ -1,4 +1,3 @@
-#include "kernels/passes/formula.h"
 #include "kernels/passes/scaling.h"
 
 namespace pterun::cpu {
@@ -6,6 +5,9 @@ namespace {
 
 // Bounds the work on a long chain that turns out to be something else.
 constexpr size_t kMostParts = 48;
+// The sums are smaller than the file's by the factor that they share, and underflow that much
+// sooner.
+constexpr double kFactorLimit = 0x1p24;
 
 struct Axis {
   double taps, stride, padding, dilation;
@@ -36,10 +38,10 @@ class Sum {
   Sum(Graph& graph, int root) : graph_(graph), root_(root) {}
 
   void Merge() {
-    if (!Expand(root_, 1) || !IsWorthMerging() ||
-        !std::ranges::all_of(parts_, [&](auto& part) { return Fits(part); })) {
+    const auto fits = [&](const Part& part) { return Fits(part); };
+    if (!Expand(root_) || !IsWorthMerging() || !std::ranges::all_of(parts_, fits) ||
+        !StaysInRange())
       return;
-    }
     Node& place = graph_.nodes[root_];
     std::vector<ValueId> weights, factors, biases;
     for (const auto& [weight, finish] : FinishBranches()) {
@@ -79,7 +81,7 @@ class Sum {
   };
 
   // These two append the parts that give a value, each after its operands.
-  bool Expand(int index, double growth) {
+  bool Expand(int index) {
     Node& node = graph_.nodes[index];
     if (++visits_ > kMostParts || !graph_.ReadsStableValues(node)) return false;
     if (IsPlainConvolution(graph_, node)) {
@@ -89,28 +91,27 @@ class Sum {
       return graph_.IsNone(node.input("factors")) && PackingOf(graph_, node) &&
              IsImage(node.input("input"));
     }
-    if (const std::optional<Scaling> scaling = ScalingOf(graph_, node)) {
-      growth *= scaling->growth;
-      if (!(growth < kMostGrowth) || !ExpandOperand(scaling->input, growth)) return false;
+    if (const std::optional<Scaling> scaling = Scaling::Of(graph_, node)) {
+      if (!ExpandOperand(scaling->input)) return false;
       parts_.push_back({kScaling, &node, *scaling});
       return true;
     }
     const bool adds = node.Calls("aten::add.out");
     if ((!adds && !node.Calls("aten::sub.out")) || !FormulaOf(graph_, node) ||
-        !graph_.IsStable(node.outputs[0]) || !ExpandOperand(node.input("self"), growth) ||
-        !ExpandOperand(node.input("other"), growth)) {
+        !graph_.IsStable(node.outputs[0]) || !ExpandOperand(node.input("self")) ||
+        !ExpandOperand(node.input("other"))) {
       return false;
     }
     parts_.push_back({adds ? kAddition : kSubtraction, &node});
     return true;
   }
-  bool ExpandOperand(ValueId id, double growth) {
+  bool ExpandOperand(ValueId id) {
     if (graph_.reads(id) != 1) {
       parts_.push_back({kImage});
       return IsImage(id);
     }
     const int source = graph_.DefinitionInBlockOf(root_, id);
-    return source >= 0 && Expand(source, growth);
+    return source >= 0 && Expand(source);
   }
   bool IsImage(ValueId id) {
     if (!image_) image_ = id;
@@ -139,7 +140,8 @@ class Sum {
           graph_.Number(part.node->input("groups")) != groups) {
         return false;
       }
-    } else if (double(sizes_[0]) != groups * double(sizes_[1])) {
+    } else if (double(sizes_[0]) != groups * double(sizes_[1]) ||
+               !graph_.IsFalse(widest_->input("allows_bfloat16"))) {
       return false;
     }
     for (int i = 0; i < sizes_.size() - 2; ++i) {
@@ -149,15 +151,30 @@ class Sum {
     return true;
   }
 
+  bool StaysInRange() const {
+    std::vector<Magnitudes> operands;
+    for (const auto& [kind, node, scaling] : parts_) {
+      if (kind == kImage || kind == kConvolution) {
+        operands.emplace_back(graph_, node ? node->input("bias") : graph_.None());
+      } else if (kind == kScaling) {
+        operands.back().Append(graph_, scaling);
+      } else {
+        operands.end()[-2].Add(operands.back());
+        operands.pop_back();
+      }
+    }
+    return operands[0].IsSafe(kFactorLimit);
+  }
+
   // Gives each branch the scalings that come after it. Of a sum's, the first takes the shift.
   std::vector<Branch> FinishBranches() {
     const ValueId none = graph_.None();
     std::vector<Branch> branches;
     std::vector<size_t> operands;  // Where the branches of each that waits for its reader begin.
-    const auto scale_last_operand = [&](Scaling scaling) {
+    const auto scale_last_operand = [&](const Scaling& scaling) {
       for (size_t i = operands.back(); i < branches.size(); ++i) {
-        branches[i].finish.Append(graph_, graph_.nodes[root_], scaling, sizes_[0]);
-        scaling.mean = scaling.bias = none;
+        branches[i].finish.Append(graph_, graph_.nodes[root_], scaling, sizes_[0],
+                                  /*shifts=*/i == operands.back());
       }
     };
     for (const auto& [kind, node, scaling] : parts_) {
@@ -169,7 +186,7 @@ class Sum {
       }
       if (kind == kScaling) scale_last_operand(scaling);
       if (kind == kSubtraction) {
-        scale_last_operand({none, graph_.AddInt(-1), none, none, none, none, 1});
+        scale_last_operand({none, nullptr, {chain::Op::kMultiply, Formula::kNoTensor, -1}});
       }
       if (kind == kAddition || kind == kSubtraction) operands.pop_back();
     }

@@ -1,3 +1,7 @@
+#include <bit>
+#include <cmath>
+#include <utility>
+
 #include "kernels/passes/scaling.h"
 
 namespace pterun::cpu {
@@ -21,37 +25,51 @@ double PixelsOf(const Graph& graph, ValueId id) {
   return shape && shape->sizes.size() == 4 ? double(shape->sizes[2]) * double(shape->sizes[3]) : 0;
 }
 
-// The average goes first, as a depthwise convolution. That cannot overflow as a plain sum might.
+// Whether it averages whole windows of a power of two. Their weights are then exact, and so cannot
+// add up to more than 1.
+std::optional<Dims> WindowOf(const Graph& graph, const Node& pool) {
+  constexpr double kLongestSide = 8;
+  const std::vector<ValueId>& sides = graph.Items(pool.input("kernel_size"));
+  if (graph.OutputDType(pool) != PTERUN_FLOAT32 || sides.empty() || sides.size() > 2 ||
+      !graph.ReadsStableValues(pool) || !AreAll(graph, graph.Items(pool.input("padding")), 0) ||
+      !graph.IsFalse(pool.input("ceil_mode")) || !graph.IsNone(pool.input("divisor_override"))) {
+    return std::nullopt;
+  }
+  Dims window;
+  for (const ValueId id : {sides.front(), sides.back()}) {
+    const double side = graph.Number(id).value_or(0);
+    if (!(side >= 1 && side <= kLongestSide) || !std::has_single_bit(unsigned(side))) return {};
+    window.push_back(int64_t(side));
+  }
+  return window;
+}
+
+// The average goes first, as a depthwise convolution. A plain sum of the inputs might overflow.
 void PoolFirst(Graph& graph, Node& convolution, Node& pool) {
   const Operator* const full = FindOperator("aten::full.out");
   const Node* const packing = PackingOf(graph, convolution);
-  const ValueId window = pool.input("kernel_size");
+  const std::optional<Dims> window = WindowOf(graph, pool);
+  if (!full || !packing || !window) return;
   Dims sizes = WeightSizesOf(graph, convolution);
   const double inputs = double(sizes[1]), outputs = double(sizes[0]);
-  const double height = graph.ItemFromEnd(window, graph.Items(window).size() - 1).value_or(0),
-               width = graph.ItemFromEnd(window, 0).value_or(0);
   const double before = PixelsOf(graph, convolution.outputs[0]),
                after = PixelsOf(graph, pool.outputs[0]);
-  if (!full || !packing || !graph.ReadsStableValues(pool) || graph.Items(window).size() > 2 ||
-      !(std::min(height, width) >= 1 && height * width <= 64) ||
-      !AreAll(graph, graph.Items(pool.input("padding")), 0) ||
-      !graph.IsFalse(pool.input("ceil_mode")) || !graph.IsNone(pool.input("divisor_override")) ||
-      graph.OutputDType(pool) != PTERUN_FLOAT32 || after == 0 ||
-      (before - after) * inputs * outputs <= before * (inputs - outputs) * kElementPrice / 2 ||
-      before < 2 * after) {
+  if (after == 0 || before < 2 * after ||
+      (before - after) * inputs * outputs <= before * (inputs - outputs) * kElementPrice / 2) {
     return;
   }
-  sizes = {sizes[1], 1, int64_t(height), int64_t(width)};
-  const ValueId weight = graph.InsertCall(
-      pool, full,
-      {{"size", graph.AddInts(sizes)}, {"fill_value", graph.AddDouble(1 / (height * width))}},
-      PTERUN_FLOAT32);
+  sizes = {sizes[1], 1, (*window)[0], (*window)[1]};
+  const ValueId weight =
+      graph.InsertCall(pool, full,
+                       {{"size", graph.AddInts(sizes)},
+                        {"fill_value", graph.AddDouble(1.0 / double(Product(*window)))}},
+                       PTERUN_FLOAT32);
   Node average = convolution, its_packing = *packing;
   average.input("groups") = its_packing.input("groups") = graph.AddInt(sizes[0]);
   average.input("allows_bfloat16") = its_packing.input("allows_bfloat16") = graph.AddBool(false);
   average.input("factors") = average.input("bias") = graph.None();
   average.input("stride") =
-      graph.Items(pool.input("stride")).empty() ? window : pool.input("stride");
+      graph.Items(pool.input("stride")).empty() ? graph.AddInts(*window) : pool.input("stride");
   average.input("dilation") = graph.AddInts(Dims{1});
   average.outputs = {convolution.input("input") = graph.AddTensor(PTERUN_FLOAT32)};
   graph.InsertBefore(pool, WithWeight(graph, pool, average, its_packing, weight, sizes));
@@ -72,6 +90,11 @@ class Splitter {
   void EnlargeLast() {
     if (!packing_ || !slice_ || !join_ || !add_ || !FindParts() ||
         std::ranges::count(parts_, nullptr, &Part::enlargement) == std::ssize(parts_)) {
+      return;
+    }
+    // Interpolation would make NaN of an infinite bias. One beside factors has been bounded.
+    if (graph_.IsNone(convolution_.input("factors")) &&
+        !Magnitudes(graph_, convolution_.input("bias")).IsSafe(INFINITY)) {
       return;
     }
     std::vector<ValueId> images, weights;
@@ -119,6 +142,16 @@ class Splitter {
                                                                          : nullptr;
   }
 
+  // 0 unless it is known to have the other's shape but for those. A sum would broadcast what the
+  // join refuses.
+  int64_t ChannelsOf(ValueId image, ValueId other) const {
+    Dims sizes = graph_.StaticSizes(image);
+    const Dims others = graph_.StaticSizes(other);
+    if (sizes.size() != 4 || others.size() != 4) return 0;
+    const int64_t channels = std::exchange(sizes[1], others[1]);
+    return sizes == others ? channels : 0;
+  }
+
   bool FindParts() {
     std::vector images{convolution_.input("input")};
     const Node* const join = SourceOf(images[0]);
@@ -127,16 +160,14 @@ class Splitter {
     }
     int64_t first = 0;
     for (const ValueId image : images) {
-      // The sum would broadcast parts that the join refuses, so their sizes must be known.
-      const Dims sizes = images.size() > 1 ? graph_.StaticSizes(image) : Dims{1, sizes_[1], 1, 1};
-      if (sizes.size() != 4 || sizes[1] < 1 || sizes[1] > sizes_[1] ||
-          graph_.DTypeOf(image) != PTERUN_FLOAT32) {
+      const int64_t channels = images.size() > 1 ? ChannelsOf(image, images[0]) : sizes_[1];
+      if (channels < 1 || channels > sizes_[1] || graph_.DTypeOf(image) != PTERUN_FLOAT32) {
         return false;
       }
       const Node* const source = SourceOf(image);
-      const bool pays = source && PaysToEnlargeLast(*source, double(sizes[1]));
-      parts_.push_back({image, first, sizes[1], pays ? source : nullptr});
-      first += sizes[1];
+      const bool pays = source && PaysToEnlargeLast(*source, double(channels));
+      parts_.push_back({image, first, channels, pays ? source : nullptr});
+      first += channels;
     }
     return first == sizes_[1];
   }

@@ -20,13 +20,13 @@ void FoldBatchNorm(Graph& graph) {
     if (!IsPlainConvolution(graph, node) || !graph.IsNone(node.input("factors"))) continue;
     const Dims sizes = WeightSizesOf(graph, node);
     Finish finish{graph.None(), node.input("bias")};
-    double growth = 1;
+    Magnitudes magnitudes(graph, finish.bias);
     for (int reader; (reader = graph.SoleReader(node.outputs[0])) >= 0;) {
       Node& next = graph.nodes[reader];
-      const std::optional<Scaling> scaling = ScalingOf(graph, next);
+      const std::optional<Scaling> scaling = Scaling::Of(graph, next);
       if (!scaling || scaling->input != node.outputs[0] || !scaling->Fits(graph, sizes)) break;
-      growth *= scaling->growth;
-      if (!(growth < kMostGrowth)) break;
+      magnitudes.Append(graph, *scaling);
+      if (!magnitudes.IsSafe(0x1p100)) break;
       finish.Append(graph, node, *scaling, sizes[0]);
       node.outputs[0] = next.outputs[0];
       next = {};

@@ -1,100 +1,131 @@
 #include "kernels/passes/scaling.h"
 
 #include <cmath>
-
-#include "kernels/passes/formula.h"
+#include <functional>
 
 namespace pterun::cpu {
 namespace {
 
-// The largest of measure(element), and at least 1. NaN if one is, or the elements are not known.
-template <typename Measure>
-double Largest(const Graph& graph, ValueId id, const Measure& measure) {
-  const std::span<const float> elements = graph.Floats(id);
-  double largest = elements.empty() ? NAN : 1;
-  for (const float element : elements) {
-    const double size = measure(element);
-    if (size > largest || std::isnan(size)) largest = size;
+using enum chain::Op;
+
+// Of some numbers' sizes, and of 1. The least is not zero. Both are NaN if a number is.
+struct Bound {
+  double least = 1, most = 1;
+
+  void Include(double number) {
+    const double size = std::abs(number);
+    if (size > most || std::isnan(size)) most = size;
+    if ((size < least && size > 0) || std::isnan(size)) least = size;
   }
-  return largest;
+};
+
+// Of function(element) over a constant, which may be none.
+template <typename Function = std::identity>
+Bound BoundOf(const Graph& graph, ValueId id, const Function& function = {}) {
+  Bound bound;
+  if (graph.IsNone(id)) return bound;
+  if (graph.Floats(id).empty()) bound.Include(NAN);
+  for (const float element : graph.Floats(id)) bound.Include(function(element));
+  return bound;
 }
 
-double LargestSize(const Graph& graph, ValueId id) {
-  if (graph.IsNone(id)) return 1;
-  if (const std::optional<double> number = graph.Number(id))
-    return std::max(std::abs(*number), 1.0);
-  return Largest(graph, id, [](double element) { return std::abs(element); });
-}
-
-Scaling OfBatchNorm(const Graph& graph, const Node& norm) {
-  const double epsilon = graph.Number(norm.input("eps")).value_or(NAN);
-  const double spread = Largest(graph, norm.input("running_var"),
-                                [&](double variance) { return 1 / std::sqrt(variance + epsilon); });
-  return {.input = norm.input("input"),
-          .weight = norm.input("weight"),
-          .bias = norm.input("bias"),
-          .mean = norm.input("running_mean"),
-          .variance = norm.input("running_var"),
-          .epsilon = norm.input("eps"),
-          .growth = LargestSize(graph, norm.input("weight")) * spread,
-          .is_batch_norm = true};
+Bound BoundOf(const Graph& graph, const Formula::Term& term) {
+  if (term.tensor != Formula::kNoTensor) return BoundOf(graph, term.tensor);
+  Bound bound;
+  bound.Include(term.constant);
+  return bound;
 }
 
 }  // namespace
 
-bool Scaling::Fits(const Graph& graph, const Dims& weight_sizes) const {
-  return std::ranges::all_of(std::array{weight, bias, mean, variance}, [&](ValueId id) {
-    if (!graph.DTypeOf(id)) return true;
-    Dims sizes = graph.StaticSizes(id);
-    if (is_batch_norm) return sizes == Dims{weight_sizes[0]};
-    const int channel_axis = sizes.size() + 1 - weight_sizes.size();
-    if (channel_axis > 1) return false;
-    if (channel_axis >= 0 && sizes[channel_axis] == weight_sizes[0]) sizes[channel_axis] = 1;
-    return Product(sizes) == 1;
-  });
-}
-
-std::optional<Scaling> ScalingOf(Graph& graph, const Node& node) {
-  using enum chain::Op;
-  if (IsConstantBatchNorm(graph, node)) return OfBatchNorm(graph, node);
+std::optional<Scaling> Scaling::Of(const Graph& graph, const Node& node) {
+  if (IsConstantBatchNorm(graph, node)) return Scaling{node.input("input"), &node};
   const std::optional<Formula> formula = FormulaOf(graph, node);
-  if (!formula || formula->terms.size() != 1 || formula->stands_for_several ||
-      !graph.IsStable(node.outputs[0])) {
-    return std::nullopt;
-  }
-  auto [op, constant, number] = formula->terms[0];
-  if (op != kMultiply && op != kAdd && op != kSubtract && op != kSubtractFrom) return std::nullopt;
-  ValueId input = formula->start;
-  if (constant == Formula::kNoTensor) {
-    constant = graph.AddDouble(number);
-  } else if (graph.IsConstant(input)) {
-    std::swap(input, constant);
-    op = *Mirrored(op);
-  }
-  if (!graph.IsConstant(constant)) return std::nullopt;
-  const ValueId none = graph.None();
-  Scaling scaling{input, none, none, none, none, none, 1};
-  if (op == kMultiply) scaling.weight = constant;
-  if (op == kSubtract) scaling.mean = constant;
-  if (op == kAdd || op == kSubtractFrom) scaling.bias = constant;
-  if (op == kSubtractFrom) scaling.weight = graph.AddInt(-1);
-  scaling.growth = LargestSize(graph, scaling.weight);
+  if (!formula || formula->terms.size() != 1 || !graph.IsStable(node.outputs[0])) return {};
+  Scaling scaling{formula->start, nullptr, formula->terms[0]};
+  auto& [op, tensor, number] = scaling.term;
+  if (op != kMultiply && op != kAdd && op != kSubtract && op != kSubtractFrom) return {};
+  if (tensor == Formula::kNoTensor || graph.IsConstant(tensor)) return scaling;
+  if (!graph.IsConstant(scaling.input)) return {};
+  std::swap(scaling.input, tensor);
+  op = *Mirrored(op);
   return scaling;
 }
 
-void Finish::Append(Graph& graph, const Node& place, const Scaling& scaling, int64_t channels) {
-  const Finish next{graph.AddTensor(PTERUN_FLOAT32), graph.AddTensor(PTERUN_FLOAT32)};
-  graph.InsertBefore(place, graph.CallFor(place, FindOperator(fused::kFoldScaling),
-                                          {{"channels", graph.AddInt(channels)},
-                                           {"product_factors", factors},
-                                           {"product_bias", bias},
-                                           {"weight", scaling.weight},
-                                           {"bias", scaling.bias},
-                                           {"mean", scaling.mean},
-                                           {"variance", scaling.variance},
-                                           {"eps", scaling.epsilon}},
-                                          {next.factors, next.bias}));
-  *this = next;
+bool Scaling::Fits(const Graph& graph, const Dims& weight_sizes) const {
+  if (norm) {
+    return std::ranges::all_of(
+        std::array{"weight", "bias", "running_mean", "running_var"}, [&](const char* name) {
+          const ValueId id = norm->input(name);
+          return graph.IsNone(id) || graph.StaticSizes(id) == Dims{weight_sizes[0]};
+        });
+  }
+  if (term.tensor == Formula::kNoTensor) return true;
+  Dims sizes = graph.StaticSizes(term.tensor);
+  const int channel_axis = sizes.size() + 1 - weight_sizes.size();
+  if (channel_axis > 1) return false;
+  if (channel_axis >= 0 && sizes[channel_axis] == weight_sizes[0]) sizes[channel_axis] = 1;
+  return Product(sizes) == 1;
+}
+
+Magnitudes::Magnitudes(const Graph& graph, ValueId bias) : most_bias_(BoundOf(graph, bias).most) {}
+
+void Magnitudes::Append(const Graph& graph, const Scaling& scaling) {
+  const auto multiply = [&](const Bound& bound) {
+    most_factor_ *= bound.most;
+    least_factor_ *= bound.least;
+    most_bias_ *= bound.most;
+  };
+  if (const Node* const norm = scaling.norm) {
+    const double epsilon = graph.Number(norm->input("eps")).value_or(NAN);
+    most_bias_ += BoundOf(graph, norm->input("running_mean")).most;
+    multiply(BoundOf(graph, norm->input("running_var"),
+                     [&](double variance) { return 1 / std::sqrt(variance + epsilon); }));
+    multiply(BoundOf(graph, norm->input("weight")));
+    most_bias_ += BoundOf(graph, norm->input("bias")).most;
+    ++multiplications_;
+  } else if (scaling.term.op == kMultiply) {
+    multiply(BoundOf(graph, scaling.term));
+    ++multiplications_;
+  } else {
+    most_bias_ += BoundOf(graph, scaling.term).most;
+  }
+}
+
+void Magnitudes::Add(const Magnitudes& other) {
+  most_factor_ += other.most_factor_;
+  least_factor_ = std::min(least_factor_, other.least_factor_);
+  multiplications_ = std::max(multiplications_, other.multiplications_);
+  most_bias_ += other.most_bias_;
+}
+
+// A trained norm often has a factor that is all but zero. By itself that is as the file has it.
+bool Magnitudes::IsSafe(double factor_limit) const {
+  return most_factor_ < factor_limit && most_bias_ < 0x1p120 &&
+         (multiplications_ < 2 || least_factor_ > 0x1p-120);
+}
+
+void Finish::Append(Graph& graph, const Node& place, const Scaling& scaling, int64_t channels,
+                    bool shifts) {
+  Node call = graph.CallFor(
+      place, FindOperator(fused::kFoldScaling),
+      {{"channels", graph.AddInt(channels)}, {"product_factors", factors}, {"product_bias", bias}},
+      {graph.AddTensor(PTERUN_FLOAT32), graph.AddTensor(PTERUN_FLOAT32)});
+  if (scaling.norm) {
+    for (const char* name : {"weight", "bias", "running_mean", "running_var", "eps"}) {
+      call.input(name) = scaling.norm->input(name);
+    }
+  } else {
+    const auto [op, tensor, number] = scaling.term;
+    call.input(op == kMultiply   ? "weight"
+               : op == kSubtract ? "running_mean"
+                                 : "bias") =
+        tensor == Formula::kNoTensor ? graph.AddDouble(number) : tensor;
+    if (op == kSubtractFrom) call.input("weight") = graph.AddInt(-1);
+  }
+  if (!shifts) call.input("running_mean") = call.input("bias") = graph.None();
+  graph.InsertBefore(place, call);
+  *this = {call.outputs[0], call.outputs[1]};
 }
 
 bool IsPlainConvolution(const Graph& graph, const Node& node) {

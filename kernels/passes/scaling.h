@@ -2,34 +2,52 @@
 // that to their finished sums.
 #pragma once
 
-#include "kernels/passes/passes.h"
+#include "kernels/passes/formula.h"
 
 namespace pterun::cpu {
 
-// Factors are multiplied together only while their product is sure to stay below this.
-inline constexpr double kMostGrowth = 0x1p100;
-
+// A batch norm, or a float32 product, sum or difference with a constant.
 struct Scaling {
-  ValueId input;
-  // The arguments of pterun::fold_scaling.
-  ValueId weight, bias, mean, variance, epsilon;
-  double growth;  // No factor is larger in size, and this is at least 1. It may be NaN.
-  bool is_batch_norm = false;
+  static std::optional<Scaling> Of(const Graph& graph, const Node& node);
 
   // Whether its constants go along the channels of the result of a weight of these sizes.
   bool Fits(const Graph& graph, const Dims& weight_sizes) const;
+
+  ValueId input;
+  const Node* norm = nullptr;
+  Formula::Term term{};  // If it is no norm.
 };
 
-// A batch norm, or a float32 product, sum or difference with a constant.
-std::optional<Scaling> ScalingOf(Graph& graph, const Node& node);
+// Bounds the sizes of the factors and the bias that scalings give a convolution. NaN is not known.
+class Magnitudes {
+ public:
+  // Of a convolution with this bias, which may be none.
+  Magnitudes(const Graph& graph, ValueId bias);
+
+  // The scaling must fit.
+  void Append(const Graph& graph, const Scaling& scaling);
+  void Add(const Magnitudes& other);
+
+  // Whether the factors are below the limit, and neither they nor the bias can overflow or
+  // underflow where the file's own order does not.
+  bool IsSafe(double factor_limit) const;
+
+ private:
+  double most_factor_ = 1;
+  double least_factor_ = 1;  // Other than zero.
+  int multiplications_ = 0;
+  double most_bias_;
+};
 
 // What a convolution does to its sums. Each may be none.
 struct Finish {
   ValueId factors;
   ValueId bias;
 
-  // Inserts the call that works the scaling in, before `place`.
-  void Append(Graph& graph, const Node& place, const Scaling& scaling, int64_t channels);
+  // Inserts the call that works the scaling in, before `place`. Unless `shifts`, it only
+  // multiplies.
+  void Append(Graph& graph, const Node& place, const Scaling& scaling, int64_t channels,
+              bool shifts = true);
 };
 
 // A packed float32 convolution that is not transposed, has a constant bias, and has no residual,

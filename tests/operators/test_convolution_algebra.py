@@ -5,11 +5,13 @@ import math
 import pytest
 import torch
 from emulated import execute
+from single_call import write
 from tracer import Tracer, assert_near, operators_called, seeded
 
 import pterun
 
 NORM = "_native_batch_norm_legit_no_training.out"
+POINTWISE = [1], [0], [1], False, [0], 1
 NO_DATA = [math.nan, torch.finfo().min]
 
 
@@ -79,19 +81,37 @@ def test_a_constant_along_another_axis_is_no_scaling(shape):
     assert len(check(function, torch.randn(6, 6, 6, 6))) == 2
 
 
-@pytest.mark.parametrize("factors", [(2.0**90, 2.0**90), (math.inf,)], ids=str)
+@pytest.mark.parametrize(
+    ("value", "steps"),
+    [
+        (2.0**-120, [("mul", 2.0**90), ("mul", 2.0**90)]),
+        (2.0**-120, [("mul", math.inf)]),
+        (2.0**120, [("mul", 2.0**-100), ("mul", 2.0**-100), ("mul", 2.0**90)]),
+        (2.0**122, [("sub", 2.0**124), ("mul", 128.0)]),
+    ],
+    ids=str,
+)
 @pytest.mark.parametrize("branches", [1, 2])
-def test_factors_that_overflow_together_stay_apart(factors, branches):
-    x, weight = torch.full((1, 2, 3, 3), 2.0**-120), torch.ones(2, 2, 1, 1)
+def test_scalings_that_would_leave_the_range_together_stay_apart(value, steps, branches):
+    x, weight = torch.full((1, 2, 3, 3), value), torch.full((2, 2, 1, 1), 2 / branches)
     call = Tracer([x])
-    ys = [
-        call("convolution.out", x, weight, -x[0, :, 0, 0], [1], [0], [1], False, [0], 1)
-        for _ in range(branches)
-    ]
+    bias = torch.full([2], -(2.0**-120))
+    ys = [call("convolution.out", x, weight, bias, *POINTWISE) for _ in range(branches)]
     y = call("add.out", *ys, 1) if ys[1:] else ys[0]
-    for factor in factors:
-        y = call("mul.out", y, torch.full((2, 1, 1), factor))
+    for name, number in steps:
+        y = call(f"{name}.out", y, torch.full((2, 1, 1), number), *[1] * (name == "sub"))
     assert torch.equal(execute(call.finish(), [x])[0], y)
+
+
+def test_a_large_factor_does_not_make_another_branch_underflow():
+    x = torch.full((1, 2, 3, 3), 2.0**-70)
+    call = Tracer([x])
+    a, b = (
+        call("convolution.out", x, torch.full((2, 2, 1, 1), w), None, *POINTWISE)
+        for w in (0.0, 1.0)
+    )
+    expected = call("add.out", call("mul.Scalar_out", a, 2.0**99), b, 1)
+    assert torch.equal(execute(call.finish(), [x])[0], expected)
 
 
 def random_sum(call, pick, terms):
@@ -177,11 +197,32 @@ def test_other_sums_stay_apart(reason):
     assert check(function, *torch.randn(2, 1, 4, 5, 5)).count("convolution") == 2
 
 
+def test_branches_of_a_signal_merge_where_a_file_has_it_as_an_image():
+    def branch(call, x, taps):
+        image = call("view_copy.out", x, [1, 4, 9, 1])
+        weight, geometry = torch.randn(4, 4, taps, 1), ([1, 1], [taps // 2, 0], [1, 1])
+        y = call("convolution.out", image, weight, None, *geometry, False, [0, 0], 1)
+        return call("view_copy.out", y, [1, 4, 9])
+
+    def function(call, x):
+        return call("add.out", branch(call, x, 3), branch(call, x, 1), 1)
+
+    assert check(function, torch.randn(1, 4, 9)) == ["convolution"]
+
+
+def test_bfloat16_does_not_round_the_image_that_skips_the_branches():
+    x = torch.randn(1, 16, 5, 5)
+    call = Tracer([x])
+    both = call("add.out", convolve(call, x, 16), convolve(call, x, 16), 1)
+    expected = call("add.out", x, call("mul.Scalar_out", both, 1e-4), 1)
+    assert_near(execute(call.finish(), [x], "bf16")[0], expected, 1e-5)
+
+
 def test_merged_weights_are_no_larger_than_the_files():
     x = torch.full((1, 2, 3, 3), 2.0**126)
     weight = torch.tensor([1, 2**-9 - 1]).view(1, 2, 1, 1)
     call = Tracer([x])
-    a, b = (call("convolution.out", x, weight, None, [1], [0], [1], False, [0], 1) for _ in "ab")
+    a, b = (call("convolution.out", x, weight, None, *POINTWISE) for _ in "ab")
     expected = call("add.out", call("mul.Scalar_out", a, 100), call("mul.Scalar_out", b, 28), 1)
     assert operators_called(call.finish(), [x]) == ["convolution"]
     assert expected.isfinite().all()
@@ -194,10 +235,10 @@ def average(call, x, window=(2, 2), stride=(), padding=(0,), rounds_up=False, di
 
 
 @pytest.mark.parametrize("value", [0, *NO_DATA])
-@pytest.mark.parametrize("pool", [{}, {"window": [3], "stride": [2]}, {"window": [1, 4]}], ids=str)
+@pytest.mark.parametrize("pool", [{}, {"window": [4], "stride": [2]}, {"window": [1, 4]}], ids=str)
 def test_an_average_pool_goes_ahead_of_a_pointwise_convolution(pool, value):
     x = torch.randn(2, 64, 9, 13)
-    x[1, 5, 2:4, 4:8] = value
+    x[1, 5, 2:8, 4:12] = value
 
     def function(call, x):
         return average(call, norm(call, convolve(call, x, 48, size=0.01)), **pool)
@@ -206,7 +247,9 @@ def test_an_average_pool_goes_ahead_of_a_pointwise_convolution(pool, value):
 
 
 @pytest.mark.parametrize(
-    "pool", [{"padding": [1]}, {"rounds_up": True}, {"divisor": 3}, {"stride": [1]}], ids=str
+    "pool",
+    [{"padding": [1]}, {"rounds_up": True}, {"divisor": 3}, {"stride": [1]}, {"window": [2, 3]}],
+    ids=str,
 )
 def test_other_pools_keep_their_place(pool):
     def function(call, x):
@@ -265,3 +308,40 @@ def test_branches_that_the_input_does_not_fit_are_refused():
     call("add.out", convolve(call, x, 4, 3), convolve(call, x, 4), 1)
     with pytest.raises(pterun.Error, match="does not fit a weight"):
         pterun.load(call.finish())(x[:, :3])
+
+
+def test_an_infinite_bias_is_not_interpolated():
+    x, bias = torch.randn(1, 32, 4, 4), torch.tensor([-math.inf, 0])
+    call = Tracer([x])
+    large = enlarge(call, x, [8, 8], "corners")
+    expected = call("convolution.out", large, torch.randn(2, 32, 1, 1), bias, *POINTWISE)
+    torch.testing.assert_close(execute(call.finish(), [x])[0], expected)
+
+
+def test_parts_that_cannot_be_joined_are_refused():
+    inputs = [torch.randn(1, 32, 4, 4), torch.randn(1, 8, 1, 1)]
+    call = Tracer(inputs, dynamic=False)
+    parts = [enlarge(call, inputs[0], [8, 8], "nearest"), inputs[1]]
+    convolve(call, call.write("aten::cat.out", (parts, 1), torch.zeros(1, 40, 8, 8)), 4)
+    with pytest.raises(pterun.Error, match="a part"):
+        pterun.load(call.finish())(*inputs)
+
+
+def test_a_pool_that_gives_nothing_is_refused(monkeypatch):
+    monkeypatch.setenv("PTERUN_DISABLE_PASSES", "remove_dead_code")
+    x = torch.randn(1, 4, 4, 4)
+    call = Tracer([x])
+    arguments = convolve(call, x, 4), [2], [2], [0], False, True, None
+    ids = [call.writer.value(each, call.ids.get) for each in arguments]
+    call.writer.call("aten::avg_pool2d.out", [*ids, *[call.writer.add("TensorList", items=[])] * 2])
+    with pytest.raises(pterun.Error):
+        pterun.load(call.finish([x]))(x)
+
+
+@pytest.mark.parametrize("shape", [(2, 1, 0), (2, 1, 5), (1, 1, 3), (2, 1), (2, 1, 3, 2)], ids=str)
+def test_a_file_that_adds_filters_which_do_not_fit_is_refused(shape):
+    arguments = [torch.ones(shape)], [torch.ones(2)], [torch.ones(2)], [2, 1, 3]
+    results = torch.ones(2, 1, 3), torch.ones(2), torch.ones(2)
+    file, inputs = write("pterun::add_filters", arguments, results, (), None)
+    with pytest.raises(pterun.Error, match="shape"):
+        pterun.load(file)(*inputs)
