@@ -1,4 +1,5 @@
-// libFuzzer's target: loads a .pte, or a .ptd beside the programs that need one, and runs it.
+// libFuzzer's target: loads a .pte or .bpte, or a .ptd beside the programs that need one, and runs
+// it.
 
 #include <filesystem>
 #include <string_view>
