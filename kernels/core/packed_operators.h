@@ -67,7 +67,7 @@ inline constexpr Schema kOperators[] = {
     {"pterun::join_by_tables", "parts dim tables"},
     // As pterun::convolution, from [..., K] to [..., N]. The shape is none, or the sizes of a view
     // of the product, to be used in its place. The last is the packing's.
-    {"pterun::linear", PTERUN_PRODUCT("") " allows_bfloat16 shape stored_as"},
+    {"pterun::linear", PTERUN_PRODUCT("") " allows_bfloat16 shape factors stored_as"},
     {"pterun::pack_convolution", "weight groups transposed allows_bfloat16"},
     {"pterun::pack_int8_depthwise", "weight scales bias factor zero_point"},
     {"pterun::pack_matrices", "weight"},
@@ -172,6 +172,7 @@ enum Position {
   kZeroIfHidden = PositionOf(kAttention, "zero_if_hidden"),
   kInBfloat16 = PositionOf(kAttention, "allows_bfloat16"),
 };
+static_assert(kFactors == PositionOf(kLinear, "factors"));
 static_assert(kAllowsBfloat16 == PositionOf(kConvolution, "allows_bfloat16"));
 
 }  // namespace fused

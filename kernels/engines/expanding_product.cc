@@ -187,6 +187,7 @@ class Task {
          .row_scales = at(scales.row_scales, first_row_),
          .row_zero_points = at(scales.row_zero_points, first_row_),
          .totals = at(scales.totals, first_column_),
+         .factors = at(epilogue.factors, first_column_),
          .bias = at(epilogue.bias, first_column_),
          .residual = at(epilogue.residual, first_row_ * layout_.columns + first_column_),
          .residual_stride = layout_.columns,

@@ -35,9 +35,10 @@ void MultiplyByDotProducts(Workspace& space, float* c, const Tensor& a, const Te
            .stride = kBandRows,
            .upcoming = {}});
       for (int64_t column = 0; column < columns; ++column) {
+        const float factor = epilogue.factors ? epilogue.factors[column] : 1;
         const float bias = epilogue.bias ? epilogue.bias[column] : 0;
         for (int64_t i = 0; i < count; ++i)
-          c[(first + i) * columns + column] = sums[column][i] + bias;
+          c[(first + i) * columns + column] = sums[column][i] * factor + bias;
       }
       epilogue.Finish(c, first * columns, count * columns);
     }

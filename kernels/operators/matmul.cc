@@ -217,12 +217,15 @@ void FusedLinear(Workspace& space) {
   Dims sizes = ProductSizes(input, layout);
   if (!shape.is_none()) sizes = ResolveShape(shape.dims(), CheckedProduct(sizes));
   const FusedProduct result(space, layout.words(), layout.columns, sizes, {});
+  Epilogue epilogue = result.epilogue;
+  epilogue.factors = static_cast<const float*>(space.ReadOptional(
+      space.call[fused::kFactors], PTERUN_FLOAT32, {layout.columns}, "the factors"));
   const Tensor a = ReadAsMatrix(space, input, PTERUN_FLOAT32);
   const Tensor panel =
       StridedTensor(const_cast<float*>(result.packed), PTERUN_FLOAT32,
                     Dims{1, depth, layout.columns}, Dims{0, layout.padded_columns(), 1});
   if (layout.operands == Operands::kFloat32 && SuitsDotProducts(a, panel)) {
-    MultiplyByDotProducts(space, Data<float>(result.product), a, panel, result.epilogue);
+    MultiplyByDotProducts(space, Data<float>(result.product), a, panel, epilogue);
     if (!space.is_planning()) result.Finish();
     return;
   }
@@ -237,8 +240,7 @@ void FusedLinear(Workspace& space) {
   if (widens) {
     WidenHalves(widened, layout, result.packed);
   } else if (has_half_weights && a.sizes[1] > simd::kFewTileRows) {
-    const NarrowProduct product{
-        &layout, result.packed, {}, Data<float>(result.product), result.epilogue};
+    const NarrowProduct product{&layout, result.packed, {}, Data<float>(result.product), epilogue};
     MultiplyExpanding({&product, 1}, rows, a.sizes[1]);
     return result.Finish();
   }
@@ -249,7 +251,7 @@ void FusedLinear(Workspace& space) {
             .a_stride = rows.stride,
             .c = Data<float>(result.product),
             .c_stride = layout.columns,
-            .epilogue = result.epilogue});
+            .epilogue = epilogue});
   result.Finish();
 }
 

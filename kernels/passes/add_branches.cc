@@ -130,7 +130,7 @@ class Sum {
   }
 
   bool Fits(const Part& part) const {
-    if (part.kind == kScaling) return part.scaling.Fits(graph_, sizes_);
+    if (part.kind == kScaling) return part.scaling.Fits(graph_, Channels::OfConvolution(sizes_));
     if (part.kind != kImage && part.kind != kConvolution) return true;
     const double groups = graph_.Number(widest_->input("groups")).value_or(NAN);
     Dims sizes;

@@ -22,13 +22,14 @@ void PackWeights(Graph& graph) {
 void FuseNorms(Graph& graph) { FuseRmsNorm(graph, fused::kRmsNorm); }
 
 constexpr pterun_pass kPasses[] = {
-    Pass<ScaleElementwise>("scale_elementwise", PTERUN_STAGE_REWRITE),
+    Pass<RecoverBatchNorm>("recover_batch_norm", PTERUN_STAGE_REWRITE),
     Pass<FuseNorms>("fuse_rms_norm", PTERUN_STAGE_LOWER),
     Pass<SkipUnreadRows>("skip_unread_rows", PTERUN_STAGE_LOWER),
     Pass<FuseRotations>("fuse_rotations", PTERUN_STAGE_LOWER),
     Pass<FuseExperts>("fuse_experts", PTERUN_STAGE_LOWER),
     Pass<JoinGathers>("join_gathers", PTERUN_STAGE_LOWER),
     Pass<DeferGathers>("defer_gathers", PTERUN_STAGE_LOWER),
+    Pass<FlattenJoins>("flatten_joins", PTERUN_STAGE_LOWER),
     Pass<QuantizeBeforeMoving>("quantize_before_moving", PTERUN_STAGE_LOWER),
     Pass<KeepBytes>("keep_bytes", PTERUN_STAGE_LOWER),
     Pass<TurnBeforeEnlarging>("turn_before_enlarging", PTERUN_STAGE_LOWER),

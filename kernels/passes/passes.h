@@ -31,7 +31,7 @@ void ConvolveSignals(Graph& graph);
 
 // Whether it is a batch norm by constant statistics, of which only the float32 result is read.
 bool IsConstantBatchNorm(const Graph& graph, const Node& node);
-// Moves a batch norm, or its arithmetic spelled out, into the packed convolution before it.
+// Moves a batch norm, or its arithmetic spelled out, into the packed product before it.
 void FoldBatchNorm(Graph& graph);
 // Makes one call of any other, the concatenation before it and the clamp after it. Beside other
 // arithmetic it becomes element-wise calls.
@@ -57,10 +57,12 @@ void KeepBytes(Graph& graph);
 // its parts' scales.
 void FuseJoins(Graph& graph);
 
-// XNNPACK's files have a lone batch norm as a depthwise convolution of one tap. After a
-// concatenation or bytes, or beside an addition, this makes element-wise calls of it, which fuse
-// with their neighbours.
-void ScaleElementwise(Graph& graph);
+// XNNPACK's files have a lone batch norm as a depthwise convolution of one tap. This makes a batch
+// norm of it again, which fuses with its neighbours.
+void RecoverBatchNorm(Graph& graph);
+
+// Makes one of concatenations that lie inside one another. XNNPACK's have at most five parts.
+void FlattenJoins(Graph& graph);
 
 // Where a method ends by enlarging an image, as segmentation does, makes that row-major while it is
 // still small.

@@ -52,19 +52,20 @@ std::optional<Scaling> Scaling::Of(const Graph& graph, const Node& node) {
   return scaling;
 }
 
-bool Scaling::Fits(const Graph& graph, const Dims& weight_sizes) const {
+bool Scaling::Fits(const Graph& graph, const Channels& channels) const {
   if (norm) {
+    if (channels.axis != 1) return false;
     return std::ranges::all_of(
         std::array{"weight", "bias", "running_mean", "running_var"}, [&](const char* name) {
           const ValueId id = norm->input(name);
-          return graph.IsNone(id) || graph.StaticSizes(id) == Dims{weight_sizes[0]};
+          return graph.IsNone(id) || graph.StaticSizes(id) == Dims{channels.count};
         });
   }
   if (term.tensor == Formula::kNoTensor) return true;
   Dims sizes = graph.StaticSizes(term.tensor);
-  const int channel_axis = sizes.size() + 1 - weight_sizes.size();
-  if (channel_axis > 1) return false;
-  if (channel_axis >= 0 && sizes[channel_axis] == weight_sizes[0]) sizes[channel_axis] = 1;
+  const int channel_axis = sizes.size() + channels.axis - channels.rank;
+  if (sizes.size() > channels.rank) return false;
+  if (channel_axis >= 0 && sizes[channel_axis] == channels.count) sizes[channel_axis] = 1;
   return Product(sizes) == 1;
 }
 
@@ -138,9 +139,9 @@ bool IsPlainConvolution(const Graph& graph, const Node& node) {
          (graph.IsConstant(node.input("bias")) || !graph.IsNone(node.input("factors")));
 }
 
-Dims WeightSizesOf(const Graph& graph, const Node& convolution) {
+Dims WeightSizesOf(const Graph& graph, const Node& product) {
   Dims sizes;
-  for (const ValueId id : graph.Items(convolution.input("weight_sizes"))) {
+  for (const ValueId id : graph.Items(product.input("weight_sizes"))) {
     const double size = graph.Number(id).value_or(0);
     if (!(size >= 1 && size <= INT32_MAX) || sizes.size() == 5) return {};
     sizes.push_back(int64_t(size));

@@ -1,4 +1,4 @@
-// Calls that multiply each channel by a constant and add another, and the convolutions that can do
+// Calls that multiply each channel by a constant and add another, and the products that can do
 // that to their finished sums.
 #pragma once
 
@@ -6,22 +6,33 @@
 
 namespace pterun::cpu {
 
+// Where a product's outputs lie in a tensor.
+struct Channels {
+  int64_t count;
+  int axis;
+  int rank;
+
+  static Channels OfConvolution(const Dims& weight_sizes) {
+    return {weight_sizes[0], 1, weight_sizes.size()};
+  }
+};
+
 // A batch norm, or a float32 product, sum or difference with a constant.
 struct Scaling {
   static std::optional<Scaling> Of(const Graph& graph, const Node& node);
 
-  // Whether its constants go along the channels of the result of a weight of these sizes.
-  bool Fits(const Graph& graph, const Dims& weight_sizes) const;
+  // Whether its constants go along these, and add no axis.
+  bool Fits(const Graph& graph, const Channels& channels) const;
 
   ValueId input;
   const Node* norm = nullptr;
   Formula::Term term{};  // If it is no norm.
 };
 
-// Bounds the sizes of the factors and the bias that scalings give a convolution. NaN is not known.
+// Bounds the sizes of the factors and the bias that scalings give a product. NaN is not known.
 class Magnitudes {
  public:
-  // Of a convolution with this bias, which may be none.
+  // Of a product with this bias, which may be none.
   Magnitudes(const Graph& graph, ValueId bias);
 
   // The scaling must fit.
@@ -39,7 +50,7 @@ class Magnitudes {
   double most_bias_;
 };
 
-// What a convolution does to its sums. Each may be none.
+// What a product does to its sums. Each may be none.
 struct Finish {
   ValueId factors;
   ValueId bias;
@@ -53,7 +64,7 @@ struct Finish {
 // A packed float32 convolution that is not transposed, has a constant bias, and has no residual,
 // clamp or activation.
 bool IsPlainConvolution(const Graph& graph, const Node& node);
-Dims WeightSizesOf(const Graph& graph, const Node& convolution);
+Dims WeightSizesOf(const Graph& graph, const Node& product);
 // The call that packs the weight for this convolution alone, if that has not been folded yet.
 Node* PackingOf(Graph& graph, const Node& convolution);
 

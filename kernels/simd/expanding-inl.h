@@ -53,6 +53,7 @@ void FinishSums(const SumsToFinish& shared) {
         sum = hn::NegMulAdd(Splat(job.row_zero_points[row]), Load(job.totals + i), sum);
         sum *= Splat(job.row_scales[row]);
       }
+      if (job.factors) sum *= Load(job.factors + i, count);
       if (job.bias) sum += Load(job.bias + i, count);
       if (job.residual) sum += Load(job.residual + row * job.residual_stride + i, count);
       Store(Clamp(sum, min, max), job.c + row * job.c_stride + i, count);

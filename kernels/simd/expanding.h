@@ -45,8 +45,10 @@ struct SumsToFinish {
   const float* row_scales;  // If null, the sums are real numbers already.
   const float* row_zero_points;
   const float* totals;
-  const float* bias;      // May be null.
-  const float* residual;  // May be null.
+  // These three may be null.
+  const float* factors;
+  const float* bias;
+  const float* residual;
   int64_t residual_stride;
   float min;
   float max;

@@ -118,7 +118,10 @@ def test_a_convolution_that_only_scales_joins_the_calls_around_it(source):
     y = dequantize(call, y, 0.5, 3) if source == "bytes" else call("cat.out", [y, y], 1)
     y = call("convolution.out", y, weight, bias, [1], [0], [1], False, [0], channels)
     expected, file = call("relu.out", y), call.finish()
-    assert set(operators_called(file, [x])) <= {"permute_copy.out", "cat.out", "elementwise"}
+    assert set(operators_called(file, [x])) <= {
+        "permute_copy.out",
+        "elementwise" if source == "bytes" else "scale_channels",
+    }
     assert_near(execute(file, [x])[0], expected, 1e-6)
 
 

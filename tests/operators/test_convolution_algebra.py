@@ -1,4 +1,4 @@
-"""The passes that leave convolutions less arithmetic to do."""
+"""The passes that leave convolutions and linear layers less arithmetic to do."""
 
 import math
 
@@ -112,6 +112,39 @@ def test_a_large_factor_does_not_make_another_branch_underflow():
     )
     expected = call("add.out", call("mul.Scalar_out", a, 2.0**99), b, 1)
     assert torch.equal(execute(call.finish(), [x])[0], expected)
+
+
+@seeded(48)
+def test_a_linear_layer_takes_in_the_scalings_after_it(pick):
+    rows, depth, columns = pick(
+        ((1, 300, 700), (3, 5, 7), (60, 128, 2), (20, 256, 300), (300, 256, 256))
+    )
+    weight = torch.randn(depth, columns).to(pick((torch.float32, torch.bfloat16))).float() / 16
+    x, residual = torch.randn(rows, depth), torch.randn(1, rows, columns)
+
+    def function(call, x, residual):
+        y = call("mm.out", x, weight)
+        if pick((True, False)):
+            y = norm(call, call("view_copy.out", y, [rows, columns, *[1] * pick((0, 2))]))
+        y = call("view_copy.out", y, [1, -1, columns])
+        y = call("add.out", y, torch.randn(columns), 1)
+        y = call("mul.out", *pick(((y, torch.randn(columns)), (torch.randn(1, 1, columns), y))))
+        return call("add.out", residual, y, 1)
+
+    assert check(function, x, residual, dynamic=pick((True, False))) == ["linear"]
+
+
+@pytest.mark.parametrize("change", ["rows", "regrouped", "norm of tokens", "another axis"])
+def test_what_does_not_go_along_a_linear_layers_outputs_stays_a_call(change):
+    def function(call, x):
+        y = call("mm.out", x, torch.randn(5, 6))
+        if change == "norm of tokens":
+            return norm(call, call("view_copy.out", y, [1, 6, 6]))
+        y = call("view_copy.out", y, [6, 3, 2]) if change == "regrouped" else y
+        shape = {"rows": (6, 1), "regrouped": (6, 1, 1), "another axis": (1, 1, 6)}[change]
+        return call("mul.out", y, torch.randn(shape))
+
+    assert len(check(function, torch.randn(6, 5))) == 2
 
 
 def random_sum(call, pick, terms):

@@ -47,6 +47,22 @@ def test_a_signalling_nan_is_joined_as_it_is():
     assert torch.equal(execute(file, parts)[0].view(torch.int32), expected.view(torch.int32))
 
 
+@pytest.mark.parametrize("obstacle", [None, "axis", "read again", "dtype", "many"])
+def test_joins_inside_one_another_become_one(obstacle):
+    parts = list(torch.randn(3, 2, 2))
+    call = Tracer(parts)
+    inner = call("cat.out", parts[:2] * (40 if obstacle == "many" else 1), 1)
+    if obstacle == "axis":
+        outer = call("cat.out", [inner, torch.randn(3, 4)], 0)
+    else:
+        last = torch.randn(2, 3, dtype=torch.float64 if obstacle == "dtype" else None)
+        outer = call("cat.out", [parts[2], inner, last], 1)
+    results = [outer, *[inner] * (obstacle == "read again")]
+    file = call.finish(results)
+    torch.testing.assert_close(list(execute(file, parts)), results, rtol=0, atol=0)
+    assert operators_called(file, parts) == ["cat.out"] * (2 if obstacle else 1)
+
+
 def statistics(channels, mean=0):
     return (
         *torch.randn(2, channels),
