@@ -191,7 +191,7 @@ FAMILIES = {
 }
 
 _MORE_OF_TIMM = "edgenext_xx_small levit_128s poolformer_s12 mixnet_s repvit_m0_9 pvt_v2_b0"
-_MORE_OF_TIMM += " xcit_nano_12_p16_224 resnest14d"
+_MORE_OF_TIMM += " xcit_nano_12_p16_224 resnest14d mobileone_s0"
 _SEGMENTER = "torchvision.models.segmentation:deeplabv3_mobilenet_v3_large"
 
 

@@ -1,13 +1,11 @@
 """A program of one call, with its tensors stored in randomly chosen ways."""
 
-import os
 import random as random_module
-from pathlib import Path
 
 import emulated
 import torch
 from torch.utils._pytree import tree_leaves
-from writer import Writer
+from writer import Writer, save_as_seed
 
 
 def _order(tensor, random):
@@ -74,8 +72,5 @@ def write(name, arguments, result, mutates=(), random=None):
 def run(name, arguments, result, mutates=(), seed=0, execute=emulated.execute):
     random = None if seed is None else random_module.Random(seed)
     file, inputs = write(name, arguments, result, mutates, random)
-    if (folder := os.environ.get("PTERUN_FUZZ_FOLDER")) and len(file) < 3000:
-        # A few small seeds for each operator.
-        (corpus := Path(folder, "corpus")).mkdir(parents=True, exist_ok=True)
-        (corpus / f"{name}-{len(file) // 8 % 8}").write_bytes(file)
+    save_as_seed(name, file, 3000)
     return execute(file, inputs)

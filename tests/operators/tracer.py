@@ -5,7 +5,7 @@ import torch
 from emulated import execute
 from samples import AtenOperator
 from torch.utils._pytree import tree_leaves
-from writer import Writer
+from writer import Writer, save_as_seed
 
 import pterun
 
@@ -40,7 +40,9 @@ class Tracer:
         """The file. Unless told, it returns what the last call gave."""
         if outputs is not None:
             self.writer.plan.outputs = [self.ids[x] for x in outputs]
-        return self.writer.finish()
+        file = self.writer.finish()
+        save_as_seed(f"graph-{len(self.ids)}", file, 16_000)
+        return file
 
 
 def trace(function, *inputs):

@@ -1,5 +1,8 @@
 """Writes small .pte files directly, which takes a millisecond where exporting takes seconds."""
 
+import os
+from pathlib import Path
+
 import flatbuffers
 import program_generated as pte
 import torch
@@ -109,3 +112,10 @@ class Writer:
         builder = _AligningBuilder()
         builder.Finish(program.Pack(builder), b"ET12")
         return bytes(builder.Output())
+
+
+def save_as_seed(name, file, most_bytes):
+    """Keeps a few small files of each name, if the fuzzer wants them."""
+    if (folder := os.environ.get("PTERUN_FUZZ_FOLDER")) and len(file) < most_bytes:
+        (corpus := Path(folder, "corpus")).mkdir(parents=True, exist_ok=True)
+        (corpus / f"{name}-{len(file) // 8 % 8}").write_bytes(file)
