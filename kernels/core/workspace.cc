@@ -68,6 +68,11 @@ DType RealWorkingType(const Tensor& tensor) {
   return WorkingType(tensor.dtype) == PTERUN_INT64 ? PTERUN_INT64 : FloatWorkingType(tensor);
 }
 
+const Tensor& RequireInt8(const Tensor& tensor) {
+  if (tensor.dtype != PTERUN_INT8) Fail("is not defined for ", DTypeName(tensor.dtype));
+  return tensor;
+}
+
 void RequireSameDType(const Tensor& a, const Tensor& b) {
   if (a.dtype != b.dtype) {
     Fail("needs operands of one dtype, but got ", DTypeName(a.dtype), " and ", DTypeName(b.dtype));

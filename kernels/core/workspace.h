@@ -65,6 +65,7 @@ DType FloatWorkingType(const Tensor& tensor);
 DType RealWorkingType(const Tensor& tensor);
 
 void RequireSameDType(const Tensor& a, const Tensor& b);
+const Tensor& RequireInt8(const Tensor& tensor);
 
 // These call visit(T{}), where T is the element of a dtype that the two above gave.
 template <typename Visit>

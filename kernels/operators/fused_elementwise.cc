@@ -217,9 +217,7 @@ void Elementwise(Workspace& space) {
 void RequantizingAdd(Workspace& space) {
   const Call& call = space.call;
   const std::array inputs{&call[0].tensor(), &call[1].tensor()};
-  for (const Tensor* tensor : {inputs[0], inputs[1], &call.output()}) {
-    if (tensor->dtype != PTERUN_INT8) Fail("is not defined for ", DTypeName(tensor->dtype));
-  }
+  for (const Tensor* tensor : {inputs[0], inputs[1], &call.output()}) RequireInt8(*tensor);
   RunChain(space, inputs,
            chain::RequantizingAdd(call[2].number(), call[3].number(), call[4].number(),
                                   call[5].number_or(INT8_MIN), call[6].number_or(INT8_MAX)));

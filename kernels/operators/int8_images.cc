@@ -12,11 +12,6 @@ namespace {
 
 constexpr int64_t kTableBytes = 256;
 
-const Tensor& RequireInt8(const Tensor& tensor) {
-  if (tensor.dtype != PTERUN_INT8) Fail("is not defined for ", DTypeName(tensor.dtype));
-  return tensor;
-}
-
 void EveryByte(Workspace& space) {
   uint8_t* const bytes = Data<uint8_t>(space.Write(PTERUN_INT8, PTERUN_INT8, Dims{kTableBytes}));
   if (!space.is_planning()) std::iota(bytes, bytes + kTableBytes, 0);

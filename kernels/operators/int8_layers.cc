@@ -8,11 +8,7 @@
 namespace pterun {
 namespace {
 
-const Tensor& Input(const Call& call) {
-  const Tensor& input = call[fused::kInput].tensor();
-  if (input.dtype != PTERUN_INT8) Fail("is not defined for ", DTypeName(input.dtype));
-  return input;
-}
+const Tensor& Input(const Call& call) { return RequireInt8(call[fused::kInput].tensor()); }
 
 void MultiplyRows(Workspace& space, const Tensor& input, const PackedLayout& words,
                   const float* packed, Quantized quantized, const Epilogue& epilogue) {

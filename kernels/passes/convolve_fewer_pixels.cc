@@ -2,6 +2,7 @@
 #include <cmath>
 #include <utility>
 
+#include "kernels/passes/packed_convolution.h"
 #include "kernels/passes/scaling.h"
 
 namespace pterun::cpu {
@@ -10,13 +11,9 @@ namespace {
 // Writing an element and reading it back takes about as long as so many multiply-adds.
 constexpr double kElementPrice = 30;
 
-bool IsPointwise(const Graph& graph, const Node& node) {
-  if (!IsPlainConvolution(graph, node) || !graph.ReadsStableValues(node)) return false;
-  const Dims sizes = WeightSizesOf(graph, node);
-  return sizes.size() == 4 && sizes[2] * sizes[3] == 1 &&
-         graph.Number(node.input("groups")) == 1.0 &&
-         AreAll(graph, graph.Items(node.input("stride")), 1) &&
-         AreAll(graph, graph.Items(node.input("padding")), 0);
+bool CanMove(const Graph& graph, const Node& node) {
+  return IsPointwise(graph, node) && IsPlainConvolution(graph, node) &&
+         WeightSizesOf(graph, node).size() == 4 && graph.ReadsStableValues(node);
 }
 
 // As declared, and 0 if it is no image.
@@ -232,7 +229,7 @@ void ConvolveFewerPixels(Graph& graph) {
   // Backwards, so that no call is met in the place that it has moved to.
   for (int index = int(graph.nodes.size()) - 1; index >= 0; --index) {
     Node& node = graph.nodes[index];
-    if (!IsPointwise(graph, node)) continue;
+    if (!CanMove(graph, node)) continue;
     const int reader = graph.SoleReader(node.outputs[0]);
     if (reader >= 0 && graph.nodes[reader].Calls("aten::avg_pool2d.out")) {
       PoolFirst(graph, node, graph.nodes[reader]);

@@ -1,3 +1,4 @@
+#include "kernels/passes/packed_convolution.h"
 #include "kernels/passes/scaling.h"
 
 namespace pterun::cpu {

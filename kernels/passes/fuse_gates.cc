@@ -1,4 +1,4 @@
-#include "kernels/passes/passes.h"
+#include "kernels/passes/packed_convolution.h"
 
 namespace pterun::cpu {
 namespace {
@@ -7,14 +7,8 @@ namespace {
 constexpr double kMostOutputs = 128;
 
 bool SuitsAGate(const Graph& graph, const Node& node) {
-  if (!node.Calls(fused::kConvolution)) return false;
-  const std::span sizes(graph.Items(node.input("weight_sizes")));
-  return sizes.size() > 2 && graph.Number(sizes[0]) <= kMostOutputs &&
-         AreAll(graph, sizes.subspan(2), 1) &&
-         AreAll(graph, graph.Items(node.input("stride")), 1) &&
-         AreAll(graph, graph.Items(node.input("padding")), 0) &&
-         graph.Number(node.input("groups")) == 1.0 && graph.IsFalse(node.input("transposed")) &&
-         graph.IsFalse(node.input("allows_bfloat16")) && graph.OutputDType(node) == PTERUN_FLOAT32;
+  return IsPointwise(graph, node) && graph.IsFalse(node.input("allows_bfloat16")) &&
+         graph.Number(graph.Items(node.input("weight_sizes"))[0]) <= kMostOutputs;
 }
 
 // Whether it has one factor for all the pixels of each channel.
