@@ -8,6 +8,7 @@ load(":selection.bzl", "operator_selection")
 FAMILIES = [
     "attention",
     "bags",
+    "bilinear",
     "binary",
     "buckets",
     "comparison",

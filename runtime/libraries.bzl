@@ -13,8 +13,9 @@ _EXPORTS = Label(":exports.lds")
 PRECOMPILED_COPTS = {
     "default": [],
     # Signed integers wrap, as PyTorch's do. No kernel reads errno or the floating-point flags, and
-    # leaving them out lets the compiler vectorize square roots and selections.
-    "kernels": ["-fwrapv", "-fno-math-errno", "-fno-trapping-math", "-fvect-cost-model=dynamic"],
+    # leaving them out lets the compiler vectorize square roots and selections. Without
+    # contraction a plain loop has the same bits whatever its vectors.
+    "kernels": ["-fwrapv", "-fno-math-errno", "-fno-trapping-math", "-fvect-cost-model=dynamic", "-ffp-contract=off"],
 }
 
 def pterun_cc_library(name, srcs = [], copts = [], local_defines = [], precompiled = True, **kwargs):

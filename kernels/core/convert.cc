@@ -3,6 +3,8 @@
 #include <bit>
 #include <cstring>
 
+#include "kernels/core/widest_vectors.h"
+#include "kernels/simd/functions.h"
 #include "runtime/support/strided_loop.h"
 #include "runtime/toolkit/shapes.h"
 
@@ -73,10 +75,36 @@ To Cast(From value) {
     return Round(float(value), To{});
   } else if constexpr (std::floating_point<From> && std::integral<To>) {
     // Through int64, as PyTorch does, so that -1.0 becomes 255 in uint8.
-    return To(value >= -0x1p63 && value < 0x1p63 ? int64_t(value) : INT64_MIN);
+    return To(int64_t((value >= From(-0x1p63)) & (value < From(0x1p63)) ? value : From(-0x1p63)));
   } else {
     return To(value);
   }
+}
+
+template <typename To, typename From>
+void ConvertLoop(To* to, const From* from, int64_t count) {
+  for (int64_t i = 0; i < count; ++i) to[i] = Cast<To>(from[i]);
+}
+
+// Operators compute in these, so most conversions have one on a side.
+template <typename T>
+constexpr bool kIsWorking =
+    std::floating_point<T> || std::same_as<T, int64_t> || std::same_as<T, Bool>;
+
+template <typename To, typename From>
+void ConvertDense(To* to, const From* from, int64_t count) {
+  if constexpr (std::same_as<To, float> && std::same_as<From, Float16>) {
+    const auto widen = simd::ActiveFunctions().widen_float16;
+    if (widen) return widen(to, reinterpret_cast<const uint16_t*>(from), count);
+  } else if constexpr (std::same_as<To, Float16> && std::same_as<From, float>) {
+    const auto round = simd::ActiveFunctions().round_to_float16;
+    if (round) return round(reinterpret_cast<uint16_t*>(to), from, count);
+  } else if constexpr ((kIsWorking<To> || kIsWorking<From>) && !ComplexNumber<To> &&
+                       !ComplexNumber<From>) {
+    constexpr int64_t kFewest = 8;
+    if (count >= kFewest) return OnWidestVectors<ConvertLoop<To, From>>(to, from, count);
+  }
+  ConvertLoop(to, from, count);
 }
 
 template <typename To, typename From>
@@ -86,7 +114,7 @@ void Convert(void* to, int64_t to_step, const void* from, int64_t from_step, int
   if (count > 0 && to_step == 1 && from_step == 0) {
     std::fill_n(target, count, Cast<To>(*source));
   } else if (to_step == 1 && from_step == 1) {
-    for (int64_t i = 0; i < count; ++i) target[i] = Cast<To>(source[i]);
+    ConvertDense(target, source, count);
   } else {
     for (int64_t i = 0; i < count; ++i) target[i * to_step] = Cast<To>(source[i * from_step]);
   }

@@ -73,6 +73,9 @@ inline constexpr Schema kOperators[] = {
     // As pterun::convolution, from [..., K] to [..., N]. The shape is none, or the sizes of a view
     // of the product, to be used in its place. The last is the packing's.
     {"pterun::linear", PTERUN_PRODUCT("") " allows_bfloat16 shape factors balance stored_as"},
+    // The first with the second, which broadcasts, in a part of it. The cuts lead to that part, and
+    // are four ints each: axis, start, end and step. A step of 0 selects the start.
+    {"pterun::overwrite", "self src cuts"},
     {"pterun::pack_convolution", "weight groups transposed allows_bfloat16"},
     {"pterun::pack_int8_depthwise", "weight scales bias factor zero_point"},
     {"pterun::pack_matrices", "weight"},
@@ -102,6 +105,8 @@ inline constexpr Schema kOperators[] = {
     // input as its own. Only the last may have a residual.
     {"pterun::separable_convolution",
      PTERUN_CONVOLUTION("") PTERUN_CONVOLUTION("_2") PTERUN_CONVOLUTION("_3")},
+    // sum(self * self, dim, keepdim), in float32.
+    {"pterun::sum_of_squares", "self dim keepdim"},
 };
 
 #undef PTERUN_PRODUCT
@@ -131,6 +136,7 @@ inline constexpr CpuOperatorName kExpertProduct = "pterun::expert_product";
 inline constexpr CpuOperatorName kFoldScaling = "pterun::fold_scaling";
 inline constexpr CpuOperatorName kGatedConvolution = "pterun::gated_convolution";
 inline constexpr CpuOperatorName kLinear = "pterun::linear";
+inline constexpr CpuOperatorName kOverwrite = "pterun::overwrite";
 inline constexpr CpuOperatorName kPackConvolution = "pterun::pack_convolution";
 inline constexpr CpuOperatorName kPackMatrices = "pterun::pack_matrices";
 inline constexpr CpuOperatorName kPackMatrix = "pterun::pack_matrix";
@@ -139,6 +145,7 @@ inline constexpr CpuOperatorName kRotateHalves = "pterun::rotate_halves";
 inline constexpr CpuOperatorName kRotatePairs = "pterun::rotate_pairs";
 inline constexpr CpuOperatorName kScaleChannels = "pterun::scale_channels";
 inline constexpr CpuOperatorName kSeparable = "pterun::separable_convolution";
+inline constexpr CpuOperatorName kSumOfSquares = "pterun::sum_of_squares";
 
 // Products on packed weights sum in float32.
 constexpr bool IsPackable(DType dtype) { return IsFloating(dtype) && dtype != PTERUN_FLOAT64; }

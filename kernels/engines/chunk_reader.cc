@@ -1,5 +1,7 @@
 #include "kernels/engines/chunk_reader.h"
 
+#include <bit>
+
 #include "runtime/support/short_rows.h"
 #include "runtime/toolkit/shapes.h"
 
@@ -45,9 +47,10 @@ void* ChunkReader::Gather(int64_t begin, int64_t end, Buffer& buffer) const {
 
 void* ChunkReader::Copy(int64_t begin, int64_t end, std::byte* to) const {
   const int64_t size = ElementSize(input_->dtype), step = loop_->steps()[1];
-  if ((step == 0 || step == 1) && (size == 1 || size == 4) &&
-      loop_->HasRowsUpTo(kLongestShortRow / size)) {
-    (size == 1 ? CopyBlocks<uint8_t> : CopyBlocks<uint32_t>)(to, *input_, *loop_, begin, end);
+  if ((step == 0 || step == 1) && size <= 8 && loop_->HasRowsUpTo(kLongestShortRow / size)) {
+    constexpr std::array kBySize{CopyBlocks<uint8_t>, CopyBlocks<uint16_t>, CopyBlocks<uint32_t>,
+                                 CopyBlocks<std::array<uint32_t, 2>>};
+    kBySize[std::countr_zero(uint64_t(size))](to, *input_, *loop_, begin, end);
     return to;
   }
   const Converter copy = FindConverter(input_->dtype, input_->dtype);

@@ -3,7 +3,7 @@
 #include <bit>
 
 #include "kernels/engines/depthwise.h"
-#include "kernels/engines/tap_pairs.h"
+#include "kernels/engines/plain_convolution.h"
 #include "kernels/engines/tiling_convolution.h"
 #include "kernels/engines/transposed_convolution.h"
 #include "runtime/toolkit/shapes.h"
@@ -27,28 +27,32 @@ void StartFromBias(const Tensor& output, const void* bias) {
                 StridedTensor(const_cast<void*>(bias), output.dtype, Sizes(output), strides));
 }
 
-// For the dtypes that have no tile kernel. The weights are channels-last too.
-template <typename T>
-void RunPlain(const Convolver& job, const T* weights) {
-  const Filter& filter = job.filter;
-  const int64_t wide = filter.sizes[0], narrow = filter.sizes[1], taps = filter.taps();
-  const int64_t per_group = wide / filter.groups, others = narrow * filter.groups;
-  const T* const input = Data<T>(job.input);
-  T* const output = Data<T>(job.output);
-  const auto visit = [&](int64_t tap, int64_t p, int64_t q) {
-    for (int64_t channel = 0; channel < wide; ++channel) {
-      const T* row = weights + (channel * taps + tap) * narrow;
-      const int64_t one = p * wide + channel, many = q * others + channel / per_group * narrow;
-      if (filter.is_transposed) {
-        for (int64_t i = 0; i < narrow; ++i) output[many + i] += row[i] * input[one];
-      } else {
-        T sum = 0;
-        for (int64_t i = 0; i < narrow; ++i) sum += row[i] * input[many + i];
-        output[one] += sum;
-      }
-    }
-  };
-  ForEachTap(job.window, 0, job.input.sizes[0] * job.window.output_pixels(), wide * narrow, visit);
+// With so few channels a tap is mostly overhead, and a line of the window had better be one deep
+// tap. It cannot be beside the image, so where that is common the padding is written out.
+bool PadsLines(const Convolver& job) {
+  constexpr int64_t kShallow = 8, kFewestTaps = 4, kTile = simd::kMaxTileRows;
+  const WindowAxis& x = job.window.x;
+  const int64_t span = (x.output - 1) * x.stride + x.taps;
+  return job.filter.groups == 1 && job.filter.inputs() <= kShallow &&
+         job.filter.operands == Operands::kFloat32 && x.dilation == 1 && x.taps >= kFewestTaps &&
+         x.padding > 0 && x.output < 4 * (kTile + x.padding / x.stride) && span <= 8 * x.input &&
+         (x.taps > 7 || x.output < 5);
+}
+
+void RunOnPaddedLines(Workspace& space, const Convolver& job, const float* packed,
+                      const Epilogue& epilogue) {
+  Window window = job.window;
+  WindowAxis& x = window.x;
+  const int last = job.input.rank - 1;
+  const int64_t before = std::exchange(x.padding, 0), width = x.input;
+  Dims sizes = Sizes(job.input);
+  sizes[last] = x.input = std::max((x.output - 1) * x.stride + x.taps, before + width);
+  const Tensor padded = space.Temporary(PTERUN_FLOAT32, sizes, ChannelsLast(sizes.size()));
+  if (!space.is_planning()) {
+    FillWithZeros(padded);
+    ConvertTensor(Narrow(padded, last, before, width), job.input);
+  }
+  Convolver{job.filter, window, padded, job.output}.RunPacked(space, packed, epilogue);
 }
 
 }  // namespace
@@ -148,12 +152,8 @@ void Convolver::Run(Workspace& space, const Tensor& weight, const void* bias) co
     filter.Pack(space, packed, weight);
     return RunPacked(space, packed, {.bias = static_cast<const float*>(bias)});
   }
-  const Tensor weights = space.Read(weight, input.dtype, ChannelsLast(weight.rank));
-  if (space.is_planning() || Numel(output) == 0) return;
-  StartFromBias(output, bias);
-  if (Numel(input) == 0) return;
-  if (input.dtype == PTERUN_INT64) return RunPlain(*this, Data<int64_t>(weights));
-  RunPlain(*this, Data<double>(weights));
+  if (!space.is_planning() && Numel(output) > 0) StartFromBias(output, bias);
+  AddPlainConvolution(space, *this, weight);
 }
 
 void Convolver::RunPacked(Workspace& space, const float* packed, const Epilogue& epilogue) const {
@@ -178,10 +178,15 @@ void Convolver::RunPacked(Workspace& space, const float* packed, const Epilogue&
                          .group_outputs = int(filter.outputs() / filter.groups)},
                         packed, epilogue);
   }
+  if (PadsLines(*this)) return RunOnPaddedLines(space, *this, packed, epilogue);
   const PackedLayout layout = filter.layout();
   const WordRows groups =
       ReadFor(space, layout, Data<float>(input), Numel(input) / layout.depth, layout.depth);
   if (space.is_planning()) return;
+  // A chain is slow on rows that end in a part of a vector, and groups give it one each.
+  const bool activates_later = filter.groups > 1 && layout.columns % simd::Active().lanes != 0;
+  Epilogue at_once = epilogue;
+  if (activates_later) at_once.activation = {};
   Multiply({.layout = layout,
             .b = packed,
             .rows = input.sizes[0] * window.output_pixels(),
@@ -193,7 +198,10 @@ void Convolver::RunPacked(Workspace& space, const float* packed, const Epilogue&
             .c = Data<float>(output),
             .c_stride = filter.outputs(),
             .c_batch_stride = filter.outputs() / filter.groups,
-            .epilogue = epilogue});
+            .epilogue = at_once});
+  if (activates_later && !epilogue.activation.empty()) {
+    Epilogue{.activation = epilogue.activation}.Finish(output);
+  }
 }
 
 }  // namespace pterun

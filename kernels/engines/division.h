@@ -45,26 +45,39 @@ T TruncatedRemainder(T a, T b) {
   }
 }
 
+// These two take `rest`, the truncated remainder.
+
 // Has the sign of `b`, as in Python.
 template <typename T>
-T FlooredRemainder(T a, T b) {
-  const T rest = TruncatedRemainder(a, b);
-  return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
+T FlooredRemainder(T, T b, T rest) {
+  return (rest != 0) & ((rest < 0) != (b < 0)) ? rest + b : rest;
 }
 
 // Python's a // b. It agrees with the remainder, which floor(a / b) does not: 1 // 0.1 is 9.
+template <std::floating_point T>
+T FlooredQuotient(T a, T b, T rest) {
+  const T nearly_whole = (a - rest) / b - T((rest != 0) & ((rest < 0) != (b < 0)) ? 1 : 0);
+  const T below = std::floor(nearly_whole), ratio = a / b;
+  const T whole = nearly_whole - below > T(0.5) ? below + 1 : below;
+  return b == 0 ? ratio : nearly_whole == 0 ? std::copysign(T(0), ratio) : whole;
+}
+
+// Of integers, from their truncated quotient.
+inline int64_t FloorFromTruncated(int64_t a, int64_t b, int64_t quotient) {
+  return quotient - ((quotient * b != a) & ((a < 0) != (b < 0)));
+}
+
+template <typename T>
+T FlooredRemainder(T a, T b) {
+  return FlooredRemainder(a, b, TruncatedRemainder(a, b));
+}
+
 template <typename T>
 T FlooredQuotient(T a, T b) {
-  const T rest = TruncatedRemainder(a, b);
-  const bool rounded_up = rest != 0 && (rest < 0) != (b < 0);
   if constexpr (std::integral<T>) {
-    return TruncatedQuotient(a, b) - rounded_up;
+    return FloorFromTruncated(a, b, TruncatedQuotient(a, b));
   } else {
-    if (b == 0) return a / b;
-    const T nearly_whole = (a - rest) / b - rounded_up;
-    if (nearly_whole == 0) return std::copysign(T(0), a / b);
-    const T below = std::floor(nearly_whole);
-    return nearly_whole - below > T(0.5) ? below + 1 : below;
+    return FlooredQuotient(a, b, TruncatedRemainder(a, b));
   }
 }
 

@@ -8,12 +8,11 @@ namespace {
 
 using Typing = ElementwiseKernel::Typing;
 
-constexpr int64_t kChunk = 512;
 // A shorter row would be mostly overhead, so a chunk takes in several.
 constexpr int64_t kShortRow = 63;
 
 struct alignas(64) ChunkBuffer {
-  std::byte bytes[kChunk * sizeof(Complex128)];
+  std::byte bytes[kLongestRow * sizeof(Complex128)];
 };
 
 // The dtype that PyTorch casts the inputs to.
@@ -133,7 +132,7 @@ void RunElementwise(const Tensor& output, std::span<const Argument> inputs,
     if (loop.HasRowsUpTo(kShortRow)) {
       ChunkReader chunks[kMaxElementwiseInputs];
       ChunkReader::Buffer gathered[kMaxElementwiseInputs];
-      int64_t most = kChunk;
+      int64_t most = kLongestRow;
       for (size_t i = 0; i < count; ++i) {
         chunks[i].Open(tensors[i], output);
         most = std::min(most, ChunkReader::kChunkBytes / ElementSize(tensors[i].dtype));
@@ -153,8 +152,8 @@ void RunElementwise(const Tensor& output, std::span<const Argument> inputs,
       int64_t offset = -1, count = 0;
     } held[kMaxElementwiseInputs];
     loop.Walk(begin, end, [&](const StridedLoop::Offsets& at, int64_t length) {
-      for (int64_t done = 0; done < length; done += kChunk) {
-        const int64_t chunk = std::min(kChunk, length - done);
+      for (int64_t done = 0; done < length; done += kLongestRow) {
+        const int64_t chunk = std::min(kLongestRow, length - done);
         for (size_t i = 0; i < count; ++i) {
           const int64_t step = loop.steps()[i + 1], offset = at[i + 1] + done * step;
           if (offset == held[i].offset && chunk <= held[i].count) continue;

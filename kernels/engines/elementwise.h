@@ -7,11 +7,13 @@
 
 #include <array>
 
+#include "kernels/core/widest_vectors.h"
 #include "kernels/core/workspace.h"
 
 namespace pterun {
 
 inline constexpr int kMaxElementwiseInputs = 3;
+inline constexpr int64_t kLongestRow = 512;
 
 // An operator's own numbers, such as clamp's bounds, in both kinds of working type.
 struct Parameter {
@@ -74,11 +76,9 @@ inline constexpr WorkingTypes kInexact = kFloats | kComplex;
 inline constexpr WorkingTypes kOrdered = kReals | kBools;
 inline constexpr WorkingTypes kAllTypes = kOrdered | kComplex;
 
-// kFunction takes one T for each input, and then the Parameters if it wants them. A result of type
-// bool is stored as a BoolByte. It must accept any non-zero byte as true.
 template <auto kFunction, typename T, size_t... kIndex>
-void MapRow(void* result, const void* const* inputs, int64_t count, const Parameters& shared) {
-  const Parameters parameters = shared;
+void MapLoop(void* result, const void* const* inputs, int64_t count, const Parameters* shared) {
+  const Parameters parameters = *shared;
   const T* const rows[] = {static_cast<const T*>(inputs[kIndex])...};
   const auto apply = [&](int64_t i) {
     if constexpr (requires { kFunction(rows[kIndex][i]..., parameters); }) {
@@ -91,6 +91,18 @@ void MapRow(void* result, const void* const* inputs, int64_t count, const Parame
   Result* const results = static_cast<Result*>(result);
 #pragma GCC ivdep  // The result may be an input, but never overlaps one otherwise.
   for (int64_t i = 0; i < count; ++i) results[i] = Result(apply(i));
+}
+
+// kFunction takes one T for each input, and then the Parameters if it wants them. A result of type
+// bool is stored as a BoolByte. It must accept any non-zero byte as true.
+template <auto kFunction, typename T, size_t... kIndex>
+void MapRow(void* result, const void* const* inputs, int64_t count, const Parameters& parameters) {
+  constexpr auto kLoop = MapLoop<kFunction, T, kIndex...>;
+  if constexpr (std::same_as<T, Complex128> || (ComplexNumber<T> && sizeof...(kIndex) == 1)) {
+    kLoop(result, inputs, count, &parameters);
+  } else {
+    OnWidestVectors<kLoop, ComplexNumber<T>>(result, inputs, count, &parameters);
+  }
 }
 
 template <size_t kInputs, WorkingTypes kTypes, auto kFunction>

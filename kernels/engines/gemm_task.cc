@@ -355,6 +355,11 @@ class Task {
       tile.depth *= x.taps;
       return cursor.Gather(addresses, rows, lines.first, lines.count, 1);
     }
+    // So does a piece of a line that is too long for one part, as a filter bank's is.
+    if (x.taps > kPartTaps && part.first_tap % x.taps + part.taps <= x.taps &&
+        part.steps == gemm_.a_stride && x.dilation == 1 && cursor.HasWholeLines(rows)) {
+      tile.depth *= std::exchange(tile.taps, 1);
+    }
     cursor.Gather(addresses, rows, part.first_tap, tile.taps, x.taps);
   }
 

@@ -15,7 +15,9 @@ int64_t CountTrue(const Tensor& mask) {
       for (int64_t done = 0; done < length; done += kChunk) {
         const int64_t count = std::min(kChunk, length - done);
         load(chunk, 1, ElementAt(mask, at[0] + done * step), step, count);
-        found += std::count(chunk, chunk + count, 1);
+        uint16_t in_chunk = 0;
+        for (int64_t i = 0; i < count; ++i) in_chunk += chunk[i] != 0;
+        found += in_chunk;
       }
     });
     total += found;

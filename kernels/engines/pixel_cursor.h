@@ -1,5 +1,6 @@
 #pragma once
 
+#include "kernels/core/widest_vectors.h"
 #include "kernels/simd/tiles.h"
 #include "runtime/toolkit/window.h"
 
@@ -29,6 +30,12 @@ class PixelCursor {
   // the window gives `per_line` addresses, and the first is number `first` in that order.
   void Gather(const Word** addresses, int64_t rows, int64_t first, int64_t count,
               int64_t per_line) {
+    constexpr int64_t kManyTaps = 4;
+    if (x_ + rows > window_.x.output && (count >= kManyTaps || window_.x.output < rows)) {
+      const Corners corners = TakeCorners(rows);
+      return OnWidestVectors<GatherAnywhere>(addresses, this, &corners, TapAt(first, per_line),
+                                             count, per_line);
+    }
     for (int64_t row = 0, run; row < rows; row += run) {
       run = std::min(rows - row, window_.x.output - x_);
       if (row == 0) {  // A fixed count takes less time.
@@ -42,6 +49,69 @@ class PixelCursor {
   }
 
  private:
+  static constexpr int kRows = simd::kMaxTileRows;
+
+  struct Tap {
+    int64_t column, row, plane;
+  };
+  Tap TapAt(int64_t number, int64_t per_line) const {
+    if (number == 0) return {};
+    return {number % per_line, number / per_line % window_.y.taps,
+            number / per_line / window_.y.taps};
+  }
+
+  // Where the first tap of each pixel of a tile lies, which may be beside the image.
+  struct Corners {
+    uint64_t x[kRows], y[kRows], z[kRows];
+    uintptr_t addresses[kRows];
+  };
+
+  uintptr_t BytesTo(uint64_t z, uint64_t y, uint64_t x) const {
+    return ((z * window_.y.input + y) * window_.x.input + x) * pixel_stride_ * sizeof(Word);
+  }
+
+  // Moves past them.
+  Corners TakeCorners(int64_t rows) {
+    Corners corners;
+    for (int i = 0; i < kRows; ++i) {
+      const uint64_t x = window_.x.Start(x_), y = window_.y.Start(y_), z = window_.z.Start(z_);
+      corners.x[i] = x, corners.y[i] = y, corners.z[i] = z;
+      corners.addresses[i] = uintptr_t(image_) + BytesTo(z, y, x);
+      if (i < rows) Advance();
+    }
+    return corners;
+  }
+
+  // For pixels on several lines. A vector holds one tap of them all.
+  static void GatherAnywhere(const Word** addresses, const PixelCursor* cursor,
+                             const Corners* shared, Tap tap, int64_t count, int64_t per_line) {
+    const Corners corners = *shared;
+    const auto [z, y, x] = cursor->window_;
+    const uintptr_t padding = uintptr_t(cursor->padding_);
+    const uintptr_t tap_bytes = cursor->BytesTo(0, 0, x.dilation);
+    for (; count > 0; tap.column = 0) {
+      const uint64_t dy = tap.row * y.dilation, dz = tap.plane * z.dilation;
+      const uintptr_t line_bytes = cursor->BytesTo(dz, dy, 0);
+      uint64_t widths[kRows];
+#pragma GCC unroll 1
+      for (int i = 0; i < kRows; ++i) {
+        const bool has_line =
+            (corners.y[i] + dy < uint64_t(y.input)) & (corners.z[i] + dz < uint64_t(z.input));
+        widths[i] = has_line ? x.input : 0;
+      }
+      for (; tap.column < per_line && count > 0; ++tap.column, --count, addresses += kRows) {
+        const uint64_t dx = tap.column * x.dilation, bytes = line_bytes + tap.column * tap_bytes;
+#pragma GCC unroll 1
+        for (int i = 0; i < kRows; ++i) {
+          const uintptr_t address = corners.addresses[i] + bytes;
+          addresses[i] =
+              reinterpret_cast<const Word*>(corners.x[i] + dx < widths[i] ? address : padding);
+        }
+      }
+      if (++tap.row == y.taps) tap.row = 0, ++tap.plane;
+    }
+  }
+
   // Whether no tap of these pixels of a line is to the left or the right of the image.
   bool IsInside(int64_t first, int64_t last) const {
     const WindowAxis& x = window_.x;
@@ -57,12 +127,7 @@ class PixelCursor {
   template <int kWritten>
   void GatherRun(const Word** addresses, int64_t pixels, int64_t first, int64_t count,
                  int64_t per_line) const {
-    int64_t column = 0, row = 0, plane = 0;
-    if (first) {
-      column = first % per_line;
-      row = first / per_line % window_.y.taps;
-      plane = first / per_line / window_.y.taps;
-    }
+    auto [column, row, plane] = TapAt(first, per_line);
     const WindowAxis axis = window_.x;
     const Word* const padding = padding_;
     const uintptr_t pixel_bytes = pixel_stride_ * sizeof(Word);

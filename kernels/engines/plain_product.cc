@@ -70,16 +70,18 @@ void MultiplyInStrips(const Tensor& c, const Tensor& a, const Tensor& b,
 
 }  // namespace
 
-void MultiplyPlain(Workspace& space, const Tensor& c, const Tensor& a, const Tensor& b) {
-  const Tensor right = space.Read(b, c.dtype, IsComplex(c.dtype) ? Dims() : MemoryOrder(b));
-  if (space.is_planning()) return;
+Tensor ReadPlainOperand(Workspace& space, const Tensor& b, DType working) {
+  return space.Read(b, working, IsComplex(working) ? Dims() : MemoryOrder(b));
+}
+
+void MultiplyPlain(const Tensor& c, const Tensor& a, const Tensor& b) {
   if (a.sizes[2] == 0) return FillWithZeros(c);
   const simd::Loops& loops = simd::ActiveLoops();
   switch (c.dtype) {
-    case PTERUN_FLOAT64: return MultiplyInStrips(c, a, right, loops.multiply_float64);
-    case PTERUN_INT64: return MultiplyInStrips(c, a, right, loops.multiply_int64);
-    case PTERUN_COMPLEX64: return MultiplyComplex<Complex64>(c, a, right);
-    default: return MultiplyComplex<Complex128>(c, a, right);
+    case PTERUN_FLOAT64: return MultiplyInStrips(c, a, b, loops.multiply_float64);
+    case PTERUN_INT64: return MultiplyInStrips(c, a, b, loops.multiply_int64);
+    case PTERUN_COMPLEX64: return MultiplyComplex<Complex64>(c, a, b);
+    default: return MultiplyComplex<Complex128>(c, a, b);
   }
 }
 

@@ -41,7 +41,7 @@ class Windows {
     const int64_t least_width = channels <= 2 ? 4 : channels <= 16 ? 48 : 256;
     const bool suits_planes = input.dtype == PTERUN_FLOAT32 && IsDense(input) &&
                               window.x.input >= least_width && window.x.stride <= kLongestStep &&
-                              window.x.padding <= 1;
+                              (window.x.padding <= 1 || channels <= 2);
     return {input, axes, window, false, may_be_planes && suits_planes};
   }
 

@@ -3,28 +3,39 @@
 namespace pterun {
 namespace {
 
-// Float32 that is not lines is copied so that it is, unless Run() would find long, dense runs in
-// it.
+// What float32 holds is copied so that it is lines, and anything else so that it is long rows,
+// unless Run() would find long, dense runs in it.
 Tensor ReadAsLines(Workspace& space, const Tensor& input, uint32_t axes) {
-  constexpr int64_t kLongRun = 128;
-  if (input.dtype != PTERUN_FLOAT32 || Numel(input) == 0 || Numel(input) > Extent(input) ||
-      LineLayout::Of(input, axes)) {
+  constexpr int64_t kLongRun = 128, kLongRow = 32;
+  if (Numel(input) == 0 || Numel(input) > Extent(input) || LineLayout::Of(input, axes)) {
     return input;
   }
   Dims order = MemoryOrder(input);
   const auto is_kept = [&](int64_t axis) { return !(axes >> axis & 1); };
-  int64_t run = 1;
+  int64_t run = 1, reduced = 1;
   for (const int64_t axis : std::views::reverse(order)) {
-    if (!is_kept(axis) && input.strides[axis] == run) run *= input.sizes[axis];
+    if (is_kept(axis)) continue;
+    if (input.strides[axis] == run) run *= input.sizes[axis];
+    reduced *= input.sizes[axis];
   }
   if (run >= kLongRun) return input;
+  if (WorkingType(input.dtype) != PTERUN_FLOAT32) {
+    if (run >= kLongRow || reduced < kLongRow) return input;
+    Dims rows;
+    for (const bool kept : {true, false}) {
+      for (const int64_t axis : order) {
+        if (is_kept(axis) == kept) rows.push_back(axis);
+      }
+    }
+    return space.Read(input, input.dtype, rows);
+  }
   // The reduced axes gather at the innermost of them.
   int64_t* end = order.end();
   while (end != order.begin() && (is_kept(end[-1]) || input.sizes[end[-1]] == 1)) --end;
   for (int64_t* at = end; at != order.begin(); --at) {
     if (!is_kept(at[-1])) std::rotate(at - 1, at, end--);
   }
-  return space.Read(input, input.dtype, order);
+  return space.Read(input, PTERUN_FLOAT32, order);
 }
 
 }  // namespace

@@ -35,7 +35,7 @@ class Reduction {
   template <typename Fold>
   void Run(const Outputs& outputs, const Fold& empty = {}) const {
     using Element = typename Fold::Element;
-    constexpr int64_t kChunk = 256;
+    constexpr int64_t kChunk = 512;
     const Converter load = FindConverter(kDTypeOf<Element>, input_.dtype);
     const int64_t input_size = ElementSize(input_.dtype);
     const Store first(outputs.first, kDTypeOf<decltype(empty.First(0))>);

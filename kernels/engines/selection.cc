@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "kernels/core/widest_vectors.h"
 #include "kernels/engines/mask.h"
 #include "kernels/simd/loops.h"
 #include "runtime/support/strided_loop.h"
@@ -61,6 +62,19 @@ std::span<const int64_t> MiddleRun(std::span<const int64_t> offsets) {
                                     : offsets.subspan(begin, end - begin);
 }
 
+// Returns whether all the positions, each read once, lie on an axis of this size.
+template <typename Index>
+bool AddPositions(int64_t* __restrict offsets, const Index* positions, int64_t count, int64_t size,
+                  int64_t wrap, int64_t stride) {
+  uint64_t largest = 0;
+  for (int64_t i = 0; i < count; ++i) {
+    const int64_t given = positions[i], position = given + (given < 0 ? wrap : 0);
+    largest = std::max(largest, uint64_t(position));
+    offsets[i] += position * stride;
+  }
+  return largest < uint64_t(size);
+}
+
 template <typename T, typename Sum = T>
 constexpr auto kAdd = [](T a, T b) { return T(Sum(Sum(a) + Sum(b))); };
 
@@ -104,6 +118,12 @@ void Selection::PlaceAlongAxis(const Tensor& index, int axis) {
 }
 
 int Selection::KindOf(const Tensor& index) const {
+  constexpr int64_t kShortLine = 32, kManyPlanes = 16;
+  if (index_sizes_.size() > 1 && index_position_ + index_sizes_.size() == sizes_.size() &&
+      sizes_[sizes_.size() - 1] < kShortLine &&
+      Product(DimSpan(sizes_).first(index_position_)) >= kManyPlanes) {
+    return kAlong;
+  }
   return index.rank > 0 && WithoutRepeats(index).sizes[index.rank - 1] != 1 ? kAlong : kAcross;
 }
 
@@ -144,17 +164,22 @@ void Selection::AddOffsets(const Tensor& index, int axis) const {
   const Tensor offsets = DenseTensor(own.data, PTERUN_INT64, own.sizes);
   const Tensor broadcast = Broadcast(WithoutRepeats(index), own.sizes);
   const StridedLoop loop({&offsets, &broadcast});
-  const auto add = [&](const auto* positions) {
+  const auto add = [&]<typename Index>(const Index* positions) {
     loop.WalkInParallel([&](const StridedLoop::Offsets& at, int64_t length) {
       const int64_t size = source_.sizes[axis], stride = source_.strides[axis];
       const int64_t step = loop.steps()[1], wrap = wraps_ ? size : 0;
       const auto* const from = positions + at[1];
       int64_t* const to = own.data + at[0];
+      const bool are_added = step == 1 && length >= 16;
+      if (are_added && OnWidestVectors<AddPositions<Index>>(to, from, length, size, wrap, stride)) {
+        return;
+      }
       for (int64_t i = 0; i < length; ++i) {
         const int64_t given = from[i * step], position = given < 0 ? given + wrap : given;
         if (uint64_t(position) >= uint64_t(size)) Refuse(given, axis);
         to[i] += position * stride;
       }
+      if (are_added) Fail("an index changed while it was being read");
     });
   };
   if (index.dtype == PTERUN_INT64) return add(Data<int64_t>(index));
@@ -176,7 +201,14 @@ void Selection::GatherRow(const Row& row) {
   const auto [along_step, across_step] = row.offset_steps;
   const auto [along, across] = row.offsets;
   const T* const first = static_cast<const T*>(row.selected) + *across;
-  if (row.step == 1 && along_step == 0 && across_step == 0) {
+  if (row.own_step != 1 && along_step == 0 && across_step == 0) {
+    T* const to = static_cast<T*>(row.own);
+    const T* const from = first + *along;
+    const int64_t own_step = row.own_step, step = row.step;
+    for (int64_t i = 0, count = row.count; i < count; ++i) to[i * own_step] = from[i * step];
+  } else if (row.own_step != 1) {
+    Pair<T>(row, [](T& own, T& selected) { own = selected; });
+  } else if (row.step == 1 && along_step == 0 && across_step == 0) {
     std::memcpy(row.own, first + *along, row.count * sizeof(T));
   } else if (row.step == 0 && along_step == 1 && across_step == 0 && !row.run.empty() &&
              along <= row.run.data() && row.run.data() + row.run.size() <= along + row.count) {
@@ -225,6 +257,45 @@ bool Selection::AddWholeRows(const Tensor& values) const {
     simd::ActiveLoops().add_rows_at(Data<float>(source_) + *offsets_[!VaryingKind()].data,
                                     offsets_[VaryingKind()].data, part * each, (part + 1) * each,
                                     {Data<float>(values), Numel(values) / length, length, length});
+  });
+  return true;
+}
+
+// If the offsets are a matrix whose columns count up by one, as where frames overlap and add. Its
+// rows would step through the source by a hop, which is often a power of two and so slow.
+bool Selection::AddColumns(const Tensor& values) const {
+  constexpr int64_t kShortestColumn = 32;
+  const Offsets& along = offsets_[kAlong];
+  const int64_t count = Product(along.sizes), rank = sizes_.size();
+  if (rank < 2 || index_position_ + index_sizes_.size() != rank ||
+      Product(offsets_[kAcross].sizes) != 1 || Product(sizes_) == 0) {
+    return false;
+  }
+  const int64_t rows = sizes_[rank - 2], columns = sizes_[rank - 1];
+  if (along.sizes.size() < 2 || rows < kShortestColumn || count != rows * columns ||
+      Dims(DimSpan(along.sizes).last(2)) != Dims{rows, columns} || strides_[rank - 2] != 0 ||
+      strides_[rank - 1] != 0 ||
+      !std::equal(
+          along.data + columns, along.data + count, along.data,
+          [](int64_t below, int64_t above) { return below == above + 1; })) {
+    return false;
+  }
+  Tensor planes = Broadcast(values, sizes_);
+  planes.sizes[rank - 2] = planes.sizes[rank - 1] = 1;
+  const Tensor walk = StridedTensor(nullptr, source_.dtype, Sizes(planes), strides_);
+  const int64_t down = planes.strides[rank - 2], across = planes.strides[rank - 1];
+  const StridedLoop loop({&planes, &walk});
+  loop.Walk(0, loop.count(), [&](const StridedLoop::Offsets& at, int64_t length) {
+    for (int64_t plane = 0; plane < length; ++plane) {
+      float* const to =
+          Data<float>(source_) + at[1] + plane * loop.steps()[1] + *offsets_[kAcross].data;
+      const float* const from = Data<float>(planes) + at[0] + plane * loop.steps()[0];
+      // From the last, which under a positive hop is the order of the rows.
+      for (int64_t column = columns; column-- > 0;) {
+        float* __restrict sums = to + along.data[column];
+        for (int64_t i = 0; i < rows; ++i) sums[i] += from[i * down + column * across];
+      }
+    }
   });
   return true;
 }
@@ -297,7 +368,7 @@ void Selection::ScatterAdd(const Tensor& values) const {
     case PTERUN_FLOAT16: return Combine<_Float16, kAdd<_Float16, float>>(values);
     case PTERUN_BFLOAT16: return Combine<__bf16, kAdd<__bf16, float>>(values);
     case PTERUN_FLOAT32:
-      if (AddWholeRows(values)) return;
+      if (AddWholeRows(values) || AddColumns(values)) return;
       return Combine<float, kAdd<float>>(values);
     case PTERUN_FLOAT64: return Combine<double, kAdd<double>>(values);
     case PTERUN_COMPLEX64: return Combine<Complex64, kAdd<Complex64>>(values);
@@ -326,7 +397,8 @@ void Selection::ForEachRow(const Tensor& given, bool gathers, void (*visit)(cons
   }
   const StridedLoop loop(std::array<const Tensor*, 4>{&other, &walk, &along, &across},
                          gathers ? MemoryOrder(other) : Dims::Iota(sizes_.size()));
-  const StridedLoop::Offsets& steps = loop.steps();
+  const bool by_columns = gathers && loop.HasShortRows();
+  const StridedLoop::Offsets& steps = by_columns ? loop.column_steps() : loop.steps();
   const int64_t size = ElementSize(source_.dtype), extent = Extent(source_);
   const auto run = MiddleRun({offsets_[kAlong].data, size_t(Product(offsets_[kAlong].sizes))});
   const auto row = [&](const StridedLoop::Offsets& at, int64_t length) {
@@ -340,6 +412,15 @@ void Selection::ForEachRow(const Tensor& given, bool gathers, void (*visit)(cons
            .room = extent - at[1],
            .run = run});
   };
+  if (by_columns) {
+    constexpr int64_t kCached = 2048;
+    return ParallelRanges(loop.count(), 1, [&](int64_t begin, int64_t end) {
+      for (; begin < end; begin += kCached) {
+        loop.WalkColumns(begin, std::min(begin + kCached, end),
+                         [&](int64_t, const auto& at, int64_t length) { row(at, length); });
+      }
+    });
+  }
   if (gathers) return loop.WalkInParallel(row);
   loop.Walk(0, loop.count(), row);
 }

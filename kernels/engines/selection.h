@@ -1,8 +1,8 @@
 // The elements of a tensor that index tensors pick.
 //
 // The indices become element offsets, and each is checked on the way. One loop then moves the
-// elements. An index that is a column and one that is a row, as in resizing, never make a full
-// grid.
+// elements. An index that is a column and one that is a row, as in resizing, make a full grid
+// only if its lines are short and many planes share it.
 #pragma once
 
 #include "kernels/core/workspace.h"
@@ -52,8 +52,8 @@ class Selection {
   void Gather(const Tensor& result) const;
   // The same without offsets, for one int64 index that has the result's shape.
   void GatherBy(const Tensor& result, const Tensor& index, int axis) const;
-  // These meet each element's values in row-major order, so the last duplicate wins. The values
-  // broadcast.
+  // These meet each element's values in row-major order, so the last duplicate wins, though a
+  // float32 sum may take another. The values broadcast.
   void Scatter(const Tensor& values) const;
   void ScatterAdd(const Tensor& values) const;
   // Sets each selected element, which is a T, to kCombine(element, value).
@@ -89,6 +89,17 @@ class Selection {
       for (int64_t i = 0; i < row.count; ++i) move(own[i], first[i]);
       return;
     }
+    if (row.own_step == 0 && row.count > 1 && row.step == 1 && along_step == 0 &&
+        across_step == 0) {
+      T *const first = selected + *along + *across, one = *own;
+      for (int64_t i = 0; i < row.count; ++i) move(one, first[i]);
+      return;
+    }
+    if (row.own_step == 1 && row.step == 0 && along_step == 1 && across_step == 0) {
+      T* const first = selected + *across;
+      for (int64_t i = 0; i < row.count; ++i) move(own[i], first[along[i]]);
+      return;
+    }
     for (int64_t i = 0; i < row.count; ++i) {
       move(own[i * row.own_step],
            selected[i * row.step + along[i * along_step] + across[i * across_step]]);
@@ -101,6 +112,7 @@ class Selection {
   int64_t LengthOfWholeRows(const Tensor& other) const;
   // Returns whether it could.
   bool AddWholeRows(const Tensor& values) const;
+  bool AddColumns(const Tensor& values) const;
   void ForEachRow(const Tensor& other, bool gathers, void (*visit)(const Row&)) const;
 
   // The offsets of the indices that change along the last index axis, and of the others.

@@ -7,7 +7,7 @@
 namespace pterun {
 namespace {
 
-constexpr int64_t kMostColumns = 4;
+constexpr int64_t kMostColumns = 4, kFewRows = 8;
 constexpr int64_t kBandRows = 64;  // Whole vectors.
 
 }  // namespace
@@ -16,7 +16,7 @@ bool SuitsDotProducts(const Tensor& a, const Tensor& b) {
   const int64_t lanes = simd::Active().lanes;
   // The rows must pay for turning B, and the depth for the sums across lanes.
   return a.sizes[0] == 1 && b.sizes[2] > 0 && b.sizes[2] <= std::min(lanes / 4, kMostColumns) &&
-         a.sizes[1] >= 32 && a.sizes[2] >= 4 * lanes;
+         a.sizes[1] >= (b.sizes[2] == 1 ? 4 : 8) && a.sizes[2] >= 4 * lanes;
 }
 
 void MultiplyByDotProducts(Workspace& space, float* c, const Tensor& a, const Tensor& b,
@@ -81,6 +81,58 @@ void MultiplyByVectors(Workspace& space, float* c, const Tensor& a, const Tensor
                                         .first = begin,
                                         .count = end - begin});
   });
+}
+
+bool HaveFewRows(const Tensor& a, const Tensor& b) {
+  constexpr int64_t kSmallSide = 20;
+  const int64_t rows = a.sizes[1], depth = a.sizes[2], lanes = simd::Active().lanes;
+  if (b.dtype != PTERUN_FLOAT32 || depth == 0) return false;
+  if (b.strides[2] == 1)
+    return rows <= kFewRows || std::max({rows, depth, b.sizes[2]}) <= kSmallSide;
+  return b.strides[1] == 1 && rows <= kFewRows && depth >= 2 * lanes;
+}
+
+void MultiplyFewRows(float* c, const Tensor& a, const Tensor& b) {
+  // So many of B's rows at a time can be prefetched together.
+  constexpr int64_t kBandDepth = 16, kStripColumns = 256, kCached = 1 << 12;
+  const int64_t rows = a.sizes[1], depth = a.sizes[2], columns = b.sizes[2];
+  const bool is_turned = b.strides[2] != 1;
+  const int64_t width = is_turned ? kBandRows : kStripColumns, strips = CeilDiv(columns, width);
+  const int64_t band = depth * columns <= kCached ? depth : kBandDepth;
+  const auto run = [&](int64_t batch, int64_t first, int64_t count) {
+    const float* const left = Data<float>(a) + batch * a.strides[0];
+    const float* const right = Data<float>(b) + batch * b.strides[0] + first * b.strides[2];
+    float* const to = c + batch * rows * columns + first;
+    if (is_turned) {
+      float sums[kFewRows][kBandRows];
+      simd::Active().attention->dot({.queries = {left, rows, depth, a.strides[1]},
+                                     .keys = {right, count, depth, b.strides[2]},
+                                     .scores = sums[0],
+                                     .stride = kBandRows,
+                                     .upcoming = {}});
+      return simd::ActiveLoops().copy_rows(to, columns, {sums[0], rows, count, kBandRows});
+    }
+    for (int64_t k = 0; k < depth; k += band) {
+      simd::ActiveLoops().multiply_few_rows({{.a = left + k,
+                                              .a_stride = a.strides[1],
+                                              .b = right + k * b.strides[1],
+                                              .c = to,
+                                              .c_stride = columns,
+                                              .rows = rows,
+                                              .columns = count,
+                                              .depth = std::min(band, depth - k),
+                                              .is_first = k == 0},
+                                             b.strides[1]});
+    }
+  };
+  ParallelRanges(a.sizes[0] * strips, depth * std::min(width, columns),
+                 [&](int64_t begin, int64_t end) {
+                   for (int64_t task = begin, count; task < end; task += count) {
+                     const int64_t first = task % strips * width;
+                     count = is_turned ? 1 : std::min(end - task, strips - task % strips);
+                     run(task / strips, first, std::min(count * width, columns - first));
+                   }
+                 });
 }
 
 bool AreTiny(const Tensor& a, const Tensor& b) {

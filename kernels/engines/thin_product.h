@@ -20,6 +20,10 @@ void MultiplyShallow(Workspace& space, float* c, const Tensor& a, const Tensor& 
 bool AreByVectors(const Tensor& a, const Tensor& b);
 void MultiplyByVectors(Workspace& space, float* c, const Tensor& a, const Tensor& b);
 
+// On B where it lies, since so few rows would not pay for packing it.
+bool HaveFewRows(const Tensor& a, const Tensor& b);
+void MultiplyFewRows(float* c, const Tensor& a, const Tensor& b);
+
 // One number at a time, for matrices as small as those of geometry.
 bool AreTiny(const Tensor& a, const Tensor& b);
 void MultiplyTiny(float* c, const Tensor& a, const Tensor& b);

@@ -7,7 +7,7 @@
 #include "kernels/core/operator.h"
 #include "kernels/engines/division.h"
 #include "kernels/engines/elementwise.h"
-#include "kernels/simd/loops.h"
+#include "kernels/simd/functions.h"
 
 namespace pterun {
 namespace {
@@ -39,14 +39,73 @@ void ReversedSub(Workspace& space) {
       {.rows = MapRows<2, kReals | kComplex, kSubtract>(), .parameters = {Parameter(call[2])}});
 }
 
+template <simd::Functions::MapOfTwo simd::Functions::* kKernel>
+void KernelRow(void* result, const void* const* inputs, int64_t count, const Parameters&) {
+  (simd::ActiveFunctions().*kKernel)(static_cast<float*>(result),
+                                     static_cast<const float*>(inputs[0]),
+                                     static_cast<const float*>(inputs[1]), count);
+}
+
+// Whether float64 gives each truncated quotient exactly.
+bool AreModest(const int64_t* dividends, const int64_t* divisors, int64_t count) {
+  constexpr uint64_t kLimit = uint64_t{1} << 52;
+  uint64_t excess = 0;
+  for (int64_t i = 0; i < count; ++i) {
+    excess |= ((dividends[i] + kLimit) | (divisors[i] + kLimit)) >> 53 | (divisors[i] == 0);
+  }
+  return excess == 0;
+}
+
+void TruncatedQuotients(void* result, const void* const* inputs, int64_t count,
+                        const Parameters& p) {
+  const int64_t *a = static_cast<const int64_t*>(inputs[0]),
+                *b = static_cast<const int64_t*>(inputs[1]);
+  if (OnWidestVectors<AreModest>(a, b, count)) {
+    constexpr auto kByFloats = [](int64_t a, int64_t b) { return int64_t(double(a) / double(b)); };
+    return MapRow<kByFloats, int64_t, 0, 1>(result, inputs, count, p);
+  }
+  std::transform(a, a + count, b, static_cast<int64_t*>(result), TruncatedQuotient<int64_t>);
+}
+
+// Gives kFinish(a, b, what kFirst gives for them).
+template <typename T, RowFunction kFirst, auto kFinish>
+void InTwoSteps(void* result, const void* const* inputs, int64_t count, const Parameters& p) {
+  T first[kLongestRow];
+  kFirst(first, inputs, count, p);
+  const void* const all[] = {inputs[0], inputs[1], first};
+  MapRow<kFinish, T, 0, 1, 2>(result, all, count, p);
+}
+
+constexpr RowFunction kFloatFmod = KernelRow<&simd::Functions::fmod>;
+constexpr RowFunction kDoubleFmod = MapRow<TruncatedRemainder<double>, double, 0, 1>;
+
+// The first is of a, b and their truncated remainder; the second of their truncated quotient.
+template <auto kOfFloats, auto kOfIntegers>
+constexpr RowFunctions kAfterTruncating{InTwoSteps<float, kFloatFmod, kOfFloats>,
+                                        InTwoSteps<double, kDoubleFmod, kOfFloats>,
+                                        InTwoSteps<int64_t, TruncatedQuotients, kOfIntegers>};
+
 constexpr auto kDivide = [](auto a, auto b) { return Quotient(a, b); };
-constexpr auto kTruncatedQuotient = [](auto a, auto b) { return TruncatedQuotient(a, b); };
-constexpr auto kFlooredQuotient = [](auto a, auto b) { return FlooredQuotient(a, b); };
+constexpr auto kRest = [](int64_t a, int64_t b, int64_t quotient) { return a - quotient * b; };
+
+constexpr RowFunctions kTruncatedQuotient{MapRow<TruncatedQuotient<float>, float, 0, 1>,
+                                          MapRow<TruncatedQuotient<double>, double, 0, 1>,
+                                          TruncatedQuotients};
+constexpr RowFunctions kFlooredQuotient =
+    kAfterTruncating<[](auto a, auto b, auto rest) { return FlooredQuotient(a, b, rest); },
+                     FloorFromTruncated>;
+constexpr RowFunctions kFmod{kFloatFmod, kDoubleFmod,
+                             InTwoSteps<int64_t, TruncatedQuotients, kRest>};
+constexpr RowFunctions kRemainder =
+    kAfterTruncating<[](auto a, auto b, auto rest) { return FlooredRemainder(a, b, rest); },
+                     [](int64_t a, int64_t b, int64_t quotient) {
+                       return FlooredRemainder(a, b, kRest(a, b, quotient));
+                     }>;
 
 RowFunctions DivisionRows(const Argument& mode) {
   if (mode.is_none()) return MapRows<2, kInexact, kDivide>();
-  if (mode.string() == "trunc") return MapRows<2, kReals, kTruncatedQuotient>();
-  if (mode.string() == "floor") return MapRows<2, kReals, kFlooredQuotient>();
+  if (mode.string() == "trunc") return kTruncatedQuotient;
+  if (mode.string() == "floor") return kFlooredQuotient;
   Fail("the rounding mode is '", mode.string(), "', but must be 'trunc', 'floor' or None");
 }
 
@@ -55,14 +114,28 @@ void DivideAndRound(Workspace& space) {
   Elementwise(space, std::array{call[0], call[1]}, {DivisionRows(call[2])});
 }
 
+template <const RowFunctions& kRows, Typing kTyping = Typing::kAsOutput>
+void ByRows(Workspace& space) {
+  Elementwise(space, std::array{space.call[0], space.call[1]}, {kRows, kTyping});
+}
+
+constexpr RowFunctions kAtan2{
+    KernelRow<&simd::Functions::atan2>,
+    MapRow<[](double a, double b) { return std::atan2(a, b); }, double, 0, 1>};
+
+// In float64 no square of a float32 overflows. An infinity wins even over NaN.
+constexpr auto kHypotOfFloats = [](float a, float b) {
+  const float length = float(std::sqrt(double(a) * a + double(b) * b));
+  return (std::abs(a) == INFINITY) | (std::abs(b) == INFINITY) ? INFINITY : length;
+};
+constexpr RowFunctions kHypot{
+    MapRow<kHypotOfFloats, float, 0, 1>,
+    MapRow<[](double a, double b) { return std::hypot(a, b); }, double, 0, 1>};
+
 constexpr auto Mul = Binary<kAllTypes, kMultiply>;
 constexpr auto Div = Binary<kInexact, kDivide>;
-constexpr auto Fmod =
-    Binary<kReals, [](auto a, auto b) { return TruncatedRemainder(a, b); }, Typing::kRounded>;
-constexpr auto Remainder =
-    Binary<kReals, [](auto a, auto b) { return FlooredRemainder(a, b); }, Typing::kRounded>;
-constexpr auto Atan2 = Binary<kFloats, [](auto a, auto b) { return std::atan2(a, b); }>;
-constexpr auto Hypot = Binary<kFloats, [](auto a, auto b) { return std::hypot(a, b); }>;
+constexpr auto Fmod = ByRows<kFmod, Typing::kRounded>;
+constexpr auto Remainder = ByRows<kRemainder, Typing::kRounded>;
 constexpr auto CopySign = Binary<kFloats, [](auto a, auto b) { return std::copysign(a, b); }>;
 
 // Their real operands arrive as complex numbers.
@@ -93,10 +166,7 @@ constexpr auto kPower = []<typename T>(T base, T exponent) {
 
 void Pow(Workspace& space) {
   RowFunctions rows = MapRows<2, kAllTypes, kPower>();
-  rows.float32 = [](void* result, const void* const* inputs, int64_t count, const Parameters&) {
-    simd::ActiveLoops().power(static_cast<float*>(result), static_cast<const float*>(inputs[0]),
-                              static_cast<const float*>(inputs[1]), count);
-  };
+  rows.float32 = KernelRow<&simd::Functions::power>;
   Elementwise(space, std::array{space.call[0], space.call[1]}, {rows});
 }
 
@@ -118,6 +188,9 @@ void PowByNumber(Workspace& space) {
   if (exponent == -0.5) {
     return Binary<kInexact, []<typename T>(T x, T) { return Quotient(T(1), std::sqrt(x)); }>(space);
   }
+  if (exponent == -1) {
+    return Binary<kInexact, []<typename T>(T x, T) { return Quotient(T(1), x); }>(space);
+  }
   Pow(space);
 }
 
@@ -131,9 +204,13 @@ constexpr auto ShiftLeft = Binary<kIntegers, kShiftLeft>;
 constexpr auto ShiftRight = Binary<kIntegers, kShiftRight>;
 
 constexpr Definition kOperators[] = {
+    Declare<ShiftLeft>("aten::__lshift__.Scalar_out"),
+    Declare<ShiftLeft>("aten::__lshift__.Tensor_out"),
+    Declare<ShiftRight>("aten::__rshift__.Scalar_out"),
+    Declare<ShiftRight>("aten::__rshift__.Tensor_out"),
     Declare<Add>("aten::add.Scalar_out"),
     DeclareOverwriting<Add>("aten::add.out"),
-    Declare<Atan2>("aten::atan2.out"),
+    Declare<ByRows<kAtan2>>("aten::atan2.out"),
     Declare<Bitwise<std::bit_and<>>>("aten::bitwise_and.Scalar_out"),
     Declare<Bitwise<std::bit_and<>>>("aten::bitwise_and.Tensor_out"),
     Declare<ShiftLeft>("aten::bitwise_left_shift.Tensor_Scalar_out"),
@@ -151,10 +228,10 @@ constexpr Definition kOperators[] = {
     Declare<Div>("aten::div.Scalar_out"),
     DeclareOverwriting<Div>("aten::div.out"),
     Declare<DivideAndRound>("aten::div.out_mode"),
-    Declare<Binary<kReals, kFlooredQuotient>>("aten::floor_divide.out"),
+    Declare<ByRows<kFlooredQuotient>>("aten::floor_divide.out"),
     Declare<Fmod>("aten::fmod.Scalar_out"),
     Declare<Fmod>("aten::fmod.Tensor_out"),
-    Declare<Hypot>("aten::hypot.out"),
+    Declare<ByRows<kHypot>>("aten::hypot.out"),
     Declare<Mul>("aten::mul.Scalar_out"),
     DeclareOverwriting<Mul>("aten::mul.out"),
     Declare<FromPolar>("aten::polar.out"),

@@ -1,4 +1,6 @@
-// Finding where elements fall among sorted boundaries.
+// Finding where elements fall among sorted boundaries, or among even bins.
+
+#include <cmath>
 
 #include "kernels/core/operator.h"
 #include "kernels/engines/images.h"
@@ -83,7 +85,38 @@ void SearchSorted(Workspace& space) {
               call[5].is_none() ? nullptr : &IndexTensor(call[5]));
 }
 
+// (input, bins, min, max). With equal bounds it takes the input's own. What lies outside is left
+// out.
+void Histogram(Workspace& space) {
+  const Call& call = space.call;
+  const Tensor& input = call[0].tensor();
+  const DType working = FloatWorkingType(input);
+  const int64_t bins = call[1].integer();
+  double low = call[2].number(), high = call[3].number();
+  if (bins < 1) Fail("there must be a bin, but there are ", bins);
+  const Tensor from = space.Read(input, working, MemoryOrder(input));
+  const Tensor counts = space.Write(input.dtype, PTERUN_INT64, Dims{bins});
+  if (space.is_planning()) return;
+  FillWithZeros(counts);
+  WithFloatType(working, [&]<typename T>(T) {
+    const std::span<const T> elements(Data<T>(from), Numel(from));
+    if (low == high && !elements.empty()) {
+      low = high = elements[0];
+      for (const T x : elements) low = x < low || x != x ? x : low, high = x > high ? x : high;
+    }
+    if (low == high) --low, ++high;
+    if (!(std::isfinite(high - low) && low < high)) Fail("cannot count from ", low, " to ", high);
+    const T first = T(low), last = T(high);
+    for (const T x : elements) {
+      if (!(x >= first && x <= last)) continue;
+      const T place = (x - first) * T(bins) / (last - first);
+      ++Data<int64_t>(counts)[place < T(bins) ? std::min(int64_t(place), bins - 1) : bins - 1];
+    }
+  });
+}
+
 constexpr Definition kOperators[] = {
+    Declare<Histogram>("aten::histc.out"),
     Declare<Bucketize>("aten::bucketize.Scalar_out"),
     Declare<Bucketize>("aten::bucketize.Tensor_out"),
     Declare<SearchSorted>("aten::searchsorted.Tensor_out"),

@@ -18,12 +18,12 @@ template <typename Operation>
 constexpr auto Logical = Binary<kBools, kOnCanonical<Operation>, Typing::kLogical>;
 
 // NaN on either side gives NaN.
-constexpr auto kMaximum = [](auto a, auto b) { return Canonical((a > b) || (a != a) ? a : b); };
-constexpr auto kMinimum = [](auto a, auto b) { return Canonical((a < b) || (a != a) ? a : b); };
+constexpr auto kMaximum = [](auto a, auto b) { return Canonical((a > b) | (a != a) ? a : b); };
+constexpr auto kMinimum = [](auto a, auto b) { return Canonical((a < b) | (a != a) ? a : b); };
 
 // These pass over a NaN.
-constexpr auto kLarger = [](auto a, auto b) { return Canonical((a > b) || (b != b) ? a : b); };
-constexpr auto kSmaller = [](auto a, auto b) { return Canonical((a < b) || (b != b) ? a : b); };
+constexpr auto kLarger = [](auto a, auto b) { return Canonical((a > b) | (b != b) ? a : b); };
+constexpr auto kSmaller = [](auto a, auto b) { return Canonical((a < b) | (b != b) ? a : b); };
 
 // The input stands in for a bound that is None.
 void Clamp(Workspace& space) {
@@ -39,7 +39,7 @@ void Clamp(Workspace& space) {
 }
 
 template <typename T>
-void SelectRow(void* result, const void* const* inputs, int64_t count, const Parameters&) {
+void SelectLoop(void* result, const void* const* inputs, int64_t count) {
   const auto* condition = static_cast<const BoolByte*>(inputs[0]);
   const T* if_true = static_cast<const T*>(inputs[1]);
   const T* if_false = static_cast<const T*>(inputs[2]);
@@ -48,6 +48,11 @@ void SelectRow(void* result, const void* const* inputs, int64_t count, const Par
     const T a = if_true[i], b = if_false[i];  // Loaded first, so that the choice vectorizes.
     results[i] = condition[i] ? a : b;
   }
+}
+
+template <typename T>
+void SelectRow(void* result, const void* const* inputs, int64_t count, const Parameters&) {
+  OnWidestVectors<SelectLoop<T>>(result, inputs, count);
 }
 
 // The positions of the condition, and of the operands for true and for false.

@@ -53,7 +53,7 @@ void Stack(Workspace& space) {
 
 // A copy of input 0 with input 1 in the part that kPart names.
 template <auto kPart>
-void Overwrite(Workspace& space) {
+void Scatter(Workspace& space) {
   const Call& call = space.call;
   const Tensor& input = call[0].tensor();
   if (space.is_planning()) {
@@ -65,11 +65,32 @@ void Overwrite(Workspace& space) {
   ConvertTensor(kPart(Region(output), call).In(output), call[1].tensor());
 }
 
-constexpr auto SliceScatter =
-    Overwrite<[](Region whole, Call call) { return whole.Slice(call, 2); }>;
-constexpr auto SelectScatter = Overwrite<[](Region whole, Call call) {
+constexpr auto SliceScatter = Scatter<[](Region whole, Call call) { return whole.Slice(call, 2); }>;
+constexpr auto SelectScatter = Scatter<[](Region whole, Call call) {
   return whole.Select(ExistingAxis(call[2].integer(), whole.sizes.size()), call[3].integer());
 }>;
+
+void Overwrite(Workspace& space) {
+  const Call& call = space.call;
+  const Tensor &input = call[0].tensor(), &source = call[1].tensor();
+  const auto part_of = [cuts = call[2]](const Tensor& whole) {
+    Region part(whole);
+    for (size_t at = 0; at < cuts.count(); at += 4) {
+      const int axis = ExistingAxis(cuts[at].integer(), part.sizes.size());
+      const int64_t start = cuts[at + 1].integer(), step = cuts[at + 3].integer();
+      step == 0 ? part.Select(axis, start) : part.Slice(axis, start, cuts[at + 2].integer(), step);
+    }
+    return part;
+  };
+  if (space.is_planning()) {
+    Broadcast(source, part_of(input).sizes);
+    return call.SetOutput(input.dtype, Sizes(input), MemoryOrder(input));
+  }
+  // The output may lie where the input does, or where a source does that covers it all.
+  const Tensor &output = call.output(), part = part_of(output).In(output);
+  if (output.data != input.data && Numel(part) < Numel(output)) ConvertTensor(output, input);
+  if (output.data != source.data) ConvertTensor(part, source);
+}
 
 void ViewAsReal(Workspace& space) {
   const Call& call = space.call;
@@ -163,6 +184,7 @@ constexpr Definition kOperators[] = {
     Declare<ViewAsReal>("aten::view_as_real_copy.out"),
     Declare<Cast>("dim_order_ops::_to_dim_order_copy.out"),
     Declare<StackRow>("executorch_prim::et_copy_index.tensor"),
+    DeclareOverwriting<Overwrite>(fused::kOverwrite),
 };
 
 }  // namespace

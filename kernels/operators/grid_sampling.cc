@@ -76,11 +76,11 @@ void SampleGrid(const Tensor& to, const Tensor& from, const T* points, Interpola
     const T* image = Data<T>(from) + n * z.size * y.size * x.size * channels;
     if constexpr (std::same_as<T, float> && kAxes == 2) {
       const auto sample = simd::ActiveLoops().sample_bilinearly;
-      if (sample && interpolation == kBilinear && border != kReflect &&
-          y.size * x.size <= 1 << 24) {
+      if (sample && interpolation != kBicubic && y.size * x.size <= 1 << 24) {
         const int64_t first = n * per_image + begin;
         return sample({Data<T>(to) + first * channels, points + 2 * first, end - begin, image,
-                       y.size, x.size, channels, aligns_corners, border == kReplicate});
+                       y.size, x.size, channels, aligns_corners, border != kZeros,
+                       border == kReflect, interpolation == kNearest});
       }
     }
     for (int64_t point = n * per_image + begin; point < n * per_image + end; ++point) {

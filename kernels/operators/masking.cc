@@ -3,8 +3,6 @@
 // A caller's other threads could change an input between the shape rule and the kernel, so the
 // kernels bound their writes by the output, and start it as zeros.
 
-#include <cstring>
-
 #include "kernels/core/operator.h"
 #include "kernels/engines/mask.h"
 #include "runtime/toolkit/shapes.h"
@@ -47,10 +45,12 @@ void MaskedSelect(Workspace& space) {
   const int64_t size = ElementSize(input.dtype);
   std::byte* next = Data<std::byte>(output);
   FillWithZeros(output);
-  ForEachTrue(mask, Strides(input), output.sizes[0], [&](int64_t offset) {
-    std::memcpy(next, Data<std::byte>(input) + offset * size, size);
-    next += size;
-  });
+  const Converter copy = FindConverter(input.dtype, input.dtype);
+  ForEachTrueRun(mask, Strides(input), output.sizes[0],
+                 [&](int64_t offset, int64_t step, int64_t count) {
+                   copy(next, 1, Data<std::byte>(input) + offset * size, step, count);
+                   next += count * size;
+                 });
 }
 
 void MaskedScatter(Workspace& space) {
@@ -72,9 +72,10 @@ void MaskedScatter(Workspace& space) {
   const int64_t size = ElementSize(input.dtype);
   const std::byte* next = Data<std::byte>(given);
   ConvertTensor(output, input);
-  ForEachTrue(mask, Strides(output), count, [&](int64_t offset) {
-    std::memcpy(Data<std::byte>(output) + offset * size, next, size);
-    next += size;
+  const Converter copy = FindConverter(input.dtype, input.dtype);
+  ForEachTrueRun(mask, Strides(output), count, [&](int64_t offset, int64_t step, int64_t length) {
+    copy(Data<std::byte>(output) + offset * size, step, next, 1, length);
+    next += length * size;
   });
 }
 

@@ -13,17 +13,6 @@
 namespace pterun {
 namespace {
 
-template <typename Visit>
-void WithNumberType(DType working, const Visit& visit) {
-  if (IsComplex(working)) return WithComplexType(working, visit);
-  WithRealType(working, visit);
-}
-
-DType ProductWorkingType(const Tensor& left, const Tensor& right) {
-  RequireSameDType(left, right);
-  return IsComplex(left.dtype) ? left.dtype : RealWorkingType(left);
-}
-
 // [K] or [M, K] as [1, M, K].
 Tensor Batched(const Tensor& matrix) {
   Tensor batch = matrix;
@@ -119,6 +108,10 @@ void MultiplyBatches(Workspace& space, const Tensor& c, const Tensor& a, const T
       if (!space.is_planning()) MultiplyTiny(Data<float>(c), a, b);
       return;
     }
+    if (HaveFewRows(a, b)) {
+      if (!space.is_planning()) MultiplyFewRows(Data<float>(c), a, b);
+      return;
+    }
     if (AreManyAndSmall(b)) return MultiplyOneByOne(space, Data<float>(c), a, b);
     const PackedLayout layout = LayoutFor(b);
     float* packed = space.Take<float>(layout.words());
@@ -126,7 +119,8 @@ void MultiplyBatches(Workspace& space, const Tensor& c, const Tensor& a, const T
     if (space.is_planning()) return;
     return MultiplyPacked(Data<float>(c), a, layout, packed);
   }
-  MultiplyPlain(space, c, a, b);
+  const Tensor right = ReadPlainOperand(space, b, c.dtype);
+  if (!space.is_planning()) MultiplyPlain(c, a, right);
 }
 
 // Makes the call's output the product, and returns that in its working type.

@@ -7,6 +7,7 @@
 #include "kernels/engines/joining.h"
 #include "kernels/engines/moments.h"
 #include "kernels/engines/pivot.h"
+#include "kernels/engines/summing.h"
 #include "kernels/simd/kernels.h"
 #include "runtime/support/strided_loop.h"
 #include "runtime/toolkit/shapes.h"
@@ -33,14 +34,14 @@ struct Statistics {
 void LayerNormRow(double* to, const double* from, int64_t count, const double* scale,
                   const double* shift, double epsilon, double* mean, double* inverse_deviation) {
   const double pivot = count > 0 ? Pivot(from[0]) : 0;
-  double sum = 0, squares = 0;
-  for (int64_t i = 0; i < count; ++i) sum += from[i] - pivot;
+  const double sum = SumOf<double>(count, [=](int64_t i) { return from[i] - pivot; });
   const double centre = *mean = pivot + sum / double(count);
-  for (int64_t i = 0; i < count; ++i) squares += (from[i] - centre) * (from[i] - centre);
+  const double squares =
+      SumOf<double>(count, [=](int64_t i) { return (from[i] - centre) * (from[i] - centre); });
   const double factor = *inverse_deviation = 1 / std::sqrt(squares / double(count) + epsilon);
-  for (int64_t i = 0; i < count; ++i) {
-    to[i] = (from[i] - centre) * factor * (scale ? scale[i] : 1) + (shift ? shift[i] : 0);
-  }
+  for (int64_t i = 0; i < count; ++i) to[i] = (from[i] - centre) * factor;
+  for (int64_t i = 0; scale && i < count; ++i) to[i] *= scale[i];
+  for (int64_t i = 0; shift && i < count; ++i) to[i] += shift[i];
 }
 
 // (input, normalized shape, scale?, shift?, epsilon) -> (output, mean, 1 / deviation)
@@ -81,23 +82,25 @@ void LayerNorm(Workspace& space) {
 }
 
 // The input and the output of a norm by images and channels, in the layout that is nearer to the
-// input's, and the moments of each channel of each image.
+// input's, and the moments of each image's channels. Those are of `merged` channels each.
 struct Channels {
-  Channels(Workspace& space, const Tensor& input, DType working) {
+  Channels(Workspace& space, const Tensor& input, DType working, int64_t may_merge = 1) {
     const int64_t images = input.sizes[0], channels = input.sizes[1];
     const int64_t pixels = Product(Sizes(input).subspan(2));
     const bool are_last = input.strides[1] == 1 && channels > 1;
     const Dims order = are_last ? ChannelsLast(input.rank) : Dims();
     from = space.Read(input, working, order);
     to = space.Write(input.dtype, working, Sizes(input), order);
-    moments = MeasureLines(
-        space, from,
-        are_last ? LineLayout{images, pixels, channels} : LineLayout{images * channels, pixels, 1});
+    merged = are_last ? 1 : std::max<int64_t>(may_merge, 1);
+    moments = MeasureLines(space, from,
+                           are_last ? LineLayout{images, pixels, channels}
+                                    : LineLayout{images * channels / merged, merged * pixels, 1});
   }
 
   Tensor from;
   Tensor to;
   const Moments* moments;
+  int64_t merged;
 };
 
 // The scale and the shift of each channel: the call's arguments `first` and `first + 1`.
@@ -168,6 +171,7 @@ class Normalizer {
     const Tensor table = StridedTensor(nullptr, to.dtype, Sizes(to), Dims{stride0, stride1});
     const StridedLoop loop({&to, &table});
     const int64_t step = loop.steps()[1];
+    if (step == 0 && loop.HasRowsUpTo(kShortRow)) return ApplyToShortRows(to, from, loop, min, max);
     loop.WalkInParallel([&](const StridedLoop::Offsets& at, int64_t length) {
       T* const y = Data<T>(to) + at[0];
       const T* const x = Data<T>(from) + at[0];
@@ -188,6 +192,28 @@ class Normalizer {
   }
 
  private:
+  static constexpr int64_t kShortRow = 15;
+
+  // Each has one entry.
+  void ApplyToShortRows(const Tensor& to, const Tensor& from, const StridedLoop& loop, T min,
+                        T max) const {
+    const int64_t entry_step = loop.column_steps()[1];
+    ParallelRanges(loop.count(), 1, [&](int64_t begin, int64_t end) {
+      loop.WalkBlocks(
+          begin, end, [&](const StridedLoop::Offsets& at, int64_t length, int64_t rows) {
+            T* y = Data<T>(to) + at[0];
+            const T* x = Data<T>(from) + at[0];
+            for (int64_t row = 0, entry = at[1]; row < rows; ++row, entry += entry_step) {
+              const T centre = centres_[entry], factor = factors_[entry], shift = shifts_[entry];
+              for (int64_t i = 0; i < length; ++i) {
+                asm("" : "+r"(i));  // Vectors would take longer to start.
+                *y++ = std::min(std::max((*x++ - centre) * factor + shift, min), max);
+              }
+            }
+          });
+    });
+  }
+
   const simd::Loops& loops_ = simd::ActiveLoops();
   T* const centres_;
   T* const factors_;
@@ -213,14 +239,14 @@ void GroupNorm(Workspace& space) {
   }
   const double epsilon = call[7].number();
   const Affine affine(space, 1, channels);
-  const auto [from, to, moments] = Channels(space, input, working);
+  const auto [from, to, moments, merged] = Channels(space, input, working, channels / groups);
   WithFloatType(working, [&]<typename T>(T) {
     const Statistics<T> statistics(space, working, {images, groups});
     const Normalizer<T> normalizer(space, images * channels);
     if (space.is_planning()) return;
     const int64_t size = channels / groups;
     for (int64_t group = 0; group < images * groups; ++group) {
-      const auto [mean, variance] = Combine(moments + group * size, size);
+      const auto [mean, variance] = Combine(moments + group * (size / merged), size / merged);
       const double inverse_deviation = 1 / std::sqrt(variance + epsilon);
       statistics.means[group] = size > 0 ? T(mean) : 0;
       statistics.inverse_deviations[group] = T(inverse_deviation);
@@ -261,7 +287,7 @@ const Moments* NormalizeByBatch(Workspace& space, double epsilon) {
   const int64_t channels = CountChannels(input);
   if (Numel(input) == 0) Fail("shape ", Sizes(input), " has no elements to take statistics of");
   const Affine affine(space, 1, channels);
-  const auto [from, to, by_image] = Channels(space, input, working);
+  const auto [from, to, by_image, one] = Channels(space, input, working);
   Moments* const moments = space.Take<Moments>(channels);
   WithFloatType(working, [&]<typename T>(T) {
     const Statistics<T> statistics(space, working, {channels});

@@ -7,6 +7,7 @@
 
 #include "kernels/core/operator.h"
 #include "kernels/engines/elementwise.h"
+#include "kernels/simd/functions.h"
 #include "runtime/support/parallel.h"
 #include "runtime/toolkit/shapes.h"
 
@@ -185,17 +186,67 @@ void Multinomial(Workspace& space) {
   }
 }
 
+// The two numbers that each element of a chunk starts from.
+void DrawPairs(float* sizes, float* angles, RandomRange range, int64_t first, int64_t count) {
+  for (int64_t i = 0; i < count; ++i) {
+    sizes[i] = float(1 - range.Uniform(2 * (first + i)));
+    angles[i] = float(2 * std::numbers::pi * range.Uniform(2 * (first + i) + 1));
+  }
+}
+
+void DrawNormalFloats(const Tensor& output, const RandomRange& range, float variance) {
+  constexpr int64_t kChunk = 256, kCost = 4;
+  const Converter store = FindConverter(output.dtype, PTERUN_FLOAT32);
+  ParallelRanges(Numel(output), kCost, [&](int64_t begin, int64_t end) {
+    float sizes[kChunk], angles[kChunk];
+    for (; begin < end; begin += kChunk) {
+      const int64_t count = std::min(kChunk, end - begin);
+      OnWidestVectors<DrawPairs>(+sizes, +angles, range, begin, count);
+      simd::ActiveFunctions().log(sizes, sizes, count);
+      simd::ActiveFunctions().cos(angles, angles, count);
+      for (int64_t i = 0; i < count; ++i)
+        sizes[i] = std::sqrt(-2 * variance * sizes[i]) * angles[i];
+      store(ElementAt(output, begin), 1, sizes, 1, count);
+    }
+  });
+}
+
 // Box and Muller's transform. The two parts of a complex number share a variance of 1.
-void Normal(Workspace& space) {
-  const Call& call = space.call;
-  if (space.is_planning()) return PlanOutput(call);
-  const Tensor reals = Reals(call.output());
-  const double variance = IsComplex(call.output().dtype) ? 0.5 : 1;
+void DrawNormal(const Call& call, const Tensor& output) {
+  const Tensor reals = Reals(output);
+  const double variance = IsComplex(output.dtype) ? 0.5 : 1;
   const RandomRange range(call, 2 * Numel(reals));
+  if (reals.dtype != PTERUN_FLOAT64) return DrawNormalFloats(reals, range, float(variance));
   Fill(reals, [&](int64_t i) {
     return std::sqrt(-2 * variance * std::log(1 - range.Uniform(2 * i))) *
            std::cos(2 * std::numbers::pi * range.Uniform(2 * i + 1));
   });
+}
+
+void Normal(Workspace& space) {
+  if (space.is_planning()) return PlanOutput(space.call);
+  DrawNormal(space.call, space.call.output());
+}
+
+// (mean, deviation, generator). Either may be a number.
+void NormalAround(Workspace& space) {
+  constexpr auto kPlace = []<typename T>(T noise, T mean, T deviation) {
+    return noise * std::real(deviation) + mean;
+  };
+  const Call& call = space.call;
+  const DType dtype = call.output().dtype;
+  if (!IsComplex(dtype)) FloatWorkingType(call.output());
+  const Tensor deviations = space.Read(call[1].as_tensor(), PTERUN_FLOAT64);
+  const Dims sizes = BroadcastShapes(Sizes(call[0].as_tensor()), Sizes(deviations));
+  Tensor noise = space.Temporary(WorkingType(dtype), sizes);
+  if (space.is_planning()) return call.SetOutput(sizes);
+  for (const double deviation : std::span(Data<double>(deviations), Numel(deviations))) {
+    if (!(deviation >= 0)) Fail("a deviation is ", deviation, ", but must be 0 or more");
+  }
+  DrawNormal(call, noise);
+  const pterun_value drawn{PTERUN_KIND_TENSOR, {.tensor = &noise}};
+  RunElementwise(call.output(), std::array{Argument(&drawn, 0), call[0], call[1]},
+                 {MapRows<3, kInexact, kPlace>()});
 }
 
 // (input, probability, train?) -> (output, mask of what is kept)
@@ -230,6 +281,9 @@ constexpr Definition kOperators[] = {
     Declare<Exponential>("aten::exponential.out"),
     Declare<Multinomial>("aten::multinomial.out"),
     Declare<Dropout>("aten::native_dropout.out"),
+    Declare<NormalAround>("aten::normal.Tensor_Tensor_out"),
+    Declare<NormalAround>("aten::normal.Tensor_float_out"),
+    Declare<NormalAround>("aten::normal.float_Tensor_out"),
     Declare<Uniform>("aten::rand.out"),
     Declare<Uniform>("aten::rand_like.out"),
     Declare<Integers>("aten::randint.low_out"),

@@ -5,16 +5,12 @@
 #include <functional>
 
 #include "kernels/core/operator.h"
+#include "kernels/engines/folds.h"
 #include "kernels/engines/moments.h"
-#include "kernels/engines/pivot.h"
 #include "runtime/toolkit/shapes.h"
 
 namespace pterun {
 namespace {
-
-// What elements of a working type accumulate in.
-template <typename T>
-using Wide = std::conditional_t<ComplexNumber<T>, Complex128, T>;
 
 // Calls visit(T()) for the type that sums into this dtype take their elements in.
 template <typename Visit>
@@ -23,159 +19,6 @@ void WithSumType(DType dtype, const Visit& visit) {
   if (IsFloating(dtype)) return visit(double());
   visit(int64_t());
 }
-
-// Four chains, since one would wait for each addition in turn.
-template <typename Sum, typename Term>
-Sum SumOf(int64_t count, const Term& term) {
-  Sum parts[4] = {}, rest = {};
-  int64_t i = 0;
-  for (; i + 4 <= count; i += 4) {
-    for (int lane = 0; lane < 4; ++lane) parts[lane] += term(i + lane);
-  }
-  for (; i < count; ++i) rest += term(i);
-  return rest + ((parts[0] + parts[1]) + (parts[2] + parts[3]));
-}
-
-template <typename T>
-struct SumFold {
-  using Element = T;
-  bool averages = false;
-  Wide<T> sum = 0;
-
-  void Add(const T* elements, int64_t count) {
-    sum += SumOf<Wide<T>>(count, [&](int64_t i) { return Wide<T>(elements[i]); });
-  }
-  void Merge(const SumFold& later) { sum += later.sum; }
-  T First(int64_t count) const {
-    if constexpr (!std::integral<T>) {
-      if (averages) return T(sum / double(count));
-    }
-    return T(sum);
-  }
-};
-
-struct FloatSumFold : SumFold<double> {
-  using Element = float;
-
-  void Add(const float* elements, int64_t count) {
-    double part;
-    simd::ActiveLoops().rows.sum(&part, {elements, 1, count, 0});
-    sum += part;
-  }
-};
-
-template <typename T>
-struct ProductFold {
-  using Element = T;
-  Wide<T> product = 1;
-
-  void Add(const T* elements, int64_t count) {
-    for (int64_t i = 0; i < count; ++i) product *= Wide<T>(elements[i]);
-  }
-  void Merge(const ProductFold& later) { product *= later.product; }
-  T First(int64_t) const { return T(product); }
-};
-
-// Whether any element is true, or whether all are.
-template <bool kAll>
-struct TruthFold {
-  using Element = BoolByte;
-  BoolByte has_exception = 0;
-
-  void Add(const BoolByte* elements, int64_t count) {
-    BoolByte seen = 0;
-    for (int64_t i = 0; i < count; ++i) seen |= kAll ? elements[i] == 0 : elements[i];
-    has_exception |= seen;
-  }
-  void Merge(const TruthFold& later) { has_exception |= later.has_exception; }
-  BoolByte First(int64_t) const { return (has_exception != 0) != kAll; }
-};
-
-// Gives the variance and the mean. Deviations are taken from each run's own mean, so a large mean
-// costs no precision.
-template <typename T>
-struct VarianceFold {
-  using Element = T;
-  double correction = 0;
-  double seen = 0;
-  Wide<T> pivot = 0;
-  Wide<T> sum = 0;  // Of distances from the pivot.
-  double squares = 0;
-
-  void Add(const T* elements, int64_t count) {
-    const Wide<T> from = Pivot(Wide<T>(elements[0]));
-    const auto distance = [&](int64_t i) { return Wide<T>(elements[i]) - from; };
-    const auto total = SumOf<Wide<T>>(count, distance);
-    const Wide<T> mean = total / double(count);
-    const auto square = [&](int64_t i) { return std::norm(distance(i) - mean); };
-    Merge({0, double(count), from, total, SumOf<double>(count, square)});
-  }
-  void Merge(const VarianceFold& later) {
-    if (seen == 0) pivot = later.pivot;
-    const Wide<T> later_sum = later.sum + (later.pivot - pivot) * later.seen;
-    if (seen > 0) {
-      const double weight = seen * later.seen / (seen + later.seen);
-      squares += std::norm(later_sum / later.seen - sum / seen) * weight;
-    }
-    seen += later.seen;
-    sum += later_sum;
-    squares += later.squares;
-  }
-  double First(int64_t) const {
-    return seen == 0 ? NAN : squares / std::max(seen - correction, 0.0);
-  }
-  T Second(int64_t) const { return T(pivot + sum / seen); }
-};
-
-// The first NaN, or else the first element that no other beats; and its position.
-template <typename T, typename Beats>
-struct ExtremeFold {
-  using Element = T;
-  T best = 0;
-  int64_t best_position = 0;
-  int64_t seen = 0;
-
-  void Offer(T x, int64_t position) {
-    if (position == 0 || Beats()(x, best) || (x != x && best == best)) {
-      best = x;
-      best_position = position;
-    }
-  }
-  void Add(const T* elements, int64_t count) {
-    for (int64_t i = 0; i < count; ++i) Offer(elements[i], seen + i);
-    seen += count;
-  }
-  void Merge(const ExtremeFold& later) {
-    Offer(later.best, seen + later.best_position);
-    seen += later.seen;
-  }
-  T First(int64_t) const { return best; }
-  int64_t Second(int64_t) const { return best_position; }
-};
-
-template <typename Beats>
-simd::Reducers::Extreme ExtremeKernel(const simd::Reducers& reducers) {
-  return std::same_as<Beats, std::greater<>> ? reducers.max : reducers.min;
-}
-
-template <typename Beats>
-struct FloatExtremeFold : ExtremeFold<float, Beats> {
-  void Add(const float* elements, int64_t count) {
-    constexpr int64_t kPiece = 4096;  // Which the L1 cache still holds, to find the position.
-    for (int64_t done = 0; done < count; done += kPiece) {
-      float value;
-      int32_t position;
-      ExtremeKernel<Beats>(simd::ActiveLoops().rows)(
-          &value, &position, {elements + done, 1, std::min(kPiece, count - done), 0});
-      const ExtremeFold<float, Beats> piece{value, position, std::min(kPiece, count - done)};
-      if (this->seen == 0) {
-        *this = {piece};
-      } else {
-        this->Merge(piece);
-      }
-    }
-  }
-};
 
 // Calls reduce(results, block) for blocks of lines, and stores those float64 results.
 template <typename Reduce>
@@ -213,16 +56,18 @@ bool SumColumnsInParts(const float* input, const LineLayout& layout, float* outp
   return true;
 }
 
-// Returns whether both are float32, and so it has summed them.
+// Returns whether float32 holds the input, and so it has summed it.
 bool SumFloats(const Reduction& reduction, const Tensor& output, bool averages) {
-  if (reduction.input().dtype != PTERUN_FLOAT32 || output.dtype != PTERUN_FLOAT32) return false;
+  if (WorkingType(reduction.input().dtype) != PTERUN_FLOAT32 || !IsFloating(output.dtype))
+    return false;
   const std::optional<LineLayout> layout = reduction.AsLines();
   if (!layout) {
     reduction.Run({&output}, FloatSumFold{{averages}});
     return true;
   }
   const double divisor = averages ? double(layout->length) : 1;
-  if (SumColumnsInParts(Data<float>(reduction.input()), *layout, Data<float>(output), divisor)) {
+  if (output.dtype == PTERUN_FLOAT32 &&
+      SumColumnsInParts(Data<float>(reduction.input()), *layout, Data<float>(output), divisor)) {
     return true;
   }
   ReduceLines(reduction, *layout, output, [&](double* sums, const LineBlock& block) {
@@ -237,7 +82,7 @@ void FindFloatExtremes(const Reduction& reduction, const Reduction::Outputs& out
   // Positions count in row-major order, which over several axes need not be that of memory.
   const bool fits = !outputs.second || reduction.has_one_axis() || IsDense(reduction.input());
   const std::optional<LineLayout> layout = fits ? reduction.AsLines() : std::nullopt;
-  if (!layout) return reduction.Run<FloatExtremeFold<Beats>>(outputs);
+  if (!layout) return reduction.Run(outputs, FloatExtremeFold<Beats>{{bool(outputs.second)}});
   ForEachBlock(Data<float>(reduction.input()), *layout, [&](const LineBlock& block) {
     float values[LineBlock::kMostLines];
     int32_t positions[LineBlock::kMostLines];
@@ -292,6 +137,16 @@ void Sum(const Reduction& reduction, const Tensor& output) {
   WithSumType(output.dtype, [&]<typename T>(T) { reduction.Run<SumFold<T>>({&output}); });
 }
 
+void SumSquares(const Reduction& reduction, const Tensor& output) {
+  const std::optional<LineLayout> layout = reduction.AsLines();
+  if (!layout) return reduction.Run<SquaresFold>({&output});
+  ReduceLines(reduction, *layout, output, [](double* squares, const LineBlock& block) {
+    static constexpr double kZeros[LineBlock::kMostLines] = {};
+    double sums[LineBlock::kMostLines];
+    block.reducers().distances(sums, squares, kZeros, block.lines);
+  });
+}
+
 void Mean(const Reduction& reduction, const Tensor& output) {
   if (IsComplex(output.dtype)) return reduction.Run({&output}, SumFold<Complex128>{true});
   if (!SumFloats(reduction, output, true)) reduction.Run({&output}, SumFold<double>{true});
@@ -305,6 +160,9 @@ void Multiply(const Reduction& reduction, const Tensor& output) {
     return ReduceLines(reduction, *layout, output, [](double* products, const LineBlock& block) {
       simd::ActiveLoops().product_of_columns(products, block.lines);
     });
+  }
+  if (WorkingType(reduction.input().dtype) == PTERUN_FLOAT32 && IsFloating(output.dtype)) {
+    return reduction.Run<FloatProductFold>({&output});
   }
   WithSumType(output.dtype, [&]<typename T>(T) { reduction.Run<ProductFold<T>>({&output}); });
 }
@@ -365,11 +223,10 @@ void Extreme(Workspace& space) {
   const Tensor* values = kGives & kValues ? &call.output() : nullptr;
   const Tensor* positions = kGives & kPositions ? &call.output(kGives == kBoth) : nullptr;
   const Reduction::Outputs outputs{values, positions, /*is_ordered=*/positions != nullptr};
-  if (input.dtype == PTERUN_FLOAT32) {
+  if (WorkingType(input.dtype) == PTERUN_FLOAT32)
     return FindFloatExtremes<Beats>(reduction, outputs);
-  }
   if (IsFloating(input.dtype)) return reduction.Run<ExtremeFold<double, Beats>>(outputs);
-  reduction.Run<ExtremeFold<int64_t, Beats>>(outputs);
+  reduction.Run(outputs, IntegerExtremeFold<Beats>{{bool(positions)}});
 }
 
 template <auto kReduction, Gives kGives>
@@ -397,6 +254,7 @@ constexpr Definition kOperators[] = {
     Declare<Variance<false>>("aten::var.correction_out"),
     Declare<Variance<false>>("aten::var.out"),
     Declare<Variance<true>>("aten::var_mean.correction_out"),
+    Declare<Reduce<Along<>, SumSquares>>(fused::kSumOfSquares),
 };
 
 }  // namespace

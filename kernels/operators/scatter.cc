@@ -62,12 +62,12 @@ void Average(const Scattering& job, T* counts, bool includes_input) {
   T one = 1, *const sums = Data<T>(job.output);
   std::fill_n(counts, Numel(job.output), T(includes_input));
   job.selection->On(counts).ScatterAdd(DenseTensor(&one, kDTypeOf<T>, {}));
-  for (int64_t i = 0; i < Numel(job.output); ++i) {
-    if (counts[i] == T(0)) continue;
+  for (int64_t i = 0, end = Numel(job.output); i < end; ++i) {
+    const T count = counts[i] == T(0) ? T(1) : counts[i];
     if constexpr (std::integral<T>) {
-      sums[i] = FlooredQuotient(sums[i], counts[i]);
+      sums[i] = FlooredQuotient(sums[i], count);
     } else {
-      sums[i] /= std::real(counts[i]);
+      sums[i] /= std::real(count);
     }
   }
 }

@@ -4,17 +4,31 @@
 
 #include "kernels/core/operator.h"
 #include "kernels/engines/lines.h"
+#include "kernels/engines/summing.h"
+#include "kernels/simd/functions.h"
 #include "runtime/toolkit/shapes.h"
 
 namespace pterun {
 namespace {
 
+// A NaN may be missed. It still reaches the whole row through the sum.
+double MaximumOf(const double* from, int64_t count) {
+  double best[4] = {from[0], from[0], from[0], from[count - 1]};
+  for (int64_t i = 0; i < count; i += 4) {
+    for (int chain = 0; chain < 4; ++chain) {
+      best[chain] = std::max(best[chain], from[std::min(i + chain, count - 1)]);
+    }
+  }
+  return std::ranges::max(best);
+}
+
 void SoftmaxRow(double* to, const double* from, int64_t count, bool is_log) {
-  const double max = *std::max_element(from, from + count);
-  double sum = 0;
-  for (int64_t i = 0; i < count; ++i) sum += to[i] = std::exp(from[i] - max);
-  const double log_sum = std::log(sum);
-  for (int64_t i = 0; i < count; ++i) to[i] = is_log ? from[i] - max - log_sum : to[i] / sum;
+  const double max = MaximumOf(from, count);
+  for (int64_t i = 0; i < count; ++i) to[i] = from[i] - max;
+  simd::ActiveFunctions().wide_exp(to, to, count);
+  const double sum = SumOf<double>(count, [=](int64_t i) { return to[i]; });
+  const double last = is_log ? std::log(sum) : 1 / sum;
+  for (int64_t i = 0; i < count; ++i) to[i] = is_log ? from[i] - max - last : to[i] * last;
 }
 
 void SoftmaxRows(double* to, const double* from, int64_t rows, int64_t length, bool is_log) {

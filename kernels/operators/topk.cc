@@ -21,6 +21,12 @@ int64_t Key(double element) {
   return element < 0 ? -magnitude : magnitude;
 }
 
+template <typename T>
+T ElementOf(int64_t key) {
+  if constexpr (std::integral<T>) return key;
+  return key < 0 ? -std::bit_cast<T>(-key) : std::bit_cast<T>(key);
+}
+
 struct Candidate {
   int64_t key;
   int64_t position;
@@ -30,6 +36,18 @@ struct Candidate {
 
 bool IsBefore(const Candidate& a, const Candidate& b) {
   return a.key != b.key ? a.key < b.key : a.position < b.position;
+}
+
+// Moves the heap's elements as std::partial_sort does: the hole sinks to a leaf, and then the new
+// one rises.
+void ReplaceWorst(Candidate* heap, int64_t size, Candidate better) {
+  int64_t hole = 0;
+  for (int64_t child; (child = 2 * hole + 1) < size; hole = child) {
+    child += child + 1 < size && !(heap[child + 1] < heap[child]);
+    heap[hole] = heap[child];
+  }
+  heap[hole] = better;
+  std::push_heap(heap, heap + hole + 1);
 }
 
 // Equal keys keep their order. Returns whichever array then holds them.
@@ -113,12 +131,9 @@ class Ranker {
       const auto rank_rows = [&](const StridedLoop::Offsets& at, int64_t length) {
         for (int64_t row = 0; row < length; ++row) {
           const std::byte* from = ElementAt(input_, at[1] + row * loop.steps()[1]);
-          if (IsFloating(input_.dtype)) {
-            Load<double>(candidates, from);
-          } else {
-            Load<int64_t>(candidates, from);
-          }
-          const Candidate* const ranked = Rank(candidates);
+          const Candidate* const ranked = IsFloating(input_.dtype)
+                                              ? RankRow<double>(candidates, from)
+                                              : RankRow<int64_t>(candidates, from);
           for (int64_t i = 0; i < k_; ++i) {
             const int64_t to = at[0] + row * loop.steps()[0] + i * values.strides[axis_];
             positions[to] = ranked[i].position;
@@ -141,8 +156,50 @@ class Ranker {
     return std::min({Numel(input_) / size_, CeilDiv(Numel(input_), kElementsPerTask), kMaxTasks});
   }
 
+  // PyTorch chooses between the same algorithms, so ties and unsorted results come in its order.
+  bool takes_heap() const {
+    return (ranks_.kind == kTop || ranks_.kind == kUnsortedTop) && k_ * 64 <= size_;
+  }
+
   template <typename T>
-  void Load(Candidate* candidates, const std::byte* row) const {
+  const Candidate* RankRow(Candidate* first, const std::byte* row) const {
+    const auto candidate = [&](T element, int64_t position) {
+      return Candidate{ranks_.descends ? ~Key(element) : Key(element), position};
+    };
+    if (!takes_heap()) {
+      ForEachChunk<T>(row, [&](const T* chunk, int64_t done, int64_t count) {
+        for (int64_t i = 0; i < count; ++i) first[done + i] = candidate(chunk[i], done + i);
+      });
+      return Rank(first);
+    }
+    // What cannot beat the worst of the best so far would leave the heap as it is.
+    int64_t kept = 0;
+    std::optional<T> worst;
+    ForEachChunk<T>(row, [&](const T* chunk, int64_t done, int64_t count) {
+      for (int64_t i = 0; i < count; ++i) {
+        if (worst && ranks_.descends) {
+          while (i < count && chunk[i] <= *worst) ++i;
+        } else if (worst) {
+          while (i < count && chunk[i] >= *worst) ++i;
+        }
+        if (i == count) return;
+        first[kept] = candidate(chunk[i], done + i);
+        if (kept < k_) {
+          if (++kept < k_) continue;
+          std::make_heap(first, first + k_);
+        } else if (first[k_] < first[0]) {
+          ReplaceWorst(first, k_, first[k_]);
+        }
+        worst = ElementOf<T>(ranks_.descends ? ~first[0].key : first[0].key);
+      }
+    });
+    std::sort_heap(first, first + k_);
+    return first;
+  }
+
+  // Calls visit(elements, the position of the first, count).
+  template <typename T, typename Visit>
+  void ForEachChunk(const std::byte* row, const Visit& visit) const {
     constexpr int64_t kChunk = 256;
     const Converter load = FindConverter(kDTypeOf<T>, input_.dtype);
     const int64_t step = input_.strides[axis_], bytes = ElementSize(input_.dtype);
@@ -150,8 +207,7 @@ class Ranker {
     for (int64_t done = 0; done < size_; done += kChunk) {
       const int64_t count = std::min(kChunk, size_ - done);
       load(chunk, 1, row + done * step * bytes, step, count);
-      for (int64_t i = 0; i < count; ++i)
-        candidates[done + i] = {ranks_.descends ? ~Key(chunk[i]) : Key(chunk[i]), done + i};
+      visit(chunk, done, count);
     }
   }
 
@@ -167,11 +223,6 @@ class Ranker {
       Candidate* const wanted = first + (ranks_.kind == kOne ? ranks_.count : (size_ - 1) / 2);
       std::nth_element(first, wanted, end, IsBefore);
       return wanted;
-    }
-    // PyTorch chooses between the same algorithms, so ties and unsorted results come in its order.
-    if (k_ * 64 <= size_) {
-      std::partial_sort(first, first + k_, end);
-      return first;
     }
     std::nth_element(first, first + k_ - 1, end);
     if (ranks_.kind == kTop) std::sort(first, first + k_ - 1);

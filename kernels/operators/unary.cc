@@ -6,7 +6,7 @@
 #include "kernels/core/operator.h"
 #include "kernels/engines/division.h"
 #include "kernels/engines/elementwise.h"
-#include "kernels/simd/loops.h"
+#include "kernels/simd/functions.h"
 #include "runtime/toolkit/shapes.h"
 
 namespace pterun {
@@ -23,38 +23,53 @@ void Unary(Workspace& space) {
   Elementwise(space, std::array{call[0]}, kernel);
 }
 
-simd::Kernels::Map Find(simd::Kernels::Map simd::Kernels::* map) { return simd::Active().*map; }
-simd::Kernels::Map Find(simd::Kernels::Map simd::Loops::* map) { return simd::ActiveLoops().*map; }
+using simd::Functions;
 
-// float32 takes the SIMD kernel; the other types the C library's function.
-template <auto kKernel, auto kFunction, WorkingTypes kOthers = 0>
+simd::Kernels::Map Find(simd::Kernels::Map simd::Kernels::* map) { return simd::Active().*map; }
+template <typename Map>
+Map Find(Map Functions::* map) {
+  return simd::ActiveFunctions().*map;
+}
+
+template <auto kKernel, typename T>
+void KernelRow(void* result, const void* const* inputs, int64_t count, const Parameters&) {
+  Find(kKernel)(static_cast<T*>(result), static_cast<const T*>(inputs[0]), count);
+}
+
+// float32 takes the SIMD kernel, and float64 its own if it has one. The rest take the function.
+template <auto kKernel, auto kFunction, WorkingTypes kOthers = 0, auto kWideKernel = nullptr>
 void Vectorized(Workspace& space) {
   RowFunctions rows = MapRows<1, kOthers, kFunction>();
-  rows.float32 = [](void* result, const void* const* inputs, int64_t count, const Parameters&) {
-    Find(kKernel)(static_cast<float*>(result), static_cast<const float*>(inputs[0]), count);
-  };
-  rows.float64 = MapRow<kFunction, double, 0>;
+  rows.float32 = KernelRow<kKernel, float>;
+  if constexpr (std::is_null_pointer_v<decltype(kWideKernel)>) {
+    rows.float64 = [](void* result, const void* const* inputs, int64_t count, const Parameters& p) {
+      MapLoop<kFunction, double, 0>(result, inputs, count, &p);
+    };
+  } else {
+    rows.float64 = KernelRow<kWideKernel, double>;
+  }
   Elementwise(space, std::array{space.call[0]}, {rows});
 }
 
+template <auto kKernel, auto kWideKernel>
+constexpr auto OnlyVectorized = Vectorized<kKernel, nullptr, 0, kWideKernel>;
+
 constexpr auto kSigmoid = []<typename T>(T x) { return Quotient(T(1), T(1) + std::exp(-x)); };
-constexpr auto kGelu = [](double x) { return 0.5 * x * (1 + std::erf(x / std::numbers::sqrt2)); };
-constexpr auto kGeluTanh = [](double x) {
-  return 0.5 * x * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x)));
-};
 
 void Gelu(Workspace& space) {
   const std::string_view approximation = space.call[1].string();
-  if (approximation == "none") return Vectorized<&simd::Kernels::gelu, kGelu>(space);
-  if (approximation == "tanh") return Vectorized<&simd::Kernels::gelu_tanh, kGeluTanh>(space);
+  if (approximation == "none")
+    return OnlyVectorized<&simd::Kernels::gelu, &Functions::wide_gelu>(space);
+  if (approximation == "tanh")
+    return OnlyVectorized<&simd::Kernels::gelu_tanh, &Functions::wide_gelu_tanh>(space);
   Fail("the approximation is '", approximation, "', but must be 'none' or 'tanh'");
 }
 
 // NaN in the input or in a bound gives NaN.
 constexpr auto kClamp = []<typename T>(T x, const Parameters& bounds) {
   const T min = bounds[0].as<T>(), max = bounds[1].as<T>();
-  x = x < min || min != min ? min : x;
-  return x > max || max != max ? max : x;
+  x = (x < min) | (min != min) ? min : x;
+  return (x > max) | (max != max) ? max : x;
 };
 
 void Clamp(Workspace& space) {
@@ -72,14 +87,20 @@ void Clamp(Workspace& space) {
                               read_bound(call[2], {INFINITY, INT64_MAX})}});
 }
 
-constexpr auto kLogit = []<typename T>(T x, const Parameters& p) {
+constexpr auto kOdds = []<typename T>(T x, const Parameters& p) {
   const T low = p[0].as<T>(), high = 1 - low;
   if (low >= 0) x = x < low ? low : x > high ? high : x;
-  return std::log(x / (1 - x));
+  return x / (1 - x);
 };
+constexpr auto kLogit = [](double x, const Parameters& p) { return std::log(kOdds(x, p)); };
+
+void LogitOfFloats(void* result, const void* const* inputs, int64_t count, const Parameters& p) {
+  MapRow<kOdds, float, 0>(result, inputs, count, p);
+  simd::ActiveFunctions().log(static_cast<float*>(result), static_cast<float*>(result), count);
+}
 
 void Logit(Workspace& space) {
-  ElementwiseKernel kernel{MapRows<1, kFloats, kLogit>()};
+  ElementwiseKernel kernel{{LogitOfFloats, MapRow<kLogit, double, 0>}};
   kernel.parameters[0].real = space.call[1].number_or(-1);
   Elementwise(space, std::array{space.call[0]}, kernel);
 }
@@ -120,8 +141,8 @@ constexpr auto kElu = []<typename T>(T x, const Parameters& p) {
 };
 
 void EluOfFloats(void* result, const void* const* inputs, int64_t count, const Parameters& p) {
-  simd::ActiveLoops().elu(static_cast<float*>(result), static_cast<const float*>(inputs[0]), count,
-                          p[0].as<float>(), p[1].as<float>(), p[2].as<float>());
+  simd::ActiveFunctions().elu(static_cast<float*>(result), static_cast<const float*>(inputs[0]),
+                              count, p[0].as<float>(), p[1].as<float>(), p[2].as<float>());
 }
 
 void Elu(Workspace& space) {
@@ -144,9 +165,19 @@ constexpr auto kInverseErf = [](double x) {
   return std::copysign(y, x);
 };
 
+void AnglesOfFloats(void* result, const void* const* inputs, int64_t count, const Parameters&) {
+  const Complex64* const from = static_cast<const Complex64*>(inputs[0]);
+  float reals[kLongestRow], angles[kLongestRow];
+  for (int64_t i = 0; i < count; ++i) reals[i] = from[i].real(), angles[i] = from[i].imag();
+  simd::ActiveFunctions().atan2(angles, angles, reals, count);
+  std::copy_n(angles, count, static_cast<Complex64*>(result));
+}
+
 void Angle(Workspace& space) {
   if (IsComplex(space.call[0].tensor().dtype)) {
-    return Unary<kComplex, [](auto x) { return std::arg(x); }, Typing::kAsInputs>(space);
+    RowFunctions rows{.complex64 = AnglesOfFloats};
+    rows.complex128 = MapRow<[](Complex128 x) { return std::arg(x); }, Complex128, 0>;
+    return Elementwise(space, std::array{space.call[0]}, {rows, Typing::kAsInputs});
   }
   Unary<kFloats, []<typename T>(T x) { return x != x  ? x
                                               : x < 0 ? std::numbers::pi_v<T>
@@ -172,6 +203,27 @@ constexpr auto kRoundFloats = []<typename T>(T x) {
 };
 template <auto kRound>
 constexpr auto Rounding = Unary<kReals, kRoundFloats<kRound>>;
+
+void RoundToDecimals(Workspace& space) {
+  constexpr auto kRound = []<typename T>(T x, const Parameters& p) {
+    const T power = p[0].as<T>();
+    return p[0].integer < 0 ? std::nearbyint(x / power) * power : std::nearbyint(x * power) / power;
+  };
+  const int64_t decimals = space.call[1].integer();
+  Elementwise(space, std::array{space.call[0]},
+              {.rows = MapRows<1, kFloats, kRound>(),
+               .parameters = {Parameter(std::pow(10, std::abs(double(decimals))), decimals)}});
+}
+
+// glibc's lgamma() writes the sign to a global, on which threads would race.
+constexpr auto kLogGamma = [](double x) {
+#ifdef _WIN32
+  return std::lgamma(x);
+#else
+  int sign;
+  return lgamma_r(x, &sign);
+#endif
+};
 
 // The standard library lacks these three for complex numbers. The first two keep their precision
 // near zero.
@@ -227,16 +279,23 @@ template <auto kTest>
 constexpr auto Classify = Unary<kAllTypes, kTestParts<kTest>, Typing::kComparison>;
 
 #define PTERUN_FROM_CMATH(function) [](auto x) { return std::function(x); }
-#define PTERUN_DECLARE_CMATH(function) \
-  Declare<Unary<kInexact, PTERUN_FROM_CMATH(function)>>("aten::" #function ".out")
+#define PTERUN_DECLARE_CMATH(function)                                              \
+  Declare<Vectorized<&Functions::function, PTERUN_FROM_CMATH(function), kComplex>>( \
+      "aten::" #function ".out")
 
-constexpr auto Exp = Vectorized<&simd::Kernels::exp, PTERUN_FROM_CMATH(exp), kComplex>;
-constexpr auto Tanh = Vectorized<&simd::Kernels::tanh, PTERUN_FROM_CMATH(tanh), kComplex>;
-constexpr auto Erf = Vectorized<&simd::Kernels::erf, PTERUN_FROM_CMATH(erf)>;
-constexpr auto Sigmoid = Vectorized<&simd::Kernels::sigmoid, kSigmoid, kComplex>;
+constexpr auto Exp =
+    Vectorized<&simd::Kernels::exp, PTERUN_FROM_CMATH(exp), kComplex, &Functions::wide_exp>;
+constexpr auto Tanh =
+    Vectorized<&simd::Kernels::tanh, PTERUN_FROM_CMATH(tanh), kComplex, &Functions::wide_tanh>;
+constexpr auto Erf = OnlyVectorized<&simd::Kernels::erf, &Functions::wide_erf>;
+constexpr auto Sigmoid =
+    Vectorized<&simd::Kernels::sigmoid, kSigmoid, kComplex, &Functions::wide_sigmoid>;
 constexpr auto Abs = Unary<kReals | kComplex, kAbs, Typing::kAsInputs>;
 constexpr auto Neg = Unary<kReals | kComplex, [](auto x) { return -x; }>;
-constexpr auto Sign = Unary<kOrdered, []<typename T>(T x) { return T((T(0) < x) - (x < T(0))); }>;
+constexpr auto Sign =
+    Unary<kOrdered, []<typename T>(T x) { return T(0) < x   ? T(1)
+                                                 : x < T(0) ? T(-1)
+                                                            : T(0); }>;
 constexpr auto Relu = Unary<kReals, []<typename T>(T x) { return x < 0 ? T(0) : x; }>;
 constexpr auto Reciprocal = Unary<kInexact, []<typename T>(T x) { return Quotient(T(1), x); }>;
 constexpr auto Rsqrt =
@@ -252,13 +311,13 @@ constexpr Definition kOperators[] = {
     PTERUN_DECLARE_CMATH(asinh),
     PTERUN_DECLARE_CMATH(atan),
     PTERUN_DECLARE_CMATH(atanh),
-    Declare<Vectorized<&simd::Loops::cos, PTERUN_FROM_CMATH(cos), kComplex>>("aten::cos.out"),
+    PTERUN_DECLARE_CMATH(cos),
     PTERUN_DECLARE_CMATH(cosh),
-    Declare<Vectorized<&simd::Loops::log, PTERUN_FROM_CMATH(log), kComplex>>("aten::log.out"),
-    Declare<Vectorized<&simd::Loops::log10, PTERUN_FROM_CMATH(log10), kComplex>>("aten::log10.out"),
-    Declare<Vectorized<&simd::Loops::sin, PTERUN_FROM_CMATH(sin), kComplex>>("aten::sin.out"),
+    PTERUN_DECLARE_CMATH(log),
+    PTERUN_DECLARE_CMATH(log10),
+    PTERUN_DECLARE_CMATH(sin),
     PTERUN_DECLARE_CMATH(sinh),
-    PTERUN_DECLARE_CMATH(sqrt),
+    Declare<Unary<kInexact, PTERUN_FROM_CMATH(sqrt)>>("aten::sqrt.out"),
     PTERUN_DECLARE_CMATH(tan),
     Declare<Unary<kAllTypes, kConjugate>>("aten::_conj_copy.out"),
     Declare<Unary<kAllTypes, kConjugate>>("aten::_conj_physical.out"),
@@ -269,11 +328,11 @@ constexpr Definition kOperators[] = {
     DeclareOverwriting<Clamp>("aten::clamp.out"),
     DeclareOverwriting<Elu>("aten::elu.out"),
     Declare<Erf>("aten::erf.out"),
-    Declare<Unary<kFloats, PTERUN_FROM_CMATH(erfc)>>("aten::erfc.out"),
-    Declare<Unary<kFloats, kInverseErf>>("aten::erfinv.out"),
+    Declare<Vectorized<&Functions::erfc, PTERUN_FROM_CMATH(erfc)>>("aten::erfc.out"),
+    Declare<Vectorized<&Functions::erfinv, kInverseErf>>("aten::erfinv.out"),
     Declare<Exp>("aten::exp.out"),
-    Declare<Unary<kInexact, kExp2>>("aten::exp2.out"),
-    Declare<Vectorized<&simd::Loops::expm1, kExpm1, kComplex>>("aten::expm1.out"),
+    Declare<Vectorized<&Functions::exp2, kExp2, kComplex>>("aten::exp2.out"),
+    Declare<Vectorized<&Functions::expm1, kExpm1, kComplex>>("aten::expm1.out"),
     Declare<Rounding<PTERUN_FROM_CMATH(floor)>>("aten::floor.out"),
     DeclareOverwriting<Gelu>("aten::gelu.out"),
     Declare<Glu>("aten::glu.out"),
@@ -281,13 +340,15 @@ constexpr Definition kOperators[] = {
     Declare<IsInf>("aten::isinf.out"),
     Declare<IsNan>("aten::isnan.out"),
     DeclareOverwriting<Unary<kFloats, kLeakyRelu>>("aten::leaky_relu.out"),
-    Declare<Vectorized<&simd::Loops::log1p, kLog1p, kComplex>>("aten::log1p.out"),
-    Declare<Vectorized<&simd::Loops::log2, kLog2, kComplex>>("aten::log2.out"),
+    Declare<Unary<kFloats, kLogGamma>>("aten::lgamma.out"),
+    Declare<Vectorized<&Functions::log1p, kLog1p, kComplex>>("aten::log1p.out"),
+    Declare<Vectorized<&Functions::log2, kLog2, kComplex>>("aten::log2.out"),
     Declare<LogicalNot>("aten::logical_not.out"),
     Declare<Logit>("aten::logit.out"),
     Declare<Neg>("aten::neg.out"),
     Declare<Reciprocal>("aten::reciprocal.out"),
     DeclareOverwriting<Relu>("aten::relu.out"),
+    Declare<RoundToDecimals>("aten::round.decimals_out"),
     Declare<Rounding<PTERUN_FROM_CMATH(nearbyint)>>("aten::round.out"),
     Declare<Rsqrt>("aten::rsqrt.out"),
     DeclareOverwriting<Sigmoid>("aten::sigmoid.out"),

@@ -1,4 +1,5 @@
 #include <bit>
+#include <cmath>
 #include <map>
 
 #include "kernels/passes/formula.h"
@@ -15,6 +16,7 @@ struct Deferred {
   ValueId base;
   Dims sizes;
   Picks picks;
+  int taps = 2;  // Along an axis.
 };
 
 class Rewriter {
@@ -22,6 +24,9 @@ class Rewriter {
   explicit Rewriter(Graph& graph) : graph_(graph) {}
 
   void Run() {
+    for (const Node& node : graph_.nodes) {
+      if (node.Calls("aten::index.Tensor_out")) ++gathers_[node.input("self")];
+    }
     for (Node& node : graph_.nodes) {
       if (!node.op) {  // What follows may run without what came before.
         deferred_.clear();
@@ -54,16 +59,17 @@ class Rewriter {
       }
       found.picks[axis] = index;
     }
+    if (gathers_[found.base] >= std::pow(4, found.picks.size())) found.taps = 4;
     if (found.picks.size() > 1) deferred_.emplace(node.outputs[0], found);
   }
 
   // Whether the call gives the same before that gather as after it, and is then no larger by much.
   bool CanWait(const Node& node, const Deferred& first, int axis) const {
     const ValueId index = first.picks.at(axis);
-    return 2 * graph_.StaticSizes(index)[0] >= first.sizes[axis] &&
+    return first.taps * graph_.StaticSizes(index)[0] >= first.sizes[axis] &&
            std::ranges::all_of(node.inputs, [&](ValueId id) {
              if (const auto found = deferred_.find(id); found != deferred_.end()) {
-               const auto& [base, sizes, picks] = found->second;
+               const auto& [base, sizes, picks, taps] = found->second;
                return sizes.size() == first.sizes.size() && sizes[axis] == first.sizes[axis] &&
                       picks.contains(axis) && picks.at(axis) == index;
              }
@@ -81,7 +87,7 @@ class Rewriter {
         std::ranges::find_if(node.inputs, [&](ValueId id) { return deferred_.contains(id); });
     if (first == node.inputs.end() || !FormulaOf(graph_, node)) return;
     const Deferred given = deferred_.at(*first);
-    Deferred result{-1, graph_.StaticSizes(node.outputs[0]), {}};
+    Deferred result{-1, graph_.StaticSizes(node.outputs[0]), {}, given.taps};
     for (const auto& [axis, index] : given.picks) {
       if (result.sizes.size() != given.sizes.size() || !CanWait(node, given, axis)) continue;
       result.picks[axis] = index;
@@ -150,6 +156,7 @@ class Rewriter {
   const Operator* const index_ = FindOperator("aten::index.Tensor_out");
   const Operator* const view_ = FindOperator("aten::view_copy.out");
   const Node* place_ = nullptr;
+  std::map<ValueId, int> gathers_;  // How many read each tensor.
   std::map<ValueId, Deferred> deferred_;
   std::map<std::pair<const Operator*, std::vector<int64_t>>, ValueId> written_;
 };

@@ -31,11 +31,17 @@ constexpr BinaryOperator kBinaryOperators[] = {
 };
 
 constexpr BinaryOperator kComparisons[] = {
+    {"aten::eq.Scalar_out", kIsEqual},   {"aten::eq.Tensor_out", kIsEqual},
+    {"aten::ne.Scalar_out", kIsUnequal}, {"aten::ne.Tensor_out", kIsUnequal},
     {"aten::ge.Scalar_out", kIsAtLeast}, {"aten::ge.Tensor_out", kIsAtLeast},
     {"aten::gt.Scalar_out", kIsGreater}, {"aten::gt.Tensor_out", kIsGreater},
     {"aten::le.Scalar_out", kIsAtMost},  {"aten::le.Tensor_out", kIsAtMost},
     {"aten::lt.Scalar_out", kIsLess},    {"aten::lt.Tensor_out", kIsLess},
 };
+
+bool IsCast(const Node& node) {
+  return node.Calls("aten::_to_copy.out") || node.Calls("dim_order_ops::_to_dim_order_copy.out");
+}
 
 class Translator {
  public:
@@ -49,6 +55,10 @@ class Translator {
     }
     if (node_.Calls("quantized_decomposed::quantize_per_tensor.out")) {
       return IsReal(input_) && IsBytes(result) ? Quantize() : std::nullopt;
+    }
+    if (IsCast(node_)) return IsReal(result) ? Widen() : std::nullopt;
+    if (node_.Calls("aten::isnan.out") && IsReal(input_) && IsBool(result)) {
+      return Formula{input_, {{kIsUnequal, input_}}};
     }
     for (const auto& [name, op] : kComparisons) {
       if (node_.Calls(name) && IsReal(input_) && IsBool(result)) return Binary(op);
@@ -73,19 +83,25 @@ class Translator {
 
   std::optional<Terms> Unary() const {
     if (node_.Calls("aten::abs.out")) return Terms{{kAbs}};
+    if (node_.Calls("aten::ceil.out")) return Terms{{kCeil}};
     if (node_.Calls("aten::cos.out")) return Terms{{kCos}};
     if (node_.Calls("aten::erf.out")) return Terms{{kErf}};
     if (node_.Calls("aten::exp.out")) return Terms{{kExp}};
+    if (node_.Calls("aten::floor.out")) return Terms{{kFloor}};
     if (node_.Calls("aten::log.out")) return Terms{{kLog}};
     if (node_.Calls("aten::log1p.out")) return Terms{{kLog1p}};
     if (node_.Calls("aten::neg.out")) return Terms{With(kMultiply, -1)};
     if (node_.Calls("aten::reciprocal.out")) return Terms{With(kDivideInto, 1)};
     if (node_.Calls("aten::relu.out")) return Terms{With(kAtLeast, 0)};
+    if (node_.Calls("aten::round.out")) return Terms{{kRound}};
     if (node_.Calls("aten::rsqrt.out")) return Terms{{kSqrt}, With(kDivideInto, 1)};
     if (node_.Calls("aten::sigmoid.out")) return Terms{{kSigmoid}};
+    if (node_.Calls("aten::sign.out")) return Terms{{kSign}};
     if (node_.Calls("aten::sin.out")) return Terms{{kSin}};
     if (node_.Calls("aten::sqrt.out")) return Terms{{kSqrt}};
     if (node_.Calls("aten::tanh.out")) return Terms{{kTanh}};
+    if (node_.Calls("aten::trunc.out")) return Terms{{kTruncate}};
+    if (node_.Calls("aten::clamp.Tensor_out")) return ClampToTensors();
     if (node_.Calls("aten::gelu.out")) {
       const std::string_view approximation = graph_.String(node_.input("approximate"));
       if (approximation == "none") return Terms{{kGelu}};
@@ -97,6 +113,9 @@ class Translator {
     if (node_.Calls("aten::pow.Tensor_Scalar_out")) {
       const double exponent = Number("exponent");
       if (exponent == 2 || exponent == 3) return Terms(size_t(exponent) - 1, {kMultiply, input_});
+      if (exponent == 0.5) return Terms{{kSqrt}};
+      if (exponent == -0.5) return Terms{{kSqrt}, With(kDivideInto, 1)};
+      if (exponent == -1) return Terms{With(kDivideInto, 1)};
     }
     const std::optional<Bounds> bounds = BoundsOf(node_);
     if (!bounds) return std::nullopt;
@@ -109,6 +128,23 @@ class Translator {
       terms.push_back(With(op, number));
     }
     return terms;
+  }
+
+  std::optional<Terms> ClampToTensors() const {
+    Terms terms;
+    for (const auto& [op, name] : {std::pair(kMaximum, "min"), std::pair(kMinimum, "max")}) {
+      const ValueId bound = node_.input(name);
+      if (graph_.IsNone(bound)) continue;
+      if (!IsReal(bound)) return std::nullopt;
+      terms.push_back({op, bound});
+    }
+    return terms.empty() ? std::nullopt : std::optional(terms);
+  }
+
+  // Any byte but zero is a true bool.
+  std::optional<Formula> Widen() const {
+    if (dtype_ != PTERUN_FLOAT32 || !(IsBool(input_) || IsBytes(input_))) return std::nullopt;
+    return Formula{input_, {IsBool(input_) ? With(kIsUnequal, 0) : With(kMultiply, 1)}};
   }
 
   std::optional<Formula> Binary(chain::Op op) const {
@@ -216,6 +252,8 @@ std::optional<Bounds> PlainBoundsOf(Graph& graph, const Node& node) {
 std::optional<chain::Op> Mirrored(chain::Op op) {
   switch (op) {
     case kAdd:
+    case kIsEqual:
+    case kIsUnequal:
     case kMaximum:
     case kMinimum:
     case kMultiply: return op;
@@ -239,7 +277,7 @@ std::vector<ValueId> Formula::Reads() const {
 }
 
 std::optional<Formula> FormulaOf(const Graph& graph, const Node& node, DType dtype) {
-  if (!node.Has(traits::kElementwise) || node.outputs.size() != 1) return {};
+  if (!(node.Has(traits::kElementwise) || IsCast(node)) || node.outputs.size() != 1) return {};
   return Translator(graph, node, dtype).Translate();
 }
 

@@ -25,8 +25,8 @@ struct Formula {
 };
 
 // `node` is one of the graph's. If the call is one that a chain can make, in float32. Its tensors
-// then have `dtype`, but for the bytes that it quantizes to or dequantizes from, and the bools that
-// it gives or chooses by.
+// then have `dtype`, but for the bytes that it quantizes to or widens, and the bools that
+// it gives, widens or chooses by.
 std::optional<Formula> FormulaOf(const Graph& graph, const Node& node,
                                  DType dtype = PTERUN_FLOAT32);
 

@@ -23,12 +23,15 @@ void FuseNorms(Graph& graph) { FuseRmsNorm(graph, fused::kRmsNorm); }
 
 constexpr pterun_pass kPasses[] = {
     Pass<RecoverBatchNorm>("recover_batch_norm", PTERUN_STAGE_REWRITE),
+    Pass<FlipTransposed>("flip_transposed", PTERUN_STAGE_REWRITE),
     Pass<FuseNorms>("fuse_rms_norm", PTERUN_STAGE_LOWER),
     Pass<SkipUnreadRows>("skip_unread_rows", PTERUN_STAGE_LOWER),
     Pass<FuseRotations>("fuse_rotations", PTERUN_STAGE_LOWER),
+    Pass<FuseSums>("fuse_sums", PTERUN_STAGE_LOWER),
     Pass<FuseExperts>("fuse_experts", PTERUN_STAGE_LOWER),
     Pass<JoinGathers>("join_gathers", PTERUN_STAGE_LOWER),
     Pass<DeferGathers>("defer_gathers", PTERUN_STAGE_LOWER),
+    Pass<WriteSlices>("write_slices", PTERUN_STAGE_LOWER),
     Pass<FlattenJoins>("flatten_joins", PTERUN_STAGE_LOWER),
     Pass<QuantizeBeforeMoving>("quantize_before_moving", PTERUN_STAGE_LOWER),
     Pass<KeepBytes>("keep_bytes", PTERUN_STAGE_LOWER),

@@ -61,6 +61,13 @@ void FuseJoins(Graph& graph);
 // norm of it again, which fuses with its neighbours.
 void RecoverBatchNorm(Graph& graph);
 
+// Makes a plain convolution of a transposed one of stride 1, which then has all their engines.
+void FlipTransposed(Graph& graph);
+
+// Exporters write `x[:, 1:, 0] = y` as a copy of x for each axis, and one of y. This makes one call
+// of those, which may write where x lies.
+void WriteSlices(Graph& graph);
+
 // Makes one of concatenations that lie inside one another. XNNPACK's have at most five parts.
 void FlattenJoins(Graph& graph);
 
@@ -105,6 +112,9 @@ void FuseElementwise(Graph& graph);
 // Makes one call of the quantized products that round the same input, such as a layer's queries,
 // keys and values. If element-wise calls make one result of two, it does their work as well.
 void FuseSiblings(Graph& graph);
+
+// Makes one call of a sum and the squares that it adds up, or of a spelled-out matrix product.
+void FuseSums(Graph& graph);
 
 // Makes one call of a rotary position embedding.
 void FuseRotations(Graph& graph);

@@ -40,7 +40,14 @@ HWY_INLINE Vector Apply(Vector x, Vector y) {
     case kIsAtLeast: return hn::IfThenElseZero(hn::Ge(x, y), Splat(1));
     case kIsLess: return hn::IfThenElseZero(hn::Lt(x, y), Splat(1));
     case kIsAtMost: return hn::IfThenElseZero(hn::Le(x, y), Splat(1));
+    case kIsEqual: return hn::IfThenElseZero(hn::Eq(x, y), Splat(1));
+    case kIsUnequal: return hn::IfThenZeroElse(hn::Eq(x, y), Splat(1));
     case kAbs: return hn::Abs(x);
+    case kSign: return hn::IfThenElseZero(hn::Gt(hn::Abs(x), Splat(0)), hn::CopySign(Splat(1), x));
+    case kFloor: return hn::Floor(x);
+    case kCeil: return hn::Ceil(x);
+    case kTruncate: return hn::Trunc(x);
+    case kRound: return hn::Round(x);
     case kSqrt: return hn::Sqrt(x);
     case kExp: return Exp(x);
     case kTanh: return Tanh(x);
@@ -72,6 +79,8 @@ HWY_INLINE Vector Apply(Vector x, Vector y) {
   PTERUN_APPLY(kIsAtLeast, operand);     \
   PTERUN_APPLY(kIsLess, operand);        \
   PTERUN_APPLY(kIsAtMost, operand);      \
+  PTERUN_APPLY(kIsEqual, operand);       \
+  PTERUN_APPLY(kIsUnequal, operand);     \
   case kElse:                            \
     PTERUN_EACH x[v] = hn::IfThenElse(hn::Eq(Load(tested + v * kLanes), Splat(0)), operand, x[v]); \
     break
@@ -108,6 +117,11 @@ HWY_INLINE void RunChainBlock(const ChainRun& run, int64_t row, int64_t at, int6
         case kSave: PTERUN_EACH Store(x[v], saved[step.slot] + v * kLanes); break;
         case kTest: PTERUN_EACH Store(x[v], tested + v * kLanes); break;
         PTERUN_APPLY(kAbs, y);
+        PTERUN_APPLY(kSign, y);
+        PTERUN_APPLY(kFloor, y);
+        PTERUN_APPLY(kCeil, y);
+        PTERUN_APPLY(kTruncate, y);
+        PTERUN_APPLY(kRound, y);
         PTERUN_APPLY(kSqrt, y);
         PTERUN_APPLY(kExp, y);
         PTERUN_APPLY(kTanh, y);
@@ -118,10 +132,10 @@ HWY_INLINE void RunChainBlock(const ChainRun& run, int64_t row, int64_t at, int6
         case kSoftplus: Softplus(x); break;
         case kGelu: Gelu(x); break;
         case kGeluTanh: GeluTanh(x); break;
-        case kLog: call(WideMap<Log>); break;
-        case kLog1p: call(WideMap<Log1p>); break;
-        case kSin: call(WideMap<Sin>); break;
-        case kCos: call(WideMap<Cos>); break;
+        case kLog: call(kFunctions.log); break;
+        case kLog1p: call(kFunctions.log1p); break;
+        case kSin: call(kFunctions.sin); break;
+        case kCos: call(kFunctions.cos); break;
         default: __builtin_unreachable();
       }
       continue;

@@ -30,11 +30,18 @@ enum class Op : int32_t {
   kIsAtLeast,
   kIsLess,
   kIsAtMost,
+  kIsEqual,
+  kIsUnequal,
   kElse,  // Takes the operand where the last kTest found a zero.
 
   kSave,
   kTest,
   kAbs,
+  kSign,
+  kFloor,
+  kCeil,
+  kTruncate,
+  kRound,  // Ties go to even.
   kSqrt,
   kExp,
   kTanh,

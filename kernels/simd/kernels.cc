@@ -20,7 +20,8 @@ static_assert(HWY_TARGET == HWY_BASELINE_TARGETS);
 HWY_BEFORE_NAMESPACE();
 namespace pterun::simd::PTERUN_ISA {
 
-// In loops.cc.
+// In functions.cc and loops.cc.
+extern const Functions kFunctions;
 extern const Loops kLoops;
 void Chain(const ChainRun& run);
 extern const PairedKernels kPaired;  // In paired.cc.
@@ -78,6 +79,7 @@ constexpr Kernels MakeKernels() {
   kernels.winograd = {WinogradInput, WinogradWeights, nullptr, WinogradOutput};
   if constexpr (kRegisters >= 32) kernels.winograd.multiply_few = WinogradFewTiles;
   kernels.chain = Chain;
+  kernels.functions = &kFunctions;
   kernels.loops = &kLoops;
 #if HWY_TARGET == HWY_AVX3
   kernels.paired = &kPaired;

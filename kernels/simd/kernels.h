@@ -162,6 +162,7 @@ struct MatricesByVectors {
 
 struct AttentionKernels;  // In attention.h.
 struct ExpandingKernels;  // In expanding.h.
+struct Functions;         // In functions.h.
 struct Loops;             // In loops.h.
 struct PairedKernels;     // In paired.h.
 
@@ -198,6 +199,7 @@ struct Kernels {
 
   const AttentionKernels* attention;
   const ExpandingKernels* expanding;
+  const Functions* functions;
   const Loops* loops;
   const PairedKernels* paired;  // Null but for AVX-512.
 

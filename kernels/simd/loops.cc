@@ -11,18 +11,21 @@
 
 #include "hwy/contrib/math/math-inl.h"
 #include "hwy/highway.h"
+#include "kernels/simd/functions.h"
 
 static_assert(HWY_TARGET == HWY_BASELINE_TARGETS);
 
 HWY_BEFORE_NAMESPACE();
 namespace pterun::simd::PTERUN_ISA {
+
+extern const Functions kFunctions;
+
 namespace {
 
 // clang-format off
 #include "kernels/simd/vector-inl.h"
 #include "kernels/simd/wide-inl.h"
 #include "kernels/simd/math-inl.h"
-#include "kernels/simd/wide_math-inl.h"
 #include "kernels/simd/chain-inl.h"
 #include "kernels/simd/idioms-inl.h"
 #include "kernels/simd/moving-inl.h"
@@ -42,15 +45,6 @@ void Chain(const ChainRun& run) {
 }
 
 extern constinit const Loops kLoops = {
-    .log = WideMap<Log>,
-    .log1p = WideMap<Log1p>,
-    .log2 = WideMap<Log2>,
-    .log10 = WideMap<Log10>,
-    .expm1 = WideMap<Expm1>,
-    .sin = WideMap<Sin>,
-    .cos = WideMap<Cos>,
-    .elu = Elu,
-    .power = Power,
     .look_up = LookUp,
     .sum_bytes = SumBytes,
     .copy_rows = CopyRows,
@@ -80,6 +74,7 @@ extern constinit const Loops kLoops = {
                 {LoadComplexRows, StoreComplexRows},
                 {LoadComplexColumns, StoreComplexColumns}},
     .signal_winograd = {SignalInput, SignalWeights, SignalOutput},
+    .multiply_few_rows = MultiplyFewRows,
     .strip_width = kStripVectors * kWideLanes,
     .multiply_float64 = MultiplyStrip<double>,
     .multiply_int64 = MultiplyStrip<int64_t>,

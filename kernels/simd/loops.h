@@ -94,6 +94,11 @@ struct StripProduct {
   bool is_first;
 };
 
+// The same in float32, on B where it lies.
+struct FewRowsProduct : StripProduct<float> {
+  int64_t b_stride;
+};
+
 // One line of each of a few output planes, from planes of input that are padded already. The stride
 // along the line is 1.
 struct PlanarLine {
@@ -129,17 +134,12 @@ struct BilinearSampling {
   int64_t width;
   int64_t channels;
   bool aligns_corners;
-  bool replicates;  // Or it is zero outside.
+  bool stays_inside;  // Or it is zero outside.
+  bool reflects;      // Or a point outside takes the edge.
+  bool takes_nearest;
 };
 
 struct Loops {
-  // These compute in float64, so that they round as the C library does. A model may well take the
-  // floor of a logarithm.
-  Kernels::Map log, log1p, log2, log10, expm1, sin, cos;
-  void (*elu)(float* to, const float* from, int64_t count, float alpha, float scale,
-              float input_scale);
-  void (*power)(float* to, const float* bases, const float* exponents, int64_t count);
-
   // to[i] = table[from[i]], of 256 entries.
   void (*look_up)(uint8_t* to, const uint8_t* from, int64_t count, const uint8_t* table);
   // Of each column of dense rows, exactly.
@@ -186,6 +186,7 @@ struct Loops {
   FourierLoops fourier;
   SignalWinograd signal_winograd;
 
+  void (*multiply_few_rows)(const FewRowsProduct&);
   int strip_width;
   void (*multiply_float64)(const StripProduct<double>&);
   void (*multiply_int64)(const StripProduct<int64_t>&);

@@ -1,4 +1,4 @@
-// Included by kernels.cc and loops.cc, inside the namespace and target of one instruction set.
+// Included by several sources here, inside the namespace and target of one instruction set.
 
 // Highway's holds only within this range. Beyond it the result no longer changes.
 HWY_INLINE Vector Exp(Vector x) {
@@ -78,13 +78,14 @@ HWY_INLINE Vector Sigmoid(Vector x) {
 // The functions from here to Leak() take several vectors through their steps together, or the CPU
 // would wait on one long chain.
 
-template <int kVectors, int kTerms>
-HWY_INLINE void Polynomial(Vector (&to)[kVectors], const Vector (&x)[kVectors],
-                           const float (&highest_first)[kTerms]) {
-  PTERUN_EACH to[v] = Splat(highest_first[0]);
+template <typename V, int kVectors, int kTerms>
+HWY_INLINE void Polynomial(V (&to)[kVectors], const V (&x)[kVectors],
+                           const hn::TFromV<V> (&highest_first)[kTerms]) {
+  const hn::DFromV<V> tag;
+  PTERUN_EACH to[v] = hn::Set(tag, highest_first[0]);
   PTERUN_UNROLLED for (int i = 1; i < kTerms; ++i) {
     PTERUN_EACH {
-      to[v] = hn::MulAdd(to[v], x[v], Splat(highest_first[i]));
+      to[v] = hn::MulAdd(to[v], x[v], hn::Set(tag, highest_first[i]));
       Pin(to[v].raw);
     }
   }

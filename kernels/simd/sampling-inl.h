@@ -22,14 +22,21 @@ struct Surroundings {
                           ? shifted * (last * Splat(0.5f))
                           : hn::MulAdd(shifted, Splat(float(size) / 2), Splat(-0.5f));
     Pin(position.raw);  // Or the product might join the subtraction below, and round less.
-    if (job.replicates) {
+    if (job.reflects) {
+      const Vector edge = Splat(job.aligns_corners ? 0 : -0.5f);
+      const Vector period = Splat(2 * float(size - job.aligns_corners));
+      const Vector distance = hn::Abs(position - edge);
+      const Vector phase = hn::Abs(hn::NegMulAdd(hn::Floor(distance / period), period, distance));
+      position = hn::Min(phase, period - phase) + edge;
+    }
+    if (job.stays_inside) {
       position = hn::IfThenElseZero(hn::Gt(position, Splat(0)), hn::Min(position, last));
     }
-    const Vector left = hn::Floor(position);
-    weights[1] = position - left;
+    const Vector left = job.takes_nearest ? hn::Round(position) : hn::Floor(position);
+    weights[1] = job.takes_nearest ? Splat(0) : position - left;
     weights[0] = Splat(1) - weights[1];
     PTERUN_UNROLLED for (int i = 0; i < 2; ++i) {
-      const Vector at = left + Splat(float(i));
+      const Vector at = job.takes_nearest && i > 0 ? Splat(-1) : left + Splat(float(i));
       are_inside[i] = hn::And(hn::Ge(at, Splat(0)), hn::Le(at, last));
       pixels[i] = hn::ConvertTo(kIntegers, hn::IfThenElseZero(are_inside[i], at));
     }

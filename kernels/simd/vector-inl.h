@@ -1,4 +1,4 @@
-// Included by kernels.cc and loops.cc, inside the namespace and target of one instruction set.
+// Included by each source here, inside the namespace and target of one instruction set.
 
 namespace hn = hwy::HWY_NAMESPACE;
 

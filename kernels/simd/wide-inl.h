@@ -1,4 +1,4 @@
-// Included by loops.cc, inside the namespace and target of one instruction set.
+// Included by loops.cc and functions.cc, inside the namespace and target of one instruction set.
 
 using Doubles = hn::Repartition<double, Floats>;
 using Wide = hn::Vec<Doubles>;

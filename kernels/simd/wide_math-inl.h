@@ -1,10 +1,15 @@
-// Included by loops.cc, inside the namespace and target of one instruction set.
+// Included by functions.cc, inside the namespace and target of one instruction set.
 //
-// A function has a vector form, the open range in which that holds, and the C library's form. It
-// may also have one that takes several vectors through its steps together.
+// A function has a vector form, the closed range in which that holds, and the C library's form.
+// The first may take several vectors through its steps together.
+
+template <typename Function>
+HWY_INLINE hn::Mask<Doubles> IsInRange(Wide x) {
+  return hn::And(hn::Ge(x, SplatWide(Function::kLow)), hn::Le(x, SplatWide(Function::kHigh)));
+}
 
 struct Log {
-  static constexpr double kLow = 0, kHigh = INFINITY;
+  static constexpr double kLow = DBL_MIN, kHigh = DBL_MAX;
   static HWY_INLINE Wide Of(Wide x) { return hn::Log(kDoubles, x); }
   static double Exact(double x) { return std::log(x); }
 };
@@ -17,7 +22,7 @@ struct Log10 : Log {
   static double Exact(double x) { return std::log10(x); }
 };
 struct Log1p {
-  static constexpr double kLow = -1, kHigh = INFINITY;
+  static constexpr double kLow = 0x1p-53 - 1, kHigh = DBL_MAX;
   // The sum is exact enough unless x is so small that it is its own result.
   static HWY_INLINE Wide Of(Wide x) {
     return hn::IfThenElse(hn::Lt(hn::Abs(x), SplatWide(0x1p-28)), x, Log::Of(x + SplatWide(1)));
@@ -62,64 +67,138 @@ struct ShiftedSine {
       x[v] = hn::Xor(series[v] * x[v], hn::BitCast(kDoubles, sign));
     }
   }
-  static HWY_INLINE Wide Of(Wide x) {
-    Wide one[] = {x};
-    OfEach(one);
-    return one[0];
-  }
   static double Exact(double x) { return kShift ? std::cos(x) : std::sin(x); }
 };
 using Sin = ShiftedSine<0>;
 using Cos = ShiftedSine<1>;
 
-// Replaces each of the first `count` lanes that is not good with exact(lane).
-template <typename Exact>
-HWY_INLINE Wide Mended(Wide results, hn::Mask<Doubles> is_good, int64_t count, const Exact& exact) {
-  if (HWY_LIKELY(hn::AllTrue(kDoubles, is_good))) return results;
-  double lanes[kWideLanes];
-  Store(hn::IfThenElse(is_good, results, SplatWide(NAN)), lanes, kWideLanes);
-  for (int lane = 0; lane < std::min<int64_t>(count, kWideLanes); ++lane) {
-    if (lanes[lane] != lanes[lane]) lanes[lane] = exact(lane);
-  }
-  return LoadWide(lanes, kWideLanes);
-}
+struct Tan {
+  static constexpr double kLow = Sin::kLow, kHigh = Sin::kHigh;
 
-template <typename Function>
-HWY_INLINE hn::Mask<Doubles> IsInRange(Wide x) {
-  return hn::And(hn::Gt(x, SplatWide(Function::kLow)), hn::Lt(x, SplatWide(Function::kHigh)));
-}
-
-template <typename Function>
-HWY_NOINLINE void WideMap(float* to, const float* from, int64_t count) {
-  constexpr int kVectors = 4;  // One alone is a long chain for the CPU to wait on.
-  for (int64_t i = 0; i < count; i += kWideLanes) {
-    for (; i + kVectors * kWideLanes < count; i += kVectors * kWideLanes) {
-      Wide x[kVectors];
-      PTERUN_EACH x[v] = LoadWide(from + i + v * kWideLanes, kWideLanes);
-      auto is_good = IsInRange<Function>(x[0]);
-      PTERUN_EACH is_good = hn::And(is_good, IsInRange<Function>(x[v]));
-      if (!hn::AllTrue(kDoubles, is_good)) break;
-      if constexpr (requires { Function::OfEach(x); }) {
-        Function::OfEach(x);
-      } else {
-        PTERUN_EACH x[v] = Function::Of(x[v]);
-      }
-      PTERUN_EACH Store(x[v], to + i + v * kWideLanes, kWideLanes);
-    }
-    const Wide x = LoadWide(from + i, count - i);
-    const auto exact = [&](int lane) { return Function::Exact(from[i + lane]); };
-    Store(Mended(Function::Of(x), IsInRange<Function>(x), count - i, exact), to + i, count - i);
+  template <int kVectors>
+  static HWY_INLINE void OfEach(Wide (&x)[kVectors]) {
+    Wide cosines[kVectors];
+    PTERUN_EACH cosines[v] = x[v];
+    Sin::OfEach(x);
+    Cos::OfEach(cosines);
+    PTERUN_EACH x[v] /= cosines[v];
   }
-}
+  static double Exact(double x) { return std::tan(x); }
+};
 
-void Power(float* to, const float* bases, const float* exponents, int64_t count) {
-  for (int64_t i = 0; i < count; i += kWideLanes) {
-    const Wide base = LoadWide(bases + i, count - i);
-    const Wide logarithm = LoadWide(exponents + i, count - i) * Log::Of(base);
-    const auto is_good = hn::And(IsInRange<Log>(base), IsInRange<Expm1>(logarithm));
-    const auto exact = [&](int lane) {
-      return std::pow(double(bases[i + lane]), exponents[i + lane]);
-    };
-    Store(Mended(hn::Exp(kDoubles, logarithm), is_good, count - i, exact), to + i, count - i);
+struct Asin {
+  static constexpr double kLow = -1, kHigh = 1;
+  static HWY_INLINE Wide Of(Wide x) { return hn::Asin(kDoubles, x); }
+  static double Exact(double x) { return std::asin(x); }
+};
+struct Acos {
+  static constexpr double kLow = -1, kHigh = 1;
+  static HWY_INLINE Wide Of(Wide x) { return hn::Acos(kDoubles, x); }
+  static double Exact(double x) { return std::acos(x); }
+};
+struct Atan {
+  static constexpr double kLow = -DBL_MAX, kHigh = DBL_MAX;
+  static HWY_INLINE Wide Of(Wide x) { return hn::Atan(kDoubles, x); }
+  static double Exact(double x) { return std::atan(x); }
+};
+
+struct Sinh {
+  static constexpr double kLow = -700, kHigh = 700;
+  static HWY_INLINE Wide Of(Wide x) { return hn::Sinh(kDoubles, x); }
+  static double Exact(double x) { return std::sinh(x); }
+};
+struct Cosh {
+  static constexpr double kLow = -700, kHigh = 700;
+  static HWY_INLINE Wide Of(Wide x) {
+    const Wide power = hn::Exp(kDoubles, x);
+    return (power + SplatWide(1) / power) * SplatWide(0.5);
   }
-}
+  static double Exact(double x) { return std::cosh(x); }
+};
+struct Asinh {
+  static constexpr double kLow = -FLT_MAX, kHigh = FLT_MAX;
+  static HWY_INLINE Wide Of(Wide x) {
+    const Wide logarithm = Log::Of(hn::Abs(x) + hn::Sqrt(hn::MulAdd(x, x, SplatWide(1))));
+    return hn::IfThenElse(hn::Lt(hn::Abs(x), SplatWide(0x1p-16)), x, hn::CopySign(logarithm, x));
+  }
+  static double Exact(double x) { return std::asinh(x); }
+};
+struct Acosh {
+  static constexpr double kLow = 1, kHigh = FLT_MAX;
+  static HWY_INLINE Wide Of(Wide x) {
+    return Log::Of(x + hn::Sqrt(hn::MulAdd(x, x, SplatWide(-1))));
+  }
+  static double Exact(double x) { return std::acosh(x); }
+};
+struct Atanh {
+  static constexpr double kHigh = 1 - 0x1p-24, kLow = -kHigh;
+  static HWY_INLINE Wide Of(Wide x) {
+    const Wide logarithm = Log::Of((SplatWide(1) + x) / (SplatWide(1) - x));
+    return hn::IfThenElse(hn::Lt(hn::Abs(x), SplatWide(0x1p-16)), x, logarithm * SplatWide(0.5));
+  }
+  static double Exact(double x) { return std::atanh(x); }
+};
+
+// ---- For float64 itself ----
+
+struct WideExp {
+  static constexpr double kLow = -INFINITY, kHigh = 700;
+  static HWY_INLINE Wide Of(Wide x) { return hn::Exp(kDoubles, hn::Max(x, SplatWide(-750))); }
+  static double Exact(double x) { return std::exp(x); }
+};
+struct WideTanh {
+  static constexpr double kLow = -DBL_MAX, kHigh = DBL_MAX;
+  static HWY_INLINE Wide Of(Wide x) { return hn::Tanh(kDoubles, x); }
+  static double Exact(double x) { return std::tanh(x); }
+};
+struct WideSigmoid {
+  static constexpr double kLow = -700, kHigh = INFINITY;
+  static HWY_INLINE Wide Of(Wide x) {
+    return SplatWide(1) / (SplatWide(1) + WideExp::Of(hn::Neg(x)));
+  }
+  static double Exact(double x) { return 1 / (1 + std::exp(-x)); }
+};
+// 0.5 (1 + tanh(u)) is sigmoid(2 u).
+struct WideGeluTanh {
+  static constexpr double kLow = -20, kHigh = INFINITY, kRate = 1.5957691216057308;
+  static HWY_INLINE Wide Of(Wide x) {
+    const Wide rate = hn::MulAdd(x * x, SplatWide(kRate * 0.044715), SplatWide(kRate));
+    return x * WideSigmoid::Of(x * rate);
+  }
+  static double Exact(double x) {
+    return x * WideSigmoid::Exact(kRate * x * (1 + 0.044715 * x * x));
+  }
+};
+
+// ---- Of two float32, whose vector form says for which lanes it holds ----
+
+struct Attempt {
+  Wide results;
+  hn::Mask<Doubles> is_good;
+};
+
+struct Power {
+  static HWY_INLINE Attempt Of(Wide base, Wide exponent) {
+    const Wide logarithm = exponent * Log::Of(base);
+    return {hn::Exp(kDoubles, logarithm),
+            hn::And(IsInRange<Log>(base), IsInRange<Expm1>(logarithm))};
+  }
+  static double Exact(double base, double exponent) { return std::pow(base, exponent); }
+};
+struct Atan2 {
+  static HWY_INLINE Attempt Of(Wide y, Wide x) {
+    const Wide slope = y / x;
+    const Wide turn = hn::CopySign(SplatWide(3.141592653589793), y), angle = Atan::Of(slope);
+    return {hn::IfThenElse(hn::IsNegative(x), angle + turn, angle), IsInRange<Atan>(slope)};
+  }
+  static double Exact(double y, double x) { return std::atan2(y, x); }
+};
+// Under so small a quotient, no step rounds.
+struct Fmod {
+  static HWY_INLINE Attempt Of(Wide a, Wide b) {
+    const Wide quotient = hn::Trunc(a / b);
+    return {hn::CopySign(hn::NegMulAdd(quotient, b, a), a),
+            hn::And(hn::Lt(hn::Abs(quotient), SplatWide(0x1p28)), hn::IsFinite(b))};
+  }
+  static double Exact(double a, double b) { return std::fmod(a, b); }
+};

@@ -9,6 +9,22 @@
 namespace pterun {
 namespace {
 
+// `from` is the last of the elements in memory.
+template <typename Element>
+void Reverse(Element* to, const Element* from, int64_t count) {
+  if constexpr (sizeof(Element) == 4) {
+    typedef float Four __attribute__((vector_size(16)));
+#pragma GCC unroll 2
+    for (; count >= 4; count -= 4, to += 4, from -= 4) {
+      Four four;
+      std::memcpy(&four, from - 3, sizeof(four));
+      four = __builtin_shufflevector(four, four, 3, 2, 1, 0);
+      std::memcpy(to, &four, sizeof(four));
+    }
+  }
+  for (int64_t i = 0; i < count; ++i) to[i] = from[-i];
+}
+
 template <typename Element>
 void CopyRun(Element* to, const Element* from, const StridedLoop::Offsets& steps, int64_t count) {
   const int64_t to_step = steps[0], from_step = steps[1];
@@ -16,6 +32,8 @@ void CopyRun(Element* to, const Element* from, const StridedLoop::Offsets& steps
     std::memmove(to, from, count * sizeof(Element));
   } else if (to_step == 1 && from_step == 0) {
     std::fill_n(to, count, *from);
+  } else if (to_step == 1 && from_step == -1) {
+    Reverse(to, from, count);
   } else {
 #pragma GCC unroll 4
     for (int64_t i = 0; i < count; ++i) to[i * to_step] = from[i * from_step];
@@ -46,6 +64,36 @@ void InterleaveThree(Element* to, const Element* from, int64_t plane_stride, int
   for (; i < pixels; ++i) to[3 * i] = red[i], to[3 * i + 1] = green[i], to[3 * i + 2] = blue[i];
 }
 
+// Where the innermost axes are all short, as in a batch of 3 x 3 matrices, one table of offsets
+// serves for every block of them. Returns whether they are.
+template <typename Element>
+bool CopyInTinyBlocks(const Tensor& to, const Tensor& from) {
+  constexpr int64_t kLargestBlock = 256, kFewestBlocks = 16;
+  Tensor block = to, corners = to;
+  int64_t size = 1;
+  for (const int64_t axis : std::views::reverse(MemoryOrder(to))) {
+    const bool fits = to.strides[axis] == size && size * to.sizes[axis] <= kLargestBlock;
+    (fits ? corners : block).sizes[axis] = 1;
+    if (fits) size *= to.sizes[axis];
+  }
+  if (size < 4 || Numel(corners) < kFewestBlocks) return false;
+  int64_t offsets[kLargestBlock];
+  const StridedLoop inner({&block, &from}), outer({&corners, &from});
+  inner.Walk(0, size, [&](const StridedLoop::Offsets& at, int64_t length) {
+    for (int64_t i = 0; i < length; ++i) offsets[at[0] + i] = at[1] + i * inner.steps()[1];
+  });
+  const auto copy = [&, size](const StridedLoop::Offsets& at, int64_t length) {
+    for (int64_t n = 0; n < length; ++n) {
+      Element* __restrict target = Data<Element>(to) + at[0] + n * outer.steps()[0];
+      const Element* const source = Data<Element>(from) + at[1] + n * outer.steps()[1];
+#pragma GCC unroll 4
+      for (int64_t i = 0; i < size; ++i) target[i] = source[offsets[i]];
+    }
+  };
+  outer.WalkInParallel(copy, size);
+  return true;
+}
+
 template <typename Element>
 void CopyElements(const Tensor& to, const Tensor& from) {
   constexpr int64_t kCachedElements = 2048;
@@ -66,6 +114,7 @@ void CopyElements(const Tensor& to, const Tensor& from) {
       });
     });
   }
+  if (!loop.HasShortRows() && loop.HasRowsUpTo(8) && CopyInTinyBlocks<Element>(to, from)) return;
   if (!loop.HasShortRows()) return loop.WalkInParallel(copy_row);
   if (loop.row_length() == 3 && loop.steps()[0] == 1 && down[0] == 3 && down[1] == 1) {
     return ParallelRanges(loop.count() / 3, 3, [&](int64_t begin, int64_t end) {
@@ -192,18 +241,9 @@ void CopyInSquaresIfTurned(const Tensor& to, const Tensor& from) {
   if (across < 0 || down < 0 || from.strides[across] == 1 || to.strides[down] == 1) {
     return CopyElements<Element>(to, from);
   }
-  // Each side takes in the axes that go on from it in both tensors, as an image's lines do.
   Tensor to_corners = to;
-  const auto side = [&](int first) {
-    int64_t size = std::exchange(to_corners.sizes[first], 1);
-    for (int axis = first - 1; axis >= 0; --axis) {
-      const bool goes_on = to.strides[axis] == size * to.strides[first] &&
-                           from.strides[axis] == size * from.strides[first];
-      if (goes_on) size *= std::exchange(to_corners.sizes[axis], 1);
-    }
-    return size;
-  };
-  const int64_t rows = side(down), columns = side(across);
+  const int64_t rows = std::exchange(to_corners.sizes[down], 1);
+  const int64_t columns = std::exchange(to_corners.sizes[across], 1);
   if (rows * columns < kSide * kShortestSide) return CopyElements<Element>(to, from);
   const StridedLoop corners({&to_corners, &from});
   const int64_t tall = CeilDiv(rows, kSide), wide = CeilDiv(columns, kSide);
@@ -224,14 +264,31 @@ void CopyInSquaresIfTurned(const Tensor& to, const Tensor& from) {
   });
 }
 
+// An axis takes in those that go on from it in both tensors, as an image's lines do.
+void JoinAxes(Tensor& to, Tensor& from) {
+  for (int inner = to.rank - 1, outer = inner - 1; outer >= 0; --outer) {
+    if (to.sizes[outer] == 1) continue;
+    const int64_t size = to.sizes[inner];
+    if (size > 1 && to.strides[outer] == size * to.strides[inner] &&
+        from.strides[outer] == size * from.strides[inner]) {
+      to.sizes[inner] = from.sizes[inner] = size * to.sizes[outer];
+      to.sizes[outer] = from.sizes[outer] = 1;
+    } else {
+      inner = outer;
+    }
+  }
+}
+
 }  // namespace
 
-void CopyTensor(const Tensor& to, const Tensor& from) {
+void CopyTensor(const Tensor& target, const Tensor& source) {
+  Tensor to = target, from = source;
   if (to.dtype != from.dtype || !SameShape(to, from)) {
     Throw(PTERUN_ERROR_EXECUTION, "cannot copy ", DTypeName(from.dtype), " ", Sizes(from), " to ",
           DTypeName(to.dtype), " ", Sizes(to));
   }
   if (Numel(to) == 0) return;
+  JoinAxes(to, from);
   switch (ElementSize(to.dtype)) {
     case 1: return CopyInSquaresIfTurned<uint8_t>(to, from);
     case 2: return CopyInSquaresIfTurned<uint16_t>(to, from);

@@ -42,10 +42,14 @@ UNREAD = {
     # A file cannot hold a generator.
     "aten::exponential.out": {2},
     "aten::multinomial.out": {3},
+    "aten::normal.Tensor_Tensor_out": {2},
+    "aten::normal.Tensor_float_out": {2},
+    "aten::normal.float_Tensor_out": {2},
     "aten::uniform.out": {3},
     # Every sort is stable.
     "aten::sort.values_stable": {1},
-    # A choice between ways to compute the same distances.
+    # A choice between ways to compute the same result.
+    "aten::_trilinear.out": {7},
     "aten::_cdist_forward.out": {3},
     # The shape or the dtype that another tensor of the call has.
     "aten::convolution_backward.out": {3},

@@ -13,7 +13,8 @@ update_in_place fuse_attention pack_weights absorb_padding allow_winograd fuse_e
 fuse_elementwise fuse_separable keep_int8_weights fuse_rms_norm fuse_rotations fuse_experts
 fuse_siblings join_gathers defer_gathers skip_unread_rows fuse_gates fuse_batch_norm
 quantize_before_moving convolve_signals recover_batch_norm turn_before_enlarging add_branches
-convolve_fewer_pixels keep_bytes fuse_joins flatten_joins pair_terms"""
+convolve_fewer_pixels keep_bytes fuse_joins flatten_joins pair_terms flip_transposed
+write_slices fuse_sums"""
 
 
 def test_the_expected_instruction_set_is_in_use():

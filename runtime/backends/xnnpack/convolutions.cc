@@ -45,7 +45,8 @@ bool ConvolveInt8(const Node& node, bool is_depthwise) {
   constexpr int64_t kFewOutputs = 4;
   const Dims& sizes = weight->weight.sizes;
   const bool is_thin =
-      channels <= kFewOutputs && sizes[1] * sizes[2] > 1 && WindowOf(table).stride[1] == 1;
+      channels <= kFewOutputs &&
+      (weight->depth == 1 || (sizes[1] * sizes[2] > 1 && WindowOf(table).stride[1] == 1));
   if ((!is_product && !is_by_channel) || is_thin) return false;
 
   Term images = graph.Arrange(node.values.Stored(table.input1_id()), ImageAxes());
@@ -98,6 +99,8 @@ bool ConvolveInt8Transposed(const Node& node) {
                       extra[axis]);
     if (surplus[axis] < 0) return false;
   }
+  // Most products would be with the padding.
+  if (CheckedProduct(reach) > 4 * images.sizes[2] * images.sizes[3]) return false;
   const int64_t batch = images.sizes[0], phases = stride[0] * stride[1];
   const int64_t scale_count = weight->scales.sizes[0] == 1 ? 1 : phases;
   const Values::QuantizedWeight by_phase{

@@ -74,15 +74,19 @@ MODES = [(None,), ("trunc",), ("floor",)]
 COMPARISONS = ["eq", "ne", "lt", "le", "gt", "ge"]
 BITWISE = ["bitwise_and", "bitwise_or", "bitwise_xor"]
 SHIFTS = ["bitwise_left_shift", "bitwise_right_shift"]
+INFIXES = ["__lshift__", "__rshift__"]
 ON_TENSORS = ["atan2", "div", "maximum", "minimum", "mul"]
 ON_TENSORS += ["logical_and", "logical_or", "logical_xor"]
 
 SAMPLES = {
     **{f"aten::{name}.out": Samples(made=pairs()) for name in ON_TENSORS},
-    **{f"aten::{n}.Tensor_out": Samples(made=pairs()) for n in COMPARISONS + BITWISE + SHIFTS},
+    **{
+        f"aten::{n}.Tensor_out": Samples(made=pairs())
+        for n in COMPARISONS + BITWISE + SHIFTS + INFIXES
+    },
     **{
         f"aten::{name}.Scalar_out": Samples(made=with_number())
-        for name in [*COMPARISONS, *BITWISE, "mul", "div"]
+        for name in [*COMPARISONS, *BITWISE, *INFIXES, "mul", "div"]
     },
     **{f"aten::{name}.Tensor_Scalar_out": Samples(made=with_number()) for name in [*SHIFTS, "pow"]},
     **{f"aten::{name}.out": Samples(made=pairs(*ALPHAS)) for name in ("add", "sub")},
@@ -110,5 +114,6 @@ SAMPLES = {
         made=lambda random, dtype: (pair[::-1] for pair in with_number()(random, dtype))
     ),
     "aten::pow.Tensor_Tensor_out": Samples(made=pairs()),
+    "aten::round.decimals_out": Samples(made=alone((0,), (2,), (-1,))),
     "aten::where.self_out": Samples(made=choices),
 }

@@ -111,9 +111,50 @@ def own_calls(made, **others):
     return Samples(made=made, has_opinfo=False, **others)
 
 
+def spreads(has_means, has_deviations):
+    def made(random, dtype):
+        mean = tensor(MANY[:1], dtype, -2, 2) if has_means else 0.5
+        deviation = tensor(MANY, dtype, 1, 3) if has_deviations else 2.0
+        if not dtype.is_complex:
+            yield (mean if has_deviations else tensor(MANY, dtype, -2, 2)), deviation, None
+
+    def check(arguments, outputs, expected):
+        mean, deviation, _ = arguments
+        check_random(lambda x: normal_quantiles((x.double() - mean) / deviation))(
+            arguments, outputs, expected
+        )
+
+    return own_calls(made, check=check, finite=True)
+
+
+def triangles(random, dtype):
+    if dtype in (torch.int32, torch.int64):
+        for _ in range(40):
+            yield Typed((random.randint(0, 7), random.randint(0, 7), random.randint(-9, 9)), dtype)
+
+
+def listed(*tails):
+    def made(random, dtype):
+        if dtype in (torch.float32, torch.float64):
+            yield from (Typed((n, *tail), dtype) for n in (1, 2, 7, 400) for tail in tails)
+
+    return own_calls(made)
+
+
 RANDOM = shaped(shapes=[*SHAPES[:2], MANY])
 
 SAMPLES = {
+    "aten::fft_fftfreq.out": listed((1.0,), (0.3,)),
+    "aten::fft_rfftfreq.out": listed((1.0,), (0.3,)),
+    "aten::hamming_window.out": listed(()),
+    "aten::hamming_window.periodic_out": listed((True,), (False,)),
+    "aten::hamming_window.periodic_alpha_out": listed((True, 0.5), (False, 0.7)),
+    "aten::hamming_window.periodic_alpha_beta_out": listed((True, 0.5, 0.5), (False, 0.7, 0.2)),
+    "aten::normal.Tensor_Tensor_out": spreads(True, True),
+    "aten::normal.Tensor_float_out": spreads(True, False),
+    "aten::normal.float_Tensor_out": spreads(False, True),
+    "aten::tril_indices.out": own_calls(triangles),
+    "aten::triu_indices.out": own_calls(triangles),
     "aten::arange.out": Samples(
         made=lambda random, dtype: (Typed((end,), dtype) for end in (0, 7, 4.5))
     ),

@@ -39,7 +39,17 @@ def _linear(random, dtype):
     yield tuple(_terms(dtype, [3, 4], [5, 4], [3, 5]))
 
 
+def _bilinear(random, dtype):
+    for rows, outputs, left, right in [(3, 2, 4, 5), (0, 2, 3, 3), (1, 1, 1, 1), (60, 70, 40, 3)]:
+        if (
+            dtype.itemsize > 2 or left < 2
+        ):  # Eager rounds a half-precision product between the two sums.
+            terms = _terms(dtype, [rows, left], [outputs, left, right], [rows, right])
+            yield *terms, [1, 3], [0], [1, 2], [2, 3], 1
+
+
 SAMPLES = {
+    "aten::_trilinear.out": Samples(made=_bilinear),
     "aten::addmm.out": Samples(made=_addmm),
     "aten::bmm.out": Samples(made=_bmm),
     "aten::linear.out": Samples(made=_linear),

@@ -1,0 +1,205 @@
+"""Shapes with axes too short to fill a vector, which have loops of their own."""
+
+import math
+
+import pytest
+import torch
+from emulated import execute
+from torch.nn import functional as F
+from tracer import Tracer, assert_near, assert_threads_change_no_bit, operators_called, seeded
+
+
+def run(function, *inputs):
+    """Under static shapes. Gives the file, its result and eager's."""
+    call = Tracer(inputs, dynamic=False)
+    expected = function(call, *inputs)
+    file = call.finish()
+    return file, execute(file, inputs)[0], expected
+
+
+def assert_same(function, *inputs):
+    _, actual, expected = run(function, *inputs)
+    torch.testing.assert_close(actual, expected, rtol=0, atol=0, equal_nan=True)
+
+
+@pytest.mark.parametrize("dtype", [torch.int8, torch.float16, torch.float32, torch.int64])
+@pytest.mark.parametrize("shape", [(300, 3, 3), (70, 2, 5, 3), (2, 40, 14, 14), (3, 33, 1, 50, 2)])
+@seeded(3)
+def test_permutations_and_flips(dtype, shape, pick):
+    x = torch.randint(-99, 99, shape).to(dtype)
+    for order in ([0, *range(2, x.dim()), 1], [0, *range(x.dim() - 1, 0, -1)]):
+        assert_same(lambda call, x: call("permute_copy.out", x, order), x)  # noqa: B023
+    assert_same(
+        lambda call, x: call("flip.out", x, pick(([-1], [1, -1], list(range(1, x.dim()))))), x
+    )
+
+
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.float32, torch.float64])
+def test_gathers_of_short_lines(dtype):
+    x = torch.randint(99, (3, 700, 5, 4)).to(dtype)
+    rows, columns = torch.tensor([[1], [0], [-1], [2]]), torch.tensor([3, -4, 1])
+    assert_same(lambda call, x: call("index_select.out", x, 3, torch.tensor([2, 0, 1])), x)
+    assert_same(lambda call, x: call("index.Tensor_out", x, [None, None, rows, columns]), x)
+    values = torch.randint(99, (3, 700, 4, 3)).to(dtype)
+    assert_same(
+        lambda call, x: call("index_put.out", x, [None, None, rows, columns], values, False), x
+    )
+
+
+@pytest.mark.parametrize("is_turned", [False, True])
+@seeded(12)
+def test_a_few_rows_by_a_matrix_where_it_lies(is_turned, pick):
+    batch, rows = pick((1, 3)), pick((1, 3, 4, 8, 17))
+    depth, columns = pick(((9, 7), (17, 20), (70, 300), (333, 65)))
+    a = torch.randn(batch, rows, depth)
+    b = torch.randn((batch, columns, depth) if is_turned else (batch, depth, columns))
+
+    def product(call, a, b):
+        return call("bmm.out", a, call("permute_copy.out", b, [0, 2, 1]) if is_turned else b)
+
+    file, actual, expected = run(product, a, b)
+    assert_near(actual, expected, 1e-5)
+    assert_threads_change_no_bit(file, [a, b])
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@seeded(40)
+def test_narrow_images_with_few_channels(dtype, pick):
+    groups, inputs, outputs = pick(
+        ((1, 1, 1), (1, 3, 2), (1, 3, 20), (3, 1, 1), (2, 5, 3), (4, 2, 18))
+    )
+    sizes = pick(((700,), (90, 2), (11, 9), (9, 70), (5, 9, 4)))
+    stride, dilation = pick(((1, 1), (1, 1), (1, 2), (2, 1), (4, 1)))
+    taps = [pick((1, 2, 3, 9)) for _ in sizes]
+    padding = [dilation * (n // 2) for n in taps]
+    x = torch.randn(2, groups * inputs, *sizes, dtype=dtype)
+    weight = torch.randn(groups * outputs, inputs, *taps, dtype=dtype)
+    bias = torch.randn(groups * outputs, dtype=dtype)
+    x[1, 0].view(-1)[7] = math.nan
+
+    def layer(call, x):
+        geometry = [stride], padding, [dilation], False, [0], groups
+        return call(
+            "tanh.out",
+            call("mul.Scalar_out", call("convolution.out", x, weight, bias, *geometry), 0.1),
+        )
+
+    file, actual, expected = run(layer, x)
+    torch.testing.assert_close(actual, expected, equal_nan=True)
+    assert_threads_change_no_bit(file, [x.nan_to_num()])
+
+
+@seeded(16)
+def test_a_transposed_convolution_of_stride_1_is_a_plain_one(pick):
+    groups, inputs, outputs = pick(((1, 12, 5), (2, 3, 4), (6, 1, 1)))
+    sizes, dilation = pick(((50,), (21, 26), (9, 12, 11))), pick((1, 2))
+    taps = [pick((1, 2, 3, 5)) for _ in sizes]
+    padding = [dilation * (n // 2) for n in taps]
+    x, weight = (
+        torch.randn(2, groups * inputs, *sizes),
+        torch.randn(groups * inputs, outputs, *taps),
+    )
+    geometry = [1], padding, [dilation], True, [0], groups
+    bias = torch.randn(groups * outputs)
+    norm = *(torch.rand(4, groups * outputs) + 0.5), 0.1, 1e-5
+
+    def layer(call, x):
+        y = call("convolution.out", x, weight, bias, *geometry)
+        return call("relu.out", call("_native_batch_norm_legit_no_training.out", y, *norm)[0])
+
+    file, actual, expected = run(layer, x)
+    assert_near(actual, expected, 1e-5)
+    # A transposed one could not have taken in the norm.
+    assert operators_called(file, [x]) == ["convolution"]
+
+
+@pytest.mark.parametrize(
+    ("shape", "axes"),
+    [
+        ((50, 130), [1]),
+        ((40, 70, 9), [1]),
+        ((900, 3), [-1]),
+        ((2, 70000), []),
+        ((5, 6, 200), [0, 2]),
+        ((0, 3), [0]),
+    ],
+)
+def test_a_sum_takes_in_its_squares(shape, axes):
+    x = torch.randn(shape)
+    x.view(-1)[:1] = 1e30
+
+    def norm(call, x):
+        return call("sum.IntList_out", call("pow.Tensor_Scalar_out", x, 2), axes, True, None)
+
+    file, actual, expected = run(norm, x)
+    torch.testing.assert_close(actual, expected)
+    assert operators_called(file, [x]) == ["sum_of_squares"]
+
+
+@pytest.mark.parametrize("axis", [-2, 1])
+def test_the_exporters_affine_grid_is_a_product(axis):
+    theta, points = torch.randn(2, 1, 3, 2), torch.randn(50, 3, 1)
+
+    def grid(call, theta):
+        return call("sum.IntList_out", call("mul.out", points, theta), [axis], False, None)
+
+    file, actual, expected = run(grid, theta)
+    assert_near(actual, expected, 1e-6)
+    assert ("bmm.out" in operators_called(file, [theta])) == (axis == -2)
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.int32, torch.int64, torch.float64])
+@pytest.mark.parametrize(("shape", "axis"), [((700, 9), 0), ((9, 700), 1), ((5, 40, 3), 1)])
+def test_reductions_in_other_dtypes(dtype, shape, axis):
+    x = torch.randint(-3, 4, shape).to(dtype)
+    assert_same(lambda call, x: call("sum.IntList_out", x, [axis], False, None), x)
+    assert_same(lambda call, x: call("amin.out", x, [axis], False), x)
+    assert_same(lambda call, x: call("argmax.out", x, axis, False), x)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.int64])
+@pytest.mark.parametrize("is_largest", [False, True])
+@pytest.mark.parametrize("k", [1, 2, 6, 15])
+def test_the_top_few_have_eagers_order_of_ties(dtype, is_largest, k):
+    torch.manual_seed(k)
+    x = torch.randint(-200, 200, (8, 1000)).to(dtype)
+    if dtype.is_floating_point:
+        x[0, 3], x[1, ::400], x[2], x[3, 900] = math.nan, math.nan, math.nan, -math.inf
+    call = Tracer([x])
+    expected = call("topk.values", x, k, 1, is_largest, True)
+    for ours, eagers in zip(execute(call.finish(), [x]), expected, strict=True):
+        torch.testing.assert_close(ours, eagers, rtol=0, atol=0, equal_nan=True)
+
+
+@pytest.mark.parametrize("p", [0.0, 1.0, 2.0, 3.0, math.inf])
+def test_distances_to_many_points(p):
+    a, b = torch.randn(2, 1, 5, 3), torch.randn(3, 75, 3)
+    assert_near(*run(lambda call, a, b: call("_cdist_forward.out", a, b, p, 2), a, b)[1:], 1e-6)
+    assert_near(
+        run(lambda call, x: call("_pdist_forward.out", x, p), b[0])[1], F.pdist(b[0], p), 1e-6
+    )
+
+
+@pytest.mark.parametrize("mask_shape", [(6, 1), (6, 1200), (1200,)])
+def test_masks_with_long_runs(mask_shape):
+    x, source = torch.randn(2, 6, 1200)
+    mask = torch.rand(mask_shape) < 0.6
+    mask[..., :600] = mask[..., :1].clone()
+    assert_same(lambda call, x, mask: call("masked_scatter.out", x, mask, source), x, mask)
+
+
+@pytest.mark.parametrize("flaw", [0, 1])
+def test_frames_overlap_and_add(flaw):
+    x, frames = torch.randn(2, 3, 300), torch.randn(2, 3, 40, 17)
+    positions = torch.arange(40)[:, None] + 16 * torch.arange(17)
+    positions[39, 16] += flaw
+    assert_same(lambda call, x: call("index_put.out", x, [None, None, positions], frames, True), x)
+
+
+@pytest.mark.parametrize(("inputs", "taps"), [(1, [251]), (2, [128]), (3, [2, 70])])
+def test_a_bank_of_long_filters(inputs, taps):
+    x, weight = torch.randn(2, inputs, *[3, 1500][-len(taps) :]), torch.randn(40, inputs, *taps)
+    geometry = [7], [30], [1], False, [0], 1
+    assert_near(
+        *run(lambda call, x: call("convolution.out", x, weight, None, *geometry), x)[1:], 1e-5
+    )
