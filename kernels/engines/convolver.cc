@@ -35,8 +35,8 @@ bool PadsLines(const Convolver& job) {
   const int64_t span = (x.output - 1) * x.stride + x.taps;
   return job.filter.groups == 1 && job.filter.inputs() <= kShallow &&
          job.filter.operands == Operands::kFloat32 && x.dilation == 1 && x.taps >= kFewestTaps &&
-         x.padding > 0 && x.output < 4 * (kTile + x.padding / x.stride) && span <= 8 * x.input &&
-         (x.taps > 7 || x.output < 5);
+         x.padding > 0 && x.output < 4 * (kTile + x.padding / x.stride) &&
+         std::max(span, x.padding + x.input) <= 8 * x.input && (x.taps > 7 || x.output < 5);
 }
 
 void RunOnPaddedLines(Workspace& space, const Convolver& job, const float* packed,

@@ -118,6 +118,21 @@ class Windows {
     }
   }
 
+  template <typename T>
+  simd::PoolBox<T> InImage(const T* image, const Box& box) const {
+    const auto& [z, y, x] = box;
+    const int64_t channels = layout.channels;
+    return {
+        image + Position(z.first, y.first, x.first) * channels,
+        {z.count, y.count, x.count},
+        {Position(z.step, 0, 0) * channels, Position(0, y.step, 0) * channels, x.step * channels},
+        channels};
+  }
+
+  int64_t Position(int64_t z, int64_t y, int64_t x) const {
+    return (z * window_.y.input + y) * window_.x.input + x;
+  }
+
  private:
   static constexpr int64_t kLongestStep = 4;  // Between windows on a plane.
 
@@ -157,21 +172,6 @@ class Windows {
     ParallelRanges(layout.count, cost * output_pixels(), [&](int64_t begin, int64_t end) {
       for (int64_t line = begin * lines; line < end * lines; ++line) run(line, 0, x.output);
     });
-  }
-
-  template <typename T>
-  simd::PoolBox<T> InImage(const T* image, const Box& box) const {
-    const auto& [z, y, x] = box;
-    const int64_t channels = layout.channels;
-    return {
-        image + Position(z.first, y.first, x.first) * channels,
-        {z.count, y.count, x.count},
-        {Position(z.step, 0, 0) * channels, Position(0, y.step, 0) * channels, x.step * channels},
-        channels};
-  }
-
-  int64_t Position(int64_t z, int64_t y, int64_t x) const {
-    return (z * window_.y.input + y) * window_.x.input + x;
   }
 
   const Reach* Reaches(Workspace& space, const WindowAxis& axis) const {

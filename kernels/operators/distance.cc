@@ -73,7 +73,8 @@ void Measure(double* distances, const double* point, const Points& others, doubl
 Tensor ReadTurned(Workspace& space, const Tensor& points) {
   Dims order = Dims::Iota(points.rank);
   std::swap(order[points.rank - 1], order[points.rank - 2]);
-  return space.Read(points, PTERUN_FLOAT64, order);
+  // Only a copy within one dtype turns quickly.
+  return space.Read(space.Read(points, points.dtype, order), PTERUN_FLOAT64, order);
 }
 
 // ([..., P, M], [..., R, M], p, how to compute?) -> [..., P, R]
@@ -104,15 +105,21 @@ void CrossDistances(Workspace& space) {
   a = Broadcast(a, Sizes(rows));
   b = Broadcast(b, Sizes(rows));
   const StridedLoop loop({&rows, &a, &b});
-  const auto measure = [&](const StridedLoop::Offsets& at, int64_t count) {
-    for (int64_t i = 0; i < count; ++i) {
-      const auto in = [&](const Tensor& tensor, int operand) {
-        return Data<double>(tensor) + at[operand] + i * loop.steps()[operand];
-      };
-      Measure<true>(in(to, 0), in(a, 1), {in(b, 2), others, length, others}, p);
-    }
+  constexpr int64_t kPiece = 512;
+  const int64_t pieces = CeilDiv(others, kPiece);
+  const auto measure = [&](int64_t row, int64_t first) {
+    loop.Walk(row, row + 1, [&](const StridedLoop::Offsets& at, int64_t) {
+      Measure<true>(
+          Data<double>(to) + at[0] + first, Data<double>(a) + at[1],
+          {Data<double>(b) + at[2] + first, std::min(kPiece, others - first), length, others}, p);
+    });
   };
-  loop.WalkInParallel(measure, length * others / 4);
+  ParallelRanges(pieces * loop.count(), length * std::min(kPiece, others) / 4,
+                 [&](int64_t begin, int64_t end) {
+                   for (int64_t task = begin; task < end; ++task) {
+                     measure(task % loop.count(), task / loop.count() * kPiece);
+                   }
+                 });
 }
 
 // ([N, M], p) -> the distance from each point to each later one

@@ -42,6 +42,15 @@ void Maximize(Workspace& space, const Windows& windows) {
     windows.ForEachPixel(space, false, [&](int64_t image, int64_t offset, const Box& box) {
       const int64_t channels = windows.layout.channels;
       T* __restrict best = Data<T>(to) + offset;
+      if constexpr (std::same_as<T, float>) {
+        if (CountTaps(box) > 0 && windows.input_pixels() <= INT32_MAX) {
+          const auto& [z, y, x] = box;
+          return simd::ActiveLoops().max_pool_with_positions(
+              best, positions + offset, windows.InImage(Data<T>(from) + image, box),
+              windows.Position(z.first, y.first, x.first),
+              {windows.Position(z.step, 0, 0), windows.Position(0, y.step, 0), x.step});
+        }
+      }
       std::fill_n(best, channels, Limits::has_infinity ? -Limits::infinity() : Limits::lowest());
       if (positions) std::fill_n(positions + offset, channels, -1);
       windows.ForEachTap(box, [&](int64_t position) {

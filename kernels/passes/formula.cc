@@ -83,24 +83,27 @@ class Translator {
 
   std::optional<Terms> Unary() const {
     if (node_.Calls("aten::abs.out")) return Terms{{kAbs}};
-    if (node_.Calls("aten::ceil.out")) return Terms{{kCeil}};
     if (node_.Calls("aten::cos.out")) return Terms{{kCos}};
     if (node_.Calls("aten::erf.out")) return Terms{{kErf}};
     if (node_.Calls("aten::exp.out")) return Terms{{kExp}};
-    if (node_.Calls("aten::floor.out")) return Terms{{kFloor}};
     if (node_.Calls("aten::log.out")) return Terms{{kLog}};
     if (node_.Calls("aten::log1p.out")) return Terms{{kLog1p}};
     if (node_.Calls("aten::neg.out")) return Terms{With(kMultiply, -1)};
     if (node_.Calls("aten::reciprocal.out")) return Terms{With(kDivideInto, 1)};
     if (node_.Calls("aten::relu.out")) return Terms{With(kAtLeast, 0)};
-    if (node_.Calls("aten::round.out")) return Terms{{kRound}};
     if (node_.Calls("aten::rsqrt.out")) return Terms{{kSqrt}, With(kDivideInto, 1)};
     if (node_.Calls("aten::sigmoid.out")) return Terms{{kSigmoid}};
-    if (node_.Calls("aten::sign.out")) return Terms{{kSign}};
     if (node_.Calls("aten::sin.out")) return Terms{{kSin}};
     if (node_.Calls("aten::sqrt.out")) return Terms{{kSqrt}};
     if (node_.Calls("aten::tanh.out")) return Terms{{kTanh}};
-    if (node_.Calls("aten::trunc.out")) return Terms{{kTruncate}};
+    // In half precision, the rounding that a chain leaves out could move these by a whole step.
+    if (dtype_ == PTERUN_FLOAT32) {
+      if (node_.Calls("aten::ceil.out")) return Terms{{kCeil}};
+      if (node_.Calls("aten::floor.out")) return Terms{{kFloor}};
+      if (node_.Calls("aten::round.out")) return Terms{{kRound}};
+      if (node_.Calls("aten::sign.out")) return Terms{{kSign}};
+      if (node_.Calls("aten::trunc.out")) return Terms{{kTruncate}};
+    }
     if (node_.Calls("aten::clamp.Tensor_out")) return ClampToTensors();
     if (node_.Calls("aten::gelu.out")) {
       const std::string_view approximation = graph_.String(node_.input("approximate"));

@@ -19,6 +19,11 @@ HWY_INLINE void ReadRow(Vector (&to)[kVectors], const Element* row, bool repeats
   }
 }
 
+// Highway's rounding on SSE2 loses the sign of a zero.
+HWY_INLINE Vector WithSignOf(Vector x, Vector rounded) {
+  return HWY_TARGET == HWY_SSE2 ? hn::CopySign(rounded, x) : rounded;
+}
+
 // The steps that need nothing but the accumulator and their operand, if they have one.
 template <chain::Op kOp>
 HWY_INLINE Vector Apply(Vector x, Vector y) {
@@ -44,10 +49,10 @@ HWY_INLINE Vector Apply(Vector x, Vector y) {
     case kIsUnequal: return hn::IfThenZeroElse(hn::Eq(x, y), Splat(1));
     case kAbs: return hn::Abs(x);
     case kSign: return hn::IfThenElseZero(hn::Gt(hn::Abs(x), Splat(0)), hn::CopySign(Splat(1), x));
-    case kFloor: return hn::Floor(x);
-    case kCeil: return hn::Ceil(x);
-    case kTruncate: return hn::Trunc(x);
-    case kRound: return hn::Round(x);
+    case kFloor: return WithSignOf(x, hn::Floor(x));
+    case kCeil: return WithSignOf(x, hn::Ceil(x));
+    case kTruncate: return WithSignOf(x, hn::Trunc(x));
+    case kRound: return WithSignOf(x, hn::Round(x));
     case kSqrt: return hn::Sqrt(x);
     case kExp: return Exp(x);
     case kTanh: return Tanh(x);

@@ -113,6 +113,41 @@ void PoolMaxima(float* to, const PoolBox<float>& shared) {
   });
 }
 
+void PoolMaximaWithPositions(float* to, int64_t* positions, const PoolBox<float>& shared,
+                             int64_t first, const std::array<int64_t, 3>& steps) {
+  const PoolBox box = shared;
+  const auto pool = [&]<int kVectors>(int64_t i, int64_t count) PTERUN_INLINE_LAMBDA {
+    Vector best[kVectors];
+    Integers where[kVectors];
+    PTERUN_EACH best[v] = Splat(-INFINITY), where[v] = hn::Set(kIntegers, int32_t(first));
+    for (int64_t z = 0; z < box.counts[0]; ++z) {
+      for (int64_t y = 0; y < box.counts[1]; ++y) {
+        const float* pixel = box.corner + z * box.strides[0] + y * box.strides[1] + i;
+        const int64_t line = first + z * steps[0] + y * steps[1];
+        for (int64_t x = 0; x < box.counts[2]; ++x, pixel += box.strides[2]) {
+          const Integers position = hn::Set(kIntegers, int32_t(line + x * steps[2]));
+          PTERUN_EACH {
+            const Vector tap = Load(pixel + v * kLanes, count);
+            const auto wins = hn::Or(hn::Gt(tap, best[v]), hn::IsNaN(tap));
+            best[v] = hn::IfThenElse(wins, tap, best[v]);
+            where[v] = hn::IfThenElse(hn::RebindMask(kIntegers, wins), position, where[v]);
+          }
+        }
+      }
+    }
+    constexpr hn::RebindToSigned<Doubles> kLongs;
+    PTERUN_EACH {
+      Store(best[v], to + i + v * kLanes, count);
+      int64_t* const longs = positions + i + v * kLanes;
+      hn::StoreN(hn::PromoteLowerTo(kLongs, where[v]), kLongs, longs, count);
+      if (count <= kWideLanes) continue;
+      hn::StoreN(hn::PromoteUpperTo(kLongs, where[v]), kLongs, longs + kWideLanes,
+                 count - kWideLanes);
+    }
+  };
+  ForEachBlock<4, kLanes>(box.channels, pool);
+}
+
 void PoolInt8Maxima(int8_t* to, const PoolBox<int8_t>& shared) {
   const PoolBox box = shared;
   const hn::Repartition<int8_t, Floats> bytes;

@@ -64,6 +64,7 @@ extern constinit const Loops kLoops = {
     .add_rows = AddRows,
     .multiply_rows = MultiplyRows,
     .max_pool = PoolMaxima,
+    .max_pool_with_positions = PoolMaximaWithPositions,
     .max_pool_int8 = PoolInt8Maxima,
     .average_pool = PoolAverages,
     .interpolate = Interpolate,

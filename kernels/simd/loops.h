@@ -175,6 +175,10 @@ struct Loops {
   // Writes each row times the factors, element by element.
   void (*multiply_rows)(float* to, int64_t stride, const Lines& rows, const float* factors);
   void (*max_pool)(float* to, const PoolBox<float>&);
+  // Also gives the position of the last NaN, or else of the first maximum. The box's corner has
+  // position `first`, and its axes take these steps. All must be below 2^31.
+  void (*max_pool_with_positions)(float* to, int64_t* positions, const PoolBox<float>&,
+                                  int64_t first, const std::array<int64_t, 3>& steps);
   void (*max_pool_int8)(int8_t* to, const PoolBox<int8_t>&);
   void (*average_pool)(float* to, const PoolBox<float>&, float divisor);
   // Writes dense pixels. Those of the line lie `stride` apart.

@@ -152,3 +152,17 @@ def test_bytes_are_widened_in_a_chain(dtype):
     file = call.finish()
     assert operators_called(file, [x]) == ["elementwise"]
     assert_same(execute(file, [x])[0], widened / 4)
+
+
+@pytest.mark.parametrize("name", ["floor", "ceil", "round", "trunc"])
+def test_rounding_in_a_chain_keeps_the_sign_of_zero(name):
+    x = torch.tensor([-0.0, 0.0, -0.3, 0.3, -0.5] * 20)
+    file, expected = trace(lambda call, x: call("reciprocal.out", call(f"{name}.out", x)), x)
+    assert_same(execute(file, [x])[0], expected)
+
+
+def test_a_half_precision_product_is_rounded_before_its_floor():
+    x, weight = torch.tensor([[3, -0.005]] * 4).bfloat16(), torch.ones(2, 16).bfloat16()
+    file, expected = trace(lambda call, x: call("floor.out", call("mm.out", x, weight)), x)
+    assert expected.unique().tolist() == [3]
+    assert_same(execute(file, [x])[0], expected)

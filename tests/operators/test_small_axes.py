@@ -173,7 +173,7 @@ def test_the_top_few_have_eagers_order_of_ties(dtype, is_largest, k):
 
 @pytest.mark.parametrize("p", [0.0, 1.0, 2.0, 3.0, math.inf])
 def test_distances_to_many_points(p):
-    a, b = torch.randn(2, 1, 5, 3), torch.randn(3, 75, 3)
+    a, b = torch.randn(2, 1, 5, 3), torch.randn(3, 555, 3)
     assert_near(*run(lambda call, a, b: call("_cdist_forward.out", a, b, p, 2), a, b)[1:], 1e-6)
     assert_near(
         run(lambda call, x: call("_pdist_forward.out", x, p), b[0])[1], F.pdist(b[0], p), 1e-6
@@ -203,3 +203,23 @@ def test_a_bank_of_long_filters(inputs, taps):
     assert_near(
         *run(lambda call, x: call("convolution.out", x, weight, None, *geometry), x)[1:], 1e-5
     )
+
+
+@pytest.mark.parametrize("channels", [3, 13, 90])
+def test_the_positions_of_maxima(channels):
+    x = torch.randint(3, (2, channels, 9, 10)).float()
+    x[0, :, 2, 2:4], x[1, :, 4:] = math.nan, -math.inf
+    call = Tracer([x])
+    expected = call("max_pool2d_with_indices.out", x, [3, 2], [2, 1], [1, 0], [1, 2], True)
+    for ours, eagers in zip(execute(call.finish(), [x]), expected, strict=True):
+        torch.testing.assert_close(ours, eagers, rtol=0, atol=0, equal_nan=True)
+
+
+def test_padding_that_a_stride_steps_over_is_not_written_out():
+    x, weight = torch.randn(1, 3, 64, 4), torch.randn(20, 3, 1, 4)
+    geometry = [1, 2**31 - 1], [0, 2**29], [1], False, [0], 1
+    call = Tracer([x], dynamic=False)
+    zeros = call.write(
+        "aten::convolution.out", (x, weight, None, *geometry), torch.zeros(1, 20, 64, 1)
+    )
+    assert torch.equal(execute(call.finish(), [x])[0], zeros)
