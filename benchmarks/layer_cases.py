@@ -41,6 +41,13 @@ def _largest_message(x: Any, edges: Any) -> Any:
     return torch.zeros_like(x).scatter_reduce(0, targets, x[edges[0]], "amax", include_self=False)
 
 
+def _decode_in_place(x: Any) -> Any:
+    boxes = x.sigmoid()
+    boxes[..., :2] = boxes[..., :2] * 16 - 4
+    boxes[..., 2:4] = (boxes[..., 2:4] * 2) ** 2
+    return boxes
+
+
 def _stft(x: Any, window: Any) -> Any:
     spectrum = torch.stft(x, len(window), len(window) // 4, window=window, return_complex=True)
     return torch.view_as_real(spectrum)
@@ -106,6 +113,7 @@ FAMILIES: dict[str, dict[str, Case]] = {
             500,
             4,
         ),
+        "decode_in_place": _on(_decode_in_place, 1, 3, 40, 40, 85),
         "grid_sample": lambda: (
             lambda x, at: F.grid_sample(x, at * 2 - 1, align_corners=False),
             randn(8, 32, 40, 40),
@@ -131,6 +139,7 @@ FAMILIES: dict[str, dict[str, Case]] = {
         "reflection_pad": _on(nn.ReflectionPad2d(3), 1, 32, 128, 128),
         "to_rgb_9x9": _conv(128, 32, 3, 9, 1, 4),
         "instance_norm": _on(nn.InstanceNorm2d(64, affine=True), 1, 64, 128, 128),
+        "to_bytes": _on(lambda x: (x.clamp(0, 1) * 255).round().byte(), 1, 3, 512, 512),
         "blur": _conv(256, 3, 3, 11, 1, 5, groups=3),
     },
     "diffusion": {
@@ -151,6 +160,10 @@ FAMILIES: dict[str, dict[str, Case]] = {
         "dilated_1d": _conv((8000,), 64, 64, 7, 1, 15, 5, kind=nn.Conv1d),
         "depthwise_1d": _conv((500,), 256, 256, 31, 1, 15, groups=256, kind=nn.Conv1d),
         "up_1d": _conv((400,), 256, 128, 16, 8, 4, kind=nn.ConvTranspose1d),
+        "filter_bank": _conv((48000,), 1, 514, 512, 160, kind=nn.Conv1d),
+        "overlap_add": _on(nn.Fold((1, 51968), (1, 1024), stride=(1, 256)), 1, 1024, 200),
+        "angles": _on(lambda x: torch.atan2(x[0], x[1]), 2, 513, 400),
+        "wrapped_phase": _on(lambda x: x % 1.5, 1, 48000, 9),
         "snake": _on(lambda x: x + x.sin().pow(2), 1, 64, 8000),
         "glu": _on(nn.GLU(1), 1, 512, 500),
         "pool_1d": _on(nn.MaxPool1d(3), 1, 64, 9000),
@@ -211,4 +224,3 @@ FAMILIES: dict[str, dict[str, Case]] = {
         "int64_product": lambda: (torch.mm, randint(9, (128, 256)), randint(9, (256, 256))),
     },
 }
-CASES = {name: case for family in FAMILIES.values() for name, case in family.items()}

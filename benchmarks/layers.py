@@ -14,7 +14,8 @@ from typing import Any, NamedTuple
 import torch
 
 import pterun
-from benchmarks.layer_cases import CASES, FAMILIES
+from benchmarks.drawn_layers import drawn_families
+from benchmarks.layer_cases import FAMILIES, Case
 
 LIMIT = 1.25
 KINDS = ("portable", "xnnpack", "int8")
@@ -40,9 +41,9 @@ class _Layer(torch.nn.Module):  # type: ignore[misc]
         return self.function(*inputs)
 
 
-def make(case: str) -> tuple[Any, tuple[Any, ...]]:
+def make(case: Case) -> tuple[Any, tuple[Any, ...]]:
     torch.manual_seed(0)
-    function, *inputs = CASES[case]()
+    function, *inputs = case()
     return _Layer(function).eval(), tuple(inputs)
 
 
@@ -66,15 +67,15 @@ def _export(module: Any, inputs: tuple[Any, ...], kind: str) -> bytes:
     return bytes(edge.to_executorch().buffer)
 
 
-def files_of(case: str, folder: Path) -> dict[str, Path]:
-    paths = {kind: folder / f"{case}.{kind}.pte" for kind in KINDS}
+def files_of(name: str, case: Case, folder: Path) -> dict[str, Path]:
+    paths = {kind: folder / f"{name}.{kind}.pte" for kind in KINDS}
     for kind, path in paths.items():
         if path.exists():
             continue
         try:
             path.write_bytes(_export(*make(case), kind))
         except Exception as error:  # The exporter's are of any class.
-            print(f"{case}, {kind}: does not export: {error!r:.200}")
+            print(f"{name}, {kind}: does not export: {error!r:.200}")
             path.write_bytes(b"")
     return {kind: path for kind, path in paths.items() if path.stat().st_size}
 
@@ -106,7 +107,7 @@ def _best_seconds(calls: dict[str, Callable[[], Any]], rounds: int) -> dict[str,
     return best
 
 
-def measure(case: str, files: dict[str, Path], rounds: int) -> Iterator[Timing]:
+def measure(name: str, case: Case, files: dict[str, Path], rounds: int) -> Iterator[Timing]:
     module, inputs = make(case)
     calls: dict[str, Callable[[], Any]] = {"eager": functools.partial(module, *inputs)}
     expected = calls["eager"]()
@@ -119,7 +120,7 @@ def measure(case: str, files: dict[str, Path], rounds: int) -> Iterator[Timing]:
     best = _best_seconds(calls, rounds)
     for kind in files:
         theirs = best.get("executorch int8" if kind == "int8" else "executorch xnnpack")
-        yield Timing(case, kind, best[kind], min(best["eager"], theirs or best["eager"]))
+        yield Timing(name, kind, best[kind], min(best["eager"], theirs or best["eager"]))
 
 
 def _summary(name: str, timings: list[Timing]) -> str:
@@ -137,6 +138,8 @@ def main() -> None:
     parser.add_argument("folder", type=Path, help="keeps the exported files")
     parser.add_argument("cases", nargs="*", help="default: all")
     parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--seed", type=int, help="times random layers in place of the listed ones")
+    parser.add_argument("--count", type=int, default=280, help="of random layers")
     options = parser.parse_intermixed_args()
     warnings.simplefilter("ignore")
     logging.disable(logging.CRITICAL)
@@ -146,20 +149,25 @@ def main() -> None:
 
     timings: list[Timing] = []
     failures = 0
-    for case, files in {c: files_of(c, options.folder) for c in options.cases or CASES}.items():
+    families = FAMILIES if options.seed is None else drawn_families(options.seed, options.count)
+    cases = {name: case for family in families.values() for name, case in family.items()}
+    exported = {
+        name: files_of(name, cases[name], options.folder) for name in options.cases or cases
+    }
+    for name, files in exported.items():
         try:
-            found = list(measure(case, files, options.rounds))
+            found = list(measure(name, cases[name], files, options.rounds))
         except (pterun.Error, AssertionError) as error:
-            print(f"{case:20} {' '.join(str(error).split()):.200}")
+            print(f"{name:20} {' '.join(str(error).split()):.200}")
             failures += 1
             continue
         timings += found
         cells = (f"{t.kind} {t.seconds * 1e3:7.3f} ms {t.ratio:5.2f}x" for t in found)
-        print(f"{case:20}", *cells, sep="  ", flush=True)
+        print(f"{name:20}", *cells, sep="  ", flush=True)
 
     print(f"\n| Layers | Files | Geometric mean | Over {LIMIT}x | Worst |\n|---|--:|--:|--:|---|")
-    for family, cases in (FAMILIES | {"all": CASES}).items():
-        if some := [timing for timing in timings if timing.case in cases]:
+    for family, members in (families | {"all": cases}).items():
+        if some := [timing for timing in timings if timing.case in members]:
             print(_summary(family, some))
     raise SystemExit(bool(failures) or any(timing.ratio > LIMIT for timing in timings))
 

@@ -5,6 +5,7 @@
 
 #include "bindings/dtypes.h"
 #include "bindings/errors.h"
+#include "bindings/modules.h"
 #include "runtime/support/tensor.h"
 #include "runtime/support/value.h"
 
@@ -49,7 +50,7 @@ class Input {
   bool is_on_gpu() const { return is_on_gpu_; }
 
  private:
-  static py::object Numpy(const char* name) { return py::module_::import("numpy").attr(name); }
+  static py::object Numpy(const char* name) { return Module("numpy").attr(name); }
 
   bool wants_tensor() const { return declared_.kind == PTERUN_KIND_TENSOR; }
 
@@ -98,8 +99,7 @@ class Input {
   // The capsule is only borrowed, so its own destructor releases the tensor.
   void BindDLPack(const GpuInputs& gpu) {
     const py::object object = owner_;
-    const py::tuple exported =
-        py::module_::import("pterun._tensors").attr("export")(object, label_, gpu.stream);
+    const py::tuple exported = Module("pterun._tensors").attr("export")(object, label_, gpu.stream);
     const py::capsule capsule(owner_ = exported[0]);
     is_torch_ = exported[1].cast<bool>();
     const DLTensor& given = std::string_view(capsule.name()) == "dltensor"

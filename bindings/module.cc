@@ -237,7 +237,7 @@ class Method : public Closable<pterun_method> {
     std::vector<pterun_value> values(objects.size());
     GpuInputs gpu{gpu_};
     if (gpu_ >= 0) {
-      const py::object find = py::module_::import("pterun._tensors").attr("input_stream");
+      const py::object find = Module("pterun._tensors").attr("input_stream");
       gpu.stream = find(objects).cast<intptr_t>();
     }
     // A wrong count is the runtime's to report, ahead of anything about the values.

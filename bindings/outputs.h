@@ -9,6 +9,7 @@
 #include "bindings/dtypes.h"
 #include "bindings/errors.h"
 #include "bindings/gpu_output.h"
+#include "bindings/modules.h"
 
 namespace pterun::python {
 
@@ -40,7 +41,7 @@ class Outputs {
     const bool is_bfloat16 = value.as.tensor->dtype == PTERUN_BFLOAT16;
     const py::array array = TakeArray(value);
     if (!as_torch && !is_bfloat16) return array;
-    const py::module_ tensors = py::module_::import("pterun._tensors");
+    const py::object tensors = Module("pterun._tensors");
     return as_torch ? tensors.attr("to_torch")(array, is_bfloat16)
                     : tensors.attr("to_bfloat16")(array, label);
   }
@@ -50,7 +51,7 @@ class Outputs {
     pterun_value& value = values_[index];
     if (value.kind != PTERUN_KIND_TENSOR) return ToLiteral(value);
     GpuOutput output(std::exchange(value, {}).as.tensor, gpu);
-    return py::module_::import("pterun._tensors").attr("from_gpu")(std::move(output), like);
+    return Module("pterun._tensors").attr("from_gpu")(std::move(output), like);
   }
 
  private:

@@ -86,6 +86,11 @@ void ConvertLoop(To* to, const From* from, int64_t count) {
   for (int64_t i = 0; i < count; ++i) to[i] = Cast<To>(from[i]);
 }
 
+template <typename T>
+void Fill(T* to, T value, int64_t count) {
+  std::fill_n(to, count, value);
+}
+
 // Operators compute in these, so most conversions have one on a side.
 template <typename T>
 constexpr bool kIsWorking =
@@ -112,7 +117,7 @@ void Convert(void* to, int64_t to_step, const void* from, int64_t from_step, int
   To* target = static_cast<To*>(to);
   const From* source = static_cast<const From*>(from);
   if (count > 0 && to_step == 1 && from_step == 0) {
-    std::fill_n(target, count, Cast<To>(*source));
+    OnWidestVectors<Fill<To>>(target, Cast<To>(*source), count);
   } else if (to_step == 1 && from_step == 1) {
     ConvertDense(target, source, count);
   } else {

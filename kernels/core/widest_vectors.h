@@ -2,19 +2,9 @@
 #pragma once
 
 #include "kernels/simd/kernels.h"
+#include "runtime/support/vector_targets.h"
 
 namespace pterun {
-
-#ifdef __x86_64__
-template <auto kLoop, typename... Arguments>
-[[gnu::flatten, gnu::target("avx2")]] auto OnAvx2(Arguments... arguments) {
-  return kLoop(arguments...);
-}
-template <auto kLoop, typename... Arguments>
-[[gnu::flatten, gnu::target("avx512bw,avx512dq,avx512vl")]] auto OnAvx512(Arguments... arguments) {
-  return kLoop(arguments...);
-}
-#endif
 
 // Gives kLoop(arguments...), with the same bits on every CPU. All that it calls is inlined, so it
 // should not throw. With AVX-512, GCC would fuse some of a complex product's roundings.

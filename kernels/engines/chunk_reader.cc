@@ -13,9 +13,9 @@ template <typename Element>
 void CopyBlocks(std::byte* buffer, const Tensor& input, const StridedLoop& loop, int64_t begin,
                 int64_t end) {
   loop.WalkBlocks(begin, end, [&](const StridedLoop::Offsets& at, int64_t length, int64_t rows) {
-    OnWidestVectors<CopyShortRows<Element, 64 / sizeof(Element)>>(reinterpret_cast<Element*>(buffer) + (at[0] - begin),
-                  Data<Element>(input) + at[1],
-                  ShortRows{rows, length, length, loop.column_steps()[1], loop.steps()[1] == 0});
+    OnWidestVectors<CopyShortRows<Element, 64 / sizeof(Element)>>(
+        reinterpret_cast<Element*>(buffer) + (at[0] - begin), Data<Element>(input) + at[1],
+        ShortRows{rows, length, length, loop.column_steps()[1], loop.steps()[1] == 0});
   });
 }
 

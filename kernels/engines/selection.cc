@@ -5,7 +5,6 @@
 #include "kernels/core/widest_vectors.h"
 #include "kernels/engines/mask.h"
 #include "kernels/simd/loops.h"
-#include "runtime/support/strided_loop.h"
 #include "runtime/toolkit/shapes.h"
 
 namespace pterun {
@@ -377,6 +376,39 @@ void Selection::ScatterAdd(const Tensor& values) const {
   }
 }
 
+// Many short rows of 32-bit words at a time, if they share their offsets or are each a dense run.
+// The loop is ForEachRow()'s.
+bool Selection::GatherInBlocks(const StridedLoop& loop, const Tensor& result) const {
+  constexpr int64_t kLongestRow = 1024, kShortRun = 64, kCached = 4096;
+  if (ElementSize(source_.dtype) != sizeof(float) || !loop.HasRowsUpTo(kLongestRow)) return false;
+  const StridedLoop::Offsets &steps = loop.steps(), &down = loop.column_steps();
+  const int64_t length = loop.row_length();
+  const bool share_offsets =
+      steps == StridedLoop::Offsets{1, 0, 1, 0} && down[2] == 0 && down[3] == 0;
+  const bool are_runs = steps == StridedLoop::Offsets{1, 1, 0, 0} && length <= kShortRun &&
+                        down[1] == 0 && down[2] + down[3] == 1;
+  if (down[0] != length || !(share_offsets || are_runs)) return false;
+  const int64_t at_once = std::max<int64_t>(kCached / length, 16);
+  const auto block = [&](const StridedLoop::Offsets& at, int64_t count, int64_t rows) {
+    float* const to = Data<float>(result) + at[0];
+    const float* const from = Data<float>(source_) + at[1];
+    const int64_t *along = offsets_[kAlong].data + at[2], *across = offsets_[kAcross].data + at[3];
+    if (are_runs) {
+      if (down[3] == 1) std::swap(along, across);
+      return simd::ActiveLoops().pick_rows(to, from + *across, along, rows, count);
+    }
+    for (int64_t row = 0; row < rows; row += at_once) {
+      simd::ActiveLoops().gather_rows(
+          to + row * count,
+          {from + *across + row * down[1], std::min(at_once, rows - row), count, down[1]}, along);
+    }
+  };
+  if (share_offsets && loop.column_length() < 8) return false;
+  ParallelRanges(loop.count(), 1,
+                 [&](int64_t begin, int64_t end) { loop.WalkBlocks(begin, end, block); });
+  return true;
+}
+
 void Selection::ForEachRow(const Tensor& given, bool gathers, void (*visit)(const Row&)) const {
   const auto spread = [&](const Offsets& offsets) {
     Dims strides = Dims::Filled(sizes_.size(), 0);
@@ -397,6 +429,7 @@ void Selection::ForEachRow(const Tensor& given, bool gathers, void (*visit)(cons
   }
   const StridedLoop loop(std::array<const Tensor*, 4>{&other, &walk, &along, &across},
                          gathers ? MemoryOrder(other) : Dims::Iota(sizes_.size()));
+  if (gathers && GatherInBlocks(loop, other)) return;
   const bool by_columns = gathers && loop.HasShortRows();
   const StridedLoop::Offsets& steps = by_columns ? loop.column_steps() : loop.steps();
   const int64_t size = ElementSize(source_.dtype), extent = Extent(source_);

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "kernels/core/workspace.h"
+#include "runtime/support/strided_loop.h"
 
 namespace pterun {
 
@@ -113,6 +114,7 @@ class Selection {
   // Returns whether it could.
   bool AddWholeRows(const Tensor& values) const;
   bool AddColumns(const Tensor& values) const;
+  bool GatherInBlocks(const StridedLoop& loop, const Tensor& result) const;
   void ForEachRow(const Tensor& other, bool gathers, void (*visit)(const Row&)) const;
 
   // The offsets of the indices that change along the last index axis, and of the others.

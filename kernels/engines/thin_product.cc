@@ -16,7 +16,7 @@ bool SuitsDotProducts(const Tensor& a, const Tensor& b) {
   const int64_t lanes = simd::Active().lanes;
   // The rows must pay for turning B, and the depth for the sums across lanes.
   return a.sizes[0] == 1 && b.sizes[2] > 0 && b.sizes[2] <= std::min(lanes / 4, kMostColumns) &&
-         a.sizes[1] >= (b.sizes[2] == 1 ? 4 : 8) && a.sizes[2] >= 4 * lanes;
+         a.sizes[1] >= (b.sizes[2] == 1 ? 4 : 8) && a.sizes[2] >= (b.sizes[2] == 1 ? 5 : 4 * lanes);
 }
 
 void MultiplyByDotProducts(Workspace& space, float* c, const Tensor& a, const Tensor& b,
@@ -28,12 +28,25 @@ void MultiplyByDotProducts(Workspace& space, float* c, const Tensor& a, const Te
     for (int64_t first = begin * kBandRows; first < end * kBandRows; first += kBandRows) {
       const int64_t count = std::min(kBandRows, rows - first);
       float sums[kMostColumns][kBandRows];
-      simd::Active().attention->dot(
-          {.queries = {turned, columns, depth, depth},
-           .keys = {Data<float>(a) + first * a.strides[1], count, depth, a.strides[1]},
-           .scores = sums[0],
-           .stride = kBandRows,
-           .upcoming = {}});
+      const float* const band = Data<float>(a) + first * a.strides[1];
+      if (columns == 1 && depth < 4 * simd::Active().lanes) {
+        simd::Active().multiply_by_vectors({.a = band,
+                                            .a_stride = a.strides[1],
+                                            .a_batch_stride = 0,
+                                            .b = turned,
+                                            .b_stride = 0,
+                                            .c = sums[0],
+                                            .rows = count,
+                                            .depth = depth,
+                                            .first = 0,
+                                            .count = count});
+      } else {
+        simd::Active().attention->dot({.queries = {turned, columns, depth, depth},
+                                       .keys = {band, count, depth, a.strides[1]},
+                                       .scores = sums[0],
+                                       .stride = kBandRows,
+                                       .upcoming = {}});
+      }
       for (int64_t column = 0; column < columns; ++column) {
         const float factor = epilogue.factors ? epilogue.factors[column] : 1;
         const float bias = epilogue.bias ? epilogue.bias[column] : 0;

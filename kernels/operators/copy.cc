@@ -139,15 +139,25 @@ void ConstantPad(Workspace& space) {
     return call.SetOutput(sizes, MemoryOrder(input));
   }
 
-  // Fills the margins one axis at a time, closing in on the part that the input covers.
+  // Fills the margins one axis at a time, closing in on the part that the input covers. Where they
+  // would be many short runs, it is quicker to fill it all.
+  constexpr int64_t kShortRun = 512;
   const Tensor value = call[2].as_tensor();
   Tensor from = input, to = call.output();
+  bool is_filled = false;
+  for (int axis = 0; axis < input.rank; ++axis) {
+    is_filled |= (amount(axis, 0) > 0 || amount(axis, 1) > 0) &&
+                 to.sizes[axis] * to.strides[axis] < kShortRun;
+  }
+  if (is_filled) ConvertTensor(to, value);
   for (int axis = 0; axis < input.rank; ++axis) {
     const int64_t size = to.sizes[axis];
     const int64_t begin = std::clamp<int64_t>(amount(axis, 0), 0, size);
     const int64_t end = std::clamp<int64_t>(size - amount(axis, 1), begin, size);
-    ConvertTensor(Narrow(to, axis, 0, begin), value);
-    ConvertTensor(Narrow(to, axis, end, size - end), value);
+    if (!is_filled) {
+      ConvertTensor(Narrow(to, axis, 0, begin), value);
+      ConvertTensor(Narrow(to, axis, end, size - end), value);
+    }
     if (begin == end) return;
     to = Narrow(to, axis, begin, end - begin);
     from = Narrow(from, axis, begin - amount(axis, 0), end - begin);

@@ -103,6 +103,11 @@ void MultiplyBatches(Workspace& space, const Tensor& c, const Tensor& a, const T
   if (c.dtype == PTERUN_FLOAT32) {
     if (SuitsDotProducts(a, b)) return MultiplyByDotProducts(space, Data<float>(c), a, b, {});
     if (AreByVectors(a, b)) return MultiplyByVectors(space, Data<float>(c), a, b);
+    // One row by a matrix of dense columns is the same as that matrix's transpose by a vector.
+    if (b.dtype == PTERUN_FLOAT32 && b.strides[1] == 1 &&
+        AreByVectors(Transposed(b), Transposed(a))) {
+      return MultiplyByVectors(space, Data<float>(c), Transposed(b), Transposed(a));
+    }
     if (AreShallow(a, b)) return MultiplyShallow(space, Data<float>(c), a, b);
     if (AreTiny(a, b)) {
       if (!space.is_planning()) MultiplyTiny(Data<float>(c), a, b);

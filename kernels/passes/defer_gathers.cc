@@ -110,11 +110,18 @@ class Rewriter {
     node = last;
   }
 
-  // Along all its axes but those that wait. The innermost goes first, while the tensor is smallest.
+  // Along all its axes but those that wait. The innermost is the slowest, so it goes while the
+  // tensor is smallest: after those that shrink, and before those that grow.
   ValueId Gather(const Deferred& tensor, const Picks& waiting) {
     ValueId id = tensor.base;
+    const auto shrinks = [&](int axis) {
+      return graph_.StaticSizes(tensor.picks.at(axis))[0] < tensor.sizes[axis];
+    };
+    for (const auto& [axis, index] : tensor.picks) {
+      if (!waiting.contains(axis) && shrinks(axis)) id = Write(GatherCall(id, axis, index));
+    }
     for (const auto& [axis, index] : std::views::reverse(tensor.picks)) {
-      if (!waiting.contains(axis)) id = Write(GatherCall(id, axis, index));
+      if (!waiting.contains(axis) && !shrinks(axis)) id = Write(GatherCall(id, axis, index));
     }
     return id;
   }

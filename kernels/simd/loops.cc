@@ -55,6 +55,7 @@ extern constinit const Loops kLoops = {
     .scale_alike = ScaleAlike,
     .transpose = Transpose,
     .gather = Gather,
+    .gather_rows = GatherRows,
     .rows = {SumRows, MeasureRows, ExtremesOfRows<true>, ExtremesOfRows<false>},
     .columns = {FoldColumns<Sum>, MeasureColumns, ExtremesOfColumns<true>,
                 ExtremesOfColumns<false>},

@@ -162,6 +162,8 @@ struct Loops {
   void (*transpose)(float* to, int64_t stride, const Lines& rows);
   // to[i] = from[offsets[i]]. The offsets are below `room`, which is below 2^31.
   void (*gather)(float* to, const float* from, const int64_t* offsets, int64_t count, int64_t room);
+  // The same offsets in each of the rows, whose length is that of `offsets`. The result is dense.
+  void (*gather_rows)(float* to, const Lines& rows, const int64_t* offsets);
 
   Reducers rows, columns;
   void (*product_of_columns)(double* products, const Lines&);

@@ -5,23 +5,27 @@
 #include "runtime/support/short_rows.h"
 #include "runtime/support/strided_loop.h"
 #include "runtime/support/transpose.h"
+#include "runtime/support/vector_targets.h"
 
 namespace pterun {
 namespace {
 
+template <auto kLoop, typename... Arguments>
+void OnWideVectors(Arguments... arguments) {
+#ifdef __x86_64__
+  if (__builtin_cpu_supports("avx2")) return OnAvx2<kLoop>(arguments...);
+#endif
+  kLoop(arguments...);
+}
+
+template <typename Element>
+void Fill(Element* to, Element value, int64_t count) {
+  std::fill_n(to, count, value);
+}
+
 // `from` is the last of the elements in memory.
 template <typename Element>
 void Reverse(Element* to, const Element* from, int64_t count) {
-  if constexpr (sizeof(Element) == 4) {
-    typedef float Four __attribute__((vector_size(16)));
-#pragma GCC unroll 2
-    for (; count >= 4; count -= 4, to += 4, from -= 4) {
-      Four four;
-      std::memcpy(&four, from - 3, sizeof(four));
-      four = __builtin_shufflevector(four, four, 3, 2, 1, 0);
-      std::memcpy(to, &four, sizeof(four));
-    }
-  }
   for (int64_t i = 0; i < count; ++i) to[i] = from[-i];
 }
 
@@ -31,9 +35,9 @@ void CopyRun(Element* to, const Element* from, const StridedLoop::Offsets& steps
   if (to_step == 1 && from_step == 1) {
     std::memmove(to, from, count * sizeof(Element));
   } else if (to_step == 1 && from_step == 0) {
-    std::fill_n(to, count, *from);
+    OnWideVectors<Fill<Element>>(to, *from, count);
   } else if (to_step == 1 && from_step == -1) {
-    Reverse(to, from, count);
+    OnWideVectors<Reverse<Element>>(to, from, count);
   } else {
 #pragma GCC unroll 4
     for (int64_t i = 0; i < count; ++i) to[i * to_step] = from[i * from_step];
@@ -109,8 +113,9 @@ void CopyElements(const Tensor& to, const Tensor& from) {
       (loop.steps()[1] == 0 || loop.steps()[1] == 1)) {
     return ParallelRanges(loop.count(), 1, [&](int64_t begin, int64_t end) {
       loop.WalkBlocks(begin, end, [&](const auto& at, int64_t length, int64_t rows) {
-        CopyShortRows(Data<Element>(to) + at[0], Data<Element>(from) + at[1],
-                      {rows, length, down[0], down[1], loop.steps()[1] == 0});
+        OnWideVectors<CopyShortRows<Element>>(
+            Data<Element>(to) + at[0], Data<Element>(from) + at[1],
+            ShortRows{rows, length, down[0], down[1], loop.steps()[1] == 0});
       });
     });
   }
@@ -206,7 +211,7 @@ bool CopyInGatheredSquares(const Tensor& to, const Tensor& from, int down) {
         alignas(64) Element square[kSide * kSide];
         for (int64_t i = begin; i < end; ++i) {
           const int64_t column = i % wide * kSide, count = std::min(kSide, columns - column);
-          StridedLoop::Offsets corner;
+          StridedLoop::Offsets corner{};
           corners.Walk(i / wide, i / wide + 1, [&](const auto& at, int64_t) { corner = at; });
           for (int64_t row = 0; row < rows; row += kSide) {
             const int64_t length = std::min(kSide, rows - row);

@@ -7,7 +7,7 @@
 
 namespace pterun {
 
-inline constexpr int64_t kLongestShortRow = 256;  // In bytes.
+inline constexpr int64_t kLongestShortRow = 512;  // In bytes.
 
 // Strides are in elements. Each row of `from` is dense, or is one element that `repeats`.
 struct ShortRows {

@@ -59,6 +59,7 @@ class StridedLoop {
   // Whether rows would be mostly overhead, so that it is better to walk down their columns.
   bool HasShortRows() const { return rank_ > 1 && sizes_[0] <= 8 && sizes_[1] >= 4 * sizes_[0]; }
   int64_t row_length() const { return sizes_[0]; }
+  int64_t column_length() const { return sizes_[1]; }
   const Offsets& column_steps() const { return strides_[1]; }
 
   bool HasRowsUpTo(int64_t length) const { return rank_ > 1 && sizes_[0] <= length; }

@@ -46,6 +46,15 @@ def test_gathers_of_short_lines(dtype):
     )
 
 
+@seeded(24)
+def test_rows_that_share_their_positions(pick):
+    length, count, spread = pick((3, 13, 33, 100)), pick((1, 5, 16, 37, 300)), pick((1, 2, 41))
+    x = torch.randint(-(2**31), 2**31, (3, pick((9, 300)), length), dtype=torch.int32)
+    for axis in (1, 2):
+        positions = torch.arange(count) * spread % x.shape[axis]
+        assert_same(lambda call, x, a=axis, p=positions: call("index_select.out", x, a, p), x)
+
+
 @pytest.mark.parametrize("is_turned", [False, True])
 @seeded(12)
 def test_a_few_rows_by_a_matrix_where_it_lies(is_turned, pick):
