@@ -85,9 +85,9 @@ def _resizing(draw: random.Random) -> _Layer:
     axes, factor = draw.choice((1, 2, 2, 2, 3)), draw.choice((0.25, 0.5, 0.7, 1.5, 2, 2, 4))
     smooth = {1: ("linear",), 2: ("bilinear", "bilinear", "bicubic"), 3: ("trilinear",)}[axes]
     mode = draw.choice(("nearest", *smooth))
-    return _Layer(
-        (mode, factor), lambda: nn.Upsample(scale_factor=factor, mode=mode), [_image(draw, axes)]
-    )
+    # An XNNPACK file keeps only the sizes, so they must decide the positions.
+    options = {"scale_factor": factor, "mode": mode, "recompute_scale_factor": True}
+    return _Layer((mode, factor), lambda: nn.Upsample(**options), [_image(draw, axes)])
 
 
 def _padding(draw: random.Random) -> _Layer:
@@ -195,7 +195,7 @@ def drawn_families(seed: int, count: int) -> dict[str, dict[str, Case]]:
     families: dict[str, dict[str, Case]] = {family: {} for family in _KINDS}
     for index in range(count):
         family, kind = kinds[index % len(kinds)]
-        while not _fits(layer := kind(draw)):
+        while not _fits(layer := kind(draw)) or _name(layer) in families[family]:
             pass
         families[family][_name(layer)] = _case(layer)
     return families
