@@ -5,7 +5,7 @@
 
 #include "bindings/dtypes.h"
 #include "bindings/errors.h"
-#include "bindings/modules.h"
+#include "bindings/imported.h"
 #include "runtime/support/tensor.h"
 #include "runtime/support/value.h"
 
@@ -27,12 +27,12 @@ class Input {
   Input(py::handle object, const pterun_value_info& declared, py::handle label,
         const GpuInputs& gpu)
       : declared_(declared), label_(label), owner_(py::reinterpret_borrow<py::object>(object)) {
-    if (!py::isinstance<py::array>(owner_) && py::isinstance(owner_, Numpy("generic"))) {
-      owner_ = wants_tensor() ? Numpy("asarray")(owner_) : owner_.attr("item")();
+    if (!py::isinstance<py::array>(owner_) && IsNumpyScalar()) {
+      owner_ = wants_tensor() ? imported::asarray(owner_) : owner_.attr("item")();
     }
     if (py::isinstance<py::array>(owner_)) {
       BindArray();
-    } else if (py::hasattr(owner_, "__dlpack__")) {
+    } else if (HasDLPack()) {
       BindDLPack(gpu);
     } else if (wants_tensor() || !BindLiteral()) {
       Refuse("is of type {}, but must be {}", py::type::of(object).attr("__name__"),
@@ -50,7 +50,14 @@ class Input {
   bool is_on_gpu() const { return is_on_gpu_; }
 
  private:
-  static py::object Numpy(const char* name) { return Module("numpy").attr(name); }
+  bool IsNumpyScalar() const {
+    return PyObject_TypeCheck(owner_.ptr(),
+                              reinterpret_cast<PyTypeObject*>(imported::numpy_generic.get().ptr()));
+  }
+  bool HasDLPack() const {
+    static constinit KeptObject name;
+    return py::hasattr(owner_, name.Get([] { return py::str("__dlpack__"); }));
+  }
 
   bool wants_tensor() const { return declared_.kind == PTERUN_KIND_TENSOR; }
 
@@ -99,7 +106,7 @@ class Input {
   // The capsule is only borrowed, so its own destructor releases the tensor.
   void BindDLPack(const GpuInputs& gpu) {
     const py::object object = owner_;
-    const py::tuple exported = Module("pterun._tensors").attr("export")(object, label_, gpu.stream);
+    const py::tuple exported = imported::export_tensor(object, label_, gpu.stream);
     const py::capsule capsule(owner_ = exported[0]);
     is_torch_ = exported[1].cast<bool>();
     const DLTensor& given = std::string_view(capsule.name()) == "dltensor"

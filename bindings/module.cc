@@ -236,10 +236,7 @@ class Method : public Closable<pterun_method> {
     inputs.reserve(objects.size());  // The values point into it.
     std::vector<pterun_value> values(objects.size());
     GpuInputs gpu{gpu_};
-    if (gpu_ >= 0) {
-      const py::object find = Module("pterun._tensors").attr("input_stream");
-      gpu.stream = find(objects).cast<intptr_t>();
-    }
+    if (gpu_ >= 0) gpu.stream = imported::input_stream(objects).cast<intptr_t>();
     // A wrong count is the runtime's to report, ahead of anything about the values.
     for (size_t i = 0; i < values.size() && values.size() == declared_.size(); ++i) {
       values[i] = inputs.emplace_back(objects[i], declared_[i], input_labels_[i], gpu).value();

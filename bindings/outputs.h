@@ -9,7 +9,7 @@
 #include "bindings/dtypes.h"
 #include "bindings/errors.h"
 #include "bindings/gpu_output.h"
-#include "bindings/modules.h"
+#include "bindings/imported.h"
 
 namespace pterun::python {
 
@@ -41,9 +41,7 @@ class Outputs {
     const bool is_bfloat16 = value.as.tensor->dtype == PTERUN_BFLOAT16;
     const py::array array = TakeArray(value);
     if (!as_torch && !is_bfloat16) return array;
-    const py::object tensors = Module("pterun._tensors");
-    return as_torch ? tensors.attr("to_torch")(array, is_bfloat16)
-                    : tensors.attr("to_bfloat16")(array, label);
+    return as_torch ? imported::to_torch(array, is_bfloat16) : imported::to_bfloat16(array, label);
   }
 
   // A tensor comes as one of the library that `like` is of.
@@ -51,15 +49,22 @@ class Outputs {
     pterun_value& value = values_[index];
     if (value.kind != PTERUN_KIND_TENSOR) return ToLiteral(value);
     GpuOutput output(std::exchange(value, {}).as.tensor, gpu);
-    return Module("pterun._tensors").attr("from_gpu")(std::move(output), like);
+    return imported::from_gpu(std::move(output), like);
   }
 
  private:
   // bfloat16 comes as int16.
+  static py::dtype NumpyDType(DType dtype) {
+    static constinit KeptObject kept[kDTypes.size()];
+    const DTypeInfo* const info = std::ranges::find(kDTypes, dtype, &DTypeInfo::dtype);
+    return py::reinterpret_borrow<py::dtype>(kept[info - kDTypes.data()].Get([&] {
+      return py::dtype((NumpyKind(dtype) ? NumpyKind(dtype) : 'i') + std::to_string(info->size));
+    }));
+  }
+
   static py::array TakeArray(pterun_value& value) {
     const pterun_tensor& tensor = *value.as.tensor;
     const int64_t size = ElementSize(tensor.dtype);
-    const char kind = NumpyKind(tensor.dtype) ? NumpyKind(tensor.dtype) : 'i';
     std::vector<py::ssize_t> strides(tensor.strides, tensor.strides + tensor.rank);
     for (py::ssize_t& stride : strides) stride *= size;
     const py::capsule owner(&tensor, [](void* pointer) {
@@ -67,9 +72,8 @@ class Outputs {
       pterun_output_free(&owned);
     });
     value = {};
-    return py::array(py::dtype(kind + std::to_string(size)),
-                     {tensor.sizes, tensor.sizes + tensor.rank}, std::move(strides), tensor.data,
-                     owner);
+    return py::array(NumpyDType(tensor.dtype), {tensor.sizes, tensor.sizes + tensor.rank},
+                     std::move(strides), tensor.data, owner);
   }
 
   std::vector<pterun_value> values_;

@@ -35,7 +35,9 @@ def export(tensor: Any, label: str, stream: int) -> tuple[object, bool]:
     try:
         if torch and isinstance(tensor, torch.Tensor):
             # DLPack cannot say that a view is conjugated or negated.
-            return torch.utils.dlpack.to_dlpack(tensor.detach().resolve_conj().resolve_neg()), True
+            if tensor.is_conj() or tensor.is_neg():
+                tensor = tensor.resolve_conj().resolve_neg()
+            return torch.utils.dlpack.to_dlpack(tensor.detach()), True
         is_on_gpu = stream and tensor.__dlpack_device__()[0] in (_CUDA, _CUDA_MANAGED)
         options = {"stream": stream} if is_on_gpu else {}
         try:
