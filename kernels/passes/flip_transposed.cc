@@ -1,5 +1,3 @@
-#include <cmath>
-
 #include "kernels/passes/passes.h"
 
 namespace pterun::cpu {
@@ -21,17 +19,13 @@ std::optional<Dims> PlainPadding(const Graph& graph, const Node& node) {
     return std::nullopt;
   }
   const int axes = sizes.size() - 2;
-  const auto on_axis = [&](const char* name, int axis) {
-    const std::vector<ValueId>& items = graph.Items(node.input(name));
-    if (items.size() != 1 && std::ssize(items) != axes) return double(NAN);
-    return graph.Number(items[items.size() == 1 ? 0 : axis]).value_or(NAN);
-  };
   Dims padding;
   double growth = 1, share_inside = 1;
   for (int axis = 0; axis < axes; ++axis) {
     const double taps = double(sizes[2 + axis]), input = double(from->sizes[2 + axis]);
-    const double given = on_axis("padding", axis);
-    const double amount = on_axis("dilation", axis) * (taps - 1) - given;
+    const double given = NumberOnAxis(graph, node.input("padding"), axis, axes);
+    const double amount =
+        NumberOnAxis(graph, node.input("dilation"), axis, axes) * (taps - 1) - given;
     if (!(given >= 0 && amount >= 0 && amount < INT32_MAX)) return std::nullopt;
     padding.push_back(int64_t(amount));
     growth *= double(to->sizes[2 + axis]) / input;

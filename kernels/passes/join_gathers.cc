@@ -30,23 +30,23 @@ void JoinGathers(Graph& graph) {
   for (int index = int(graph.nodes.size()) - 1; view && index >= 0; --index) {
     Node& node = graph.nodes[index];
     const std::optional<Pick> columns = PickOf(graph, node);
-    if (!columns || graph.reads(node.input("self")) != 1) continue;
-    const int source = graph.DefinitionInBlockOf(index, node.input("self"));
-    if (source < 0 || !graph.ReadsStableValues(graph.nodes[source])) continue;
-    Node& earlier = graph.nodes[source];
-    const std::optional<Pick> rows = PickOf(graph, earlier);
-    if (!rows || rows->axis + 1 != columns->axis) continue;
-
-    const ValueId upright = graph.AddTensor(PTERUN_INT64);
-    graph.InsertBefore(
-        node,
-        graph.CallFor(node, view, {{"self", rows->positions}, {"size", graph.AddInts(Dims{-1, 1})}},
-                      {upright}));
-    std::vector<ValueId> indices(rows->axis, graph.None());
-    indices.insert(indices.end(), {upright, columns->positions});
-    node.input("self") = earlier.input("self");
-    node.input("indices") = graph.AddList(indices);
-    earlier = {};
+    if (!columns) continue;
+    std::vector<ValueId> indices(columns->axis, graph.None());
+    indices.push_back(columns->positions);
+    Dims upright{-1};
+    for (int axis = columns->axis - 1; axis >= 0 && graph.reads(node.input("self")) == 1; --axis) {
+      const int source = graph.DefinitionInBlockOf(index, node.input("self"));
+      if (source < 0 || !graph.ReadsStableValues(graph.nodes[source])) break;
+      Node& earlier = graph.nodes[source];
+      const std::optional<Pick> rows = PickOf(graph, earlier);
+      if (!rows || rows->axis != axis || upright.size() == PTERUN_MAX_RANK) break;
+      upright.push_back(1);
+      indices[axis] = graph.InsertCall(
+          node, view, {{"self", rows->positions}, {"size", graph.AddInts(upright)}}, PTERUN_INT64);
+      node.input("self") = earlier.input("self");
+      node.input("indices") = graph.AddList(indices);
+      earlier = {};
+    }
   }
 }
 

@@ -23,6 +23,7 @@ void FuseNorms(Graph& graph) { FuseRmsNorm(graph, fused::kRmsNorm); }
 
 constexpr pterun_pass kPasses[] = {
     Pass<RecoverBatchNorm>("recover_batch_norm", PTERUN_STAGE_REWRITE),
+    Pass<TrimFilters>("trim_filters", PTERUN_STAGE_REWRITE),
     Pass<FlipTransposed>("flip_transposed", PTERUN_STAGE_REWRITE),
     Pass<FuseNorms>("fuse_rms_norm", PTERUN_STAGE_LOWER),
     Pass<SkipUnreadRows>("skip_unread_rows", PTERUN_STAGE_LOWER),

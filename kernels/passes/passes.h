@@ -4,6 +4,8 @@
 // calls check their inputs like any other.
 #pragma once
 
+#include <cmath>
+
 #include "kernels/core/packed_operators.h"
 #include "runtime/toolkit/graph.h"
 
@@ -14,6 +16,13 @@ using namespace rewriting;
 // Whether each is a constant, and this number.
 inline bool AreAll(const Graph& graph, std::span<const ValueId> items, double number) {
   return std::ranges::all_of(items, [&](ValueId id) { return graph.Number(id) == number; });
+}
+
+// From a list with one item for each of so many axes, or one for all. NaN if it is not a constant.
+inline double NumberOnAxis(const Graph& graph, ValueId list, int axis, int axes) {
+  const std::vector<ValueId>& items = graph.Items(list);
+  if (items.size() != 1 && std::ssize(items) != axes) return NAN;
+  return graph.Number(items[items.size() == 1 ? 0 : axis]).value_or(NAN);
 }
 
 // Registers them for the device "cpu". Throws if that fails.
@@ -61,6 +70,9 @@ void FuseJoins(Graph& graph);
 // norm of it again, which fuses with its neighbours.
 void RecoverBatchNorm(Graph& graph);
 
+// Drops the taps of a convolution that only ever meet its padding.
+void TrimFilters(Graph& graph);
+
 // Makes a plain convolution of a transposed one of stride 1, which then has all their engines.
 void FlipTransposed(Graph& graph);
 
@@ -94,7 +106,7 @@ void FuseActivations(Graph& graph);
 // computes just that from the last attention on.
 void SkipUnreadRows(Graph& graph);
 
-// Makes one of a gather of rows and a gather of columns, as the exporter writes a reflection pad.
+// Makes one of gathers along neighbouring axes, as the exporter writes a reflection pad.
 void JoinGathers(Graph& graph);
 
 // Moves arithmetic ahead of the gathers that it does not depend on, and shares what is then equal.
