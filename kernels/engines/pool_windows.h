@@ -18,8 +18,21 @@ using Box = std::array<Reach, 3>;
 
 inline int64_t CountTaps(const Box& box) { return box[0].count * box[1].count * box[2].count; }
 
+// What an average divides by.
+struct Divisor {
+  bool counts_padding = false;
+  int64_t fixed = 0;  // Or it counts the pixels.
+
+  int64_t Count(const Reach& reach) const {
+    return counts_padding ? reach.padded_count : reach.count;
+  }
+  int64_t For(const Box& box) const {
+    return fixed ? fixed : Count(box[0]) * Count(box[1]) * Count(box[2]);
+  }
+};
+
 // Which pixels of [N, C, ...] or [C, ...] each output pixel pools. The images are channels-last,
-// unless only PoolVectors() will read them and they are quicker as the planes that they come in.
+// unless PoolPlanes() may read them and they are quicker as the planes that they come in.
 class Windows {
  public:
   // The arguments from `first` are: size, stride (empty for the size), padding.
@@ -35,76 +48,62 @@ class Windows {
       axis.dilation = dilation ? PerAxis(*dilation, i, axes) : 1;
       axis.Resolve(ceil_mode);
     }
-    // Along a plane's line, every position is pooled, and a pixel at its edge takes a whole vector.
-    // Turning many channels costs less than starting many short lines.
-    const int64_t channels = input.sizes[input.rank - axes - 1];
-    const int64_t least_width = channels <= 2 ? 4 : channels <= 16 ? 48 : 256;
-    const bool suits_planes = input.dtype == PTERUN_FLOAT32 && IsDense(input) &&
-                              window.x.input >= least_width && window.x.stride <= kLongestStep &&
-                              (window.x.padding <= 1 || channels <= 2);
-    return {input, axes, window, false, may_be_planes && suits_planes};
+    return {input, axes, window, false, may_be_planes};
   }
 
-  static Windows Adaptive(const Tensor& input, DimSpan sizes) {
+  static Windows Adaptive(const Tensor& input, DimSpan sizes, bool may_be_planes = false) {
     const int axes = int(sizes.size());
     Window window = Over(input, axes);
     for (int i = 0; i < axes; ++i) window.Axis(i, axes).output = sizes[i];
-    return {input, axes, window, true, false};
+    return {input, axes, window, true, may_be_planes};
   }
 
+  // The most elements of a plane's line that one window may span.
+  static constexpr int64_t kWidestOnPlanes = 1024;
+
+  const Window window;
+  const bool is_adaptive;
+  const bool are_planes;
   const ImageLayout layout;
   Dims output_sizes;
 
-  int64_t input_pixels() const { return window_.input_pixels(); }
-  int64_t output_pixels() const { return window_.output_pixels(); }
+  int64_t input_pixels() const { return window.input_pixels(); }
+  int64_t output_pixels() const { return window.output_pixels(); }
 
   // Calls visit(offset of the image, offset of the pixel's channels in the output, box). It only
   // takes scratch memory while planning. Threads get whole images if they write to the input.
   template <typename Visit>
   void ForEachPixel(Workspace& space, bool by_image, const Visit& visit) const {
-    ForEachRunOfPixels(space, by_image,
-                       [&](int64_t image, int64_t offset, Box box, std::span<const Reach> run) {
-                         for (const Reach& columns : run) {
-                           box[2] = columns;
-                           visit(image, offset, box);
-                           offset += layout.channels;
-                         }
-                       });
+    if (CheckedProduct(output_sizes) == 0) return;
+    const auto& [z, y, x] = window;
+    const Reach *planes = Reaches(space, z), *rows = Reaches(space, y),
+                *columns = Reaches(space, x);
+    if (space.is_planning()) return;
+    const int64_t lines = z.output * y.output, per_image = input_pixels() * layout.channels;
+    const auto run = [&](int64_t line, int64_t begin, int64_t end) {
+      const int64_t image = line / lines * per_image;
+      Box box{planes[line % lines / y.output], rows[line % y.output]};
+      for (int64_t i = begin; i < end; ++i) {
+        box[2] = columns[i];
+        visit(image, (line * x.output + i) * layout.channels, box);
+      }
+    };
+    const int64_t cost = std::max(layout.channels, per_image / output_pixels());
+    if (!by_image) return ForEachRun(layout.count * lines, x.output, cost, run);
+    ParallelRanges(layout.count, cost * output_pixels(), [&](int64_t begin, int64_t end) {
+      for (int64_t line = begin * lines; line < end * lines; ++line) run(line, 0, x.output);
+    });
   }
 
-  // Calls pool(results, pixels, box), where the box is that of the first of them. A window with no
-  // pixel gives `if_empty`.
+  // Calls pool(results, pixels, box). A window with no pixel gives `if_empty`.
   template <typename T, typename Pool>
   void PoolVectors(Workspace& space, const Tensor& to, const Tensor& from, T if_empty,
                    const Pool& pool) const {
-    ForEachRunOfPixels(space, false,
-                       [&](int64_t image, int64_t offset, Box box, std::span<const Reach> run) {
-                         constexpr size_t kAtOnce = 256;
-                         const int64_t taps = window_.x.taps, stride = window_.x.stride;
-                         T* results = Data<T>(to) + offset;
-                         for (size_t count; !run.empty();
-                              run = run.subspan(count), results += count * layout.channels) {
-                           box[2] = run[0];
-                           count = 1;
-                           if (CountTaps(box) == 0) {
-                             std::fill_n(results, layout.channels, if_empty);
-                             continue;
-                           }
-                           simd::PoolBox pixels = InImage(Data<T>(from) + image, box);
-                           if (!are_planes_ || run[0].count < taps) {
-                             pool(results, pixels, box);
-                             continue;
-                           }
-                           // Neighbouring positions on the line stand in for channels.
-                           count = std::min(run.size(), kAtOnce);
-                           while (run[count - 1].count < taps) --count;
-                           T all[kAtOnce * kLongestStep];
-                           pixels.channels = (count - 1) * stride + 1;
-                           pool(stride == 1 ? results : all, pixels, box);
-                           for (size_t i = 0; stride > 1 && i < count; ++i)
-                             results[i] = all[i * stride];
-                         }
-                       });
+    ForEachPixel(space, false, [&](int64_t image, int64_t offset, const Box& box) {
+      T* const results = Data<T>(to) + offset;
+      if (CountTaps(box) == 0) return void(std::fill_n(results, layout.channels, if_empty));
+      pool(results, InImage(Data<T>(from) + image, box), box);
+    });
   }
 
   // Calls visit(position in the image) for each pixel that is pooled.
@@ -130,20 +129,52 @@ class Windows {
   }
 
   int64_t Position(int64_t z, int64_t y, int64_t x) const {
-    return (z * window_.y.input + y) * window_.x.input + x;
+    return (z * window.y.input + y) * window.x.input + x;
+  }
+
+  Reach ReachOf(const WindowAxis& axis, int64_t position) const {
+    if (is_adaptive) {
+      const __int128 size = axis.input;
+      const int64_t first = int64_t(position * size / axis.output);
+      const int64_t end = int64_t(((position + 1) * size + axis.output - 1) / axis.output);
+      return {first, end - first, 1, end - first};
+    }
+    const auto taps = axis.Inside(position);
+    // Ceil mode can take a window past the padding, and that part never counts.
+    return {axis.Start(position) + taps.first * axis.dilation, taps.count, axis.dilation,
+            std::min(axis.taps, axis.input + axis.padding - axis.Start(position))};
+  }
+
+  // That of each output position. It only takes scratch memory while planning.
+  const Reach* Reaches(Workspace& space, const WindowAxis& axis) const {
+    Reach* const reaches = space.Take<Reach>(axis.output);
+    for (int64_t i = 0; !space.is_planning() && i < axis.output; ++i) reaches[i] = ReachOf(axis, i);
+    return reaches;
   }
 
  private:
-  static constexpr int64_t kLongestStep = 4;  // Between windows on a plane.
+  Windows(const Tensor& input, int axes, const Window& over, bool is_adaptive, bool may_be_planes)
+      : window(over),
+        is_adaptive(is_adaptive),
+        are_planes(may_be_planes && SuitsPlanes(input, input.sizes[input.rank - axes - 1])),
+        layout(input, axes, !are_planes),
+        output_sizes(Sizes(input)) {
+    Window copy = over;
+    for (int i = 0; i < axes; ++i) output_sizes[input.rank - axes + i] = copy.Axis(i, axes).output;
+  }
 
-  Windows(const Tensor& input, int axes, const Window& window, bool is_adaptive, bool are_planes)
-      : layout(input, axes, !are_planes),
-        output_sizes(Sizes(input)),
-        window_(window),
-        is_adaptive_(is_adaptive),
-        are_planes_(are_planes) {
-    for (int i = 0; i < axes; ++i)
-      output_sizes[input.rank - axes + i] = window_.Axis(i, axes).output;
+  // Turning many channels costs less than starting many short lines, or than pooling along them
+  // without vectors.
+  bool SuitsPlanes(const Tensor& input, int64_t channels) const {
+    const WindowAxis& x = window.x;
+    if (input.dtype != PTERUN_FLOAT32 || !IsDense(input) || Numel(input) == 0 || x.output < 1 ||
+        (is_adaptive ? x.input / x.output + 2 : std::max(x.taps * x.dilation, x.stride)) >
+            kWidestOnPlanes) {
+      return false;
+    }
+    const bool has_vectors = !is_adaptive && x.stride <= simd::kLongestWindowStep;
+    return x.input >= std::clamp<int64_t>(3 * channels / 2, 4, 32) &&
+           (has_vectors || channels <= 4);
   }
 
   static Window Over(const Tensor& input, int axes) {
@@ -152,49 +183,6 @@ class Windows {
     for (int i = 0; i < axes; ++i) window.Axis(i, axes).input = input.sizes[input.rank - axes + i];
     return window;
   }
-
-  // As ForEachPixel(), for neighbours on a line. The box lacks their columns, which come after it.
-  template <typename Visit>
-  void ForEachRunOfPixels(Workspace& space, bool by_image, const Visit& visit) const {
-    if (CheckedProduct(output_sizes) == 0) return;
-    const auto& [z, y, x] = window_;
-    const Reach *planes = Reaches(space, z), *rows = Reaches(space, y),
-                *columns = Reaches(space, x);
-    if (space.is_planning()) return;
-    const int64_t lines = z.output * y.output, per_image = input_pixels() * layout.channels;
-    const auto run = [&](int64_t line, int64_t begin, int64_t end) {
-      visit(line / lines * per_image, (line * x.output + begin) * layout.channels,
-            Box{planes[line % lines / y.output], rows[line % y.output]},
-            std::span(columns + begin, columns + end));
-    };
-    const int64_t cost = std::max(layout.channels, per_image / output_pixels());
-    if (!by_image) return ForEachRun(layout.count * lines, x.output, cost, run);
-    ParallelRanges(layout.count, cost * output_pixels(), [&](int64_t begin, int64_t end) {
-      for (int64_t line = begin * lines; line < end * lines; ++line) run(line, 0, x.output);
-    });
-  }
-
-  const Reach* Reaches(Workspace& space, const WindowAxis& axis) const {
-    Reach* const reaches = space.Take<Reach>(axis.output);
-    for (int64_t i = 0; !space.is_planning() && i < axis.output; ++i) {
-      if (is_adaptive_) {
-        const __int128 size = axis.input;
-        const int64_t first = int64_t(i * size / axis.output);
-        const int64_t end = int64_t(((i + 1) * size + axis.output - 1) / axis.output);
-        reaches[i] = {first, end - first, 1, end - first};
-        continue;
-      }
-      const auto taps = axis.Inside(i);
-      // Ceil mode can take a window past the padding, and that part never counts.
-      reaches[i] = {axis.Start(i) + taps.first * axis.dilation, taps.count, axis.dilation,
-                    std::min(axis.taps, axis.input + axis.padding - axis.Start(i))};
-    }
-    return reaches;
-  }
-
-  Window window_;
-  const bool is_adaptive_;
-  const bool are_planes_;
 };
 
 }  // namespace pterun::pooling

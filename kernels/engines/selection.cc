@@ -379,12 +379,15 @@ void Selection::ScatterAdd(const Tensor& values) const {
 // Many short rows of 32-bit words at a time, if they share their offsets or are each a dense run.
 // The loop is ForEachRow()'s.
 bool Selection::GatherInBlocks(const StridedLoop& loop, const Tensor& result) const {
-  constexpr int64_t kLongestRow = 1024, kShortRun = 64, kCached = 4096;
-  if (ElementSize(source_.dtype) != sizeof(float) || !loop.HasRowsUpTo(kLongestRow)) return false;
+  constexpr int64_t kLongestRow = 1024, kShortRun = 64, kLongRun = 128, kCached = 4096;
+  if (ElementSize(source_.dtype) != sizeof(float) || loop.count() == 0 ||
+      !loop.HasRowsUpTo(kLongestRow)) {
+    return false;
+  }
   const StridedLoop::Offsets &steps = loop.steps(), &down = loop.column_steps();
   const int64_t length = loop.row_length();
   const bool share_offsets =
-      steps == StridedLoop::Offsets{1, 0, 1, 0} && down[2] == 0 && down[3] == 0;
+      steps == StridedLoop::Offsets{1, 0, 1, 0} && down[2] == 0 && (down[3] == 0 || down[3] == 1);
   const bool are_runs = steps == StridedLoop::Offsets{1, 1, 0, 0} && length <= kShortRun &&
                         down[1] == 0 && down[2] + down[3] == 1;
   if (down[0] != length || !(share_offsets || are_runs)) return false;
@@ -398,12 +401,16 @@ bool Selection::GatherInBlocks(const StridedLoop& loop, const Tensor& result) co
       return simd::ActiveLoops().pick_rows(to, from + *across, along, rows, count);
     }
     for (int64_t row = 0; row < rows; row += at_once) {
-      simd::ActiveLoops().gather_rows(
-          to + row * count,
-          {from + *across + row * down[1], std::min(at_once, rows - row), count, down[1]}, along);
+      simd::ActiveLoops().gather_rows(to + row * count,
+                                      {from + (down[3] ? 0 : *across) + row * down[1],
+                                       std::min(at_once, rows - row), count, down[1]},
+                                      along, down[3] ? across + row : nullptr);
     }
   };
-  if (share_offsets && loop.column_length() < 8) return false;
+  const bool is_mostly_a_run =
+      share_offsets && length > kLongRun &&
+      2 * std::ssize(MiddleRun({offsets_[kAlong].data, size_t(length)})) > length;
+  if (share_offsets && (loop.column_length() < 8 || is_mostly_a_run)) return false;
   ParallelRanges(loop.count(), 1,
                  [&](int64_t begin, int64_t end) { loop.WalkBlocks(begin, end, block); });
   return true;

@@ -54,10 +54,8 @@ class Planes {
     constexpr int64_t kBlock = 64;
     if (rank_ < 2) return false;
     const int64_t length = axes_[0].size;
-    const bool is_outer_product =
-        steps == 1 && length >= kBlock / 4 && axes_[1].size >= kBlock &&
-        std::count(axes_[0].strides, axes_[0].strides + inputs_.size(), 0) > 0;
-    return (is_outer_product || length >= 2 * kBlock ||
+    const bool is_one_tall_step = steps == 1 && length >= kBlock / 4 && axes_[1].size >= kBlock;
+    return (is_one_tall_step || length >= 2 * kBlock ||
             (length >= kBlock && (steps == 1 || length % kBlock == 0))) &&
            std::ranges::all_of(axes_[0].strides,
                                [](int64_t step) { return step == 0 || step == 1; });

@@ -3,7 +3,7 @@
 #include <limits>
 
 #include "kernels/core/operator.h"
-#include "kernels/engines/pool_windows.h"
+#include "kernels/engines/plane_pooling.h"
 #include "runtime/toolkit/shapes.h"
 
 namespace pterun {
@@ -12,10 +12,10 @@ namespace {
 using namespace pooling;
 
 template <int kAxes>
-Windows AdaptiveWindows(const Call& call) {
+Windows AdaptiveWindows(const Call& call, bool may_be_planes) {
   Dims sizes;
   for (int i = 0; i < kAxes; ++i) sizes.push_back(PerAxis(call[1], i, kAxes));
-  return Windows::Adaptive(call[0].tensor(), sizes);
+  return Windows::Adaptive(call[0].tensor(), sizes, may_be_planes);
 }
 
 // Gives (maxima, their positions).
@@ -27,6 +27,9 @@ void Maximize(Workspace& space, const Windows& windows) {
   const Tensor to = space.Write(input.dtype, working, windows.output_sizes, order);
   const Tensor indices = space.Write(PTERUN_INT64, PTERUN_INT64, windows.output_sizes, order, 1);
   int64_t* const positions = space.call.IsUsed(1) ? Data<int64_t>(indices) : nullptr;
+  if (windows.are_planes) {
+    return PoolPlanes(space, windows, Data<float>(to), Data<float>(from), std::nullopt);
+  }
   const auto in_vectors = [&](auto kernel, auto if_empty) {
     windows.PoolVectors(
         space, to, from, if_empty,
@@ -81,7 +84,7 @@ void MaxPool(Workspace& space) {
 // (input, output sizes)
 template <int kAxes>
 void AdaptiveMaxPool(Workspace& space) {
-  Maximize(space, AdaptiveWindows<kAxes>(space.call));
+  Maximize(space, AdaptiveWindows<kAxes>(space.call, !space.call.IsUsed(1)));
 }
 
 // (output's gradient, input, window..., dilation, ceil mode, positions) -> input's gradient
@@ -116,32 +119,21 @@ void MaxPoolBackward(Workspace& space) {
   });
 }
 
-// What an average divides by.
-class Divisor {
- public:
-  Divisor() = default;
-  // The arguments from `first` are: whether padding counts, and perhaps a divisor or none.
-  Divisor(const Call& call, size_t first) : counts_padding_(call[first].boolean()) {
-    if (first + 1 == call.input_count() || call[first + 1].is_none()) return;
-    fixed_ = call[first + 1].integer();
-    if (fixed_ == 0) Fail("the divisor is 0");
-  }
-
-  int64_t For(const Box& box) const {
-    if (fixed_) return fixed_;
-    return counts_padding_ ? box[0].padded_count * box[1].padded_count * box[2].padded_count
-                           : CountTaps(box);
-  }
-
- private:
-  bool counts_padding_ = false;
-  int64_t fixed_ = 0;
-};
+// The arguments from `first` are: whether padding counts, and perhaps a divisor or none.
+Divisor ReadDivisor(const Call& call, size_t first) {
+  const bool is_fixed = first + 1 < call.input_count() && !call[first + 1].is_none();
+  const Divisor divisor{call[first].boolean(), is_fixed ? call[first + 1].integer() : 0};
+  if (is_fixed && divisor.fixed == 0) Fail("the divisor is 0");
+  return divisor;
+}
 
 void Average(Workspace& space, const Windows& windows, DType working, const Divisor& divisors) {
   const Tensor& input = space.call[0].tensor();
   const Tensor from = space.Read(input, working, windows.layout.order);
   const Tensor to = space.Write(input.dtype, working, windows.output_sizes, windows.layout.order);
+  if (windows.are_planes) {
+    return PoolPlanes(space, windows, Data<float>(to), Data<float>(from), divisors);
+  }
   if (working == PTERUN_FLOAT32) {
     return windows.PoolVectors(
         space, to, from, 0.0f, [&](float* averages, const auto& pixels, const Box& box) {
@@ -173,13 +165,14 @@ void AveragePool(Workspace& space) {
   Average(space,
           Windows::Sliding(call, input, kAxes, 1, std::nullopt, call[4].boolean(),
                            /*may_be_planes=*/true),
-          RealWorkingType(input), Divisor(call, 5));
+          RealWorkingType(input), ReadDivisor(call, 5));
 }
 
 // (input, output sizes)
 template <int kAxes>
 void AdaptiveAveragePool(Workspace& space) {
-  Average(space, AdaptiveWindows<kAxes>(space.call), FloatWorkingType(space.call[0].tensor()), {});
+  Average(space, AdaptiveWindows<kAxes>(space.call, /*may_be_planes=*/true),
+          FloatWorkingType(space.call[0].tensor()), {});
 }
 
 // (output's gradient, input, ...) -> input's gradient
@@ -207,7 +200,7 @@ void Spread(Workspace& space, const Windows& windows, const Divisor& divisors) {
 void AveragePoolBackward(Workspace& space) {
   const Call& call = space.call;
   Spread(space, Windows::Sliding(call, call[1].tensor(), 2, 2, std::nullopt, call[5].boolean()),
-         Divisor(call, 6));
+         ReadDivisor(call, 6));
 }
 
 void AdaptiveAveragePoolBackward(Workspace& space) {

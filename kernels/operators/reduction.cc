@@ -32,6 +32,31 @@ void ReduceLines(const Reduction& reduction, const LineLayout& layout, const Ten
   });
 }
 
+// A few dense columns would leave lanes idle, so several of their rows count as one wide row.
+void SumColumns(double* sums, const simd::Lines& columns) {
+  constexpr int64_t kWide = 64;
+  const auto sum = simd::ActiveLoops().columns.sum;
+  const int64_t together = kWide / columns.count, rows = together ? columns.length / together : 0;
+  if (together < 2 || rows < 4 || columns.stride != columns.count) return sum(sums, columns);
+  const int64_t width = together * columns.count;
+  double parts[kWide];
+  sum(parts, {columns.data, width, rows, width});
+  for (int64_t i = rows * width; i < columns.length * columns.count; ++i) {
+    parts[i - rows * width] += columns.data[i];
+  }
+  for (int64_t i = width - 1; i >= columns.count; --i) parts[i - columns.count] += parts[i];
+  std::copy_n(parts, columns.count, sums);
+}
+
+void SumLines(double* sums, const LineBlock& block) {
+  if (block.are_columns && !block.turned) return SumColumns(sums, block.lines);
+  block.reducers().sum(sums, block.lines);
+}
+
+void Scale(double* numbers, int64_t count, double factor) {
+  for (int64_t i = 0; i < count; ++i) numbers[i] *= factor;
+}
+
 // A few long columns, as in the mean of an image, would be too few tasks. They are summed in parts
 // that the shape fixes, so the thread count changes no bit. Returns whether these are such columns.
 bool SumColumnsInParts(const float* input, const LineLayout& layout, float* output,
@@ -45,8 +70,7 @@ bool SumColumnsInParts(const float* input, const LineLayout& layout, float* outp
     alignas(64) double sums[kParts][LineBlock::kMostLines];
     ParallelFor(kParts, [&](int64_t part) {
       const int64_t begin = length * part / kParts, end = length * (part + 1) / kParts;
-      simd::ActiveLoops().columns.sum(
-          sums[part], {input + (plane * length + begin) * inner, inner, end - begin, inner});
+      SumColumns(sums[part], {input + (plane * length + begin) * inner, inner, end - begin, inner});
     });
     for (int64_t part = 1; part < kParts; ++part) {
       for (int64_t i = 0; i < inner; ++i) sums[0][i] += sums[part][i];
@@ -71,8 +95,12 @@ bool SumFloats(const Reduction& reduction, const Tensor& output, bool averages) 
     return true;
   }
   ReduceLines(reduction, *layout, output, [&](double* sums, const LineBlock& block) {
-    block.reducers().sum(sums, block.lines);
-    for (int64_t i = 0; averages && i < block.lines.count; ++i) sums[i] /= divisor;
+    SumLines(sums, block);
+    if (!averages) return;
+    if (output.dtype != PTERUN_FLOAT64) {
+      return OnWidestVectors<Scale>(sums, block.lines.count, 1 / divisor);
+    }
+    for (int64_t i = 0; i < block.lines.count; ++i) sums[i] /= divisor;
   });
   return true;
 }

@@ -144,6 +144,48 @@ void Interpolate(Workspace& space, const Resize& resize, const ImageLayout& layo
   });
 }
 
+constexpr int64_t kLongestBandLine = 512;
+
+// Whether its planes have lines short enough to go in bands, and most of their pixels are read.
+bool SuitsBands(const Resize& resize, const ImageLayout& layout) {
+  const auto& [y, x] = resize.axes;
+  return layout.channels == 1 && std::max(x.input, x.output) <= kLongestBandLine &&
+         y.input <= 2 * y.output &&
+         (x.input <= 2 * x.output + 1 || x.input <= 2 * simd::Active().lanes);
+}
+
+// A band of lines, which may be of several planes, is resized along them and then down its columns.
+void InterpolateBands(Workspace& space, const Resize& resize, int64_t planes, float* to,
+                      const float* from) {
+  constexpr int64_t kRoom = 16 * kLongestBandLine, kMostLines = 256;
+  const auto& [y, x] = resize.axes;
+  auto* const columns = space.Take<Neighbours<float>>(x.output);
+  auto* const rows = space.Take<Neighbours<float>>(y.output);
+  if (space.is_planning()) return;
+  for (int64_t i = 0; i < x.output; ++i) columns[i] = FindNeighbours<float>(x, i);
+  for (int64_t i = 0; i < y.output; ++i) rows[i] = FindNeighbours<float>(y, i);
+  ParallelRanges(planes * y.output, x.output, [&](int64_t line, int64_t end) {
+    const int64_t most_inputs = kRoom / x.output;
+    int64_t corner = line / y.output * y.input, row = line % y.output;
+    for (size_t count; line < end; line += count) {
+      Neighbours<float> band[kMostLines];
+      const int64_t top = corner + rows[row].first;
+      for (count = 0; count < size_t(std::min(kMostLines, end - line)); ++count) {
+        const auto [first, second, weight] = rows[row];
+        if (corner + second - top >= most_inputs) break;
+        band[count] = {corner + first - top, corner + second - top, weight};
+        if (++row == y.output) row = 0, corner += y.input;
+      }
+      alignas(64) float resized[kRoom];
+      simd::ActiveLoops().interpolate_rows(
+          resized, {from + top * x.input, band[count - 1].second + 1, x.input, x.input},
+          {columns, size_t(x.output)});
+      simd::ActiveLoops().interpolate(to + line * x.output, resized, {band, count}, x.output,
+                                      x.output);
+    }
+  });
+}
+
 // The last two widen as an image shrinks, and so antialias it.
 enum class Filter { kLinear, kTriangle, kCubic };
 
@@ -302,6 +344,9 @@ void ResizeWith(Filter filter, Workspace& space, const Resize& resize) {
   const Tensor to =
       space.Write(input.dtype, working, WithLastSizes(input, resize.output_sizes()), layout.order);
   if (Numel(to) == 0) return;
+  if (filter == Filter::kLinear && working == PTERUN_FLOAT32 && SuitsBands(resize, layout)) {
+    return InterpolateBands(space, resize, layout.count, Data<float>(to), Data<float>(from));
+  }
   WithFloatType(working, [&]<typename T>(T) {
     if (filter == Filter::kLinear && !is_bytes) {
       return Interpolate<T>(space, resize, layout, to, from);

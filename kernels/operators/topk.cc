@@ -84,6 +84,29 @@ Candidate* SortStably(Candidate* first, Candidate* spare, int64_t count) {
   return first;
 }
 
+// Orders a few, unless two have one key. Returns whether it did.
+bool SortIfDistinct(Candidate* first, int64_t count) {
+  constexpr int64_t kMost = 16;
+  if (count > kMost) return false;
+  Candidate sorted[kMost];
+  int64_t total = 0;
+  for (int64_t i = 0; i < count; ++i) {
+    int64_t rank = 0;
+    for (int64_t j = 0; j < count; ++j) rank += first[j].key < first[i].key;
+    sorted[rank] = first[i];
+    total += rank;
+  }
+  if (2 * total != count * (count - 1)) return false;
+  std::copy_n(sorted, count, first);
+  return true;
+}
+
+// A size that is known at compile time takes no call.
+void CopyElement(std::byte* to, const std::byte* from, int64_t bytes) {
+  if (bytes == sizeof(float)) return void(std::memcpy(to, from, sizeof(float)));
+  std::memcpy(to, from, bytes);
+}
+
 // Which elements of a line are wanted.
 struct Ranks {
   enum class Kind { kTop, kUnsortedTop, kAll, kOne, kMedian };
@@ -101,6 +124,7 @@ class Ranker {
       : input_(AtLeastOneAxis(input)),
         axis_(WrapAxis(axis, input.rank)),
         size_(input_.sizes[axis_]),
+        bytes_(ElementSize(input_.dtype)),
         ranks_(ranks) {
     const bool takes_one = ranks.kind == kOne || ranks.kind == kMedian;
     if (ranks.count < 0 || ranks.count > size_ - takes_one) {
@@ -108,6 +132,7 @@ class Ranker {
            Sizes(input_));
     }
     if (IsComplex(input_.dtype)) Fail("is not defined for ", DTypeName(input_.dtype));
+    load_ = FindConverter(IsFloating(input_.dtype) ? PTERUN_FLOAT64 : PTERUN_INT64, input_.dtype);
     k_ = takes_one || input.rank == 0 ? 1 : ranks.kind == kAll ? size_ : ranks.count;
   }
 
@@ -124,20 +149,20 @@ class Ranker {
     Tensor to_starts = values, from_starts = input_;
     to_starts.sizes[axis_] = from_starts.sizes[axis_] = 1;
     const StridedLoop loop({&to_starts, &from_starts});
-    const int64_t tasks = Tasks(), bytes = ElementSize(input_.dtype);
+    const int64_t tasks = Tasks(), bytes = bytes_;
     if (tasks == 0) return;
     ParallelFor(tasks, [&](int64_t task) {
       Candidate* candidates = all_candidates + task * room();
       const auto rank_rows = [&](const StridedLoop::Offsets& at, int64_t length) {
         for (int64_t row = 0; row < length; ++row) {
-          const std::byte* from = ElementAt(input_, at[1] + row * loop.steps()[1]);
+          const std::byte* from = Data<std::byte>(input_) + (at[1] + row * loop.steps()[1]) * bytes;
           const Candidate* const ranked = IsFloating(input_.dtype)
                                               ? RankRow<double>(candidates, from)
                                               : RankRow<int64_t>(candidates, from);
           for (int64_t i = 0; i < k_; ++i) {
             const int64_t to = at[0] + row * loop.steps()[0] + i * values.strides[axis_];
             positions[to] = ranked[i].position;
-            std::memcpy(Data<std::byte>(values) + to * bytes,
+            CopyElement(Data<std::byte>(values) + to * bytes,
                         from + positions[to] * input_.strides[axis_] * bytes, bytes);
           }
         }
@@ -201,12 +226,11 @@ class Ranker {
   template <typename T, typename Visit>
   void ForEachChunk(const std::byte* row, const Visit& visit) const {
     constexpr int64_t kChunk = 256;
-    const Converter load = FindConverter(kDTypeOf<T>, input_.dtype);
-    const int64_t step = input_.strides[axis_], bytes = ElementSize(input_.dtype);
+    const int64_t step = input_.strides[axis_];
     T chunk[kChunk];
     for (int64_t done = 0; done < size_; done += kChunk) {
       const int64_t count = std::min(kChunk, size_ - done);
-      load(chunk, 1, row + done * step * bytes, step, count);
+      load_(chunk, 1, row + done * step * bytes_, step, count);
       visit(chunk, done, count);
     }
   }
@@ -224,6 +248,7 @@ class Ranker {
       std::nth_element(first, wanted, end, IsBefore);
       return wanted;
     }
+    if (ranks_.kind == kTop && SortIfDistinct(first, size_)) return first;
     std::nth_element(first, first + k_ - 1, end);
     if (ranks_.kind == kTop) std::sort(first, first + k_ - 1);
     return first;
@@ -232,7 +257,9 @@ class Ranker {
   const Tensor input_;
   const int axis_;
   const int64_t size_;
+  const int64_t bytes_;
   const Ranks ranks_;
+  Converter load_;
   int64_t k_;
 };
 

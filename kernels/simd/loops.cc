@@ -31,6 +31,7 @@ namespace {
 #include "kernels/simd/moving-inl.h"
 #include "kernels/simd/reducing-inl.h"
 #include "kernels/simd/columns-inl.h"
+#include "kernels/simd/pooling-inl.h"
 #include "kernels/simd/fourier-inl.h"
 #include "kernels/simd/sampling-inl.h"
 #include "kernels/simd/signal_winograd-inl.h"
@@ -68,6 +69,9 @@ extern constinit const Loops kLoops = {
     .max_pool_with_positions = PoolMaximaWithPositions,
     .max_pool_int8 = PoolInt8Maxima,
     .average_pool = PoolAverages,
+    .max_pool_rows = PoolMaximaOfRows,
+    .average_pool_rows = PoolAveragesOfRows,
+    .interpolate_rows = InterpolateRows,
     .interpolate = Interpolate,
     .sample_bilinearly = HWY_NATIVE_FMA ? SampleBilinearly : nullptr,
     .fourier = {FourierPass,

@@ -51,6 +51,15 @@ struct PoolBox {
   int64_t channels;
 };
 
+// Rows that hold their padding, as windows of `taps` elements that start `step` apart.
+struct RowWindows {
+  Lines rows;  // Their length is that of the result. A vector of windows past it can be read.
+  int64_t taps;
+  int64_t step;  // Up to kLongestWindowStep.
+  int64_t dilation;
+};
+inline constexpr int kLongestWindowStep = 4;
+
 // Complex numbers, as an array for each part. Point i of transform t is at i * transforms + t.
 struct Split {
   double* real;
@@ -103,9 +112,10 @@ struct FewRowsProduct : StripProduct<float> {
 // along the line is 1.
 struct PlanarLine {
   const float* input;  // The first tap of the first pixel.
-  int64_t counts[4];   // Of channels, and of taps along each axis.
-  int64_t strides[4];
-  const float* weights;  // Those of the outputs lie side by side.
+  int64_t channels;
+  int64_t channel_stride;
+  std::span<const int64_t> taps;  // How far each lies from the first.
+  const float* weights;           // Those of the outputs lie side by side.
   int64_t channel_weight_stride;
   int64_t tap_weight_stride;
   float* output;
@@ -163,7 +173,8 @@ struct Loops {
   // to[i] = from[offsets[i]]. The offsets are below `room`, which is below 2^31.
   void (*gather)(float* to, const float* from, const int64_t* offsets, int64_t count, int64_t room);
   // The same offsets in each of the rows, whose length is that of `offsets`. The result is dense.
-  void (*gather_rows)(float* to, const Lines& rows, const int64_t* offsets);
+  // `starts` is null, or has a further offset for each row.
+  void (*gather_rows)(float* to, const Lines& rows, const int64_t* offsets, const int64_t* starts);
 
   Reducers rows, columns;
   void (*product_of_columns)(double* products, const Lines&);
@@ -183,6 +194,12 @@ struct Loops {
                                   int64_t first, const std::array<int64_t, 3>& steps);
   void (*max_pool_int8)(int8_t* to, const PoolBox<int8_t>&);
   void (*average_pool)(float* to, const PoolBox<float>&, float divisor);
+  void (*max_pool_rows)(float* to, int64_t stride, const RowWindows&);
+  // Each sum is divided by the product of a number for its row and one for its column.
+  void (*average_pool_rows)(float* to, int64_t stride, const RowWindows&, const float* row_divisors,
+                            const float* column_divisors);
+  // Gives dense rows of as many elements as `pixels`, which never step back.
+  void (*interpolate_rows)(float* to, const Lines& rows, std::span<const Neighbours<float>> pixels);
   // Writes dense pixels. Those of the line lie `stride` apart.
   void (*interpolate)(float* to, const float* line, std::span<const Neighbours<float>> pixels,
                       int64_t stride, int64_t channels);

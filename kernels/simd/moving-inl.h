@@ -245,17 +245,19 @@ void Gather(float* to, const float* from, const int64_t* offsets, int64_t count,
 }
 
 // A vector's worth of offsets that lie within two vectors takes one shuffle in each row.
-void GatherRows(float* to, const Lines& shared, const int64_t* offsets) {
+void GatherRows(float* to, const Lines& shared, const int64_t* offsets, const int64_t* starts) {
   const Lines rows = shared;
+  const auto row_at = [&](int64_t row) PTERUN_INLINE_LAMBDA {
+    return rows.data + row * rows.stride + (starts ? starts[row] : 0);
+  };
   for (int64_t i = 0; i < rows.length; i += kLanes) {
     const int64_t count = std::min<int64_t>(rows.length - i, kLanes);
     const auto [first, last] = std::ranges::minmax(std::span(offsets + i, count));
     const int64_t span = last - first + 1;
     float* target = to + i;
-    const float* from = rows.data + first;
     if (span > 2 * kLanes) {
       for (int64_t row = 0; row < rows.count; ++row) {
-        const float* const source = rows.data + row * rows.stride;
+        const float* const source = row_at(row);
         PTERUN_UNROLLED for (int lane = 0; lane < count; ++lane) {
           target[row * rows.length + lane] = source[offsets[i + lane]];
         }
@@ -266,7 +268,7 @@ void GatherRows(float* to, const Lines& shared, const int64_t* offsets) {
     for (int64_t lane = 0; lane < count; ++lane) lanes[lane] = int32_t(offsets[i + lane] - first);
     const auto picks = hn::SetTableIndices(kFloats, lanes);
     for (int64_t row = 0; row < rows.count; ++row) {
-      const float* const source = from + row * rows.stride;
+      const float* const source = row_at(row) + first;
       const Vector low = Load(source, span),
                    high = span > kLanes ? Load(source + kLanes, span - kLanes) : low;
       Store(hn::TwoTablesLookupLanes(kFloats, low, high, picks), target + row * rows.length, count);

@@ -14,6 +14,42 @@ void Interpolate(float* to, const float* line, std::span<const Neighbours<float>
   }
 }
 
+// A vector's worth of pixels that lie within two vectors takes two shuffles in each row.
+void InterpolateRows(float* to, const Lines& shared, std::span<const Neighbours<float>> pixels) {
+  const Lines rows = shared;
+  const int64_t length = std::ssize(pixels);
+  for (int64_t i = 0; i < length; i += kLanes) {
+    const int64_t count = std::min<int64_t>(length - i, kLanes), first = pixels[i].first;
+    const int64_t span = pixels[i + count - 1].second - first + 1;
+    int32_t lanes[2][kLanes] = {};
+    float weights[kLanes] = {};
+    for (int64_t lane = 0; lane < count; ++lane) {
+      const auto [left, right, weight] = pixels[i + lane];
+      lanes[0][lane] = int32_t(left - first), lanes[1][lane] = int32_t(right - first);
+      weights[lane] = weight;
+    }
+    const Vector weight = Load(weights), rest = Splat(1) - weight;
+    const auto each_row = [&](const auto& pick) PTERUN_INLINE_LAMBDA {
+      for (int64_t row = 0; row < rows.count; ++row) {
+        const float* const from = rows.data + row * rows.stride + first;
+        Store(hn::MulAdd(weight, pick(from, 1), rest * pick(from, 0)), to + row * length + i,
+              count);
+      }
+    };
+    const Integers sides[] = {hn::LoadU(kIntegers, lanes[0]), hn::LoadU(kIntegers, lanes[1])};
+    if (span > 2 * kLanes) {
+      each_row([&](const float* from, int side)
+                   PTERUN_INLINE_LAMBDA { return hn::GatherIndex(kFloats, from, sides[side]); });
+      continue;
+    }
+    each_row([&](const float* from, int side) PTERUN_INLINE_LAMBDA {
+      const Vector low = Load(from, span);
+      const Vector high = span > kLanes ? Load(from + kLanes, span - kLanes) : low;
+      return hn::TwoTablesLookupLanes(kFloats, low, high, hn::IndicesFromVec(kFloats, sides[side]));
+    });
+  }
+}
+
 // The two pixels around each of a vector of positions along one axis.
 struct Surroundings {
   HWY_INLINE Surroundings(Vector coordinates, int64_t size, const BilinearSampling& job) {

@@ -66,22 +66,16 @@ void ConvolvePlanes(const PlanarLine& shared) {
   const auto block = [&]<int kVectors>(int64_t first, int64_t count) PTERUN_INLINE_LAMBDA {
     Vector sums[kOutputs][kVectors];
     PTERUN_UNROLLED for (int o = 0; o < kOutputs; ++o) PTERUN_EACH sums[o][v] = Splat(0);
-    for (int64_t channel = 0; channel < line.counts[0]; ++channel) {
+    for (int64_t channel = 0; channel < line.channels; ++channel) {
       const float* weights = line.weights + channel * line.channel_weight_stride;
-      for (int64_t z = 0; z < line.counts[1]; ++z) {
-        for (int64_t y = 0; y < line.counts[2]; ++y) {
-          const float* input = line.input + first + channel * line.strides[0] +
-                               z * line.strides[1] + y * line.strides[2];
-          for (int64_t x = 0; x < line.counts[3]; ++x) {
-            Vector pixels[kVectors];
-            PTERUN_EACH pixels[v] = Load(input + v * kLanes, count);
-            PTERUN_UNROLLED for (int o = 0; o < kOutputs; ++o) {
-              PTERUN_EACH sums[o][v] = hn::MulAdd(pixels[v], Splat(weights[o]), sums[o][v]);
-            }
-            input += line.strides[3];
-            weights += line.tap_weight_stride;
-          }
+      const float* const input = line.input + first + channel * line.channel_stride;
+      for (const int64_t tap : line.taps) {
+        Vector pixels[kVectors];
+        PTERUN_EACH pixels[v] = Load(input + tap + v * kLanes, count);
+        PTERUN_UNROLLED for (int o = 0; o < kOutputs; ++o) {
+          PTERUN_EACH sums[o][v] = hn::MulAdd(pixels[v], Splat(weights[o]), sums[o][v]);
         }
+        weights += line.tap_weight_stride;
       }
     }
     PTERUN_UNROLLED for (int o = 0; o < kOutputs; ++o) {

@@ -29,9 +29,21 @@ void Reverse(Element* to, const Element* from, int64_t count) {
   for (int64_t i = 0; i < count; ++i) to[i] = from[-i];
 }
 
+template <typename Element, int kStep>
+void Thin(Element* __restrict to, const Element* from, int64_t count) {
+  for (int64_t i = 0; i < count; ++i) to[i] = from[i * kStep];
+}
+
 template <typename Element>
 void CopyRun(Element* to, const Element* from, const StridedLoop::Offsets& steps, int64_t count) {
   const int64_t to_step = steps[0], from_step = steps[1];
+  if constexpr (sizeof(Element) == 4) {
+    if (to_step == 1 && from_step >= 2 && from_step <= 4 && count > 8) {
+      if (from_step == 2) return OnWideVectors<Thin<Element, 2>>(to, from, count);
+      if (from_step == 3) return OnWideVectors<Thin<Element, 3>>(to, from, count);
+      return OnWideVectors<Thin<Element, 4>>(to, from, count);
+    }
+  }
   if (to_step == 1 && from_step == 1) {
     std::memmove(to, from, count * sizeof(Element));
   } else if (to_step == 1 && from_step == 0) {

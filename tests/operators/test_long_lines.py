@@ -358,25 +358,6 @@ def test_transforms_of_many_lines_keep_them_apart(pick):
     torch.testing.assert_close(again[others], x[others])
 
 
-@seeded(40)
-def test_pooling_of_wide_planes(pick):
-    x = torch.randn(2, 3, pick((1, 5)), pick((48, 131, 1100)))
-    x.view(-1)[pick(range(x.numel()))] = pick((0, math.nan))
-    window = [pick((1, len(x[0, 0]))), pick((2, 3, 5))], [2, pick((1, 2, 3, 4))], [0, pick((0, 1))]
-    ceil_mode, counts_padding, dilation = pick((False, True)), pick((False, True)), pick((1, 2))
-
-    def function(call, x):
-        call("avg_pool2d.out", x, *window, ceil_mode, counts_padding, None)
-
-    file, _ = trace(function, x)
-    expected = F.avg_pool2d(x, *window, ceil_mode, counts_padding)
-    torch.testing.assert_close(execute(file, [x])[0], expected, equal_nan=True)
-    call = Tracer([x])
-    maxima, _ = call("max_pool2d_with_indices.out", x, *window, [1, dilation], ceil_mode)
-    actual = execute(call.finish([maxima]), [x])[0]
-    torch.testing.assert_close(actual, maxima, rtol=0, atol=0, equal_nan=True)
-
-
 @seeded(16)
 def test_products_with_few_columns(pick):
     x, weight = torch.randn(pick((32, 150)), pick((64, 101))), torch.randn(pick((1, 3, 4)), 101)

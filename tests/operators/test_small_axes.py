@@ -232,3 +232,29 @@ def test_padding_that_a_stride_steps_over_is_not_written_out():
         "aten::convolution.out", (x, weight, None, *geometry), torch.zeros(1, 20, 64, 1)
     )
     assert torch.equal(execute(call.finish(), [x])[0], zeros)
+
+
+@pytest.mark.parametrize("columns", [2, 3, 7, 32])
+@pytest.mark.parametrize("length", [5, 131, 40001])
+def test_the_mean_of_a_few_columns(length, columns):
+    x = torch.randn(2, length, columns) + 1
+    _, actual, _ = run(lambda call, x: call("mean.out", x, [1], False, None), x)
+    assert_near(actual, x.double().mean(1), 1e-7)
+
+
+@pytest.mark.parametrize("length", [3, 16, 17])
+@pytest.mark.parametrize("values", [4, 10_000])
+def test_the_top_of_short_rows(length, values):
+    x = torch.randint(values, (200, length)).float()
+    x[0, 1], x[1, :2] = math.nan, math.nan
+    call = Tracer([x])
+    expected = call("topk.values", x, 2, 1, True, True)
+    for ours, eagers in zip(execute(call.finish(), [x]), expected, strict=True):
+        torch.testing.assert_close(ours, eagers, rtol=0, atol=0, equal_nan=True)
+
+
+@pytest.mark.parametrize("step", [2, 3, 4])
+@pytest.mark.parametrize("length", [30, 101])
+def test_every_few_elements(step, length):
+    x = torch.randn(5, length)
+    assert_same(lambda call, x: call("slice_copy.Tensor_out", x, 1, 1, None, step), x)
