@@ -31,7 +31,7 @@ HWY_INLINE void MultiplyStripRows(const StripProduct<T>& job, int64_t first_row)
         continue;
       }
       if (!job.is_first) sum += hn::LoadN(kTag, c + i, job.columns - i);
-      hn::StoreN(sum, kTag, c + i, job.columns - i);
+      StorePart(sum, kTag, c + i, job.columns - i);
     }
   }
 }

@@ -35,12 +35,30 @@ HWY_INLINE void Forget(Scalar& value) {
 HWY_INLINE Vector Load(const float* from) { return hn::LoadU(kFloats, from); }
 HWY_INLINE void Store(Vector value, float* to) { hn::StoreU(value, kFloats, to); }
 
+// Stores fewer lanes than there are. AVX2's masked store takes some twenty cycles before Zen 4.
+template <typename Tag>
+HWY_INLINE void StorePart(hn::Vec<Tag> value, Tag tag, hn::TFromD<Tag>* to, int64_t count) {
+  constexpr int kHalf = int(hn::MaxLanes(tag)) / 2;
+  if constexpr (HWY_TARGET != HWY_AVX2) {
+    hn::StoreN(value, tag, to, count);
+  } else if constexpr (kHalf > 0) {
+    constexpr hn::Half<Tag> kHalfTag;
+    auto rest = hn::LowerHalf(kHalfTag, value);
+    if (count & kHalf) {
+      hn::StoreU(rest, kHalfTag, to);
+      rest = hn::UpperHalf(kHalfTag, value);
+      to += kHalf;
+    }
+    StorePart(rest, kHalfTag, to, count);
+  }
+}
+
 // The first `count` lanes, from 1 up. Lanes past them load as zero and are not stored.
 HWY_INLINE Vector Load(const float* from, int64_t count) {
   return count >= kLanes ? Load(from) : hn::LoadN(kFloats, from, count);
 }
 HWY_INLINE void Store(Vector value, float* to, int64_t count) {
-  count >= kLanes ? Store(value, to) : hn::StoreN(value, kFloats, to, count);
+  count >= kLanes ? Store(value, to) : StorePart(value, kFloats, to, count);
 }
 
 // From `at` of an array that may be null.

@@ -19,10 +19,10 @@ HWY_INLINE Wide LoadWide(const float* from, int64_t count) {
 }
 HWY_INLINE void Store(Wide value, double* to, int64_t count) {
   if (count >= kWideLanes) return hn::StoreU(value, kDoubles, to);
-  hn::StoreN(value, kDoubles, to, count);
+  StorePart(value, kDoubles, to, count);
 }
 HWY_INLINE void Store(Wide value, float* to, int64_t count) {
   const auto narrow = hn::DemoteTo(kHalfFloats, value);
   if (count >= kWideLanes) return hn::StoreU(narrow, kHalfFloats, to);
-  hn::StoreN(narrow, kHalfFloats, to, count);
+  StorePart(narrow, kHalfFloats, to, count);
 }
