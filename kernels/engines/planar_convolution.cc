@@ -207,7 +207,9 @@ bool SuitsPlanes(const Geometry& geometry, const Tensor& input) {
   const double on_planes =
       share(lines * x.output, run) * (x.stride > 1 ? kLoss : 1) * (filter.sizes[1] > 8 ? kLoss : 1);
   const bool is_across = filter.goes_across_groups();
-  if (is_across && !filter.is_depthwise() && IsDense(input) && on_planes > kLoss) return true;
+  const bool has_thin_groups =
+      filter.groups > 1 && !filter.is_depthwise() && (is_across || filter.sizes[1] <= 2);
+  if (has_thin_groups && IsDense(input) && on_planes > kLoss) return true;
   const int64_t outputs = filter.outputs() / (is_across ? 1 : filter.groups);
   return outputs < std::min<int64_t>(2 * lanes, 16) &&
          share(outputs, outputs) * (outputs <= lanes ? kLoss : 1) < on_planes;

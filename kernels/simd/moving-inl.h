@@ -244,6 +244,13 @@ void Gather(float* to, const float* from, const int64_t* offsets, int64_t count,
   for (; i < count; ++i) to[i] = from[offsets[i]];
 }
 
+// Reads `span` elements, which are two vectors at most.
+template <typename Picks>
+HWY_INLINE Vector PickFromSpan(const float* from, int64_t span, Picks picks) {
+  if (span <= kLanes) return hn::TableLookupLanes(Load(from, span), picks);
+  return hn::TwoTablesLookupLanes(kFloats, Load(from), Load(from + kLanes, span - kLanes), picks);
+}
+
 // A vector's worth of offsets that lie within two vectors takes one shuffle in each row.
 void GatherRows(float* to, const Lines& shared, const int64_t* offsets, const int64_t* starts) {
   const Lines rows = shared;
@@ -267,11 +274,18 @@ void GatherRows(float* to, const Lines& shared, const int64_t* offsets, const in
     int32_t lanes[kLanes] = {};
     for (int64_t lane = 0; lane < count; ++lane) lanes[lane] = int32_t(offsets[i + lane] - first);
     const auto picks = hn::SetTableIndices(kFloats, lanes);
-    for (int64_t row = 0; row < rows.count; ++row) {
-      const float* const source = row_at(row) + first;
-      const Vector low = Load(source, span),
-                   high = span > kLanes ? Load(source + kLanes, span - kLanes) : low;
-      Store(hn::TwoTablesLookupLanes(kFloats, low, high, picks), target + row * rows.length, count);
+    const auto each_row = [&](int64_t stored, const auto& pick) PTERUN_INLINE_LAMBDA {
+      for (int64_t row = 0; row < rows.count; ++row) {
+        Store(pick(row_at(row) + first), target + row * rows.length, stored);
+      }
+    };
+    if (span == kLanes && count == kLanes) {
+      each_row(kLanes, [&](const float* from) PTERUN_INLINE_LAMBDA {
+        return hn::TableLookupLanes(Load(from), picks);
+      });
+    } else {
+      each_row(count, [&](const float* from)
+                          PTERUN_INLINE_LAMBDA { return PickFromSpan(from, span, picks); });
     }
   }
 }

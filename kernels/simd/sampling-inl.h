@@ -43,9 +43,7 @@ void InterpolateRows(float* to, const Lines& shared, std::span<const Neighbours<
       continue;
     }
     each_row([&](const float* from, int side) PTERUN_INLINE_LAMBDA {
-      const Vector low = Load(from, span);
-      const Vector high = span > kLanes ? Load(from + kLanes, span - kLanes) : low;
-      return hn::TwoTablesLookupLanes(kFloats, low, high, hn::IndicesFromVec(kFloats, sides[side]));
+      return PickFromSpan(from, span, hn::IndicesFromVec(kFloats, sides[side]));
     });
   }
 }

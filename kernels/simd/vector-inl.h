@@ -82,7 +82,7 @@ HWY_INLINE void Store(Vector value, Byte* to, int64_t count) {
   const auto words = hn::BitCast(hn::RebindToUnsigned<Floats>(), value + Splat(0x1.8p23f));
   const auto narrow = hn::TruncateTo(bytes, words);
   uint8_t* const first = reinterpret_cast<uint8_t*>(to);
-  count >= kLanes ? hn::StoreU(narrow, bytes, first) : hn::StoreN(narrow, bytes, first, count);
+  count >= kLanes ? hn::StoreU(narrow, bytes, first) : StorePart(narrow, bytes, first, count);
 }
 
 // NaN in `value` stays. x86's Max and Min give their second operand then, and Highway's for Arm

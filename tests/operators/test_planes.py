@@ -80,7 +80,7 @@ def test_resizing_many_narrow_planes(pick):
 @seeded(60)
 def test_strided_convolutions_of_few_channels(pick):
     groups, inputs, outputs = pick(
-        ((1, 1, 1), (1, 2, 3), (3, 1, 1), (2, 1, 2), (2, 3, 2), (9, 2, 4), (1, 2, 11))
+        ((1, 1, 1), (1, 2, 3), (3, 1, 1), (2, 1, 2), (2, 3, 2), (9, 2, 4), (1, 2, 11), (2, 1, 18))
     )
     sizes = pick(((2100,), (30, 41), (7, 150), (9, 10, 35)))
     taps, stride = ([pick(some) for _ in sizes] for some in ((1, 2, 3, 7), (1, 1, 2, 3, 4)))
