@@ -26,7 +26,7 @@ class Imported {
   constexpr Imported(const char* module, const char* name) : module_(module), name_(name) {}
 
   pybind11::handle get() {
-    return object_.Get([&] { return pybind11::module_::import(module_).attr(name_); });
+    return object_.Get([&] { return getattr(pybind11::module_::import(module_), name_); });
   }
   template <typename... Arguments>
   pybind11::object operator()(Arguments&&... arguments) {

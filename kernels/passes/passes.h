@@ -18,11 +18,12 @@ inline bool AreAll(const Graph& graph, std::span<const ValueId> items, double nu
   return std::ranges::all_of(items, [&](ValueId id) { return graph.Number(id) == number; });
 }
 
-// From a list with one item for each of so many axes, or one for all. NaN if it is not a constant.
+// From a list with one item for each of so many axes, or one for all. NaN unless a finite constant.
 inline double NumberOnAxis(const Graph& graph, ValueId list, int axis, int axes) {
   const std::vector<ValueId>& items = graph.Items(list);
   if (items.size() != 1 && std::ssize(items) != axes) return NAN;
-  return graph.Number(items[items.size() == 1 ? 0 : axis]).value_or(NAN);
+  const double number = graph.Number(items[items.size() == 1 ? 0 : axis]).value_or(NAN);
+  return std::isfinite(number) ? number : NAN;
 }
 
 // Registers them for the device "cpu". Throws if that fails.
