@@ -170,7 +170,7 @@ def _fits(layer: _Layer) -> bool:
         with torch.device("meta"):
             function = layer.make()
             results = function(*map(torch.empty, layer.shapes)).numel()
-    except (RuntimeError, ValueError):
+    except (RuntimeError, ValueError, ZeroDivisionError):  # The last, to resize to nothing.
         return False
     weights = sum(p.numel() for p in getattr(function, "parameters", list)())
     is_large = (
