@@ -189,13 +189,15 @@ def test_a_transposed_convolution_whose_taps_do_not_meet(pick):
 
 @seeded(24)
 def test_a_signal_that_is_viewed_as_a_column_is_convolved_as_it_is(pick):
-    transposed, groups, width = pick((False, False, True)), pick((1, 1, 8)), pick((1, 1, 3))
+    transposed, groups, width = pick((False, False, True)), pick((1, 1, 8)), pick((1, 2, 3))
     x, weight = torch.randn(2, 8, 30), torch.randn(8, 8 // groups, pick((1, 3, 4)), width)
-    geometry = [pick((1, 2)), 1], [pick((0, 2)), width // 2], [pick((1, 2)), 1]
+    # Three taps across are trimmed to one, and two are not.
+    stride, extra = (2, int(transposed)) if width == 2 else (1, 0)
+    geometry = [pick((1, 2)), stride], [pick((0, 2)), width // 2], [pick((1, 2)), 1]
     call = Tracer([x], dynamic=False)
     column = call("view_copy.out", x, [2, 8, 30, 1])
-    y = call("convolution.out", column, weight, None, *geometry, transposed, [0, 0], groups)
+    y = call("convolution.out", column, weight, None, *geometry, transposed, [0, extra], groups)
     expected = call("relu.out", call("view_copy.out", y, list(y.shape[:3])))
     file = call.finish()
-    assert (operators_called(file, [x]) == ["convolution"]) == (width == 1)
+    assert (operators_called(file, [x]) == ["convolution"]) == (width != 2)
     assert_near(execute(file, [x])[0], expected, 1e-5)
