@@ -299,7 +299,36 @@ bool Selection::AddColumns(const Tensor& values) const {
   return true;
 }
 
+// If the index is a list that picks short rows in a few runs, as the exporter writes `roll`.
+bool Selection::CopyRuns(const Tensor& result) const {
+  constexpr int64_t kMostRuns = 3, kLongestRow = 8, kShortestList = 8;
+  const int axis = index_position_;
+  if (index_sizes_.size() != 1 || strides_[axis] != 0 || Numel(result) == 0) return false;
+  const Offsets &list = offsets_[VaryingKind()], &shared = offsets_[!VaryingKind()];
+  const int64_t row = Product(DimSpan(sizes_).subspan(axis + 1));
+  if (row < 2 || row > kLongestRow || list.sizes[0] < kShortestList || shared.sizes[0] != 1) {
+    return false;
+  }
+  const int64_t* const end = list.data + list.sizes[0];
+  Dims starts{0};
+  for (const int64_t* at = list.data; at != end;) {
+    if (starts.size() > kMostRuns) return false;
+    at = std::adjacent_find(at, end, [&](int64_t a, int64_t b) { return b != a + row; });
+    at += at != end;
+    starts.push_back(at - list.data);
+  }
+  Tensor from = StridedTensor(nullptr, source_.dtype, sizes_, strides_);
+  from.strides[axis] = row;
+  for (int run = 0; run + 1 < starts.size(); ++run) {
+    from.data = ElementAt(source_, list.data[starts[run]] + *shared.data);
+    from.sizes[axis] = starts[run + 1] - starts[run];
+    ConvertTensor(Narrow(result, axis, starts[run], from.sizes[axis]), from);
+  }
+  return true;
+}
+
 void Selection::Gather(const Tensor& result) const {
+  if (CopyRuns(result)) return;
   if (const int64_t length = LengthOfWholeRows(result)) {
     return ParallelRanges(Numel(result) / length, length + 4, [&](int64_t begin, int64_t end) {
       simd::ActiveLoops().pick_rows(Data<float>(result) + begin * length,

@@ -114,6 +114,7 @@ class Selection {
   // Returns whether it could.
   bool AddWholeRows(const Tensor& values) const;
   bool AddColumns(const Tensor& values) const;
+  bool CopyRuns(const Tensor& result) const;
   bool GatherInBlocks(const StridedLoop& loop, const Tensor& result) const;
   void ForEachRow(const Tensor& other, bool gathers, void (*visit)(const Row&)) const;
 

@@ -80,6 +80,30 @@ bool SumColumnsInParts(const float* input, const LineLayout& layout, float* outp
   return true;
 }
 
+// Planes as small as a point's few neighbours take less time than a call of a vector kernel.
+template <int64_t kColumns>
+void SumSmallPlanes(const float* input, const LineLayout& layout, float* output, double divisor) {
+  ParallelRanges(layout.outer, layout.length * kColumns, [&](int64_t begin, int64_t end) {
+    const double factor = 1 / divisor;
+    const float* row = input + begin * layout.length * kColumns;
+    for (int64_t plane = begin; plane < end; ++plane) {
+      double sums[kColumns] = {};
+      for (int64_t left = layout.length; left > 0; --left, row += kColumns) {
+        for (int64_t i = 0; i < kColumns; ++i) sums[i] += row[i];
+      }
+      for (int64_t i = 0; i < kColumns; ++i) output[plane * kColumns + i] = float(sums[i] * factor);
+    }
+  });
+}
+
+// Null unless the planes are such.
+auto* FindSumOfSmallPlanes(const LineLayout& layout) {
+  constexpr int64_t kMostRows = 20;
+  constexpr std::array kSums{SumSmallPlanes<2>, SumSmallPlanes<3>, SumSmallPlanes<4>};
+  const bool fits = layout.inner >= 2 && layout.inner <= 4 && layout.length <= kMostRows;
+  return fits ? kSums[layout.inner - 2] : nullptr;
+}
+
 // Returns whether float32 holds the input, and so it has summed it.
 bool SumFloats(const Reduction& reduction, const Tensor& output, bool averages) {
   if (WorkingType(reduction.input().dtype) != PTERUN_FLOAT32 || !IsFloating(output.dtype))
@@ -90,9 +114,13 @@ bool SumFloats(const Reduction& reduction, const Tensor& output, bool averages) 
     return true;
   }
   const double divisor = averages ? double(layout->length) : 1;
-  if (output.dtype == PTERUN_FLOAT32 &&
-      SumColumnsInParts(Data<float>(reduction.input()), *layout, Data<float>(output), divisor)) {
-    return true;
+  if (output.dtype == PTERUN_FLOAT32) {
+    const float* const input = Data<float>(reduction.input());
+    if (const auto sum = FindSumOfSmallPlanes(*layout)) {
+      sum(input, *layout, Data<float>(output), divisor);
+      return true;
+    }
+    if (SumColumnsInParts(input, *layout, Data<float>(output), divisor)) return true;
   }
   ReduceLines(reduction, *layout, output, [&](double* sums, const LineBlock& block) {
     SumLines(sums, block);

@@ -258,3 +258,23 @@ def test_the_top_of_short_rows(length, values):
 def test_every_few_elements(step, length):
     x = torch.randn(5, length)
     assert_same(lambda call, x: call("slice_copy.Tensor_out", x, 1, 1, None, step), x)
+
+
+@pytest.mark.parametrize("columns", [2, 3, 4, 5])
+@pytest.mark.parametrize("length", [2, 20, 21])
+def test_the_mean_of_many_small_planes(length, columns):
+    x = torch.randn(700, length, columns) + 1
+    _, actual, _ = run(lambda call, x: call("mean.out", x, [1], False, None), x)
+    assert_near(actual, x.double().mean(1), 1e-7)
+
+
+@seeded(60)
+def test_short_rows_are_picked_in_runs(pick):
+    x = torch.randint(99, (pick((1, 5)), 30, pick((1, 2)), pick((2, 3, 4))))
+    x, order = x.to(pick((torch.float32, torch.int8))), pick(([0, 1, 2, 3], [0, 1, 3, 2]))
+    runs = [torch.arange(pick((1, 8, 11))) + pick((0, 7, 19)) for _ in range(pick((1, 2, 3, 4)))]
+
+    def select(call, x):
+        return call("index_select.out", call("permute_copy.out", x, order), 1, torch.cat(runs))
+
+    assert_same(select, x)
