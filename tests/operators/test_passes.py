@@ -43,7 +43,9 @@ def test_the_random_graphs_give_each_pass_work(passes, monkeypatch):
         outputs = pterun.load(graph.file)(*graph.inputs)
         return operators_called(graph.file, graph.inputs), [x.numpy().tobytes() for x in outputs]
 
-    idle = set(passes)
+    # Dropping products with zero shows only under some instruction sets. That pass is seen at work
+    # in test_a_signal_that_is_viewed_as_a_column_is_convolved_as_it_is.
+    idle = set(passes) - {"trim_filters"}
     for graph in map(RandomGraph, SEEDS[:40]):
         monkeypatch.setenv("PTERUN_DISABLE_PASSES", "")
         optimized = observe(graph)
