@@ -234,10 +234,12 @@ def test_padding_that_a_stride_steps_over_is_not_written_out():
     assert torch.equal(execute(call.finish(), [x])[0], zeros)
 
 
-@pytest.mark.parametrize("columns", [2, 3, 7, 32])
-@pytest.mark.parametrize("length", [5, 131, 40001])
-def test_the_mean_of_a_few_columns(length, columns):
-    x = torch.randn(2, length, columns) + 1
+@pytest.mark.parametrize("columns", [2, 3, 4, 5, 7, 32])
+@pytest.mark.parametrize(
+    ("planes", "length"), [(700, 2), (700, 20), (700, 21), (2, 5), (2, 131), (2, 40001)]
+)
+def test_the_mean_of_a_few_columns(planes, length, columns):
+    x = torch.randn(planes, length, columns) + 1
     _, actual, _ = run(lambda call, x: call("mean.out", x, [1], False, None), x)
     assert_near(actual, x.double().mean(1), 1e-7)
 
@@ -258,14 +260,6 @@ def test_the_top_of_short_rows(length, values):
 def test_every_few_elements(step, length):
     x = torch.randn(5, length)
     assert_same(lambda call, x: call("slice_copy.Tensor_out", x, 1, 1, None, step), x)
-
-
-@pytest.mark.parametrize("columns", [2, 3, 4, 5])
-@pytest.mark.parametrize("length", [2, 20, 21])
-def test_the_mean_of_many_small_planes(length, columns):
-    x = torch.randn(700, length, columns) + 1
-    _, actual, _ = run(lambda call, x: call("mean.out", x, [1], False, None), x)
-    assert_near(actual, x.double().mean(1), 1e-7)
 
 
 @seeded(60)
