@@ -1,5 +1,7 @@
 #include "kernels/engines/thin_product.h"
 
+#include "kernels/core/widest_vectors.h"
+#include "kernels/engines/images.h"
 #include "kernels/simd/attention.h"
 #include "kernels/simd/loops.h"
 #include "runtime/support/parallel.h"
@@ -9,6 +11,30 @@ namespace {
 
 constexpr int64_t kMostColumns = 4, kFewRows = 8;
 constexpr int64_t kBandRows = 64;  // Whole vectors.
+constexpr int64_t kShortVector = 4;
+
+// With a fixed depth, the compiler takes vectors along the rows.
+template <int kDepth>
+void MultiplyByShortVector(float* __restrict c, const float* a, const float* b, int64_t rows) {
+  for (int64_t row = 0; row < rows; ++row, a += kDepth) {
+    float sum = 0;
+    for (int k = 0; k < kDepth; ++k) sum += a[k] * b[k];
+    c[row] = sum;
+  }
+}
+
+void MultiplyByShortVectors(float* c, const Tensor& a, const float* vectors) {
+  using Loop = void (*)(float*, const float*, const float*, int64_t);
+  static constexpr Loop kLoops[kShortVector] = {
+      OnWidestVectors<MultiplyByShortVector<1>>, OnWidestVectors<MultiplyByShortVector<2>>,
+      OnWidestVectors<MultiplyByShortVector<3>>, OnWidestVectors<MultiplyByShortVector<4>>};
+  const int64_t rows = a.sizes[1], depth = a.sizes[2];
+  ForEachRun(a.sizes[0], rows, depth, [&](int64_t batch, int64_t begin, int64_t end) {
+    kLoops[depth - 1](c + batch * rows + begin,
+                      Data<float>(a) + batch * a.strides[0] + begin * depth,
+                      vectors + batch * depth, end - begin);
+  });
+}
 
 }  // namespace
 
@@ -76,12 +102,17 @@ void MultiplyShallow(Workspace& space, float* c, const Tensor& a, const Tensor& 
   });
 }
 
-bool AreByVectors(const Tensor& a, const Tensor& b) { return b.sizes[2] == 1 && a.sizes[2] > 4; }
+bool AreByVectors(const Tensor& a, const Tensor& b) {
+  const int64_t rows = a.sizes[1], depth = a.sizes[2];
+  const bool is_one_run = depth > 0 && a.strides[1] == depth && rows > kShortVector;
+  return b.sizes[2] == 1 && (depth > kShortVector || is_one_run);
+}
 
 void MultiplyByVectors(Workspace& space, float* c, const Tensor& a, const Tensor& b) {
   const int64_t rows = a.sizes[1], depth = a.sizes[2];
   const float* const vectors = Data<float>(space.Read(b, PTERUN_FLOAT32));
   if (space.is_planning()) return;
+  if (depth <= kShortVector) return MultiplyByShortVectors(c, a, vectors);
   ParallelRanges(a.sizes[0] * rows, depth / 2 + 4, [&](int64_t begin, int64_t end) {
     simd::Active().multiply_by_vectors({.a = Data<float>(a),
                                         .a_stride = a.strides[1],

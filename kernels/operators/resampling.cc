@@ -89,6 +89,16 @@ Neighbours<T> FindNeighbours(const ResizedAxis& axis, int64_t position) {
   return {first, std::min(first + 1, axis.input - 1), std::clamp<T>(source - T(first), 0, 1)};
 }
 
+// For each position of the output.
+template <typename T>
+const Neighbours<T>* ListNeighbours(Workspace& space, const ResizedAxis& axis) {
+  auto* const all = space.Take<Neighbours<T>>(axis.output);
+  for (int64_t i = 0; !space.is_planning() && i < axis.output; ++i) {
+    all[i] = FindNeighbours<T>(axis, i);
+  }
+  return all;
+}
+
 // As simd::Loops::interpolate.
 template <typename T>
 void InterpolatePixels(T* __restrict to, const T* line, std::span<const Neighbours<T>> pixels,
@@ -111,10 +121,9 @@ void Interpolate(Workspace& space, const Resize& resize, const ImageLayout& layo
                  const Tensor& to, const Tensor& from) {
   constexpr int64_t kRoom = 2048;  // For a part of a line.
   const auto& [y, x] = resize.axes;
-  auto* const columns = space.Take<Neighbours<T>>(x.output);
+  const Neighbours<T>* const columns = ListNeighbours<T>(space, x);
   const int64_t channels = layout.channels;
   if (space.is_planning() || channels == 0) return;
-  for (int64_t i = 0; i < x.output; ++i) columns[i] = FindNeighbours<T>(x, i);
   const auto run = [&](int64_t begin, int64_t end, int64_t pixel, int64_t pixels, int64_t channel) {
     const int64_t depth = std::min(kRoom, channels - channel);
     alignas(64) T resized[2][kRoom];
@@ -144,13 +153,42 @@ void Interpolate(Workspace& space, const Resize& resize, const ImageLayout& layo
   });
 }
 
+// Whether the lines of its planes are too short, or too seldom shared, to be worth keeping.
+bool SuitsPixels(const Resize& resize, const ImageLayout& layout) {
+  const auto& [y, x] = resize.axes;
+  return layout.channels == 1 && x.output < (y.input >= 2 * y.output ? 64 : 8);
+}
+
+// Each pixel from its four neighbours.
+template <typename T>
+void InterpolateEachPixel(Workspace& space, const Resize& resize, int64_t planes, T* to,
+                          const T* from) {
+  const auto [y, x] = resize.axes;
+  const Neighbours<T>*const columns = ListNeighbours<T>(space, x),
+                     *const rows = ListNeighbours<T>(space, y);
+  if (space.is_planning()) return;
+  ParallelRanges(planes * y.output, 4 * x.output, [=](int64_t line, int64_t end) {
+    const T* plane = from + line / y.output * y.input * x.input;
+    T* __restrict result = to + line * x.output;
+    for (int64_t row = line % y.output; line < end; ++line) {
+      const auto [top, bottom, down] = rows[row];
+      const T *const upper = plane + top * x.input, *const lower = plane + bottom * x.input;
+      for (const auto& [left, right, across] : std::span(columns, x.output)) {
+        *result++ = (1 - down) * ((1 - across) * upper[left] + across * upper[right]) +
+                    down * ((1 - across) * lower[left] + across * lower[right]);
+      }
+      if (++row == y.output) row = 0, plane += y.input * x.input;
+    }
+  });
+}
+
 constexpr int64_t kLongestBandLine = 512;
 
 // Whether its planes have lines short enough to go in bands, and most of their pixels are read.
 bool SuitsBands(const Resize& resize, const ImageLayout& layout) {
   const auto& [y, x] = resize.axes;
   return layout.channels == 1 && std::max(x.input, x.output) <= kLongestBandLine &&
-         y.input <= 2 * y.output &&
+         x.output >= 4 && y.input <= 2 * y.output + 1 &&
          (x.input <= 2 * x.output + 1 || x.input <= 2 * simd::Active().lanes);
 }
 
@@ -159,11 +197,9 @@ void InterpolateBands(Workspace& space, const Resize& resize, int64_t planes, fl
                       const float* from) {
   constexpr int64_t kRoom = 16 * kLongestBandLine, kMostLines = 256;
   const auto& [y, x] = resize.axes;
-  auto* const columns = space.Take<Neighbours<float>>(x.output);
-  auto* const rows = space.Take<Neighbours<float>>(y.output);
+  const Neighbours<float>* const columns = ListNeighbours<float>(space, x);
+  const Neighbours<float>* const rows = ListNeighbours<float>(space, y);
   if (space.is_planning()) return;
-  for (int64_t i = 0; i < x.output; ++i) columns[i] = FindNeighbours<float>(x, i);
-  for (int64_t i = 0; i < y.output; ++i) rows[i] = FindNeighbours<float>(y, i);
   ParallelRanges(planes * y.output, x.output, [&](int64_t line, int64_t end) {
     const int64_t most_inputs = kRoom / x.output;
     int64_t corner = line / y.output * y.input, row = line % y.output;
@@ -348,10 +384,13 @@ void ResizeWith(Filter filter, Workspace& space, const Resize& resize) {
     return InterpolateBands(space, resize, layout.count, Data<float>(to), Data<float>(from));
   }
   WithFloatType(working, [&]<typename T>(T) {
-    if (filter == Filter::kLinear && !is_bytes) {
-      return Interpolate<T>(space, resize, layout, to, from);
+    if (filter != Filter::kLinear || is_bytes) {
+      FilterAxes<T>(space, resize, filter, layout, to, from);
+    } else if (SuitsPixels(resize, layout)) {
+      InterpolateEachPixel(space, resize, layout.count, Data<T>(to), Data<T>(from));
+    } else {
+      Interpolate<T>(space, resize, layout, to, from);
     }
-    FilterAxes<T>(space, resize, filter, layout, to, from);
   });
 }
 

@@ -84,21 +84,20 @@ Candidate* SortStably(Candidate* first, Candidate* spare, int64_t count) {
   return first;
 }
 
-// Orders a few, unless two have one key. Returns whether it did.
-bool SortIfDistinct(Candidate* first, int64_t count) {
-  constexpr int64_t kMost = 16;
-  if (count > kMost) return false;
-  Candidate sorted[kMost];
+constexpr int64_t kShortRow = 16;
+
+// Gives the positions of a short row's elements in order, unless two tie or one is NaN. Returns
+// whether it did.
+template <typename T>
+bool OrderIfDistinct(Candidate* ordered, const T* row, int64_t step, int64_t count, bool descends) {
   int64_t total = 0;
   for (int64_t i = 0; i < count; ++i) {
     int64_t rank = 0;
-    for (int64_t j = 0; j < count; ++j) rank += first[j].key < first[i].key;
-    sorted[rank] = first[i];
+    for (int64_t j = 0; j < count; ++j) rank += row[j * step] < row[i * step];
+    ordered[descends ? count - 1 - rank : rank].position = i;
     total += rank;
   }
-  if (2 * total != count * (count - 1)) return false;
-  std::copy_n(sorted, count, first);
-  return true;
+  return 2 * total == count * (count - 1);
 }
 
 // A size that is known at compile time takes no call.
@@ -191,6 +190,10 @@ class Ranker {
     const auto candidate = [&](T element, int64_t position) {
       return Candidate{ranks_.descends ? ~Key(element) : Key(element), position};
     };
+    if (size_ <= kShortRow && (ranks_.kind == kTop || ranks_.kind == kAll) &&
+        OrderShortRow<T>(first, row)) {
+      return first;
+    }
     if (!takes_heap()) {
       ForEachChunk<T>(row, [&](const T* chunk, int64_t done, int64_t count) {
         for (int64_t i = 0; i < count; ++i) first[done + i] = candidate(chunk[i], done + i);
@@ -222,6 +225,18 @@ class Ranker {
     return first;
   }
 
+  template <typename T>
+  bool OrderShortRow(Candidate* ordered, const std::byte* row) const {
+    const int64_t step = input_.strides[axis_];
+    if (input_.dtype == PTERUN_FLOAT32) {
+      const auto* const floats = reinterpret_cast<const float*>(row);
+      return OrderIfDistinct(ordered, floats, step, size_, ranks_.descends);
+    }
+    T elements[kShortRow];
+    load_(elements, 1, row, step, size_);
+    return OrderIfDistinct(ordered, elements, 1, size_, ranks_.descends);
+  }
+
   // Calls visit(elements, the position of the first, count).
   template <typename T, typename Visit>
   void ForEachChunk(const std::byte* row, const Visit& visit) const {
@@ -248,7 +263,6 @@ class Ranker {
       std::nth_element(first, wanted, end, IsBefore);
       return wanted;
     }
-    if (ranks_.kind == kTop && SortIfDistinct(first, size_)) return first;
     std::nth_element(first, first + k_ - 1, end);
     if (ranks_.kind == kTop) std::sort(first, first + k_ - 1);
     return first;
