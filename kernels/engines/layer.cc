@@ -13,7 +13,7 @@ namespace {
 
 constexpr size_t kMaxLayers = 3;
 // Neighbouring tasks both compute the rows that they share, which must be few of their rows.
-constexpr int64_t kFewestTaskRows = 7;
+constexpr int64_t kFewestTaskRows = 7, kRowsPerSharedRow = 4;
 
 // For all that lies between the layers of one band.
 int64_t BandBytes() { return simd::CoreCacheBytes() * 5 / 16; }
@@ -109,7 +109,12 @@ class Pipeline {
     const Layer& next = *layers_[layer + 1];
     return next.takes_bfloat16() ? next.geometry.window.x.input * next.input_pixel_bytes() : 0;
   }
-  int64_t MostTasks() const { return images_ * height_ / kFewestTaskRows; }
+  int64_t MostTasks() const {
+    const WindowAxis& axis = Axis(std::min<size_t>(last_, 1));
+    const int64_t shared = (axis.taps - 1) * axis.dilation + 1 - axis.stride;
+    const int64_t to_outweigh = last_ > 0 ? kRowsPerSharedRow * shared / axis.stride : 0;
+    return images_ * height_ / std::max(kFewestTaskRows, to_outweigh);
+  }
 
   // Returns 0 if the layers had better run one after another, each on all the threads.
   int64_t CountTasks() const {

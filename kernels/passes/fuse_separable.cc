@@ -28,7 +28,8 @@ class Fuser {
     if (!depthwise.Calls(kind_.single) || !IsDepthwise(depthwise) || !IsLayer(depthwise)) return;
     std::vector layers{&depthwise};
     const int before = graph_.DefinitionInBlockOf(index, depthwise.input("input"));
-    if (before >= 0 && IsDense(graph_.nodes[before]) && Feeds(graph_.nodes[before], depthwise)) {
+    if (before >= 0 && IsDense(graph_.nodes[before]) && Feeds(graph_.nodes[before], depthwise) &&
+        !SharesHeavyRows(depthwise)) {
       layers.insert(layers.begin(), &graph_.nodes[before]);
     }
     const int after = graph_.SoleReader(depthwise.outputs[0]);
@@ -76,6 +77,20 @@ class Fuser {
     const Shape* const output = graph_.ShapeOf(node.outputs[0]);
     const double pixels = output ? double(Product(output->sizes)) / Size(node, 0) : INFINITY;
     return fewer >= kWide || pixels * more * sizeof(float) <= double(simd::CoreCacheBytes());
+  }
+  // Each band of a fused input moves the rows that it shares with the one before. If those crowd
+  // out the new ones, that costs more than a trip through the outer cache.
+  bool SharesHeavyRows(const Node& depthwise) const {
+    const Dims sizes = graph_.StaticSizes(depthwise.input("input"));
+    if (sizes.size() != 4) return false;
+    const auto down = [&](const char* name) {
+      return graph_.ItemFromEnd(depthwise.input(name), 1).value_or(1);
+    };
+    const double rows = (Size(depthwise, 2) - 1) * down("dilation") + 1 - down("stride");
+    const double row_caches = double(sizes[1]) * double(sizes[3]) *
+                              double(ElementSize(kind_.dtype)) / double(simd::CoreCacheBytes());
+    const bool stays_cached = row_caches * double(sizes[0]) * double(sizes[2]) < 8;
+    return rows * row_caches > (stays_cached ? 0.1 : 0.5);
   }
   // A deep window is better left to Winograd's method.
   bool IsDense(const Node& node) const {
