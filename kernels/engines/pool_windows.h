@@ -74,35 +74,35 @@ class Windows {
   // takes scratch memory while planning. Threads get whole images if they write to the input.
   template <typename Visit>
   void ForEachPixel(Workspace& space, bool by_image, const Visit& visit) const {
-    if (CheckedProduct(output_sizes) == 0) return;
-    const auto& [z, y, x] = window;
-    const Reach *planes = Reaches(space, z), *rows = Reaches(space, y),
-                *columns = Reaches(space, x);
-    if (space.is_planning()) return;
-    const int64_t lines = z.output * y.output, per_image = input_pixels() * layout.channels;
-    const auto run = [&](int64_t line, int64_t begin, int64_t end) {
-      const int64_t image = line / lines * per_image;
-      Box box{planes[line % lines / y.output], rows[line % y.output]};
-      for (int64_t i = begin; i < end; ++i) {
-        box[2] = columns[i];
-        visit(image, (line * x.output + i) * layout.channels, box);
+    ForEachLine(space, by_image, [&](int64_t image, int64_t offset, Box box, Columns columns) {
+      for (const Reach& column : columns) {
+        box[2] = column;
+        visit(image, std::exchange(offset, offset + layout.channels), box);
       }
-    };
-    const int64_t cost = std::max(layout.channels, per_image / output_pixels());
-    if (!by_image) return ForEachRun(layout.count * lines, x.output, cost, run);
-    ParallelRanges(layout.count, cost * output_pixels(), [&](int64_t begin, int64_t end) {
-      for (int64_t line = begin * lines; line < end * lines; ++line) run(line, 0, x.output);
     });
   }
 
-  // Calls pool(results, pixels, box). A window with no pixel gives `if_empty`.
+  // Calls pool(results, pixels, first box) for runs of boxes that are alike. A window with no pixel
+  // gives `if_empty`.
   template <typename T, typename Pool>
   void PoolVectors(Workspace& space, const Tensor& to, const Tensor& from, T if_empty,
                    const Pool& pool) const {
-    ForEachPixel(space, false, [&](int64_t image, int64_t offset, const Box& box) {
-      T* const results = Data<T>(to) + offset;
-      if (CountTaps(box) == 0) return void(std::fill_n(results, layout.channels, if_empty));
-      pool(results, InImage(Data<T>(from) + image, box), box);
+    const int64_t channels = layout.channels;
+    ForEachLine(space, false, [&](int64_t image, int64_t offset, Box box, Columns columns) {
+      T* results = Data<T>(to) + offset;
+      for (int64_t run; !columns.empty(); columns = columns.subspan(run)) {
+        run = CountAlike(columns);
+        box[2] = columns[0];
+        if (CountTaps(box) == 0) {
+          std::fill_n(results, run * channels, if_empty);
+        } else {
+          simd::PoolBox pixels = InImage(Data<T>(from) + image, box);
+          pixels.run = run;
+          pixels.step = run > 1 ? (columns[1].first - columns[0].first) * channels : 0;
+          pool(results, pixels, box);
+        }
+        results += run * channels;
+      }
     });
   }
 
@@ -153,6 +153,8 @@ class Windows {
   }
 
  private:
+  using Columns = std::span<const Reach>;
+
   Windows(const Tensor& input, int axes, const Window& over, bool is_adaptive, bool may_be_planes)
       : window(over),
         is_adaptive(is_adaptive),
@@ -161,6 +163,38 @@ class Windows {
         output_sizes(Sizes(input)) {
     Window copy = over;
     for (int i = 0; i < axes; ++i) output_sizes[input.rank - axes + i] = copy.Axis(i, axes).output;
+  }
+
+  // As ForEachPixel(), for some pixels of a line. The box lacks their columns, which follow it.
+  template <typename Visit>
+  void ForEachLine(Workspace& space, bool by_image, const Visit& visit) const {
+    if (CheckedProduct(output_sizes) == 0) return;
+    const auto& [z, y, x] = window;
+    const Reach *planes = Reaches(space, z), *rows = Reaches(space, y),
+                *columns = Reaches(space, x);
+    if (space.is_planning()) return;
+    const int64_t lines = z.output * y.output, per_image = input_pixels() * layout.channels;
+    const auto run = [&](int64_t line, int64_t begin, int64_t end) {
+      visit(line / lines * per_image, (line * x.output + begin) * layout.channels,
+            Box{planes[line % lines / y.output], rows[line % y.output]},
+            Columns(columns + begin, columns + end));
+    };
+    const int64_t cost = std::max(layout.channels, per_image / output_pixels());
+    if (!by_image) return ForEachRun(layout.count * lines, x.output, cost, run);
+    ParallelRanges(layout.count, cost * output_pixels(), [&](int64_t begin, int64_t end) {
+      for (int64_t line = begin * lines; line < end * lines; ++line) run(line, 0, x.output);
+    });
+  }
+
+  // How many from the first on have its size and are evenly spaced.
+  static int64_t CountAlike(Columns columns) {
+    size_t count = 1;
+    while (count < columns.size() && columns[count].count == columns[0].count &&
+           columns[count].padded_count == columns[0].padded_count &&
+           columns[count].first - columns[count - 1].first == columns[1].first - columns[0].first) {
+      ++count;
+    }
+    return int64_t(count);
   }
 
   // Turning many channels costs less than starting many short lines, or than pooling along them

@@ -49,6 +49,9 @@ struct PoolBox {
   int64_t counts[3];
   int64_t strides[3];
   int64_t channels;
+  // So many boxes lie `step` apart, and their results side by side. With positions there is one.
+  int64_t run = 1;
+  int64_t step = 0;
 };
 
 // Rows that hold their padding, as windows of `taps` elements that start `step` apart.

@@ -10,21 +10,58 @@ HWY_INLINE void ForEachPixel(const PoolBox<Element>& box, int64_t channel, const
   }
 }
 
+// Where some vectors of a run of boxes lie, from its corner and from its first result.
+struct PoolBlock {
+  int64_t from, from_step, to, to_step, lanes;
+};
+
+// Calls pool<vectors>(block) for them all. Those of a block are of one box if it has enough
+// channels, and else of neighbouring boxes.
+template <int kWidth, typename Element, typename Pool>
+HWY_INLINE void ForEachPoolBlock(const PoolBox<Element>& box, const Pool& pool) {
+  constexpr int kVectors = 4;
+  const bool is_flat = box.step == box.channels;
+  const int64_t run = is_flat ? 1 : box.run, channels = box.channels * (is_flat ? box.run : 1);
+  const int64_t in_blocks = channels - channels % (kVectors * kWidth);
+  for (int64_t first = 0; first < run; first += kVectors) {
+    const int64_t end = std::min(first + kVectors, run);
+    const auto at = [&](int64_t index, int64_t i, bool goes_across, int64_t lanes) {
+      return PoolBlock{index * box.step + i, goes_across ? box.step : kWidth, index * channels + i,
+                       goes_across ? channels : kWidth, lanes};
+    };
+    for (int64_t index = first; index < end; ++index) {
+      for (int64_t i = 0; i < in_blocks; i += kVectors * kWidth) {
+        pool.template operator()<kVectors>(at(index, i, false, kWidth));
+      }
+    }
+    for (int64_t i = in_blocks; i < channels; i += kWidth) {
+      if (end - first == kVectors) {
+        pool.template operator()<kVectors>(at(first, i, true, channels - i));
+        continue;
+      }
+      for (int64_t index = first; index < end; ++index) {
+        pool.template operator()<1>(at(index, i, false, channels - i));
+      }
+    }
+  }
+}
+
 void PoolMaxima(float* to, const PoolBox<float>& shared) {
   const PoolBox box = shared;
-  ForEachBlock<4, kLanes>(box.channels, [&]<int kVectors>(int64_t i,
-                                                          int64_t count) PTERUN_INLINE_LAMBDA {
+  ForEachPoolBlock<kLanes>(box, [&]<int kVectors>(PoolBlock at) PTERUN_INLINE_LAMBDA {
     Vector best[kVectors];
     hn::Mask<Floats> has_nan[kVectors];
     PTERUN_EACH best[v] = Splat(-INFINITY), has_nan[v] = hn::MaskFalse(kFloats);
-    ForEachPixel(box, i, [&](const float* pixel) PTERUN_INLINE_LAMBDA {
+    ForEachPixel(box, at.from, [&](const float* pixel) PTERUN_INLINE_LAMBDA {
       PTERUN_EACH {
-        const Vector x = Load(pixel + v * kLanes, count);
+        const Vector x = Load(pixel + v * at.from_step, at.lanes);
         best[v] = hn::Max(x, best[v]);
         has_nan[v] = hn::Or(has_nan[v], hn::IsNaN(x));
       }
     });
-    PTERUN_EACH Store(hn::IfThenElse(has_nan[v], Splat(NAN), best[v]), to + i + v * kLanes, count);
+    PTERUN_EACH {
+      Store(hn::IfThenElse(has_nan[v], Splat(NAN), best[v]), to + at.to + v * at.to_step, at.lanes);
+    }
   });
 }
 
@@ -66,29 +103,35 @@ void PoolMaximaWithPositions(float* to, int64_t* positions, const PoolBox<float>
 void PoolInt8Maxima(int8_t* to, const PoolBox<int8_t>& shared) {
   const PoolBox box = shared;
   const hn::Repartition<int8_t, Floats> bytes;
-  const auto pool = [&]<int>(int64_t i, int64_t count) PTERUN_INLINE_LAMBDA {
-    const bool is_whole = count >= 4 * kLanes;
-    auto best = hn::Set(bytes, INT8_MIN);
-    ForEachPixel(box, i, [&](const int8_t* pixel) PTERUN_INLINE_LAMBDA {
-      best = hn::Max(best, is_whole ? hn::LoadU(bytes, pixel) : hn::LoadN(bytes, pixel, count));
+  ForEachPoolBlock<4 * kLanes>(box, [&]<int kVectors>(PoolBlock at) PTERUN_INLINE_LAMBDA {
+    const bool is_whole = at.lanes >= 4 * kLanes;
+    hn::Vec<decltype(bytes)> best[kVectors];
+    PTERUN_EACH best[v] = hn::Set(bytes, INT8_MIN);
+    ForEachPixel(box, at.from, [&](const int8_t* pixel) PTERUN_INLINE_LAMBDA {
+      PTERUN_EACH {
+        const int8_t* const from = pixel + v * at.from_step;
+        best[v] =
+            hn::Max(best[v], is_whole ? hn::LoadU(bytes, from) : hn::LoadN(bytes, from, at.lanes));
+      }
     });
-    is_whole ? hn::StoreU(best, bytes, to + i) : hn::StoreN(best, bytes, to + i, count);
-  };
-  ForEachBlock<1, 4 * kLanes>(box.channels, pool);
+    PTERUN_EACH {
+      int8_t* const own = to + at.to + v * at.to_step;
+      is_whole ? hn::StoreU(best[v], bytes, own) : hn::StoreN(best[v], bytes, own, at.lanes);
+    }
+  });
 }
 
 void PoolAverages(float* to, const PoolBox<float>& shared, float divisor) {
   const PoolBox box = shared;
-  ForEachBlock<4, kLanes>(box.channels,
-                          [&]<int kVectors>(int64_t i, int64_t count) PTERUN_INLINE_LAMBDA {
-                            Vector sums[kVectors];
-                            PTERUN_EACH sums[v] = Splat(0);
-                            ForEachPixel(box, i, [&](const float* pixel) PTERUN_INLINE_LAMBDA {
-                              PTERUN_EACH sums[v] += Load(pixel + v * kLanes, count);
-                            });
-                            if (divisor != 1) PTERUN_EACH sums[v] /= Splat(divisor);
-                            PTERUN_EACH Store(sums[v], to + i + v * kLanes, count);
-                          });
+  ForEachPoolBlock<kLanes>(box, [&]<int kVectors>(PoolBlock at) PTERUN_INLINE_LAMBDA {
+    Vector sums[kVectors];
+    PTERUN_EACH sums[v] = Splat(0);
+    ForEachPixel(box, at.from, [&](const float* pixel) PTERUN_INLINE_LAMBDA {
+      PTERUN_EACH sums[v] += Load(pixel + v * at.from_step, at.lanes);
+    });
+    if (divisor != 1) PTERUN_EACH sums[v] /= Splat(divisor);
+    PTERUN_EACH Store(sums[v], to + at.to + v * at.to_step, at.lanes);
+  });
 }
 
 // It reads kStep whole vectors.
