@@ -20,7 +20,11 @@ TABLES = tables.TABLES | core_tables.TABLES
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--tables", nargs="+", choices=TABLES, default=TABLES)
+    what = parser.add_mutually_exclusive_group()
+    what.add_argument("--tables", nargs="+", choices=TABLES, default=TABLES)
+    what.add_argument(
+        "--timm", nargs="+", metavar="NAME[@SIDE]", help="any of timm's classifiers, as one table"
+    )
     names = [*models.MODELS, *models.DECODERS]
     parser.add_argument("--models", nargs="+", choices=names, default=[], metavar="MODEL")
     parser.add_argument(
@@ -34,6 +38,9 @@ def main() -> None:
 
     schedule = Schedule(options.rounds)
     bench = Bench(options.folder, options.threads, schedule, tuple(options.models), options.chart)
+    if options.timm:
+        print_table(tables.against_peers(bench, options.timm))
+        return
     for name in options.tables:
         print(f"\n{name}\n")
         print_table(TABLES[name](bench))

@@ -127,6 +127,6 @@ def export(stem: Path, suffixes: Collection[str]) -> None:
         if stem.name in models.DECODERS:
             _export_decoder(models.DECODERS[stem.name], draft)
         else:
-            _export_model(models.MODELS[stem.name], draft, suffixes)
+            _export_model(models.find(stem.name), draft, suffixes)
         for path in list(Path(folder).iterdir()):
             path.replace(stem.parent / path.name)

@@ -269,6 +269,14 @@ _SMALLEST = {"one_operator": Model(partial(_stack, 0), {"input": _noise(4)})}
 MODELS = HEADLINE | OTHERS | FAMILIES | TASKS | INT8 | INT8_FAMILIES | BATCHES | GROWTH | _SMALLEST
 
 
+def find(name: str) -> Model:
+    """A name that is not listed is that of one of timm's classifiers, as NAME or NAME@SIDE."""
+    if name in MODELS:
+        return MODELS[name]
+    architecture, _, side = name.partition("@")
+    return _imported("timm:create_model", architecture, side=int(side or 224))
+
+
 @dataclass(frozen=True)
 class Decoder:
     """Takes one token and its position, and keeps keys and values in a cache."""

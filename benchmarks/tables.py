@@ -24,7 +24,7 @@ def _cell(result: Result, best: float) -> str:
     return f"{three_digits(result.milliseconds)} ({best / result.milliseconds:.2f}x{remark})"
 
 
-def _against_peers(bench: Bench, names: Iterable[str], chart: Path | None = None) -> Rows:
+def against_peers(bench: Bench, names: Iterable[str], chart: Path | None = None) -> Rows:
     everyone = {name: bench.engine(engine) for name, engine in (_OURS | _PEERS).items()}
     yield ["Model", *everyone]
     speeds = {}
@@ -45,19 +45,19 @@ def _against_peers(bench: Bench, names: Iterable[str], chart: Path | None = None
 
 
 def headline(bench: Bench) -> Rows:
-    return _against_peers(bench, models.HEADLINE, bench.chart)
+    return against_peers(bench, models.HEADLINE, bench.chart)
 
 
 def others(bench: Bench) -> Rows:
-    return _against_peers(bench, models.OTHERS)
+    return against_peers(bench, models.OTHERS)
 
 
 def families(bench: Bench) -> Rows:
-    return _against_peers(bench, models.FAMILIES)
+    return against_peers(bench, models.FAMILIES)
 
 
 def tasks(bench: Bench) -> Rows:
-    return _against_peers(bench, models.TASKS)
+    return against_peers(bench, models.TASKS)
 
 
 def settings(bench: Bench) -> Rows:
@@ -78,7 +78,7 @@ def settings(bench: Bench) -> Rows:
 
 
 def batches(bench: Bench) -> Rows:
-    return _against_peers(bench, models.BATCHES)
+    return against_peers(bench, models.BATCHES)
 
 
 def bfloat16(bench: Bench) -> Rows:
