@@ -19,6 +19,10 @@ int64_t PixelStride(const Tensor& images) {
   return images.sizes[1];
 }
 
+bool ArePlanes(const Tensor& images) {
+  return Numel(images) > 0 && IsDense(images) && !IsDense(images, ChannelsLast(images.rank));
+}
+
 void StartFromBias(const Tensor& output, const void* bias) {
   if (!bias) return FillWithZeros(output);
   Dims strides = Dims::Filled(output.rank, 0);
@@ -144,6 +148,11 @@ Tensor Geometry::ReadImages(Workspace& space, const Tensor& input) const {
   return is_slice && takes_slices ? input : space.Read(input, PTERUN_FLOAT32, order);
 }
 
+bool Geometry::CanReadPlanes(const Tensor& input) const {
+  return input.dtype == PTERUN_FLOAT32 && !filter.is_transposed && ArePlanes(input) &&
+         TakesPlanes(filter.layout(), window);
+}
+
 int64_t Convolver::pixel_stride() const { return PixelStride(input); }
 
 void Convolver::Run(Workspace& space, const Tensor& weight, const void* bias) const {
@@ -183,6 +192,7 @@ void Convolver::RunPacked(Workspace& space, const float* packed, const Epilogue&
   const WordRows groups =
       ReadFor(space, layout, Data<float>(input), Numel(input) / layout.depth, layout.depth);
   if (space.is_planning()) return;
+  const bool are_planes = ArePlanes(input);
   // A chain is slow on rows that end in a part of a vector, and groups give it one each.
   const bool activates_later = filter.groups > 1 && layout.columns % simd::Active().lanes != 0;
   Epilogue at_once = epilogue;
@@ -191,9 +201,11 @@ void Convolver::RunPacked(Workspace& space, const float* packed, const Epilogue&
             .b = packed,
             .rows = input.sizes[0] * window.output_pixels(),
             .a = groups.data,
-            .a_stride = layout.operands == Operands::kFloat32 ? pixel_stride()
-                                                              : filter.groups * groups.stride,
+            .a_stride = layout.operands == Operands::kFloat32 && !are_planes
+                            ? pixel_stride()
+                            : filter.groups * groups.stride,
             .a_batch_stride = groups.stride,
+            .a_plane_stride = are_planes ? window.input_pixels() : 0,
             .window = window.IsIdentity() ? nullptr : &window,
             .c = Data<float>(output),
             .c_stride = filter.outputs(),

@@ -47,6 +47,8 @@ struct Geometry {
   // For a packed convolution, in float32 and channels-last. Where its engine can, it reads some of
   // a wider image's channels where they lie.
   Tensor ReadImages(Workspace& space, const Tensor& input) const;
+  // Whether these images are row-major, and a product can read them so.
+  bool CanReadPlanes(const Tensor& input) const;
 
   const Filter filter;
   Window window;
@@ -67,7 +69,7 @@ struct Convolver {
 
   // In float32, float64 or int64. The bias is null or of that type.
   void Run(Workspace& space, const Tensor& weight, const void* bias) const;
-  // In float32.
+  // In float32. The images may also be such that Geometry::CanReadPlanes().
   void RunPacked(Workspace& space, const float* packed, const Epilogue& epilogue) const;
 };
 

@@ -123,6 +123,10 @@ void MultiplyByTiles(const Gemm& gemm) {
   MultiplyByTiles(gemm);
 }
 
+bool TakesPlanes(const PackedLayout& layout, const Window& window) {
+  return layout.batches == 1 && layout.operands == Operands::kFloat32 && SuitsLines(layout, window);
+}
+
 Dims ProductSizes(const Tensor& input, const PackedLayout& layout) {
   Dims sizes = Sizes(input);
   if (input.rank < 1 || sizes[input.rank - 1] != layout.depth) {

@@ -44,6 +44,8 @@ struct Gemm {
   const void* a;
   int64_t a_stride;  // Between rows, or between pixels.
   int64_t a_batch_stride = 0;
+  // If set, each image has its channels as planes so far apart. Only where TakesPlanes().
+  int64_t a_plane_stride = 0;
   const Window* window = nullptr;
   Gate gate{};
 
@@ -59,6 +61,9 @@ struct Gemm {
 // The result does not depend on the number of threads. A few rows may round differently from
 // the same rows among more.
 void Multiply(const Gemm& gemm);
+
+// Whether such a convolution can read row-major images, however many lines they have.
+bool TakesPlanes(const PackedLayout& layout, const Window& window);
 
 // The shape of [..., K] times a matrix of this layout, if they fit.
 Dims ProductSizes(const Tensor& input, const PackedLayout& layout);

@@ -222,6 +222,8 @@ Layer::Layer(Workspace& space, size_t first, const Tensor& input)
       geometry(ReadGeometry(space.call, first, input)),
       layout(LayoutOf(geometry.filter, dtype)),
       packed(ReadPacked(space, PackedWords(geometry.filter, layout, dtype), first)),
+      plane_stride_(first == 0 && geometry.CanReadPlanes(input) ? geometry.window.input_pixels()
+                                                                : 0),
       activation_(space.call[first + fused::kActivation], 1) {
   if (dtype != PTERUN_INT8) {
     if (dtype != PTERUN_FLOAT32) Fail("is not defined for ", DTypeName(dtype));
@@ -242,6 +244,7 @@ int64_t Layer::input_pixel_bytes() const {
 }
 
 const std::byte* Layer::Read(Workspace& space, const Tensor& input) const {
+  if (plane_stride_) return Data<std::byte>(input);
   if (takes_bfloat16()) {
     const float* const images = Data<float>(space.Read(input, dtype, geometry.order));
     return static_cast<const std::byte*>(
@@ -278,6 +281,7 @@ void Layer::Run(const void* input, const Window& window, int64_t images, void* o
             .a = static_cast<const Word*>(input) + skipped,
             .a_stride = pixel_words,
             .a_batch_stride = layout.steps,
+            .a_plane_stride = plane_stride_,
             .window = is_plain ? nullptr : &window,
             .c = static_cast<float*>(output),
             .c_stride = outputs,

@@ -34,6 +34,7 @@ class Layer {
   Epilogue epilogue;  // With no residual.
 
  private:
+  const int64_t plane_stride_;  // Of an input that stays row-major. Otherwise 0.
   const Chain activation_;
   std::optional<Quantized> quantized_;
   float zero_point_ = 0;

@@ -18,9 +18,8 @@ constexpr int64_t kMostPatchPixels = 12 * kMaxLinePixels;
 constexpr int64_t kMostPatchLines = 7;
 
 // The last tile reads as much as a whole one.
-int64_t LineWords(const Gemm& gemm, int64_t pixels) {
-  const WindowAxis& x = gemm.window->x;
-  return ((pixels + kMaxLinePixels / 2 - 2) * x.stride + x.taps) * gemm.layout.steps;
+int64_t LineWords(const PackedLayout& layout, const WindowAxis& x, int64_t pixels) {
+  return ((pixels + kMaxLinePixels / 2 - 2) * x.stride + x.taps) * layout.steps;
 }
 
 // Whether neighbouring lines of the output find their input in one run of lines.
@@ -32,10 +31,10 @@ bool LinesShareInput(const Window& window) {
 int64_t InputLines(const WindowAxis& y, int64_t lines) { return (lines - 1) * y.stride + y.taps; }
 
 // The most that fit with so many lines. It is 0 if not even one tile does.
-int64_t PatchPixels(const Gemm& gemm, int64_t lines) {
-  const int64_t room = kCopiedWords / gemm.window->z.taps / InputLines(gemm.window->y, lines);
+int64_t PatchPixels(const PackedLayout& layout, const Window& window, int64_t lines) {
+  const int64_t room = kCopiedWords / window.z.taps / InputLines(window.y, lines);
   int64_t pixels = kMostPatchPixels;
-  while (pixels > 0 && LineWords(gemm, pixels) > room) pixels -= kMaxLinePixels;
+  while (pixels > 0 && LineWords(layout, window.x, pixels) > room) pixels -= kMaxLinePixels;
   return pixels;
 }
 
@@ -88,8 +87,12 @@ class Patch {
     const simd::Kernels& kernels = simd::Active();
     const int64_t column = panel.first_column + skipped;
     const int64_t channel = place_.group * layout.columns + column;
-    simd::ConvolvedLine line{
-        .tile = {}, .input = copy, .input_stride = stride_, .pixels = place_.pixels};
+    simd::ConvolvedLine line{.tile = {},
+                             .input = copy,
+                             .input_stride = stride_,
+                             .pixel_stride = gemm_.a_plane_stride ? 1 : layout.steps,
+                             .step_stride = gemm_.a_plane_stride ? stride_ / layout.steps : 1,
+                             .pixels = place_.pixels};
     simd::GemmTile& tile = line.tile;
     tile.taps = z.taps * y.taps;
     tile.depth = layout.steps;
@@ -134,14 +137,20 @@ class Patch {
     const int64_t lines = InputLines(y, place_.lines), image = place_.plane / z.output;
     const int padding = gemm_.quantized ? int(gemm_.quantized->scales.zero_point) : 0;
     std::memset(to, padding, z.taps * lines * stride_ * sizeof(Word));
-    const float* const input =
-        static_cast<const float*>(gemm_.a) + place_.group * gemm_.a_batch_stride;
+    const float* const input = static_cast<const float*>(gemm_.a) +
+                               place_.group * gemm_.a_batch_stride +
+                               image * gemm_.window->input_pixels() * gemm_.a_stride;
     for (int64_t dz = 0; dz < z.taps && count > 0; ++dz) {
       const int64_t at_z = z.Start(place_.plane % z.output) + dz * z.dilation;
       for (int64_t dy = 0; dy < lines; ++dy, to += stride_) {
         const int64_t at_y = y.Start(place_.y) + dy * y.dilation;
         if (at_z < 0 || at_z >= z.input || at_y < 0 || at_y >= y.input) continue;
-        const int64_t pixel = ((image * z.input + at_z) * y.input + at_y) * x.input + left + begin;
+        const int64_t pixel = (at_z * y.input + at_y) * x.input + left + begin;
+        if (gemm_.a_plane_stride) {
+          simd::ActiveLoops().copy_rows(reinterpret_cast<float*>(to) + begin, stride_ / steps,
+                                        {input + pixel, steps, count, gemm_.a_plane_stride});
+          continue;
+        }
         const float* const from = input + pixel * gemm_.a_stride;
         const simd::Lines rows = gemm_.a_stride == steps
                                      ? simd::Lines{from, 1, count * steps, 0}
@@ -153,34 +162,40 @@ class Patch {
 
   const Gemm& gemm_;
   const Place place_;
-  const int64_t stride_ = LineWords(gemm_, place_.pixels);
+  const int64_t stride_ = LineWords(gemm_.layout, gemm_.window->x, place_.pixels);
 };
 
 }  // namespace
 
-bool SuitsLines(const Gemm& gemm) {
+bool SuitsLines(const PackedLayout& layout, const Window& window) {
   constexpr int64_t kShallow = 4, kFewestPixels = 5;
-  const PackedLayout& layout = gemm.layout;
   const simd::Kernels& kernels = simd::Active();
-  if (!gemm.window || !kernels.For(layout.operands).lines.convolve[0][0]) return false;
-  if (gemm.quantized &&
-      !(gemm.quantized->rounded && gemm.epilogue.bias && layout.columns % kernels.lanes == 0)) {
-    return false;
-  }
-  const WindowAxis& x = gemm.window->x;
-  return (x.taps == 3 || x.taps == 5 || x.taps == 7) && x.stride <= 2 && x.dilation == 1 &&
+  const WindowAxis& x = window.x;
+  return kernels.For(layout.operands).lines.convolve[0][0] &&
+         (x.taps == 3 || x.taps == 5 || x.taps == 7) && x.stride <= 2 && x.dilation == 1 &&
          x.output >= kFewestPixels &&
-         (layout.depth <= kShallow || layout.columns <= kernels.lanes) && PatchPixels(gemm, 1) > 0;
+         (layout.depth <= kShallow || layout.columns <= kernels.lanes) &&
+         PatchPixels(layout, window, 1) > 0;
+}
+
+bool SuitsLines(const Gemm& gemm) {
+  const bool is_rounded_whole = gemm.quantized && gemm.quantized->rounded && gemm.epilogue.bias &&
+                                gemm.layout.columns % simd::Active().lanes == 0;
+  return gemm.window && (!gemm.quantized || is_rounded_whole) &&
+         SuitsLines(gemm.layout, *gemm.window);
 }
 
 void ConvolveByLines(const Gemm& gemm) {
   const auto& [z, y, x] = *gemm.window;
+  const auto pixels_with = [&](int64_t lines) {
+    return PatchPixels(gemm.layout, *gemm.window, lines);
+  };
   int64_t lines = LinesShareInput(*gemm.window) ? std::min(kMostPatchLines, y.output) : 1;
   // Memory is quickest along a line, unless the groups take turns with each pixel anyway.
   const int64_t groups = gemm.layout.batches;
-  const int64_t wanted = std::min(groups > 1 ? kMaxLinePixels : PatchPixels(gemm, 1), x.output);
-  while (lines > 1 && PatchPixels(gemm, lines) < wanted) --lines;
-  const int64_t pixels = std::min(PatchPixels(gemm, lines), x.output);
+  const int64_t wanted = std::min(groups > 1 ? kMaxLinePixels : pixels_with(1), x.output);
+  while (lines > 1 && pixels_with(lines) < wanted) --lines;
+  const int64_t pixels = std::min(pixels_with(lines), x.output);
   const int64_t across = CeilDiv(x.output, pixels), down = CeilDiv(y.output, lines);
   const int64_t planes = gemm.rows / (y.output * x.output);
   const int64_t products = lines * pixels * (gemm.layout.words() / groups);

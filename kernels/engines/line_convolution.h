@@ -7,6 +7,8 @@
 namespace pterun::gemm_internal {
 
 // It does not depend on how many lines the images have.
+bool SuitsLines(const PackedLayout& layout, const Window& window);
+// That, and whether its epilogue suits too.
 bool SuitsLines(const Gemm& gemm);
 void ConvolveByLines(const Gemm& gemm);
 

@@ -56,6 +56,24 @@ bool RunPaired(Workspace& space, const Convolver& job, const float* packed,
   return true;
 }
 
+void RunToChannelsLast(Workspace& space, const Geometry& geometry, const FusedProduct& result,
+                       const Epilogue& epilogue) {
+  const Tensor& input = space.call[fused::kInput].tensor();
+  Tensor images = input;
+  const Convolver job{geometry.filter, geometry.window, images, result.product};
+  const bool allows_winograd = space.call[fused::kAllowsWinograd].boolean();
+  const bool by_tiles = allows_winograd && SuitsWinograd(job);
+  const bool by_signals = allows_winograd && !by_tiles && SuitsSignalWinograd(job);
+  if (!by_tiles && !by_signals && geometry.CanReadPlanes(input)) {
+    return job.RunPacked(space, result.packed, epilogue);
+  }
+  images = geometry.ReadImages(space, input);
+  if (by_tiles) return RunWinograd(space, job, result.packed, epilogue);
+  if (by_signals) return RunSignalWinograd(space, job, result.packed, epilogue);
+  if (!RunPaired(space, job, result.packed, epilogue))
+    job.RunPacked(space, result.packed, epilogue);
+}
+
 void FusedConvolution(Workspace& space) {
   const Tensor& input = space.call[fused::kInput].tensor();
   const Geometry geometry(
@@ -67,17 +85,10 @@ void FusedConvolution(Workspace& space) {
                             is_planar ? Dims::Iota(input.rank) : geometry.order);
   Epilogue epilogue = result.epilogue;
   epilogue.factors = ReadFactors(space, filter.outputs());
-  const Tensor images = is_planar ? input : geometry.ReadImages(space, input);
-  const Convolver job{filter, geometry.window, images, result.product};
-  const bool allows_winograd = space.call[fused::kAllowsWinograd].boolean();
   if (is_planar) {
     RunOnPlanes(space, geometry, input, result.product, result.packed, epilogue);
-  } else if (allows_winograd && SuitsWinograd(job)) {
-    RunWinograd(space, job, result.packed, epilogue);
-  } else if (allows_winograd && SuitsSignalWinograd(job)) {
-    RunSignalWinograd(space, job, result.packed, epilogue);
-  } else if (!RunPaired(space, job, result.packed, epilogue)) {
-    job.RunPacked(space, result.packed, epilogue);
+  } else {
+    RunToChannelsLast(space, geometry, result, epilogue);
   }
   if (!space.is_planning()) result.Finish();
 }

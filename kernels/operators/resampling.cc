@@ -164,8 +164,8 @@ template <typename T>
 void InterpolateEachPixel(Workspace& space, const Resize& resize, int64_t planes, T* to,
                           const T* from) {
   const auto [y, x] = resize.axes;
-  const Neighbours<T>*const columns = ListNeighbours<T>(space, x),
-                     *const rows = ListNeighbours<T>(space, y);
+  const Neighbours<T>*const columns = ListNeighbours<T>(space, x), *const rows =
+                                                                       ListNeighbours<T>(space, y);
   if (space.is_planning()) return;
   ParallelRanges(planes * y.output, 4 * x.output, [=](int64_t line, int64_t end) {
     const T* plane = from + line / y.output * y.input * x.input;
@@ -187,8 +187,8 @@ constexpr int64_t kLongestBandLine = 512;
 // Whether its planes have lines short enough to go in bands, and most of their pixels are read.
 bool SuitsBands(const Resize& resize, const ImageLayout& layout) {
   const auto& [y, x] = resize.axes;
-  return layout.channels == 1 && std::max(x.input, x.output) <= kLongestBandLine &&
-         x.output >= 4 && y.input <= 2 * y.output + 1 &&
+  return layout.channels == 1 && std::max(x.input, x.output) <= kLongestBandLine && x.output >= 4 &&
+         y.input <= 2 * y.output + 1 &&
          (x.input <= 2 * x.output + 1 || x.input <= 2 * simd::Active().lanes);
 }
 

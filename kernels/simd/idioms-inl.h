@@ -9,8 +9,10 @@ struct Shape {
   int32_t slot = chain::kNoSlot;
 };
 
-template <typename Input, typename Output, int kInputs, Shape... kShapes>
+// The first input and the last are one if no step reads another.
+template <typename First, typename Last, typename Output, Shape... kShapes>
 struct Idiom {
+  static constexpr int kInputs = std::max({0, kShapes.slot...}) + 1;
   static constexpr Shape kSteps[] = {kShapes...};
   static constexpr int kCount = sizeof...(kShapes);
 
@@ -19,7 +21,7 @@ struct Idiom {
       return operand.dtype == (sizeof(T) == 1 ? PTERUN_INT8 : PTERUN_FLOAT32);
     };
     if (run.step_count != kCount || run.input_count != kInputs || !holds(run.output, Output{}) ||
-        !holds(run.inputs[0], Input{}) || !holds(run.inputs[kInputs - 1], Input{}) ||
+        !holds(run.inputs[0], First{}) || !holds(run.inputs[kInputs - 1], Last{}) ||
         (kInputs == 1 && run.inputs[0].repeats)) {
       return false;
     }
@@ -36,8 +38,8 @@ struct Idiom {
     Vector constants[kCount];
     PTERUN_UNROLLED for (int i = 0; i < kCount; ++i) constants[i] = Splat(run.steps[i].constant);
     const ChainRun::Operand first = run.inputs[0], last = run.inputs[kInputs - 1];
-    const auto *first_row = static_cast<const Input*>(first.data),
-               *last_row = static_cast<const Input*>(last.data);
+    const auto* first_row = static_cast<const First*>(first.data);
+    const auto* last_row = static_cast<const Last*>(last.data);
     Output* to = static_cast<Output*>(run.output.data);
     const auto block = [&]<int kVectors>(int64_t at, int64_t count) PTERUN_INLINE_LAMBDA {
       Vector x[kVectors], inputs[kInputs][kVectors];
@@ -82,10 +84,10 @@ struct Idiom {
 };
 
 template <Shape... kShapes>
-using Activation = Idiom<float, float, 1, kShapes...>;
+using Activation = Idiom<float, float, float, kShapes...>;
 
 template <chain::Op kOp>
-using OfTwo = Idiom<float, float, 2, {kOp, 1}>;
+using OfTwo = Idiom<float, float, float, {kOp, 1}>;
 
 template <typename... Idioms>
 HWY_INLINE bool RunAnyOf(const ChainRun& run) {
@@ -97,11 +99,17 @@ bool RunIfIdiom(const ChainRun& run) {
   constexpr Shape kTimes{kMultiply}, kPlus{kAdd}, kLow{kAtLeast}, kHigh{kAtMost};
   constexpr Shape kTimesInput{kMultiply, 0};
   using Hardswish = Activation<kPlus, kLow, kHigh, kTimesInput, {kDivide}>;
-  using Quantize = Idiom<float, int8_t, 1, kTimes, {kRoundToQuantize}, kPlus, kLow, kHigh>;
-  using Dequantize = Idiom<int8_t, float, 1, {kSubtract}, kTimes>;
-  using AddInt8 = Idiom<int8_t, int8_t, 2, kTimes, {kAdd, 1}, kTimes, kPlus, kLow, kHigh>;
+  constexpr Shape kMinus{kSubtract}, kRounded{kRoundToQuantize};
+  using Quantize = Idiom<float, float, int8_t, kTimes, kRounded, kPlus, kLow, kHigh>;
+  using QuantizeTwice = Idiom<float, float, int8_t, kTimes, kRounded, kPlus, kLow, kHigh, kMinus,
+                              kTimes, kTimes, kRounded, kPlus, kLow, kHigh>;
+  using Dequantize = Idiom<int8_t, int8_t, float, kMinus, kTimes>;
+  using AddInt8 = Idiom<int8_t, int8_t, int8_t, kTimes, {kAdd, 1}, kTimes, kPlus, kLow, kHigh>;
+  using GateInt8 = Idiom<int8_t, float, int8_t, kMinus, kTimes, {kMultiply, 1}, kTimes, kRounded,
+                         kPlus, kLow, kHigh>;
   return RunAnyOf<Activation<{kSilu}>, Activation<{kGelu}>, Activation<{kGeluTanh}>,
                   Activation<{kLeak}>, Hardswish, OfTwo<kLeak>, OfTwo<kMultiply>, OfTwo<kAdd>,
                   OfTwo<kSubtract>, OfTwo<kDivide>, Activation<kLow>, Activation<kLow, kHigh>,
-                  Activation<kTimes>, Activation<kTimesInput>, Quantize, Dequantize, AddInt8>(run);
+                  Activation<kTimes>, Activation<kTimesInput>, Quantize, QuantizeTwice, Dequantize,
+                  AddInt8, GateInt8>(run);
 }

@@ -47,6 +47,7 @@ HWY_INLINE void SumLineTile(typename Kind::Sum (&sums)[kPixels], const Convolved
                             const Word* input, const char*& prefetch) {
   using Sum = typename Kind::Sum;
   const int64_t depth = line.tile.depth, width = line.tile.panel_width;
+  const int64_t pixel_stride = line.pixel_stride;
   const Word* b = line.tile.b;
   PTERUN_UNROLLED for (Sum& sum : sums) sum = hn::Zero(hn::DFromV<Sum>());
   int64_t lines = line.tile.taps;
@@ -57,11 +58,11 @@ HWY_INLINE void SumLineTile(typename Kind::Sum (&sums)[kPixels], const Convolved
       PTERUN_UNROLLED for (int tap = 0; tap < kTaps; ++tap) {
         weights[tap] = Kind::Weights(b + tap * depth * width);
       }
-      const Word* from = input + k;
+      const Word* from = input + k * line.step_stride;
       _Pragma("GCC unroll 64") for (int i = 0; i < (kPixels - 1) * kStride + kTaps; ++i) {
         Sum x = Kind::Input(from);
         Pin(x.raw);
-        Forget(from += depth);
+        Forget(from += pixel_stride);
         PTERUN_UNROLLED for (int tap = i % kStride; tap < kTaps; tap += kStride) {
           const int pixel = (i - tap) / kStride;
           if (tap <= i && pixel < kPixels) Kind::Add(sums[pixel], x, weights[tap]);
@@ -92,7 +93,7 @@ void ConvolveLine(const ConvolvedLine& line) {
   for (; left > kMaxLinePixels / 2; left -= kMostPixels) {
     run.template operator()<kMostPixels>(left);
     if (left <= kMostPixels) return;
-    input += kMostPixels * kStride * tile.depth;
+    input += kMostPixels * kStride * line.pixel_stride;
   }
   run.template operator()<kMaxLinePixels / 2>(left);
 }

@@ -96,10 +96,12 @@ inline constexpr int kMaxLinePixels = 14;
 // of columns, and is rounded.
 struct ConvolvedLine {
   GemmTile tile;
-  // For each of those lines, dense pixels with their padding. After them lie the inputs of
+  // For each of those lines, pixels with their padding. After them lie the inputs of
   // kMaxLinePixels / 2 - 1 more outputs.
   const Word* input;
   int64_t input_stride;
+  int64_t pixel_stride;
+  int64_t step_stride;  // Along the shared axis.
   int64_t pixels;
 };
 

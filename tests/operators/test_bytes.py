@@ -216,3 +216,28 @@ def test_other_means_are_of_real_numbers(axes):
         lambda call, x: call("mean.out", dequantize(call, x, 0.5, 3), axes, False, None), x
     )
     torch.testing.assert_close(execute(file, [x])[0], expected)
+
+
+@pytest.mark.parametrize("shape", [(2, 70, 9, 9), (1, 3, 40, 41)])
+@pytest.mark.parametrize("is_turned", [False, True])
+def test_bytes_are_gated_in_one_call(shape, is_turned):
+    x, gate = random_bytes(*shape), torch.randint(33, (*shape[:2], 1, 1)) / 32
+
+    def function(call, x, gate):
+        images = dequantize(call, as_channels(call, x) if is_turned else x, 0.25, -3)
+        return quantize(call, call("mul.out", images, gate), 0.125, 5, torch.int8)
+
+    inputs = [x.movedim(1, -1).contiguous() if is_turned else x, gate]
+    file, expected = trace(function, *inputs)
+    assert torch.equal(execute(file, inputs)[0], expected)
+    assert set(operators_called(file, inputs)) - VIEWS == {"elementwise"}
+
+
+def test_an_input_that_is_quantized_twice_is_rounded_twice():
+    def function(call, x):
+        once = dequantize(call, quantize(call, x, 0.5, 7, torch.int8), 0.5, 7)
+        return quantize(call, once, 0.25, -9, torch.int8)
+
+    x = torch.randn(5, 333) * 20
+    file, expected = trace(function, x)
+    assert torch.equal(execute(file, [x])[0], expected)

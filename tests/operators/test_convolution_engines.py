@@ -201,3 +201,33 @@ def test_a_signal_that_is_viewed_as_a_column_is_convolved_as_it_is(pick):
     file = call.finish()
     assert (operators_called(file, [x]) == ["convolution"]) == (width != 2)
     assert_near(execute(file, [x])[0], expected, 1e-5)
+
+
+def run_in_turn(x, layers):
+    """Each is (weight, stride, dilation, groups). Gives the operators that were called."""
+    call, y, exact = Tracer([x], dynamic=False), x, x.double()
+    for weight, stride, dilation, groups in layers:
+        geometry = [stride], [weight.shape[-1] // 2 * dilation], [dilation], False, [0], groups
+        y = call("convolution.out", y, weight, None, *geometry)
+        exact = torch.convolution(exact, weight.double(), None, *geometry)
+    file = call.finish()
+    assert_near(execute(file, [x])[0], exact, 1e-5)
+    assert_threads_change_no_bit(file, [x])
+    return operators_called(file, [x])
+
+
+@seeded(12)
+def test_fused_layers_read_a_row_major_image_in_bands(pick):
+    inputs, taps = pick((2, 3, 4)), pick((3, 5, 7))
+    x = torch.randn(pick((1, 2)), inputs, pick((9, 90)), pick((12, 75)))
+    layers = [
+        (torch.randn(32, inputs, taps, taps), pick((1, 2)), 1, 1),
+        (torch.randn(32, 1, 3, 3), pick((1, 2)), 1, 32),
+    ]
+    assert run_in_turn(x, layers) == ["separable_convolution"]
+
+
+@pytest.mark.parametrize(("wide", "width", "calls"), [(32, 12, 1), (960, 60, 2)])
+def test_rows_that_would_crowd_a_band_are_not_fused(wide, width, calls):
+    layers = [(torch.randn(wide, 8, 1, 1), 1, 1, 1), (torch.randn(wide, 1, 5, 5), 1, 2, wide)]
+    assert len(run_in_turn(torch.randn(1, 8, 14, width), layers)) == calls

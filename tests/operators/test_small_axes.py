@@ -5,6 +5,7 @@ import math
 import pytest
 import torch
 from emulated import execute
+from test_joining import as_channels
 from torch.nn import functional as F
 from tracer import Tracer, assert_near, assert_threads_change_no_bit, operators_called, seeded
 
@@ -272,3 +273,66 @@ def test_short_rows_are_picked_in_runs(pick):
         return call("index_select.out", call("permute_copy.out", x, order), 1, torch.cat(runs))
 
     assert_same(select, x)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@seeded(20)
+def test_narrow_planes_are_resized(dtype, pick):
+    x = torch.randn(3, 50, pick((1, 9, 33)), pick((2, 5, 41, 130)), dtype=dtype)
+    sizes, aligns = [pick((1, 4, 16, 50)), pick((1, 2, 3, 4, 7, 20))], pick((False, True))
+    file, actual, expected = run(
+        lambda call, x: call("upsample_bilinear2d.vec_out", x, sizes, aligns, None), x
+    )
+    assert_near(actual, expected, 1e-6 if dtype == torch.float32 else 1e-14)
+    assert_threads_change_no_bit(file, [x])
+
+
+@pytest.mark.parametrize("depth", [1, 2, 3, 4])
+@pytest.mark.parametrize(("batch", "rows"), [(1, 40_001), (700, 5), (300, 100)])
+@pytest.mark.parametrize("is_turned", [False, True])
+def test_matrices_by_short_vectors(depth, batch, rows, is_turned):
+    a, b = torch.randn(batch, rows, depth), torch.randn(batch, depth, 1)
+
+    def product(call, a, b):
+        if is_turned:
+            b, a = (call("permute_copy.out", x, [0, 2, 1]) for x in (a, b))
+        return call("bmm.out", a, b)
+
+    file, actual, expected = run(product, a, b)
+    assert_near(actual, expected, 1e-6)
+    assert_threads_change_no_bit(file, [a, b])
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.int64])
+@seeded(12)
+def test_short_lines_are_sorted_stably(dtype, pick):
+    x = torch.randint(-pick((2, 999)), 2, (20, pick((1, 2, 7, 16)), 30)).to(dtype)
+    if dtype.is_floating_point:
+        x[0, -1], x[1, 0], x[2, 0] = math.nan, -0.0, -math.inf
+    call = Tracer([x])
+    expected = call("sort.values_stable", x, True, 1, pick((False, True)))
+    for ours, eagers in zip(execute(call.finish(), [x]), expected, strict=True):
+        torch.testing.assert_close(ours, eagers, rtol=0, atol=0, equal_nan=True)
+
+
+@seeded(48)
+def test_neighbouring_pixels_are_pooled_together(pick):
+    x = torch.randn(2, pick((1, 6)), pick((5, 8, 23)), pick((5, 16, 48, 70, 300))) * 40
+    x.view(-1)[pick(range(x.numel()))] = pick((0, math.nan))
+    taps = pick((2, 3, 5))
+    window = [1, taps], [1, pick((1, 1, 2, 3))], [0, pick((0, taps // 2))]
+    ceil_mode, counts_padding, width = pick((False, True)), pick((False, True)), pick((4, 7, 30))
+
+    def pooled(name, *arguments):
+        return lambda call, x: call(name, as_channels(call, x), *arguments)
+
+    for average in (
+        pooled("avg_pool2d.out", *window, ceil_mode, counts_padding, None),
+        pooled("_adaptive_avg_pool2d.out", [2, width]),
+    ):
+        torch.testing.assert_close(*run(average, x)[1:], equal_nan=True)
+    for images in (x, x.nan_to_num().clamp(-128, 127).to(torch.int8)):
+        call = Tracer([images])
+        maxima, _ = pooled("max_pool2d_with_indices.out", *window, [1], ceil_mode)(call, images)
+        actual = execute(call.finish([maxima]), [images])[0]
+        torch.testing.assert_close(actual, maxima, rtol=0, atol=0, equal_nan=True)
