@@ -18,6 +18,8 @@ struct Attention {
   Matrices value;                               // [..., N, E]
   Matrices output;                              // [..., M, E]
   std::optional<Matrices> mask = std::nullopt;  // [..., M, N], with float32 rows.
+  // Whether the mask takes a score's place where it is not 0, and is not added.
+  bool mask_fills = false;
   float scale;
   // Whether a query whose scores are all -inf gives zeros, in place of NaN.
   bool zero_if_hidden = false;

@@ -276,6 +276,7 @@ class BandKernel {
              .keys = keys.size(),
              .scale = plan_.score_scale,
              .masks = attention_.mask ? masks : nullptr,
+             .masks_fill = attention_.mask_fills,
              .limits = has_limits ? limits : nullptr,
              .highest = partial.highest,
              .sums = partial.sums,

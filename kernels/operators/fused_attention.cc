@@ -36,6 +36,7 @@ std::optional<Matrices> ReadMask(Workspace& space, const Dims& score_sizes) {
   return Matrices(Broadcast(mask, score_sizes));
 }
 
+template <bool kMaskFills>
 void FusedAttention(Workspace& space) {
   const Call& call = space.call;
   const Matrices query(call[fused::kQuery].float32_tensor());
@@ -60,6 +61,7 @@ void FusedAttention(Workspace& space) {
                  .value = value,
                  .output = Matrices(output),
                  .mask = mask,
+                 .mask_fills = kMaskFills,
                  .scale = scale,
                  // A product over no keys is zero.
                  .zero_if_hidden = call[fused::kZeroIfHidden].boolean() || key.rows() == 0,
@@ -67,7 +69,8 @@ void FusedAttention(Workspace& space) {
 }
 
 constexpr Definition kOperators[] = {
-    Declare<FusedAttention>(fused::kAttention),
+    Declare<FusedAttention<false>>(fused::kAttention),
+    Declare<FusedAttention<true>>("pterun::filled_attention"),
 };
 
 }  // namespace

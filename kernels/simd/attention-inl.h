@@ -283,6 +283,11 @@ HWY_INLINE Vector FactorOfEarlierWeights(Vector earlier_highest, Vector origin) 
   return Weight(earlier_highest - origin) * Splat(1.0f / (int64_t{1} << SoftmaxStep::kLift));
 }
 
+HWY_INLINE Vector Masked(const SoftmaxStep& job, Vector scores, Vector scale, Vector mask) {
+  const Vector sum = hn::MulAdd(scores, scale, mask);
+  return HWY_UNLIKELY(job.masks_fill) ? hn::IfThenElse(hn::Eq(mask, Splat(0)), sum, mask) : sum;
+}
+
 // A NaN may be missed among the highest; it still reaches the result through the sum.
 void SoftmaxOfRows(const SoftmaxStep& shared) {
   const SoftmaxStep job = shared;
@@ -294,7 +299,7 @@ void SoftmaxOfRows(const SoftmaxStep& shared) {
     const Vector earlier = Splat(job.highest[query]);
     Vector highest = earlier;
     for (int64_t i = 0; i < job.keys; i += kLanes) {
-      Vector y = hn::MulAdd(Load(row + i), scale, LoadOr(0, mask, i, job.keys - i));
+      Vector y = Masked(job, Load(row + i), scale, LoadOr(0, mask, i, job.keys - i));
       if (i + kLanes > limit) {
         y = hn::IfThenElse(hn::FirstN(kFloats, std::max<int64_t>(limit - i, 0)), y, hidden);
       }
@@ -324,7 +329,7 @@ HWY_INLINE Vector MaskColumns(const SoftmaxStep& job, int64_t query) {
   float* const scores = job.scores + query;
   Vector highest = hidden, other_highest = hidden;  // Two chains.
   const auto apply = [&](int64_t key, Vector mask) PTERUN_INLINE_LAMBDA {
-    Vector y = hn::MulAdd(Load(scores + key * job.stride), scale, mask);
+    Vector y = Masked(job, Load(scores + key * job.stride), scale, mask);
     if (key >= seen_by_all) {
       const auto is_seen = hn::Lt(hn::Set(kIntegers, int32_t(key)), limits);
       y = hn::IfThenElse(hn::RebindMask(kFloats, is_seen), y, hidden);

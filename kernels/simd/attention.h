@@ -64,6 +64,7 @@ struct SoftmaxStep {
   int64_t keys;
   float scale;                // Positive.
   const float* const* masks;  // May be null. Rows that begin at the block's first key.
+  bool masks_fill;            // Whether y is just the mask, where that is not 0.
   const int32_t* limits;      // May be null. Keys from here on get no weight, whatever their score.
   float* highest;             // Updated.
   float* sums;                // Of all the weights so far. Updated.

@@ -1,4 +1,5 @@
 #include <cmath>
+#include <utility>
 
 #include "runtime/graph/usage.h"
 #include "runtime/passes/passes.h"
@@ -19,7 +20,7 @@ const DeclaredShape* ShapeOf(const Graph& graph, ValueId id) {
 
 // Recognizes attention as exporters decompose it, walking back from its second product:
 //
-//   scores  = view(bmm(query, key)), scaled, plus a mask or two constant ones
+//   scores  = view(bmm(query, key)), scaled, and then plus a bias and a mask, or partly filled
 //   weights = softmax(scores), perhaps with zeros for the rows that are all hidden
 //   result  = bmm(view(weights), value)
 //
@@ -29,15 +30,17 @@ class Matcher {
   Matcher(Graph& graph, const Usage& usage, Node& product)
       : graph_(graph), usage_(usage), product_(product) {}
 
-  // Gives a call that must come before it, if there is one.
-  std::optional<Node> Fuse(const pterun_operator* attention, bool in_bfloat16) {
+  // Gives the calls that must come before it.
+  std::vector<Node> Fuse(bool in_bfloat16) {
     const ValueId probabilities = product_.input("self"), value = product_.input("mat2");
     const DeclaredShape* weights = ShapeOf(graph_, probabilities);
-    if (!weights || weights->sizes.size() != 3) return std::nullopt;
+    if (!weights || weights->sizes.size() != 3) return {};
     matrix_ = DimSpan(weights->sizes).last(2);
     const std::optional<ValueId> scores = MatchSoftmax(SkipViews(probabilities));
     const Node* first = scores ? MatchScores(*scores) : nullptr;
-    if (!first || !usage_.ReadsStableValues(graph_, *first)) return std::nullopt;
+    const pterun_operator* attention =
+        Find(is_filled_ ? OperatorName("pterun::filled_attention") : "pterun::attention");
+    if (!first || !attention || !usage_.ReadsStableValues(graph_, *first)) return {};
 
     // The kernel applies a scale below 1 before the product. Where the file enlarges the scores,
     // the scale could not stand in for its operands' factors: the product would be the larger.
@@ -45,10 +48,6 @@ class Matcher {
     if (scale_ <= 1) {
       query = Unscaled(query);
       key = Unscaled(key);
-    }
-    if (sum_of_masks_) {
-      mask_ = graph_.AddTensor(Value::Role::kComputed, {PTERUN_FLOAT32, std::nullopt});
-      sum_of_masks_->outputs = {*mask_};
     }
     bool keys_are_rows = false;
     Node call = product_;
@@ -64,10 +63,20 @@ class Matcher {
     call.input("zero_if_hidden") = graph_.AddBool(zero_if_hidden_);
     call.input("allows_bfloat16") = graph_.AddBool(in_bfloat16);
     product_ = std::move(call);
-    return sum_of_masks_;
+    return preceding_;
   }
 
  private:
+  static const pterun_operator* Find(const OperatorName& name) {
+    return OperatorRegistry().Find(name.name);
+  }
+
+  // Gives its float32 result.
+  ValueId Precede(Node call) {
+    call.outputs = {graph_.AddTensor(Value::Role::kComputed, {PTERUN_FLOAT32, std::nullopt})};
+    return preceding_.emplace_back(std::move(call)).outputs[0];
+  }
+
   // The call that gives a value which has just `reads` readers, if it is in the product's block.
   Node* Source(ValueId id, int reads = 1) const {
     const int index = usage_.DefinitionNear(id, int(&product_ - graph_.nodes.data()));
@@ -92,9 +101,23 @@ class Matcher {
     return first && second && first->sizes == second->sizes;
   }
 
-  // A view, or an expansion that adds nothing.
+  // Whether it moves only axes of size 1, as those around an einsum do.
+  bool KeepsOrder(const Node& permute) const {
+    const DeclaredShape* shape = ShapeOf(graph_, permute.input("self"));
+    if (!shape) return false;
+    double last = -1;
+    for (const ValueId id : graph_.values[permute.input("dims")].items) {
+      const double axis = graph_.ConstantNumber(id).value_or(-1);
+      if (!(axis >= 0 && axis < shape->sizes.size())) return false;
+      if (shape->sizes[int(axis)] != 1 && std::exchange(last, axis) >= axis) return false;
+    }
+    return true;
+  }
+
+  // Whether its result has its input's elements, in their order.
   bool Reshapes(const Node& node) const {
-    return node.Has(traits::kReshape) ||
+    return node.Has(traits::kReshape) || node.Calls("aten::unsqueeze_copy.out") ||
+           (node.Calls("aten::permute_copy.out") && KeepsOrder(node)) ||
            (node.Calls("aten::expand_copy.out") && HaveOneShape(node.inputs[0], node.outputs[0]));
   }
 
@@ -207,10 +230,60 @@ class Matcher {
       fits = fits && (elements *= wider) <= kMostElements;
     }
     if (!fits || !IsModest(bias)) return std::nullopt;
-    sum_of_masks_ = *outer;
-    sum_of_masks_->input("self") = bias;
+    Node sum = *outer;
+    sum.input("self") = bias;
+    mask_ = Precede(sum);
     shape_ = view->input("size");
     return before(inner);
+  }
+
+  bool ComesFromProduct(ValueId id) const {
+    const Node* node = Source(id);
+    while (node && (Reshapes(*node) || Factor(*node))) node = Source(node->inputs[0]);
+    return node && node->Calls("aten::bmm.out");
+  }
+
+  // Whether it has an element for each key, and the call leaves the scores their shape.
+  bool IsMaskOf(ValueId mask, ValueId scores, const Node& call) const {
+    const DeclaredShape* shape = ShapeOf(graph_, mask);
+    return HaveOneShape(scores, call.outputs[0]) && shape && !shape->sizes.empty() &&
+           shape->sizes[shape->sizes.size() - 1] == matrix_[1] && usage_.IsStable(mask);
+  }
+
+  // scores + mask, perhaps after a constant bias. Gives the call before those.
+  const Node* MatchAddition(const Node& add) {
+    ValueId scores = add.input("self"), mask = add.input("other");
+    if (ComesFromProduct(mask) && !ComesFromProduct(scores)) std::swap(scores, mask);
+    if (Number(add.input("alpha")) != 1.0 || !IsMaskOf(mask, scores, add) ||
+        !IsFloat32(graph_, mask)) {
+      return nullptr;
+    }
+    mask_ = mask;
+    const Node* const biased = ConstantAddition(Source(scores));
+    if (!biased || !IsModest(biased->input("other"))) return Source(scores);
+    Node sum = *biased;
+    sum.input("self") = mask;
+    mask_ = Precede(sum);
+    return Source(biased->input("self"));
+  }
+
+  // where(hidden, a negative number, scores), or the other way round. Gives the call before it.
+  const Node* MatchFill(const Node& where) {
+    const bool fills_first = Number(where.input("self")).has_value();
+    const char* const kept = fills_first ? "other" : "self";
+    const ValueId scores = where.input(kept), fill = where.input(fills_first ? "self" : "other");
+    const pterun_operator* scalar = Find("aten::scalar_tensor.out");
+    if (!scalar || !IsFloat32(graph_, fill) || !(Number(fill).value_or(0) < 0) ||
+        !IsMaskOf(where.input("condition"), scores, where)) {
+      return nullptr;
+    }
+    Node zero = where, mask = where;
+    zero.op = scalar;
+    zero.inputs = {graph_.AddDouble(0)};
+    mask.input(kept) = Precede(zero);
+    mask_ = Precede(mask);
+    is_filled_ = true;
+    return Source(scores);
   }
 
   // Gives the first product.
@@ -219,20 +292,14 @@ class Matcher {
     if (const std::optional<const Node*> unmasked = MatchTwoMasks(node)) {
       node = *unmasked;
     } else if (node && node->Calls("aten::add.out")) {
-      const ValueId mask = node->input("other");
-      const DeclaredShape* shape = ShapeOf(graph_, mask);
-      if (Number(node->input("alpha")) != 1.0 || !HaveOneShape(node->inputs[0], scores) || !shape ||
-          shape->sizes.empty() || shape->sizes[shape->sizes.size() - 1] != matrix_[1] ||
-          !IsFloat32(graph_, mask) || !usage_.IsStable(mask)) {
-        return nullptr;
-      }
-      mask_ = mask;
-      node = Source(node->inputs[0]);
+      node = MatchAddition(*node);
+    } else if (node && node->Calls("aten::where.self_out")) {
+      node = MatchFill(*node);
     }
     for (; node && Factor(*node); node = Source(node->inputs[0])) scale_ *= *Factor(*node);
     if (node && node->Has(traits::kReshape) && usage_.ReadsStableValues(graph_, *node)) {
       if (!shape_) shape_ = node->input("size");
-      node = Source(node->inputs[0]);
+      node = Source(SkipViews(node->inputs[0]));
     }
     return node && node->Calls("aten::bmm.out") && HoldsMatrices(node->outputs[0]) ? node : nullptr;
   }
@@ -289,7 +356,8 @@ class Matcher {
   Dims matrix_;  // Queries and keys.
   std::optional<ValueId> shape_;
   std::optional<ValueId> mask_;
-  std::optional<Node> sum_of_masks_;
+  bool is_filled_ = false;
+  std::vector<Node> preceding_;
   double scale_ = 1;
   bool zero_if_hidden_ = false;
 };
@@ -297,22 +365,19 @@ class Matcher {
 }  // namespace
 
 void FuseAttention(Graph& graph, const Target& target) {
-  const pterun_operator* attention =
-      OperatorRegistry().Find(OperatorName("pterun::attention").name);
-  if (!attention) return;
   const Usage usage(graph);
-  std::vector<std::optional<Node>> preceding(graph.nodes.size());
+  std::vector<std::vector<Node>> preceding(graph.nodes.size());
   for (Node& node : graph.nodes) {
     if (node.Calls("aten::bmm.out") && node.outputs.size() == 1 &&
         IsFloat32(graph, node.outputs[0])) {
       preceding[&node - graph.nodes.data()] =
-          Matcher(graph, usage, node).Fuse(attention, target.precision == PTERUN_PRECISION_BF16);
+          Matcher(graph, usage, node).Fuse(target.precision == PTERUN_PRECISION_BF16);
     }
   }
-  if (std::ranges::none_of(preceding, &std::optional<Node>::has_value)) return;
+  if (std::ranges::all_of(preceding, &std::vector<Node>::empty)) return;
   std::vector<Node> nodes;
   for (size_t index = 0; index < preceding.size(); ++index) {
-    if (preceding[index]) nodes.push_back(std::move(*preceding[index]));
+    std::ranges::move(preceding[index], std::back_inserter(nodes));
     nodes.push_back(std::move(graph.nodes[index]));
   }
   graph.nodes = std::move(nodes);

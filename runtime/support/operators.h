@@ -385,6 +385,8 @@ inline constexpr Schema kOperators[] = {
     {"preprocess::tile_crop.out", "input tile_size"},
     {"pterun::attention",
      "query key value keys_are_rows score_shape mask scale zero_if_hidden allows_bfloat16"},
+    {"pterun::filled_attention",
+     "query key value keys_are_rows score_shape mask scale zero_if_hidden allows_bfloat16"},
     {"pterun::quantized_weight_linear", "input weight scales bias min max in_features rounded_axes",
      0, kRowMajor},
     {"pterun::requantizing_add", "self other ratio factor shift min max", kElementwise},

@@ -6,7 +6,7 @@ import on_device
 import pytest
 import torch
 from products import SMALL_GPU
-from test_fused_attention import attention
+from test_fused_attention import attention, filled_attention, filled_operands
 from torch.nn import functional as F
 from tracer import trace
 
@@ -138,3 +138,11 @@ def test_an_index_past_the_cache_is_refused(position):
     inputs = [torch.ones(1, 2, 1, 4), torch.zeros(1, 5, 1, 4), torch.tensor([[1, position]])]
     with pytest.raises(pterun.Error, match=f"{position} is out of range"):
         on_device.run(trace(function, *inputs)[0], inputs)
+
+
+@ONE_OF_EACH_KERNEL
+@pytest.mark.parametrize("fill", [-math.inf, LOWEST, -2.0], ids=str)
+def test_filled_scores_have_no_effect(queries, fill):
+    inputs = filled_operands(queries, 300, fills_first=True)
+    file = assert_attends(filled_attention(fill, fills_first=True), *inputs)
+    assert "filled_attention" in on_device.operators_called(file, inputs)

@@ -160,3 +160,78 @@ def test_weights_that_are_also_read_elsewhere_stay():
 
     inputs = torch.randn(2, 4, 4), torch.randn(2, 4, 4)
     assert_matches(trace(function, *inputs)[0], function, *inputs)
+
+
+def filled_attention(fill, fills_first):
+    def function(call, query, key, value, condition):
+        scores = call("mul.Scalar_out", call("bmm.out", query, key), 0.3)
+        sides = [torch.tensor(fill), scores][:: 1 if fills_first else -1]
+        weights = call("_softmax.out", call("where.self_out", condition, *sides), -1, False)
+        return call("bmm.out", weights, value)
+
+    return function
+
+
+def filled_operands(queries, keys, fills_first):
+    """Two hidden keys have scores that would show if the fill were added to them."""
+    torch.manual_seed(0)
+    query, key, value = (torch.randn(2, *s) for s in ((queries, 9), (9, keys), (keys, 20)))
+    hidden = torch.rand(2, queries, keys) < 0.3
+    hidden[:, :, 1:3] = hidden[0, :, keys // 2 :] = hidden[1, -1] = True
+    key[:, 0, 1], key[:, 0, 2] = math.nan, 1e37
+    return query, key, value, hidden if fills_first else ~hidden
+
+
+@pytest.mark.parametrize("fill", [-math.inf, torch.finfo().min, -1e9, -2.0], ids=str)
+@pytest.mark.parametrize("fills_first", [False, True])
+@pytest.mark.parametrize(("queries", "keys"), [(1, 700), (5, 37), (70, 200)])
+def test_filled_scores_have_no_effect(queries, keys, fills_first, fill):
+    function = filled_attention(fill, fills_first)
+    inputs = filled_operands(queries, keys, fills_first)
+    file, _ = trace(function, *inputs)
+    assert_matches(file, function, *inputs, equal_nan=True)
+    assert operators_called(file, inputs)[-1] == "filled_attention"
+
+
+def test_scores_that_are_filled_with_zero_stay_apart():
+    function, inputs = filled_attention(0.0, True), filled_operands(5, 37, True)
+    assert_matches(trace(function, *inputs)[0], function, *inputs)
+
+
+@pytest.mark.parametrize("bias", [None, 1.0, -3e38])
+@pytest.mark.parametrize("mask_is_first", [False, True])
+def test_a_mask_on_either_side_and_a_bias_before_it(mask_is_first, bias):
+    torch.manual_seed(0)
+    inputs = [*torch.randn(3, 4, 9, 9), torch.randint(2, (4, 1, 9)) * torch.finfo().min]
+    call = Tracer(inputs, dynamic=False)
+    scores = call("bmm.out", inputs[0], inputs[1])
+    if bias:
+        scores = call("add.out", scores, torch.rand(9, 9) * bias, 1)
+    sides = [inputs[3], scores][:: 1 if mask_is_first else -1]
+    weights = call("_softmax.out", call("add.out", *sides, 1), -1, False)
+    expected = call("bmm.out", weights, inputs[2])
+    file = call.finish()
+    torch.testing.assert_close(execute(file, inputs)[0], expected, equal_nan=True)
+    assert ("attention" in operators_called(file, inputs)) == (bias != -3e38)
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize("turned", [None, "scores", "weights"])
+def test_the_views_around_an_einsum(turned, dynamic):
+    torch.manual_seed(0)
+    inputs = list(torch.randn(3, 6, 8, 8))
+    call = Tracer(inputs, dynamic)
+
+    def permute(x, name):
+        return call("permute_copy.out", x, [0, 1, 4, 3, 2] if name == turned else [0, 1, 2, 4, 3])
+
+    scores = call("view_copy.out", call("bmm.out", *inputs[:2]), [2, 3, 8, 1, 8])
+    scores = call("view_copy.out", permute(scores, "scores"), [2, 3, 8, 8])
+    weights = call("_softmax.out", call("mul.Scalar_out", scores, 0.5), -1, False)
+    weights = call("permute_copy.out", call("unsqueeze_copy.out", weights, 4), [0, 1, 2, 4, 3])
+    weights = call("view_copy.out", permute(weights, "weights"), [6, 8, 8])
+    expected = call("bmm.out", weights, inputs[2])
+    file = call.finish()
+    torch.testing.assert_close(execute(file, inputs)[0], expected)
+    assert turned is None or "attention" not in operators_called(file, inputs)
+    assert turned or dynamic or operators_called(file, inputs) == ["attention"]

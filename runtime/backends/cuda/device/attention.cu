@@ -13,6 +13,9 @@ inline constexpr float kLowest = -3.40282346638528859812e38f;
 // weight beside a score that is ordinary.
 __device__ __forceinline__ bool IsOrdinary(float score) { return score > -1e30f; }
 __device__ __forceinline__ bool Hides(float mask) { return mask <= kLowest; }
+__device__ __forceinline__ float Masked(const AttentionArguments& p, float score, float mask) {
+  return p.mask_fills && mask != 0 ? mask : score + mask;
+}
 
 __device__ __forceinline__ int Least(int a, int b) { return a < b ? a : b; }
 
@@ -285,7 +288,9 @@ class Band {
 #pragma unroll
       for (int i = 0; i < kRows; ++i) {
 #pragma unroll
-        for (int j = 0; j < 4; ++j) scores[i][j] += MaskAt(mask, i, first + x_ + j * kAcross);
+        for (int j = 0; j < 4; ++j) {
+          scores[i][j] = Masked(p_, scores[i][j], MaskAt(mask, i, first + x_ + j * kAcross));
+        }
       }
     }
 #pragma unroll
@@ -428,7 +433,7 @@ PTERUN_KERNEL(AttendAlone) {
     mask = attention::MatrixOf(p.mask, task.head) + task.first_query * p.mask.row_stride;
     float score[1];
     attention::ScoreAlone(score, p, query, keys, 0, 0, [](int) { return true; });
-    skips_hidden = attention::IsOrdinary(score[0] + mask[0]);
+    skips_hidden = attention::IsOrdinary(attention::Masked(p, score[0], mask[0]));
   }
 
   SoftmaxProgress progress{-INFINITY, 0};
@@ -453,7 +458,9 @@ PTERUN_KERNEL(AttendAlone) {
     attention::Fetch(quads, p.value, values, first, groups, task.panel * width + 4 * lane, wants);
     attention::ScoreAlone(scores, p, query, keys, first, groups, wants);
 #pragma unroll
-    for (int i = 0; i < kCount; ++i) scores[i] = wants(i) ? scores[i] + added[i] : -INFINITY;
+    for (int i = 0; i < kCount; ++i) {
+      scores[i] = wants(i) ? attention::Masked(p, scores[i], added[i]) : -INFINITY;
+    }
     attention::Weigh<1>(scores, progress, result);
 #pragma unroll
     for (int i = 0; i < kCount; ++i) attention::AddWeighted(result, scores[i], quads[i]);

@@ -36,6 +36,7 @@ struct AttentionArguments {
   int32_t panels;
   int32_t lanes;  // That share a key in AttendAlone: 8, 16 or 32. Each has four columns of a panel.
   int32_t zero_if_hidden;
+  int32_t mask_fills;
   float query_scale;
   float score_scale;
 

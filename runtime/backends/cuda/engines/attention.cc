@@ -106,6 +106,7 @@ void Attend(Work& work, const Attention& attention) {
       .panels = int32_t(plan.panels),
       .lanes = int32_t(plan.lanes),
       .zero_if_hidden = attention.zero_if_hidden,
+      .mask_fills = attention.mask_fills,
       .query_scale = query_scale,
       .score_scale = std::isnormal(query_scale) ? attention.scale / query_scale : 1,
       .query = Describe(attention.query),

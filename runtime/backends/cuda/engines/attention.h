@@ -17,6 +17,8 @@ struct Attention {
   Tensor value;                               // [..., N, E]
   Tensor output;                              // [..., M, E]
   std::optional<Tensor> mask = std::nullopt;  // [..., M, N]
+  // Whether the mask takes a score's place where it is not 0, and is not added.
+  bool mask_fills = false;
   float scale;
   // Whether a query whose scores are all -inf gives zeros, in place of NaN.
   bool zero_if_hidden = false;

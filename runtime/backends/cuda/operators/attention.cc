@@ -19,6 +19,7 @@ Tensor Swapped(Tensor tensor, int first, int second) {
 }
 
 // (query, key, value, keys_are_rows, score_shape?, mask?, scale, zero_if_hidden, allows_bfloat16)
+template <bool kMaskFills>
 void FusedAttention(Work& work) {
   const Call& call = work.call;
   const Tensor &given_key = call[1].tensor(), &output = call.output();
@@ -28,6 +29,7 @@ void FusedAttention(Work& work) {
                       .key = key,
                       .value = call[2].tensor(),
                       .output = output,
+                      .mask_fills = kMaskFills,
                       .scale = float(call[6].number())};
   // A product over no keys is zero.
   attention.zero_if_hidden = call[7].boolean() || attention.keys == 0;
@@ -209,7 +211,8 @@ constexpr Implementation kOperators[] = {
     Standard("llama::sdpa_with_kv_cache.out", CachingAttention),
     Standard("llama::update_cache.out", UpdateCache, nullptr),
     Standard("llama::update_cache_with_indices.out", UpdateCacheAtIndices, IsReal),
-    Standard("pterun::attention", FusedAttention),
+    Standard("pterun::attention", FusedAttention<false>),
+    Standard("pterun::filled_attention", FusedAttention<true>),
 };
 
 }  // namespace
