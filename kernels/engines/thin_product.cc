@@ -127,20 +127,23 @@ void MultiplyByVectors(Workspace& space, float* c, const Tensor& a, const Tensor
   });
 }
 
+bool AreSmall(const Tensor& a, const Tensor& b) {
+  constexpr int64_t kSmallSide = 20, kMostRows = 128;
+  return a.sizes[2] > 0 && std::max(a.sizes[2], b.sizes[2]) <= kSmallSide &&
+         a.sizes[1] <= (a.sizes[0] > 1 ? kMostRows : kSmallSide);
+}
+
 bool HaveFewRows(const Tensor& a, const Tensor& b) {
-  constexpr int64_t kSmallSide = 20;
   const int64_t rows = a.sizes[1], depth = a.sizes[2], lanes = simd::Active().lanes;
-  if (b.dtype != PTERUN_FLOAT32 || depth == 0) return false;
-  if (b.strides[2] == 1)
-    return rows <= kFewRows || std::max({rows, depth, b.sizes[2]}) <= kSmallSide;
-  return b.strides[1] == 1 && rows <= kFewRows && depth >= 2 * lanes;
+  return b.dtype == PTERUN_FLOAT32 && depth > 0 && rows <= kFewRows &&
+         (b.strides[2] == 1 || (b.strides[1] == 1 && depth >= 2 * lanes));
 }
 
 void MultiplyFewRows(float* c, const Tensor& a, const Tensor& b) {
   // So many of B's rows at a time can be prefetched together.
   constexpr int64_t kBandDepth = 16, kStripColumns = 256, kCached = 1 << 12;
   const int64_t rows = a.sizes[1], depth = a.sizes[2], columns = b.sizes[2];
-  const bool is_turned = b.strides[2] != 1;
+  const bool is_turned = b.strides[2] != 1 && columns > 1;
   const int64_t width = is_turned ? kBandRows : kStripColumns, strips = CeilDiv(columns, width);
   const int64_t band = depth * columns <= kCached ? depth : kBandDepth;
   const auto run = [&](int64_t batch, int64_t first, int64_t count) {

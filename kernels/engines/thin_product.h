@@ -20,7 +20,9 @@ void MultiplyShallow(Workspace& space, float* c, const Tensor& a, const Tensor& 
 bool AreByVectors(const Tensor& a, const Tensor& b);
 void MultiplyByVectors(Workspace& space, float* c, const Tensor& a, const Tensor& b);
 
-// On B where it lies, since so few rows would not pay for packing it.
+// On B where it lies, since so few rows would not pay for packing it. It also takes small matrices,
+// once B has dense rows of float32.
+bool AreSmall(const Tensor& a, const Tensor& b);
 bool HaveFewRows(const Tensor& a, const Tensor& b);
 void MultiplyFewRows(float* c, const Tensor& a, const Tensor& b);
 

@@ -113,8 +113,9 @@ void MultiplyBatches(Workspace& space, const Tensor& c, const Tensor& a, const T
       if (!space.is_planning()) MultiplyTiny(Data<float>(c), a, b);
       return;
     }
-    if (HaveFewRows(a, b)) {
-      if (!space.is_planning()) MultiplyFewRows(Data<float>(c), a, b);
+    if (const bool are_small = AreSmall(a, b); are_small || HaveFewRows(a, b)) {
+      const Tensor right = are_small ? ReadRows(space, b, PTERUN_FLOAT32) : b;
+      if (!space.is_planning()) MultiplyFewRows(Data<float>(c), a, right);
       return;
     }
     if (AreManyAndSmall(b)) return MultiplyOneByOne(space, Data<float>(c), a, b);

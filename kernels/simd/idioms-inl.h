@@ -110,6 +110,6 @@ bool RunIfIdiom(const ChainRun& run) {
   return RunAnyOf<Activation<{kSilu}>, Activation<{kGelu}>, Activation<{kGeluTanh}>,
                   Activation<{kLeak}>, Hardswish, OfTwo<kLeak>, OfTwo<kMultiply>, OfTwo<kAdd>,
                   OfTwo<kSubtract>, OfTwo<kDivide>, Activation<kLow>, Activation<kLow, kHigh>,
-                  Activation<kTimes>, Activation<kTimesInput>, Quantize, QuantizeTwice, Dequantize,
-                  AddInt8, GateInt8>(run);
+                  Activation<kTimes>, Activation<kTimes, kPlus>, Activation<kTimesInput>, Quantize,
+                  QuantizeTwice, Dequantize, AddInt8, GateInt8>(run);
 }

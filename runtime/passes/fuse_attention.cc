@@ -239,7 +239,9 @@ class Matcher {
 
   bool ComesFromProduct(ValueId id) const {
     const Node* node = Source(id);
-    while (node && (Reshapes(*node) || Factor(*node))) node = Source(node->inputs[0]);
+    while (node && (Reshapes(*node) || Factor(*node) || ConstantAddition(node))) {
+      node = Source(node->inputs[0]);
+    }
     return node && node->Calls("aten::bmm.out");
   }
 
@@ -304,6 +306,12 @@ class Matcher {
     return node && node->Calls("aten::bmm.out") && HoldsMatrices(node->outputs[0]) ? node : nullptr;
   }
 
+  bool AddsAxes(const Node& node) const {
+    const DeclaredShape *from = ShapeOf(graph_, node.inputs[0]),
+                        *to = ShapeOf(graph_, node.outputs[0]);
+    return from && to && from->sizes.size() != to->sizes.size();
+  }
+
   // Moves a factor of the query or the key into the scale.
   ValueId Unscaled(ValueId operand) {
     ValueId* link = &operand;
@@ -312,7 +320,7 @@ class Matcher {
       link = &node->inputs[0];
       node = Source(*link);
     }
-    if (node && Factor(*node) && usage_.IsStable(node->inputs[0])) {
+    if (node && Factor(*node) && usage_.IsStable(node->inputs[0]) && !AddsAxes(*node)) {
       scale_ *= *Factor(*node);
       *link = node->inputs[0];
     }
