@@ -89,11 +89,11 @@ constexpr int64_t kShortRow = 16;
 // Gives the positions of a short row's elements in order, unless two tie or one is NaN. Returns
 // whether it did.
 template <typename T>
-bool OrderIfDistinct(Candidate* ordered, const T* row, int64_t step, int64_t count, bool descends) {
+bool OrderIfDistinct(Candidate* ordered, const T* row, int64_t count, bool descends) {
   int64_t total = 0;
   for (int64_t i = 0; i < count; ++i) {
     int64_t rank = 0;
-    for (int64_t j = 0; j < count; ++j) rank += row[j * step] < row[i * step];
+    for (int64_t j = 0; j < count; ++j) rank += row[j] < row[i];
     ordered[descends ? count - 1 - rank : rank].position = i;
     total += rank;
   }
@@ -225,16 +225,18 @@ class Ranker {
     return first;
   }
 
+  // On a copy, since another thread may be writing to a caller's tensor.
   template <typename T>
   bool OrderShortRow(Candidate* ordered, const std::byte* row) const {
     const int64_t step = input_.strides[axis_];
     if (input_.dtype == PTERUN_FLOAT32) {
-      const auto* const floats = reinterpret_cast<const float*>(row);
-      return OrderIfDistinct(ordered, floats, step, size_, ranks_.descends);
+      float floats[kShortRow];
+      for (int64_t i = 0; i < size_; ++i) floats[i] = reinterpret_cast<const float*>(row)[i * step];
+      return OrderIfDistinct(ordered, floats, size_, ranks_.descends);
     }
     T elements[kShortRow];
     load_(elements, 1, row, step, size_);
-    return OrderIfDistinct(ordered, elements, 1, size_, ranks_.descends);
+    return OrderIfDistinct(ordered, elements, size_, ranks_.descends);
   }
 
   // Calls visit(elements, the position of the first, count).

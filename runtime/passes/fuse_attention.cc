@@ -8,6 +8,9 @@
 namespace pterun {
 namespace {
 
+// Of a sum of a constant bias and a constant mask, which is kept.
+constexpr int64_t kMostElements = 1 << 20;
+
 bool IsFloat32(const Graph& graph, ValueId id) {
   return graph.tensor(id) && graph.tensor(id)->dtype == PTERUN_FLOAT32;
 }
@@ -206,7 +209,6 @@ class Matcher {
 
   // view(view(scores + bias) + mask), as in shifted windows. Gives the call before the bias.
   std::optional<const Node*> MatchTwoMasks(const Node* last) {
-    constexpr int64_t kMostElements = 1 << 20;  // Their sum is kept.
     const auto before = [&](const Node* node) { return node ? Source(node->inputs[0]) : nullptr; };
     if (!last || !last->Has(traits::kReshape) || zero_if_hidden_) return std::nullopt;
     const Node *const outer = ConstantAddition(before(last)), *const view = before(outer);
@@ -262,7 +264,10 @@ class Matcher {
     }
     mask_ = mask;
     const Node* const biased = ConstantAddition(Source(scores));
-    if (!biased || !IsModest(biased->input("other"))) return Source(scores);
+    if (!biased || !IsModest(biased->input("other")) ||
+        (graph_.IsConstant(mask) && Product(ShapeOf(graph_, scores)->sizes) > kMostElements)) {
+      return Source(scores);
+    }
     Node sum = *biased;
     sum.input("self") = mask;
     mask_ = Precede(sum);

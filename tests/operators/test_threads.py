@@ -1,5 +1,8 @@
 """Operators that are cut into tasks in another way on many threads give the same bits."""
 
+import threading
+
+import numpy as np
 import pytest
 import torch
 from torch.nn import functional as F
@@ -109,3 +112,24 @@ def test_a_separable_convolution(wide, shape):
     for layer in layers:
         exact = convolve_exactly(exact, *layer)
     assert "separable_convolution" in operators_called(check(function, [x], exact), [x])
+
+
+def test_a_sort_gives_each_position_once_while_another_thread_writes_its_input():
+    x = torch.randn(1, 16)
+    program = pterun.load(
+        trace(lambda call, x: call("sort.values_stable", x, True, 1, False), x)[0]
+    )
+    row, noise, done = x.numpy(), torch.randn(100_000, 16).numpy(), threading.Event()
+
+    def overwrite():
+        while not done.is_set():
+            np.copyto(np.lib.stride_tricks.as_strided(row, noise.shape, (0, 4)), noise)
+
+    writer = threading.Thread(target=overwrite)
+    writer.start()
+    try:
+        positions = np.concatenate([program(row)[1] for _ in range(50_000)])
+    finally:
+        done.set()
+        writer.join()
+    assert (np.sort(positions) == np.arange(16)).all()
