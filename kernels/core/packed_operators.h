@@ -107,6 +107,8 @@ inline constexpr Schema kOperators[] = {
      PTERUN_CONVOLUTION("") PTERUN_CONVOLUTION("_2") PTERUN_CONVOLUTION("_3")},
     // sum(self * self, dim, keepdim), in float32.
     {"pterun::sum_of_squares", "self dim keepdim"},
+    // Circular padding of one to three axes, by amounts like those of reflection_pad2d.
+    {"pterun::wrap_edges", "self padding"},
 };
 
 #undef PTERUN_PRODUCT
@@ -146,6 +148,7 @@ inline constexpr CpuOperatorName kRotatePairs = "pterun::rotate_pairs";
 inline constexpr CpuOperatorName kScaleChannels = "pterun::scale_channels";
 inline constexpr CpuOperatorName kSeparable = "pterun::separable_convolution";
 inline constexpr CpuOperatorName kSumOfSquares = "pterun::sum_of_squares";
+inline constexpr CpuOperatorName kWrapEdges = "pterun::wrap_edges";
 
 // Products on packed weights sum in float32.
 constexpr bool IsPackable(DType dtype) { return IsFloating(dtype) && dtype != PTERUN_FLOAT64; }

@@ -46,6 +46,7 @@ PixelCopier::PixelCopier(Workspace& space, const Tensor& input, const Dims& size
 }
 
 void PixelCopier::Copy() const {
+  constexpr int64_t kFewestAtOnce = 8;
   const DimSpan from = Sizes(from_).last(axes_), to = Sizes(to_).last(axes_);
   const int64_t bytes = layout_.channels * ElementSize(to_.dtype), width = to.back();
   const auto copy = bytes == 1   ? CopyRun<1>
@@ -54,6 +55,11 @@ void PixelCopier::Copy() const {
                     : bytes == 8 ? CopyRun<8>
                                  : CopyRun<0>;
   const int64_t lines = layout_.count * Product(to.first(axes_ - 1));
+  // The middle of a padded line lies in the input as it does in the result.
+  const int64_t* const columns = sources_[axes_ - 1];
+  int64_t middle = width / 2, middle_end = middle + 1;
+  while (middle > 0 && columns[middle - 1] + 1 == columns[middle]) --middle;
+  while (middle_end < width && columns[middle_end - 1] + 1 == columns[middle_end]) ++middle_end;
   ForEachRun(lines, width, layout_.channels, [&](int64_t line, int64_t begin, int64_t end) {
     int64_t rest = line, pixel = 0, stride = from.back();
     for (int axis = axes_ - 2; axis >= 0; --axis) {
@@ -61,9 +67,15 @@ void PixelCopier::Copy() const {
       rest /= to[axis];
       stride *= from[axis];
     }
-    copy(Data<std::byte>(to_) + (line * width + begin) * bytes,
-         Data<std::byte>(from_) + (rest * stride + pixel) * bytes, sources_[axes_ - 1] + begin,
-         end - begin, bytes);
+    std::byte* const result = Data<std::byte>(to_) + line * width * bytes;
+    const std::byte* const source = Data<std::byte>(from_) + (rest * stride + pixel) * bytes;
+    const int64_t first = std::max(begin, middle), last = std::min(end, middle_end);
+    if (last - first >= kFewestAtOnce) {
+      copy(result + begin * bytes, source, columns + begin, first - begin, bytes);
+      std::memcpy(result + first * bytes, source + columns[first] * bytes, (last - first) * bytes);
+      begin = last;
+    }
+    copy(result + begin * bytes, source, columns + begin, end - begin, bytes);
   });
 }
 

@@ -32,6 +32,7 @@ constexpr pterun_pass kPasses[] = {
     Pass<FuseExperts>("fuse_experts", PTERUN_STAGE_LOWER),
     Pass<JoinGathers>("join_gathers", PTERUN_STAGE_LOWER),
     Pass<DeferGathers>("defer_gathers", PTERUN_STAGE_LOWER),
+    Pass<WrapEdges>("wrap_edges", PTERUN_STAGE_LOWER),
     Pass<WriteSlices>("write_slices", PTERUN_STAGE_LOWER),
     Pass<FlattenJoins>("flatten_joins", PTERUN_STAGE_LOWER),
     Pass<QuantizeBeforeMoving>("quantize_before_moving", PTERUN_STAGE_LOWER),

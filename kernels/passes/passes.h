@@ -81,6 +81,9 @@ void FlipTransposed(Graph& graph);
 // of those, which may write where x lies.
 void WriteSlices(Graph& graph);
 
+// Makes one call of the copies that spell out circular padding.
+void WrapEdges(Graph& graph);
+
 // Makes one of concatenations that lie inside one another. XNNPACK's have at most five parts.
 void FlattenJoins(Graph& graph);
 

@@ -65,7 +65,7 @@ def test_the_random_graphs_give_each_pass_work(passes, monkeypatch):
     }
     of_delegates = {"merge_constants", "quantize_before_moving", "convolve_signals"}
     of_delegates |= {"recover_batch_norm", "flatten_joins", "keep_bytes", "fuse_joins"}
-    of_images = {"join_gathers", "defer_gathers", "turn_before_enlarging"}
+    of_images = {"join_gathers", "defer_gathers", "turn_before_enlarging", "wrap_edges"}
     of_images |= {"add_branches", "convolve_fewer_pixels", "flip_transposed"}
     assert idle == {"update_in_place", "pair_terms"} | of_images | of_delegates | layers
 

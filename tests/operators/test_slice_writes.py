@@ -3,6 +3,8 @@
 import pytest
 import torch
 from emulated import execute
+from test_joining import as_channels
+from torch.nn import functional as F
 from tracer import Tracer, operators_called, seeded
 
 
@@ -91,3 +93,40 @@ def test_a_source_is_rounded_to_the_dtype_of_each_part_on_its_way():
     call = Tracer([x, y], dynamic=False)
     whole_numbers = call("copy.out", torch.zeros(2, 3, dtype=torch.int64), y, False)
     check(call, [x, y], [call("slice_scatter.out", x, whole_numbers, 0, 1, 3, 1)])
+
+
+def pad_in_a_circle(call, x, amounts, flaw=None):
+    """As the exporter writes it, for the last axes in their order."""
+    axes = list(enumerate(amounts, x.dim() - len(amounts)))[::-1]
+    sizes = [*x.shape]
+    for axis, (before, after) in axes:
+        sizes[axis] += before + after
+    middle = [(axis, before, before + x.shape[axis], 1) for axis, (before, _) in axes]
+    whole = assign(call, torch.full(sizes, 9, dtype=x.dtype), middle, lambda _: x)
+    edges = []
+    for axis, (before, after) in axes:
+        size = x.shape[axis]
+        edges += [(axis, 0, size, before)] * (before > 0)
+        edges += [(axis, before + size, before + (flaw == "shifted"), after)] * (after > 0)
+    for axis, to, start, count in edges[flaw == "missing" :]:
+        source = view(call, whole, (axis, start, start + count, 1))
+        whole = assign(call, whole, [(axis, to, to + count, 1)], lambda _, source=source: source)
+    return whole
+
+
+@pytest.mark.parametrize("flaw", [None, "shifted", "missing"])
+@seeded(16)
+def test_circular_padding_is_one_call(flaw, pick):
+    sides = pick(((40,), (3, 11), (30, 700), (4, 3, 9)))
+    x = torch.randint(-99, 99, (*pick(((5,), (2, 5))), *sides)).to(
+        pick((torch.float32, torch.int8))
+    )
+    amounts = [*(pick(((0, 2), (1, 0), (3, 3))) for _ in sides[1:]), (pick((1, 3)), 2)]
+    is_turned = pick((False, True))
+    inputs = [x.movedim(1, -1).contiguous() if is_turned else x]
+    call = Tracer(inputs, dynamic=False)
+    images = as_channels(call, inputs[0]) if is_turned else x
+    padded = pad_in_a_circle(call, images, amounts, flaw)
+    called = [name for name in check(call, inputs, [padded]) if name != "permute_copy.out"]
+    assert (called == ["wrap_edges"]) == (flaw is None)
+    assert flaw or torch.equal(padded, F.pad(x, sum(amounts[::-1], ()), "circular"))

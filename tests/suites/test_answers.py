@@ -14,7 +14,7 @@ fuse_elementwise fuse_separable keep_int8_weights fuse_rms_norm fuse_rotations f
 fuse_siblings join_gathers defer_gathers skip_unread_rows fuse_gates fuse_batch_norm
 quantize_before_moving convolve_signals recover_batch_norm turn_before_enlarging add_branches
 convolve_fewer_pixels keep_bytes fuse_joins flatten_joins pair_terms flip_transposed
-write_slices fuse_sums trim_filters"""
+wrap_edges write_slices fuse_sums trim_filters"""
 
 
 def test_the_expected_instruction_set_is_in_use():
