@@ -30,4 +30,15 @@ constexpr DLDataTypeCode DLPackCode(DType dtype) {
   }
 }
 
+// It points into the tensor.
+inline DLTensor ToDLTensor(pterun_tensor& tensor, DLDevice device) {
+  return {.data = tensor.data,
+          .device = device,
+          .ndim = tensor.rank,
+          .dtype = {uint8_t(DLPackCode(tensor.dtype)), uint8_t(8 * ElementSize(tensor.dtype)), 1},
+          .shape = tensor.sizes,
+          .strides = tensor.strides,
+          .byte_offset = 0};
+}
+
 }  // namespace pterun::python

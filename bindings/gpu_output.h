@@ -17,15 +17,7 @@ class GpuOutput {
 
   pybind11::capsule ToDLPack() const {
     auto loan = std::make_unique<Loan>(Loan{tensor_, {}});
-    const DType dtype = tensor_->dtype;
-    loan->managed.dl_tensor = {
-        .data = tensor_->data,
-        .device = {kDLCUDA, gpu_},
-        .ndim = tensor_->rank,
-        .dtype = {uint8_t(DLPackCode(dtype)), uint8_t(8 * ElementSize(dtype)), 1},
-        .shape = tensor_->sizes,
-        .strides = tensor_->strides,
-        .byte_offset = 0};
+    loan->managed.dl_tensor = ToDLTensor(*tensor_, {kDLCUDA, gpu_});
     loan->managed.manager_ctx = loan.get();
     loan->managed.deleter = [](DLManagedTensor* self) {
       delete static_cast<Loan*>(self->manager_ctx);

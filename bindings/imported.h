@@ -48,6 +48,7 @@ inline constinit Imported from_gpu{"pterun._tensors", "from_gpu"};
 inline constinit Imported input_stream{"pterun._tensors", "input_stream"};
 inline constinit Imported to_bfloat16{"pterun._tensors", "to_bfloat16"};
 inline constinit Imported to_torch{"pterun._tensors", "to_torch"};
+inline constinit Imported torch_exchange{"pterun._tensors", "torch_exchange"};
 
 }  // namespace imported
 }  // namespace pterun::python

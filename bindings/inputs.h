@@ -6,6 +6,7 @@
 #include "bindings/dtypes.h"
 #include "bindings/errors.h"
 #include "bindings/imported.h"
+#include "bindings/torch_exchange.h"
 #include "runtime/support/tensor.h"
 #include "runtime/support/value.h"
 
@@ -106,12 +107,22 @@ class Input {
   // The capsule is only borrowed, so its own destructor releases the tensor.
   void BindDLPack(const GpuInputs& gpu) {
     const py::object object = owner_;
+    const TorchExchange* const torch = TorchExchange::Get();
+    if (DLTensor given;
+        torch && torch->Borrow(object, given) && given.device.device_type == kDLCPU) {
+      is_torch_ = true;
+      return BindDLTensor(object, given, gpu);
+    }
     const py::tuple exported = imported::export_tensor(object, label_, gpu.stream);
     const py::capsule capsule(owner_ = exported[0]);
     is_torch_ = exported[1].cast<bool>();
     const DLTensor& given = std::string_view(capsule.name()) == "dltensor"
                                 ? capsule.get_pointer<DLManagedTensor>()->dl_tensor
                                 : capsule.get_pointer<DLManagedTensorVersioned>()->dl_tensor;
+    BindDLTensor(object, given, gpu);
+  }
+
+  void BindDLTensor(py::handle object, const DLTensor& given, const GpuInputs& gpu) {
     const DLDeviceType type = given.device.device_type;
     is_on_gpu_ = type == kDLCUDA || type == kDLCUDAManaged;
     if (is_on_gpu_ && given.device.device_id != gpu.index) {

@@ -10,6 +10,7 @@
 #include "bindings/errors.h"
 #include "bindings/gpu_output.h"
 #include "bindings/imported.h"
+#include "bindings/torch_exchange.h"
 
 namespace pterun::python {
 
@@ -38,6 +39,9 @@ class Outputs {
   py::object Take(size_t index, bool as_torch, const py::str& label) {
     pterun_value& value = values_[index];
     if (value.kind != PTERUN_KIND_TENSOR) return ToLiteral(value);
+    if (const TorchExchange* const torch = as_torch ? TorchExchange::Get() : nullptr) {
+      return torch->Adopt(std::exchange(value, {}).as.tensor);
+    }
     const bool is_bfloat16 = value.as.tensor->dtype == PTERUN_BFLOAT16;
     const py::array array = TakeArray(value);
     if (!as_torch && !is_bfloat16) return array;

@@ -26,6 +26,12 @@ def input_stream(inputs: Sequence[Any]) -> int:
     return _LEGACY_DEFAULT_STREAM
 
 
+def torch_exchange() -> tuple[type, object] | None:
+    """torch's class of tensors and its table of DLPack's C functions, once torch is imported."""
+    tensor = getattr(sys.modules.get("torch"), "Tensor", None)
+    return (tensor, getattr(tensor, "__dlpack_c_exchange_api__", None)) if tensor else None
+
+
 def export(tensor: Any, label: str, stream: int) -> tuple[object, bool]:
     """A DLPack capsule of an input, and whether the input is torch's.
 

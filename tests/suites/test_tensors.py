@@ -52,6 +52,19 @@ def test_torch_in_gives_torch_out(rearrange):
     programs.assert_matches(output.numpy(), expected)
 
 
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.int64, torch.complex64])
+@pytest.mark.parametrize("shape", [(), (0, 3), (2, 3)])
+def test_a_torch_output_outlives_its_program(dtype, shape):
+    x = (torch.randn(shape, dtype=dtype if dtype.is_complex else None) * 9).to(dtype)
+    view = x.conj()
+    references = sys.getrefcount(view)
+    with negation(x) as program:
+        (output,) = program(view, torch.zeros(1))
+    gc.collect()
+    torch.testing.assert_close(output, -view, rtol=0, atol=0)
+    assert sys.getrefcount(view) == references
+
+
 @pytest.mark.parametrize("kind", [Foreign, OldForeign])
 def test_other_dlpack_objects_give_numpy(kind):
     [([x], [expected])] = programs.calls("resnet")
