@@ -10,19 +10,26 @@
 namespace pterun {
 namespace {
 
-// Probes as PyTorch does, so NaNs and boundaries out of order give its answers too.
-template <typename T>
-int64_t FindBucket(T element, const T* boundaries, int64_t count, bool is_right) {
-  int64_t begin = 0, end = count;
-  while (begin < end) {
-    const int64_t middle = begin + (end - begin) / 2;
-    if (is_right ? boundaries[middle] > element : boundaries[middle] >= element) {
-      end = middle;
-    } else {
-      begin = middle + 1;
+// Probes as PyTorch does, so NaNs and boundaries out of order give its answers too. No branch could
+// be foreseen, so there is none, and several searches go side by side.
+template <int kElements, typename T>
+void Search(int64_t* buckets, const T* elements, const T* boundaries, int64_t count,
+            bool is_right) {
+  int64_t begins[kElements] = {}, ends[kElements];
+  std::ranges::fill(ends, count);
+  for (int64_t left = count; left > 0; left /= 2) {
+    for (int i = 0; i < kElements; ++i) {
+      // A search that has ended probes on, and learns nothing new.
+      const int64_t middle = std::min((begins[i] + ends[i]) >> 1, count - 1);
+      const T boundary = boundaries[middle];
+      const int64_t is_before =
+          -int64_t(is_right ? boundary > elements[i] : boundary >= elements[i]);
+      const int64_t is_open = -int64_t(begins[i] < ends[i]);
+      ends[i] += (middle - ends[i]) & is_before & is_open;
+      begins[i] += (middle + 1 - begins[i]) & ~is_before & is_open;
     }
   }
-  return begin;
+  std::ranges::copy(begins, buckets);
 }
 
 Tensor InOrder(Workspace& space, const Tensor& boundaries, const Tensor& sorter) {
@@ -57,16 +64,21 @@ void FindBuckets(Workspace& space, const Argument& given, const Argument& rows, 
   if (sorter) sorted = InOrder(space, sorted, *sorter);
   const Tensor buckets =
       space.Write(is_int32 ? PTERUN_INT32 : PTERUN_INT64, PTERUN_INT64, Sizes(input));
-  if (space.is_planning()) return;
+  if (space.is_planning() || Numel(input) == 0) return;
   const int64_t per_row = boundaries.rank > 1 ? Sizes(input).back() : Numel(input);
   WithRealType(working, [&]<typename T>(T) {
-    constexpr int64_t kTypicalProbes = 8;
-    ParallelRanges(Numel(input), kTypicalProbes, [&](int64_t begin, int64_t end) {
-      for (int64_t i = begin; i < end; ++i) {
-        const T* const row = Data<T>(sorted) + i / per_row * count;
-        Data<int64_t>(buckets)[i] = FindBucket(Data<T>(elements)[i], row, count, is_right);
-      }
-    });
+    constexpr int64_t kTypicalProbes = 8, kSideBySide = 8;
+    ForEachRun(Numel(input) / per_row, per_row, kTypicalProbes,
+               [&](int64_t row, int64_t begin, int64_t end) {
+                 const T* const own = Data<T>(sorted) + row * count;
+                 const T* const from = Data<T>(elements) + row * per_row;
+                 int64_t* const to = Data<int64_t>(buckets) + row * per_row;
+                 for (; begin + kSideBySide <= end; begin += kSideBySide) {
+                   Search<kSideBySide>(to + begin, from + begin, own, count, is_right);
+                 }
+                 for (; begin < end; ++begin)
+                   Search<1>(to + begin, from + begin, own, count, is_right);
+               });
   });
 }
 

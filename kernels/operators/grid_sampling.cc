@@ -16,6 +16,8 @@ namespace {
 enum Interpolation { kBilinear, kNearest, kBicubic };
 enum Border { kZeros, kReplicate, kReflect };
 
+constexpr int64_t kMostPixels = 1 << 24;  // For the vector loops.
+
 // One axis of an image that a grid samples.
 template <typename T>
 struct SampledAxis {
@@ -75,8 +77,9 @@ void SampleGrid(const Tensor& to, const Tensor& from, const T* points, Interpola
   ForEachRun(to.sizes[0], per_image, 16 + 4 * channels, [&](int64_t n, int64_t begin, int64_t end) {
     const T* image = Data<T>(from) + n * z.size * y.size * x.size * channels;
     if constexpr (std::same_as<T, float> && kAxes == 2) {
-      const auto sample = simd::ActiveLoops().sample_bilinearly;
-      if (sample && interpolation != kBicubic && y.size * x.size <= 1 << 24) {
+      const auto sample = interpolation == kBicubic ? simd::ActiveLoops().sample_bicubically
+                                                    : simd::ActiveLoops().sample_bilinearly;
+      if (sample && y.size * x.size <= kMostPixels) {
         const int64_t first = n * per_image + begin;
         return sample({Data<T>(to) + first * channels, points + 2 * first, end - begin, image,
                        y.size, x.size, channels, aligns_corners, border != kZeros,
@@ -122,7 +125,9 @@ void GridSample(Workspace& space) {
     Fail("the modes are ", interpolation, " and ", border, ", but each must be 0, 1 or 2");
   }
   // Cubic weights have both signs, and in float32 their sum loses digits at an edge in the image.
-  if (interpolation == kBicubic) working = PTERUN_FLOAT64;
+  const bool widens_by_itself = kAxes == 2 && grid.dtype != PTERUN_FLOAT64 &&
+                                CheckedProduct(Sizes(input).last(2)) <= kMostPixels;
+  if (interpolation == kBicubic && !widens_by_itself) working = PTERUN_FLOAT64;
   const Dims order = ChannelsLast(input.rank),
              sizes = WithLastSizes(input, Sizes(grid).subspan(1, kAxes));
   const Tensor from = space.Read(input, working, order), points = space.Read(grid, working);

@@ -74,6 +74,7 @@ extern constinit const Loops kLoops = {
     .interpolate_rows = InterpolateRows,
     .interpolate = Interpolate,
     .sample_bilinearly = HWY_NATIVE_FMA ? SampleBilinearly : nullptr,
+    .sample_bicubically = SampleBicubically,
     .fourier = {FourierPass,
                 Twist,
                 FoldSpectrum,

@@ -138,7 +138,7 @@ struct Neighbours {
 };
 
 // A channels-last image of at most 2^24 pixels, at pairs of coordinates from -1 to 1.
-struct BilinearSampling {
+struct ImageSampling {
   float* to;
   const float* points;
   int64_t count;
@@ -207,7 +207,9 @@ struct Loops {
   void (*interpolate)(float* to, const float* line, std::span<const Neighbours<float>> pixels,
                       int64_t stride, int64_t channels);
   // Null without fused multiply-adds, which the positions need to round as PyTorch's do.
-  void (*sample_bilinearly)(const BilinearSampling&);
+  void (*sample_bilinearly)(const ImageSampling&);
+  // In float64, since weights of both signs lose digits at an edge in the image.
+  void (*sample_bicubically)(const ImageSampling&);
 
   FourierLoops fourier;
   SignalWinograd signal_winograd;

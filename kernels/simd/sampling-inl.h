@@ -50,7 +50,7 @@ void InterpolateRows(float* to, const Lines& shared, std::span<const Neighbours<
 
 // The two pixels around each of a vector of positions along one axis.
 struct Surroundings {
-  HWY_INLINE Surroundings(Vector coordinates, int64_t size, const BilinearSampling& job) {
+  HWY_INLINE Surroundings(Vector coordinates, int64_t size, const ImageSampling& job) {
     const Vector shifted = coordinates + Splat(1), last = Splat(float(size - 1));
     Vector position = job.aligns_corners
                           ? shifted * (last * Splat(0.5f))
@@ -81,8 +81,8 @@ struct Surroundings {
   hn::Mask<Floats> are_inside[2];
 };
 
-[[maybe_unused]] void SampleBilinearly(const BilinearSampling& shared) {
-  const BilinearSampling job = shared;
+[[maybe_unused]] void SampleBilinearly(const ImageSampling& shared) {
+  const ImageSampling job = shared;
   for (int64_t first = 0; first < job.count; first += kLanes) {
     const int64_t count = std::min<int64_t>(job.count - first, kLanes);
     const float* const pairs = job.points + 2 * first;
@@ -124,6 +124,84 @@ struct Surroundings {
         }
         PTERUN_EACH Store(sums[v], job.to + (first + i) * job.channels + at + v * kLanes, lanes);
       });
+    }
+  }
+}
+
+// The four pixels around each of a vector of positions along one axis, weighed by Keys' kernel.
+struct CubicTaps {
+  HWY_INLINE CubicTaps(Wide coordinates, int64_t size, const ImageSampling& job) {
+    const Wide one = SplatWide(1), two = SplatWide(2), last = SplatWide(double(size - 1));
+    const Wide position =
+        job.aligns_corners
+            ? (coordinates + one) * (last * SplatWide(0.5))
+            : hn::MulAdd(coordinates + one, SplatWide(double(size) / 2), SplatWide(-0.5));
+    const Wide left = hn::Floor(position), t = position - left;
+    const auto inner = [&](Wide d) PTERUN_INLINE_LAMBDA {
+      return (SplatWide(1.25) * d - SplatWide(2.25)) * d * d + one;
+    };
+    const auto outer = [&](Wide d) PTERUN_INLINE_LAMBDA {
+      return SplatWide(-0.75) * (d - one) * (d - two) * (d - two);
+    };
+    weights[0] = outer(t + one), weights[1] = inner(t);
+    weights[2] = inner(one - t), weights[3] = outer(two - t);
+    PTERUN_UNROLLED for (int i = 0; i < 4; ++i) {
+      Wide at = left + SplatWide(i - 1);
+      if (job.reflects && size > 1) {
+        const Wide edge = SplatWide(job.aligns_corners ? 0 : -0.5);
+        const Wide period = SplatWide(2 * double(size - job.aligns_corners));
+        const Wide distance = hn::Abs(at - edge);
+        const Wide phase = hn::Abs(hn::NegMulAdd(hn::Floor(distance / period), period, distance));
+        at = hn::Min(phase, period - phase) + edge;
+      }
+      if (job.stays_inside) at = hn::IfThenElseZero(hn::Gt(at, SplatWide(0)), hn::Min(at, last));
+      are_inside[i] = hn::And(hn::Ge(at, SplatWide(0)), hn::Le(at, last));
+      pixels[i] = hn::IfThenElseZero(are_inside[i], at);
+    }
+  }
+
+  Wide weights[4];
+  Wide pixels[4];  // 0 outside the image.
+  hn::Mask<Doubles> are_inside[4];
+};
+
+void SampleBicubically(const ImageSampling& shared) {
+  constexpr int kTaps = 16;
+  constexpr hn::Rebind<int32_t, Doubles> kHalfIntegers;
+  const ImageSampling job = shared;
+  for (int64_t first = 0; first < job.count; first += kWideLanes) {
+    const int64_t count = std::min<int64_t>(job.count - first, kWideLanes);
+    const Vector pairs = Load(job.points + 2 * first, 2 * count);
+    const CubicTaps x(hn::PromoteEvenTo(kDoubles, pairs), job.width, job);
+    const CubicTaps y(hn::PromoteOddTo(kDoubles, pairs), job.height, job);
+    double starts[kWideLanes], weights[kTaps][kWideLanes];
+    int32_t pixels[kTaps][kWideLanes];  // -1 outside the image.
+    // A point that is not finite has NaN for weights, which shows even outside the image.
+    Store(y.weights[0] * x.weights[0] * SplatWide(0), starts, kWideLanes);
+    PTERUN_UNROLLED for (int tap = 0; tap < kTaps; ++tap) {
+      const int row = tap / 4, column = tap % 4;
+      const Wide pixel = hn::IfThenElse(
+          hn::And(y.are_inside[row], x.are_inside[column]),
+          hn::MulAdd(y.pixels[row], SplatWide(double(job.width)), x.pixels[column]), SplatWide(-1));
+      hn::StoreU(hn::DemoteTo(kHalfIntegers, pixel), kHalfIntegers, pixels[tap]);
+      Store(y.weights[row] * x.weights[column], weights[tap], kWideLanes);
+    }
+    for (int64_t i = 0; i < count; ++i) {
+      float* const to = job.to + (first + i) * job.channels;
+      ForEachBlock<4, kWideLanes>(
+          job.channels, [&]<int kVectors>(int64_t at, int64_t lanes) PTERUN_INLINE_LAMBDA {
+            Wide sums[kVectors];
+            PTERUN_EACH sums[v] = SplatWide(starts[i]);
+            PTERUN_UNROLLED for (int tap = 0; tap < kTaps; ++tap) {
+              if (pixels[tap][i] < 0) continue;
+              const float* const from = job.image + pixels[tap][i] * job.channels + at;
+              PTERUN_EACH {
+                sums[v] = hn::MulAdd(SplatWide(weights[tap][i]),
+                                     LoadWide(from + v * kWideLanes, lanes), sums[v]);
+              }
+            }
+            PTERUN_EACH Store(sums[v], to + at + v * kWideLanes, lanes);
+          });
     }
   }
 }
