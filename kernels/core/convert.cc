@@ -112,10 +112,22 @@ void ConvertDense(To* to, const From* from, int64_t count) {
   ConvertLoop(to, from, count);
 }
 
+template <int kStep>
+void Thin(float* __restrict to, const float* from, int64_t count) {
+  for (int64_t i = 0; i < count; ++i) to[i] = from[i * kStep];
+}
+
 template <typename To, typename From>
 void Convert(void* to, int64_t to_step, const void* from, int64_t from_step, int64_t count) {
   To* target = static_cast<To*>(to);
   const From* source = static_cast<const From*>(from);
+  if constexpr (std::same_as<To, float> && std::same_as<From, float>) {
+    if (to_step == 1 && from_step >= 2 && from_step <= 4 && count > 16) {
+      if (from_step == 2) return OnWidestVectors<Thin<2>>(target, source, count);
+      if (from_step == 3) return OnWidestVectors<Thin<3>>(target, source, count);
+      return OnWidestVectors<Thin<4>>(target, source, count);
+    }
+  }
   if (count > 0 && to_step == 1 && from_step == 0) {
     OnWidestVectors<Fill<To>>(target, Cast<To>(*source), count);
   } else if (to_step == 1 && from_step == 1) {

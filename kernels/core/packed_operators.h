@@ -44,9 +44,10 @@ inline constexpr Schema kOperators[] = {
     // the residual broadcast.
     {"pterun::convolution", PTERUN_CONVOLUTION("")},
     // The accumulator after the last step of a chain. The inputs broadcast. They and the result are
-    // float32, int8, uint8 or bool. The steps are a list of numbers, three for each. The last is
-    // none, or true if the result is wanted row-major.
-    {"pterun::elementwise", "inputs steps prefers_rows"},
+    // float32, int8, uint8 or bool. The steps are a list of numbers, three for each. The last two
+    // may be none, and change only the layout: whether it is wanted row-major, and in which order
+    // of axes if no input decides.
+    {"pterun::elementwise", "inputs steps prefers_rows order"},
     // The 256 values of int8, in the order of their bits.
     {"pterun::every_byte", ""},
     // bmm(input, table[index]), or with the table on the left. The table is [E, R, C]. The sums go

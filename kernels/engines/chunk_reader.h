@@ -23,6 +23,9 @@ class ChunkReader {
   // Returns whether it can be read where it lies, and so in chunks of any size.
   bool Open(const Tensor& input, const Tensor& output);
 
+  // Whether one copy at most serves for all its chunks.
+  bool CopiesOnce() const { return !loop_ || period_ > 0; }
+
   // The output's positions from `begin` to `end`, which take at most kChunkBytes of the input.
   void* Read(int64_t begin, int64_t end, Buffer& buffer) const {
     return loop_ ? Gather(begin, end, buffer) : ElementAt(*input_, begin);

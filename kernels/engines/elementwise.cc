@@ -92,13 +92,13 @@ void Elementwise(Workspace& space, std::span<const Argument> inputs,
   if (!space.is_planning()) return RunElementwise(call.output(), inputs, kernel);
   ChooseRow(kernel.rows, CommonType(call.output().dtype, inputs, kernel.typing));
   Dims sizes;
-  for (const Argument& input : inputs) sizes = BroadcastShapes(sizes, Sizes(input.as_tensor()));
-  Dims order;
-  for (const Argument& input : inputs) {
-    const Tensor tensor = input.as_tensor();
-    if (order.empty() && Dims(Sizes(tensor)) == sizes) order = MemoryOrder(tensor);
+  Tensor tensors[kMaxElementwiseInputs];
+  const Tensor* operands[kMaxElementwiseInputs];
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    operands[i] = &(tensors[i] = inputs[i].as_tensor());
+    sizes = BroadcastShapes(sizes, Sizes(tensors[i]));
   }
-  call.SetOutput(sizes, order);
+  call.SetOutput(sizes, BroadcastOrder({operands, inputs.size()}, sizes));
 }
 
 void RunElementwise(const Tensor& output, std::span<const Argument> inputs,

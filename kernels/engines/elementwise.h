@@ -60,7 +60,7 @@ struct ElementwiseKernel {
   Parameters parameters{};
 };
 
-// The inputs are tensors or numbers. The output gets the layout of the first full-sized one.
+// The inputs are tensors or numbers. The output lies as BroadcastOrder() says.
 void Elementwise(Workspace& space, std::span<const Argument> inputs,
                  const ElementwiseKernel& kernel);
 // The same, into a dense tensor that has been planned.

@@ -2,6 +2,8 @@
 
 #include <cstring>
 
+#include "kernels/simd/loops.h"
+
 namespace pterun {
 namespace {
 
@@ -45,9 +47,39 @@ PixelCopier::PixelCopier(Workspace& space, const Tensor& input, const Dims& size
   for (int axis = 0; axis < axes_; ++axis) sources_[axis] = space.Take<int64_t>(sizes[axis]);
 }
 
-void PixelCopier::Copy() const {
-  constexpr int64_t kFewestAtOnce = 8;
+int64_t PixelCopier::SourceOfLine(int64_t line) const {
   const DimSpan from = Sizes(from_).last(axes_), to = Sizes(to_).last(axes_);
+  int64_t pixel = 0, stride = from.back();
+  for (int axis = axes_ - 2; axis >= 0; --axis) {
+    pixel += sources_[axis][line % to[axis]] * stride;
+    line /= to[axis];
+    stride *= from[axis];
+  }
+  return line * stride + pixel;
+}
+
+void PixelCopier::ShuffleLines(int64_t begin, int64_t end) const {
+  constexpr int64_t kAtOnce = 128;
+  const int64_t width = Sizes(to_).back(), old_width = Sizes(from_).back();
+  const int64_t height = axes_ > 1 ? Sizes(to_).last(2)[0] : 1;
+  for (int64_t first = begin; first < end; first += kAtOnce) {
+    const int64_t count = std::min(kAtOnce, end - first);
+    int64_t starts[kAtOnce];
+    for (int64_t i = 0, y = first % height; axes_ > 1 && i < count; y = 0) {
+      const int64_t* const rows = sources_[axes_ - 2];
+      const int64_t plane = SourceOfLine(first + i) - rows[y] * old_width;
+      for (; y < height && i < count; ++y) starts[i++] = plane + rows[y] * old_width;
+    }
+    for (int64_t i = 0; axes_ == 1 && i < count; ++i) starts[i] = (first + i) * old_width;
+    simd::ActiveLoops().gather_rows(Data<float>(to_) + first * width,
+                                    {Data<float>(from_), count, width, 0}, sources_[axes_ - 1],
+                                    starts);
+  }
+}
+
+void PixelCopier::Copy() const {
+  constexpr int64_t kFewestAtOnce = 8, kShortLine = 64;
+  const DimSpan to = Sizes(to_).last(axes_);
   const int64_t bytes = layout_.channels * ElementSize(to_.dtype), width = to.back();
   const auto copy = bytes == 1   ? CopyRun<1>
                     : bytes == 2 ? CopyRun<2>
@@ -55,20 +87,18 @@ void PixelCopier::Copy() const {
                     : bytes == 8 ? CopyRun<8>
                                  : CopyRun<0>;
   const int64_t lines = layout_.count * Product(to.first(axes_ - 1));
+  if (bytes == sizeof(float) && to_.dtype == PTERUN_FLOAT32 && width <= kShortLine) {
+    return ParallelRanges(lines, width,
+                          [&](int64_t begin, int64_t end) { ShuffleLines(begin, end); });
+  }
   // The middle of a padded line lies in the input as it does in the result.
   const int64_t* const columns = sources_[axes_ - 1];
   int64_t middle = width / 2, middle_end = middle + 1;
   while (middle > 0 && columns[middle - 1] + 1 == columns[middle]) --middle;
   while (middle_end < width && columns[middle_end - 1] + 1 == columns[middle_end]) ++middle_end;
   ForEachRun(lines, width, layout_.channels, [&](int64_t line, int64_t begin, int64_t end) {
-    int64_t rest = line, pixel = 0, stride = from.back();
-    for (int axis = axes_ - 2; axis >= 0; --axis) {
-      pixel += sources_[axis][rest % to[axis]] * stride;
-      rest /= to[axis];
-      stride *= from[axis];
-    }
     std::byte* const result = Data<std::byte>(to_) + line * width * bytes;
-    const std::byte* const source = Data<std::byte>(from_) + (rest * stride + pixel) * bytes;
+    const std::byte* const source = Data<std::byte>(from_) + SourceOfLine(line) * bytes;
     const int64_t first = std::max(begin, middle), last = std::min(end, middle_end);
     if (last - first >= kFewestAtOnce) {
       copy(result + begin * bytes, source, columns + begin, first - begin, bytes);

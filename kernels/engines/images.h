@@ -50,6 +50,10 @@ class PixelCopier {
  private:
   PixelCopier(Workspace& space, const Tensor& input, const Dims& sizes);
   void Copy() const;
+  // The first pixel of the input's line that this line of the output is copied from.
+  int64_t SourceOfLine(int64_t line) const;
+  // For short lines of one channel of float32.
+  void ShuffleLines(int64_t begin, int64_t end) const;
 
   const int axes_;
   const ImageLayout layout_;

@@ -12,6 +12,7 @@ namespace {
 constexpr int64_t kMostColumns = 4, kFewRows = 8;
 constexpr int64_t kBandRows = 64;  // Whole vectors.
 constexpr int64_t kShortVector = 4;
+constexpr int kTiny = 4;
 
 // With a fixed depth, the compiler takes vectors along the rows.
 template <int kDepth>
@@ -23,61 +24,111 @@ void MultiplyByShortVector(float* __restrict c, const float* a, const float* b, 
   }
 }
 
+using ShortLoop = void (*)(float*, const float*, const float*, int64_t);
+constexpr ShortLoop kShortLoops[kShortVector] = {
+    OnWidestVectors<MultiplyByShortVector<1>>, OnWidestVectors<MultiplyByShortVector<2>>,
+    OnWidestVectors<MultiplyByShortVector<3>>, OnWidestVectors<MultiplyByShortVector<4>>};
+
 void MultiplyByShortVectors(float* c, const Tensor& a, const float* vectors) {
-  using Loop = void (*)(float*, const float*, const float*, int64_t);
-  static constexpr Loop kLoops[kShortVector] = {
-      OnWidestVectors<MultiplyByShortVector<1>>, OnWidestVectors<MultiplyByShortVector<2>>,
-      OnWidestVectors<MultiplyByShortVector<3>>, OnWidestVectors<MultiplyByShortVector<4>>};
   const int64_t rows = a.sizes[1], depth = a.sizes[2];
   ForEachRun(a.sizes[0], rows, depth, [&](int64_t batch, int64_t begin, int64_t end) {
-    kLoops[depth - 1](c + batch * rows + begin,
-                      Data<float>(a) + batch * a.strides[0] + begin * depth,
-                      vectors + batch * depth, end - begin);
+    kShortLoops[depth - 1](c + batch * rows + begin,
+                           Data<float>(a) + batch * a.strides[0] + begin * depth,
+                           vectors + batch * depth, end - begin);
   });
+}
+
+void DotWithVector(float* sums, const simd::Rows<float>& rows, const float* vector) {
+  if (rows.length > 0 && rows.length <= kShortVector && rows.stride == rows.length) {
+    return kShortLoops[rows.length - 1](sums, rows.data, vector, rows.count);
+  }
+  simd::Active().multiply_by_vectors({.a = rows.data,
+                                      .a_stride = rows.stride,
+                                      .a_batch_stride = 0,
+                                      .b = vector,
+                                      .b_stride = 0,
+                                      .c = sums,
+                                      .rows = rows.count,
+                                      .depth = rows.length,
+                                      .first = 0,
+                                      .count = rows.count});
+}
+
+// Up to kBandRows rows by a few columns. The sums go a part at a time, which bounds their error.
+void DotBand(float* c, const simd::Rows<float>& band, const float* turned, int64_t columns,
+             bool has_few_rows) {
+  constexpr int64_t kPartDepth = 4096;
+  for (int64_t first = 0; first < band.length; first += kPartDepth) {
+    const int64_t depth = std::min(kPartDepth, band.length - first);
+    const simd::Rows<float> part{band.data + first, band.count, depth, band.stride};
+    float sums[kMostColumns][kBandRows];
+    for (int64_t column = 0; has_few_rows && column < columns; ++column) {
+      DotWithVector(sums[column], part, turned + column * band.length + first);
+    }
+    if (!has_few_rows) {
+      simd::Active().attention->dot({.queries = {turned + first, columns, depth, band.length},
+                                     .keys = part,
+                                     .scores = sums[0],
+                                     .stride = kBandRows,
+                                     .upcoming = {}});
+    }
+    for (int64_t column = 0; column < columns; ++column) {
+      for (int64_t i = 0, at = column; i < band.count; ++i, at += columns) {
+        c[at] = first == 0 ? sums[column][i] : c[at] + sums[column][i];
+      }
+    }
+  }
 }
 
 }  // namespace
 
-bool SuitsDotProducts(const Tensor& a, const Tensor& b) {
+bool IsNarrow(int64_t depth, int64_t columns) {
   const int64_t lanes = simd::Active().lanes;
-  // The rows must pay for turning B, and the depth for the sums across lanes.
-  return a.sizes[0] == 1 && b.sizes[2] > 0 && b.sizes[2] <= std::min(lanes / 4, kMostColumns) &&
-         a.sizes[1] >= (b.sizes[2] == 1 ? 4 : 8) && a.sizes[2] >= (b.sizes[2] == 1 ? 5 : 4 * lanes);
+  // The depth must pay for the sums across lanes.
+  return columns == 1 ||
+         (columns > 1 && columns <= std::min(lanes / 4, kMostColumns) && depth >= 4 * lanes);
+}
+
+bool SuitsDotProducts(const Tensor& a, const Tensor& b) {
+  // The rows must pay for turning B.
+  return a.sizes[0] == 1 && IsNarrow(b.sizes[1], b.sizes[2]) &&
+         a.sizes[1] >= (b.sizes[2] == 1 ? 4 : 8);
 }
 
 void MultiplyByDotProducts(Workspace& space, float* c, const Tensor& a, const Tensor& b,
                            const Epilogue& epilogue) {
+  constexpr int64_t kBandProducts = 4096;
   const int64_t rows = a.sizes[1], depth = a.sizes[2], columns = b.sizes[2];
   const float* const turned = Data<float>(space.Read(b, PTERUN_FLOAT32, Dims{0, 2, 1}));
   if (space.is_planning()) return;
-  ParallelRanges(CeilDiv(rows, kBandRows), kBandRows * depth, [&](int64_t begin, int64_t end) {
-    for (int64_t first = begin * kBandRows; first < end * kBandRows; first += kBandRows) {
-      const int64_t count = std::min(kBandRows, rows - first);
-      float sums[kMostColumns][kBandRows];
-      const float* const band = Data<float>(a) + first * a.strides[1];
-      if (columns == 1 && depth < 4 * simd::Active().lanes) {
-        simd::Active().multiply_by_vectors({.a = band,
-                                            .a_stride = a.strides[1],
-                                            .a_batch_stride = 0,
-                                            .b = turned,
-                                            .b_stride = 0,
-                                            .c = sums[0],
-                                            .rows = count,
-                                            .depth = depth,
-                                            .first = 0,
-                                            .count = count});
+  const int64_t lanes = simd::Active().lanes;
+  const bool is_direct = columns == 1 && depth <= kBandProducts;
+  const int64_t height =
+      is_direct ? RoundUp(kBandProducts / (depth + 1) + 1, kBandRows) : kBandRows;
+  ParallelRanges(CeilDiv(rows, height), height * (depth + 1), [&](int64_t begin, int64_t end) {
+    for (int64_t first = begin * height; first < std::min(end * height, rows); first += height) {
+      const int64_t count = std::min(height, rows - first);
+      const simd::Rows<float> band{Data<float>(a) + first * a.strides[1], count, depth,
+                                   a.strides[1]};
+      float* const sums = c + first * columns;
+      if (is_direct) {
+        DotWithVector(sums, band, turned);
       } else {
-        simd::Active().attention->dot({.queries = {turned, columns, depth, depth},
-                                       .keys = {band, count, depth, a.strides[1]},
-                                       .scores = sums[0],
-                                       .stride = kBandRows,
-                                       .upcoming = {}});
+        DotBand(sums, band, turned, columns, columns == 1 || rows < lanes / 2);
       }
-      for (int64_t column = 0; column < columns; ++column) {
+      for (int64_t column = 0; (epilogue.factors || epilogue.bias) && column < columns; ++column) {
         const float factor = epilogue.factors ? epilogue.factors[column] : 1;
         const float bias = epilogue.bias ? epilogue.bias[column] : 0;
-        for (int64_t i = 0; i < count; ++i)
-          c[(first + i) * columns + column] = sums[column][i] * factor + bias;
+        const auto scale = [&](int64_t step) {
+          for (int64_t i = 0; i < count; ++i) {
+            sums[i * step + column] = sums[i * step + column] * factor + bias;
+          }
+        };
+        if (columns == 1) {
+          scale(1);  // On vectors.
+        } else {
+          scale(columns);
+        }
       }
       epilogue.Finish(c, first * columns, count * columns);
     }
@@ -183,24 +234,39 @@ void MultiplyFewRows(float* c, const Tensor& a, const Tensor& b) {
 }
 
 bool AreTiny(const Tensor& a, const Tensor& b) {
-  return b.dtype == PTERUN_FLOAT32 && std::max({a.sizes[1], a.sizes[2], b.sizes[2]}) <= 4;
+  return b.dtype == PTERUN_FLOAT32 && a.sizes[2] > 0 &&
+         std::max({a.sizes[1], a.sizes[2], b.sizes[2]}) <= kTiny;
+}
+
+template <int kDepth, int kColumns>
+static void MultiplyTinyOf(float* c, const Tensor& a, const Tensor& b, int64_t begin, int64_t end) {
+  const int64_t rows = a.sizes[1], row_stride = a.strides[1];
+  const int64_t down = b.strides[1], across = b.strides[2];
+  float* __restrict to = c + begin * rows * kColumns;
+  for (int64_t batch = begin; batch < end; ++batch) {
+    const float* left = Data<float>(a) + batch * a.strides[0];
+    const float* const from = Data<float>(b) + batch * b.strides[0];
+    std::array<float, kDepth * kColumns> right;
+    for (int i = 0; i < kDepth * kColumns; ++i) {
+      right[i] = from[i / kColumns * down + i % kColumns * across];
+    }
+    for (int64_t row = 0; row < rows; ++row, left += row_stride, to += kColumns) {
+      for (int column = 0; column < kColumns; ++column) {
+        float sum = 0;
+        for (int k = 0; k < kDepth; ++k) sum += left[k] * right[k * kColumns + column];
+        to[column] = sum;
+      }
+    }
+  }
 }
 
 void MultiplyTiny(float* c, const Tensor& a, const Tensor& b) {
+  static constexpr auto kLoops = []<int... kIndex>(std::integer_sequence<int, kIndex...>) {
+    return std::array{MultiplyTinyOf<kIndex / kTiny + 1, kIndex % kTiny + 1>...};
+  }(std::make_integer_sequence<int, kTiny * kTiny>());
   const int64_t rows = a.sizes[1], depth = a.sizes[2], columns = b.sizes[2];
   ParallelRanges(a.sizes[0], rows * depth * columns, [&](int64_t begin, int64_t end) {
-    float* __restrict to = c + begin * rows * columns;
-    for (int64_t batch = begin; batch < end; ++batch) {
-      for (int64_t row = 0; row < rows; ++row) {
-        const float* const left = Data<float>(a) + batch * a.strides[0] + row * a.strides[1];
-        for (int64_t column = 0; column < columns; ++column) {
-          const float* const right = Data<float>(b) + batch * b.strides[0] + column * b.strides[2];
-          float sum = 0;
-          for (int64_t k = 0; k < depth; ++k) sum += left[k] * right[k * b.strides[1]];
-          *to++ = sum;
-        }
-      }
-    }
+    kLoops[(depth - 1) * kTiny + columns - 1](c, a, b, begin, end);
   });
 }
 

@@ -7,6 +7,8 @@ namespace pterun {
 
 // All take batches of matrices. A has dense rows, B has any strides, and C is row-major.
 
+// Whether a matrix is best kept as its columns, for MultiplyByDotProducts().
+bool IsNarrow(int64_t depth, int64_t columns);
 // As dot products along the shared axis. It needs one batch.
 bool SuitsDotProducts(const Tensor& a, const Tensor& b);
 void MultiplyByDotProducts(Workspace& space, float* c, const Tensor& a, const Tensor& b,

@@ -50,11 +50,13 @@ class Planes {
   }
 
   // Than copying the inputs to chunks. Several steps are chosen anew for each part of a row.
-  bool AreQuicker(size_t steps) const {
+  bool AreQuicker(size_t steps, bool copies_once) const {
     constexpr int64_t kBlock = 64;
     if (rank_ < 2) return false;
     const int64_t length = axes_[0].size;
-    const bool is_one_tall_step = steps == 1 && length >= kBlock / 4 && axes_[1].size >= kBlock;
+    if (copies_once && length < kBlock && length % (kBlock / 4) != 0) return false;
+    const bool is_one_tall_step =
+        steps == 1 && length >= kBlock / 4 && axes_[1].size * length >= 4 * kBlock;
     return (is_one_tall_step || length >= 2 * kBlock ||
             (length >= kBlock && (steps == 1 || length % kBlock == 0))) &&
            std::ranges::all_of(axes_[0].strides,
@@ -101,18 +103,14 @@ class Planes {
   Axis axes_[PTERUN_MAX_RANK];  // Innermost first.
 };
 
-// The output gets the layout of the first full-sized input.
-void PlanOutput(const Call& call, Inputs inputs) {
+void PlanOutput(const Call& call, Inputs inputs, DimSpan order) {
   RequireChainDType(call.output());
-  Dims sizes, order;
+  Dims sizes;
   for (const Tensor* input : inputs) {
     RequireChainDType(*input);
     sizes = BroadcastShapes(sizes, Sizes(*input));
   }
-  for (const Tensor* input : std::views::reverse(inputs)) {
-    if (Dims(Sizes(*input)) == sizes) order = MemoryOrder(*input);
-  }
-  call.SetOutput(sizes, order);
+  call.SetOutput(sizes, BroadcastOrder(inputs, sizes, order));
 }
 
 // A chain from one tensor of bytes to another has only 256 results.
@@ -135,8 +133,9 @@ void RunByTable(const Tensor& input, const Tensor& output, std::span<const chain
   });
 }
 
-void RunChain(Workspace& space, Inputs tensors, std::span<const chain::Step> steps) {
-  if (space.is_planning()) return PlanOutput(space.call, tensors);
+void RunChain(Workspace& space, Inputs tensors, std::span<const chain::Step> steps,
+              DimSpan order = {}) {
+  if (space.is_planning()) return PlanOutput(space.call, tensors, order);
   const Tensor& output = space.call.output();
   const int count = int(tensors.size());
   if (count == 1 && ElementSize(tensors[0]->dtype) == 1 && ElementSize(output.dtype) == 1 &&
@@ -149,7 +148,9 @@ void RunChain(Workspace& space, Inputs tensors, std::span<const chain::Step> ste
 
   const int64_t total = Numel(output);
   if (!is_direct) {
-    if (const Planes planes(tensors, output); planes.AreQuicker(steps.size())) {
+    const bool copies_once =
+        std::ranges::all_of(readers, readers + count, &ChunkReader::CopiesOnce);
+    if (const Planes planes(tensors, output); planes.AreQuicker(steps.size(), copies_once)) {
       return ParallelRanges(CeilDiv(total, kLine), kLine, [&](int64_t begin, int64_t end) {
         planes.Run(steps, begin * kLine, std::min(end * kLine, total));
       });
@@ -212,7 +213,8 @@ void Elementwise(Workspace& space) {
   for (size_t i = 1; i < count; ++i) {
     if (IsTurned(*inputs[i], leader)) turn(i, MemoryOrder(leader));
   }
-  RunChain(space, {inputs, count}, Chain(space.call[1], int(count)).steps());
+  RunChain(space, {inputs, count}, Chain(space.call[1], int(count)).steps(),
+           space.is_planning() && !space.call[3].is_none() ? space.call[3].dims() : Dims());
 }
 
 // (self, other, ratio, factor, shift, min?, max?)

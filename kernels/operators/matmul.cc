@@ -198,11 +198,23 @@ void Linear(Workspace& space) {
   }
 }
 
+// A narrow weight is packed as its columns, one after another.
+Tensor ColumnsAt(const float* packed, int64_t depth, int64_t columns) {
+  return StridedTensor(const_cast<float*>(packed), PTERUN_FLOAT32, Dims{1, depth, columns},
+                       Dims{depth * columns, 1, depth});
+}
+
 void PackMatrix(Workspace& space) {
   const Tensor& weight = RequirePackable(space.call[0].tensor());
   if (weight.rank != 3 || weight.sizes[0] == 0) RequireRank(weight, 2, "the weight");
   Tensor b = space.call[1].boolean() ? Transposed(Batched(weight)) : Batched(weight);
   b.sizes[0] = 1;
+  if (IsNarrow(b.sizes[1], b.sizes[2])) {
+    const Tensor packed = space.Write(PTERUN_FLOAT32, PTERUN_FLOAT32, Dims{Numel(b)});
+    if (!space.is_planning())
+      ConvertTensor(ColumnsAt(Data<float>(packed), b.sizes[1], b.sizes[2]), b);
+    return;
+  }
   const PackedLayout layout =
       LayoutFor(b, StoredOperands(b.sizes[1], space.call[2], space.call[3]));
   const Tensor packed = space.Write(PTERUN_FLOAT32, PTERUN_FLOAT32, Dims{layout.words()});
@@ -260,14 +272,13 @@ void FusedLinear(Workspace& space) {
       StoredOperands(depth, space.call[fused::kAllowsBfloat16], space.call[fused::kStoredAs])};
   Dims sizes = ProductSizes(input, layout);
   if (!shape.is_none()) sizes = ResolveShape(shape.dims(), CheckedProduct(sizes));
-  const FusedProduct result(space, layout.words(), layout.columns, sizes, {});
+  const bool is_narrow = IsNarrow(depth, layout.columns);
+  const FusedProduct result(space, is_narrow ? depth * layout.columns : layout.words(),
+                            layout.columns, sizes, {});
   Epilogue epilogue = result.epilogue;
   epilogue.factors = static_cast<const float*>(space.ReadOptional(
       space.call[fused::kFactors], PTERUN_FLOAT32, {layout.columns}, "the factors"));
   const Tensor a = ReadAsMatrix(space, input, PTERUN_FLOAT32);
-  const Tensor panel =
-      StridedTensor(const_cast<float*>(result.packed), PTERUN_FLOAT32,
-                    Dims{1, depth, layout.columns}, Dims{0, layout.padded_columns(), 1});
   const Gemm gemm{.layout = layout,
                   .b = result.packed,
                   .rows = a.sizes[1],
@@ -276,8 +287,8 @@ void FusedLinear(Workspace& space) {
                   .c = Data<float>(result.product),
                   .c_stride = layout.columns,
                   .epilogue = epilogue};
-  if (layout.operands == Operands::kFloat32 && SuitsDotProducts(a, panel)) {
-    MultiplyByDotProducts(space, gemm.c, a, panel, epilogue);
+  if (is_narrow) {
+    MultiplyByDotProducts(space, gemm.c, a, ColumnsAt(gemm.b, depth, layout.columns), epilogue);
   } else if (SuitsPairing(gemm, space.call[fused::kBalance])) {
     MultiplyPaired(space, gemm, space.call[fused::kBalance]);
   } else {

@@ -51,6 +51,12 @@ class Group {
         graph_.nodes[last_], elementwise,
         {{"inputs", graph_.AddList(inputs)}, {"steps", AddSteps(graph_, steps_)}}, {Result(last_)});
     if (graph_.IsRowMajorOutput(Result(last_))) fused.input("prefers_rows") = graph_.AddBool(true);
+    // An XNNPACK file turns the result of an outer product, where the model turned its factors.
+    const int reader = graph_.SoleReader(Result(last_));
+    if (reader >= 0 && graph_.nodes[reader].Calls("aten::permute_copy.out") &&
+        graph_.IsConstant(graph_.nodes[reader].input("dims"))) {
+      fused.input("order") = graph_.nodes[reader].input("dims");
+    }
     for (const auto& [index, formula] : calls_) graph_.nodes[index] = {};
     graph_.nodes[last_] = fused;
   }

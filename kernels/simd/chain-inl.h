@@ -87,7 +87,7 @@ HWY_INLINE Vector Apply(Vector x, Vector y) {
   PTERUN_APPLY(kIsEqual, operand);       \
   PTERUN_APPLY(kIsUnequal, operand);     \
   case kElse:                            \
-    PTERUN_EACH x[v] = hn::IfThenElse(hn::Eq(Load(tested + v * kLanes), Splat(0)), operand, x[v]); \
+    PTERUN_EACH x[v] = hn::IfThenElse(were_zero[v], operand, x[v]); \
     break
 // clang-format on
 
@@ -97,8 +97,9 @@ HWY_INLINE void RunChainBlock(const ChainRun& run, int64_t row, int64_t at, int6
   using enum chain::Op;
   constexpr int kBlock = kVectors * kLanes;
   Vector x[kVectors];
-  alignas(64) float saved[chain::kSlots][kBlock], tested[kBlock];
-  PTERUN_EACH Store(Splat(0), tested + v * kLanes);
+  alignas(64) float saved[chain::kSlots][kBlock];
+  hn::Mask<Floats> were_zero[kVectors];
+  PTERUN_EACH were_zero[v] = hn::FirstN(kFloats, kLanes);
   const auto read = [&](Vector(&to)[kVectors], int slot) PTERUN_INLINE_LAMBDA {
     WithRow(run.inputs[slot], row, [&](const auto* from) PTERUN_INLINE_LAMBDA {
       ReadRow(to, from, run.inputs[slot].repeats, at, count);
@@ -120,7 +121,7 @@ HWY_INLINE void RunChainBlock(const ChainRun& run, int64_t row, int64_t at, int6
       switch (step.op) {
         PTERUN_BINARY_CASES(y);
         case kSave: PTERUN_EACH Store(x[v], saved[step.slot] + v * kLanes); break;
-        case kTest: PTERUN_EACH Store(x[v], tested + v * kLanes); break;
+        case kTest: PTERUN_EACH were_zero[v] = hn::Eq(x[v], Splat(0)); break;
         PTERUN_APPLY(kAbs, y);
         PTERUN_APPLY(kSign, y);
         PTERUN_APPLY(kFloor, y);

@@ -66,20 +66,20 @@ struct Idiom {
       (step.template operator()<kShapes>(), ...);
       PTERUN_EACH Store(x[v], to + at + v * kLanes, count);
     };
-    for (int64_t row = 0; row < run.rows; ++row) {
-      int64_t at = 0;
-      for (; at + 4 * kLanes <= run.count; at += 4 * kLanes)
-        block.template operator()<4>(at, kLanes);
-      // The rows of a product's tile.
-      if (at + 3 * kLanes == run.count) {
-        block.template operator()<3>(at, kLanes);
-      } else if (at + 2 * kLanes == run.count) {
-        block.template operator()<2>(at, kLanes);
-      } else {
-        for (; at < run.count; at += kLanes) block.template operator()<1>(at, run.count - at);
+    const auto each_row = [&](const auto& visit) PTERUN_INLINE_LAMBDA {
+      for (int64_t row = 0; row < run.rows; ++row) {
+        visit();
+        first_row += first.stride, last_row += last.stride, to += run.output.stride;
       }
-      first_row += first.stride, last_row += last.stride, to += run.output.stride;
-    }
+    };
+    // The rows of a product's tile, or of an outer product.
+    const auto as_one_block = [&]<int kVectors>() PTERUN_INLINE_LAMBDA {
+      each_row([&]() PTERUN_INLINE_LAMBDA { block.template operator()<kVectors>(0, kLanes); });
+    };
+    if (run.count == 3 * kLanes) return as_one_block.template operator()<3>();
+    if (run.count == 2 * kLanes) return as_one_block.template operator()<2>();
+    if (kInputs > 1 && run.count == kLanes) return as_one_block.template operator()<1>();
+    each_row([&]() PTERUN_INLINE_LAMBDA { ForEachBlock<4, kLanes>(run.count, block); });
   }
 };
 

@@ -251,9 +251,34 @@ HWY_INLINE Vector PickFromSpan(const float* from, int64_t span, Picks picks) {
   return hn::TwoTablesLookupLanes(kFloats, Load(from), Load(from + kLanes, span - kLanes), picks);
 }
 
+// Takes several rows in each shuffle, if they are that short and close. Gives how many it has done.
+HWY_INLINE int64_t GatherTinyRows(float* to, const Lines& rows, const int64_t* offsets) {
+  if (rows.length > kLanes / 2 || rows.stride <= 0 || rows.count < 2 * kLanes) return 0;
+  const auto [first, last] = std::ranges::minmax(std::span(offsets, rows.length));
+  const int64_t together =
+      std::min(kLanes / rows.length, (2 * kLanes - 1 - (last - first)) / rows.stride + 1);
+  if (together < 2) return 0;
+  const int64_t count = together * rows.length;
+  const int64_t span = (together - 1) * rows.stride + last - first + 1;
+  int32_t lanes[kLanes] = {};
+  for (int64_t lane = 0; lane < count; ++lane) {
+    lanes[lane] = int32_t(lane / rows.length * rows.stride + offsets[lane % rows.length] - first);
+  }
+  const auto picks = hn::SetTableIndices(kFloats, lanes);
+  int64_t row = 0;
+  for (; row + together <= rows.count; row += together) {
+    Store(PickFromSpan(rows.data + row * rows.stride + first, span, picks), to + row * rows.length,
+          count);
+  }
+  return row;
+}
+
 // A vector's worth of offsets that lie within two vectors takes one shuffle in each row.
 void GatherRows(float* to, const Lines& shared, const int64_t* offsets, const int64_t* starts) {
-  const Lines rows = shared;
+  const int64_t done = starts ? 0 : GatherTinyRows(to, shared, offsets);
+  const Lines rows{shared.data + done * shared.stride, shared.count - done, shared.length,
+                   shared.stride};
+  to += done * rows.length;
   const auto row_at = [&](int64_t row) PTERUN_INLINE_LAMBDA {
     return rows.data + row * rows.stride + (starts ? starts[row] : 0);
   };

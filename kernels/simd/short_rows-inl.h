@@ -116,6 +116,26 @@ void LayerNorm(const LayerNormRows& job) {
   LayerNormOfLongRows(job);
 }
 
+// The lanes add up to the dot product.
+HWY_INLINE Vector DotInLanes(const float* a, const float* b, int64_t depth) {
+  constexpr int kVectors = 4;
+  Vector sum = Splat(0);
+  if (depth >= 2 * kVectors * kLanes) {
+    Vector parts[kVectors];
+    PTERUN_EACH parts[v] = Splat(0);
+    for (; depth >= kVectors * kLanes; depth -= kVectors * kLanes) {
+      PTERUN_EACH parts[v] = hn::MulAdd(Load(a + v * kLanes), Load(b + v * kLanes), parts[v]);
+      a += kVectors * kLanes;
+      b += kVectors * kLanes;
+    }
+    sum = (parts[0] + parts[1]) + (parts[2] + parts[3]);
+  }
+  ForEachVector(depth, [&](int64_t at, int64_t lanes) PTERUN_INLINE_LAMBDA {
+    sum = hn::MulAdd(Load(a + at, lanes), Load(b + at, lanes), sum);
+  });
+  return sum;
+}
+
 void MultiplyByVectors(const MatricesByVectors& shared) {
   const MatricesByVectors job = shared;
   int64_t row = job.first % job.rows;
@@ -124,13 +144,8 @@ void MultiplyByVectors(const MatricesByVectors& shared) {
   for (int64_t done = 0; done < job.count; done += kLanes) {
     Vector sums[kLanes];
     for (int64_t i = 0; i < kLanes; ++i) {
-      Vector sum = Splat(0);
-      ForEachVector(done + i < job.count ? job.depth : 0,
-                    [&](int64_t at, int64_t lanes) PTERUN_INLINE_LAMBDA {
-                      sum = hn::MulAdd(Load(matrix + row * job.a_stride + at, lanes),
-                                       Load(vector + at, lanes), sum);
-                    });
-      sums[i] = sum;
+      sums[i] = done + i < job.count ? DotInLanes(matrix + row * job.a_stride, vector, job.depth)
+                                     : Splat(0);
       if (++row == job.rows) row = 0, matrix += job.a_batch_stride, vector += job.b_stride;
     }
     Store(SumEach(sums), job.c + job.first + done, job.count - done);

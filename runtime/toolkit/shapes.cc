@@ -60,6 +60,36 @@ Dims BroadcastShapes(DimSpan a, DimSpan b) {
   return result;
 }
 
+Dims BroadcastOrder(std::span<const Tensor* const> inputs, DimSpan sizes, DimSpan wanted) {
+  for (const Tensor* input : inputs) {
+    if (Dims(Sizes(*input)) == sizes) return MemoryOrder(*input);
+  }
+  const int rank = int(sizes.size());
+  // Positive if `a` lies inside `b` in the first input that spans both, and 0 if none does.
+  const auto compare = [&](int64_t a, int64_t b) -> int64_t {
+    for (const Tensor* input : inputs) {
+      const auto stride = [&](int64_t axis) {
+        axis -= rank - input->rank;
+        return axis >= 0 && input->sizes[axis] > 1 ? std::abs(input->strides[axis]) : 0;
+      };
+      if (stride(a) != 0 && stride(b) != 0 && stride(a) != stride(b)) return stride(b) - stride(a);
+    }
+    return 0;
+  };
+  Dims order = Dims::Iota(rank);
+  if (std::ranges::is_permutation(wanted, order)) order = wanted;
+  for (int outer = rank - 2; outer >= 0; --outer) {
+    int place = outer;
+    for (int inner = outer + 1; inner < rank; ++inner) {
+      const int64_t difference = compare(order[outer], order[inner]);
+      if (difference < 0) break;
+      if (difference > 0) place = inner;
+    }
+    std::rotate(order.begin() + outer, order.begin() + outer + 1, order.begin() + place + 1);
+  }
+  return order;
+}
+
 Tensor Broadcast(const Tensor& tensor, DimSpan sizes) {
   const int added = int(sizes.size()) - tensor.rank;
   Tensor view = StridedTensor(tensor.data, tensor.dtype, sizes, {});

@@ -25,6 +25,11 @@ Dims ResolveShape(const Dims& wanted, int64_t count);
 
 Dims BroadcastShapes(DimSpan a, DimSpan b);
 
+// The order in memory for an element-wise result of these sizes: that of the first input which is
+// as large, or else one that suits them all, as far as the earlier ones allow. What they leave open
+// goes as in `wanted`, if that has as many axes.
+Dims BroadcastOrder(std::span<const Tensor* const> inputs, DimSpan sizes, DimSpan wanted = {});
+
 // A view of the tensor with this shape, repeating along axes that it lacks or has of size 1.
 Tensor Broadcast(const Tensor& tensor, DimSpan sizes);
 

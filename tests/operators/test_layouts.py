@@ -142,6 +142,35 @@ def test_many_points_are_sampled_bilinearly(pick):
     torch.testing.assert_close(execute(file, [x, points])[0], expected, equal_nan=True)
 
 
+@seeded(40)
+def test_many_points_are_sampled_bicubically(pick):
+    x = torch.randn(2, pick((1, 3, 37)), pick((1, 9)), 13)
+    x[0, 0, 0, 0] = pick((1, math.nan))
+    points = torch.randn(2, 5, pick((1, 8, 19)), 2) * pick((1, 5))
+    modes = 2, pick((0, 1, 2)), pick((False, True))
+    file, _ = trace(lambda call, *both: call("grid_sampler_2d.out", *both, *modes), x, points)
+    expected = torch.grid_sampler_2d(x.double(), points.double(), *modes).float()
+    actual = execute(file, [x, points])[0]
+    torch.testing.assert_close(actual, expected, rtol=2e-7, atol=1e-12, equal_nan=True)
+
+
+@seeded(30)
+def test_an_outer_product_is_turned_afterwards(pick):
+    sizes = [pick((3, 8)), pick((16, 48)), pick((4, 24)), pick((16, 32, 33))]
+    lacking = pick(((1, 2), (3, 1), (2, 3)))
+    (x, view), (y, other_view) = (
+        scrambled(pick, [1 if i == axis else n for i, n in enumerate(sizes)]) for axis in lacking
+    )
+    order = pick(([0, 2, 1, 3], [0, 3, 2, 1], [-1, 0, 1, 2]))
+
+    def function(call, x, y):
+        product = call("mul.out", view(call, x), other_view(call, y))
+        return call("permute_copy.out", product, order)
+
+    file, expected = trace(function, x, y)
+    assert torch.equal(execute(file, [x, y])[0], expected)
+
+
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
 @pytest.mark.parametrize("shape", [(2, 5, 40, 1), (1, 7, 33, 21), (2, 2, 3, 2100), (1, 1, 900, 3)])
 @pytest.mark.parametrize("is_returned", [False, True])

@@ -366,8 +366,8 @@ def test_bf16_rounds_the_factors_of_a_product_and_nothing_else(pick):
             return call("permute_copy.out", product, [0, 2, 1])
         return call("convolution.out", x, weight, bias, [1], [taps // 2], [1], False, [0], groups)
 
-    is_shallow_convolution = depth <= 4 and not groups == taps == 1
-    factors = map(torch.Tensor.double if is_shallow_convolution else as_multiplied, (x, weight))
+    stays_in_float32 = len(weight) == 1 if groups == taps == 1 else depth <= 4
+    factors = map(torch.Tensor.double if stays_in_float32 else as_multiplied, (x, weight))
     exact = F.conv1d(*factors, bias.double(), 1, taps // 2, 1, groups)
     assert_near(execute(trace(function, x)[0], [x], "bf16")[0], exact, 1e-5)
 

@@ -9,6 +9,8 @@ from test_joining import as_channels
 from torch.nn import functional as F
 from tracer import Tracer, assert_near, assert_threads_change_no_bit, operators_called, seeded
 
+import pterun
+
 
 def run(function, *inputs):
     """Under static shapes. Gives the file, its result and eager's."""
@@ -336,3 +338,63 @@ def test_neighbouring_pixels_are_pooled_together(pick):
         maxima, _ = pooled("max_pool2d_with_indices.out", *window, [1], ceil_mode)(call, images)
         actual = execute(call.finish([maxima]), [images])[0]
         torch.testing.assert_close(actual, maxima, rtol=0, atol=0, equal_nan=True)
+
+
+@seeded(40)
+def test_a_weight_of_few_columns(pick):
+    rows, columns = pick((1, 5, 70, 2100)), pick((1, 1, 2, 4))
+    depth = pick((1, 2, 4, 5, 64, 131, *(4096, 9001) * (rows < 100)))
+    x, weight = torch.randn(rows, depth + pick((0, 3))), torch.randn(columns, depth)
+    bias, factors = torch.randn(2, columns)
+
+    def layer(call, x):
+        sums = call("linear.out", call("slice_copy.Tensor_out", x, 1, 0, depth, 1), weight, bias)
+        return call("sigmoid.out", call("mul.out", sums, factors / depth**0.5))
+
+    file, actual, expected = run(layer, x)
+    assert_near(actual, expected, 3e-6)
+    assert_threads_change_no_bit(file, [x])
+
+
+def test_a_long_column_is_held_once_and_summed_in_parts():
+    x, weight = torch.rand(1, 1 << 20), torch.rand(1, 1 << 20)
+    file, actual, _ = run(lambda call, x: call("linear.out", x, weight, None), x)
+    assert_near(actual, x.double() @ weight.double().T, 1e-6)
+    assert_near(*pterun.load(file, limits={"memory": 3 * weight.nbytes})(x), actual, 1e-6)
+
+
+@pytest.mark.parametrize("depth", range(1, 5))
+@pytest.mark.parametrize("columns", range(1, 5))
+@seeded(2)
+def test_batches_of_tiny_matrices(depth, columns, pick):
+    a, b = torch.randn(50, pick((1, 3, 4)), depth), torch.randn(50, columns, depth)
+
+    def product(call, a, b):
+        return call("bmm.out", a, call("permute_copy.out", b, [0, 2, 1]))
+
+    assert_near(*run(product, a, b)[1:], 1e-6)
+
+
+@seeded(30)
+def test_columns_of_tiny_rows_are_picked(pick):
+    width = pick((2, 3, 4, 7, 17, 33))
+    x, columns = torch.randn(pick((32, 1001)), width), torch.randint(width, (pick((2, 3, 4, 8)),))
+    assert_same(lambda call, x: call("index_select.out", x, 1, columns), x)
+
+
+@pytest.mark.parametrize("step", [2, 3, 4, 5])
+@pytest.mark.parametrize("length", [17, 64, 3000])
+def test_arithmetic_on_every_few_elements(step, length):
+    def difference(call, x):
+        first, last = (call("select_copy.int_out", x, 1, column) for column in (0, -1))
+        return call("abs.out", call("sub.out", first, last, 1))
+
+    assert_same(difference, torch.randn(length, step))
+
+
+@pytest.mark.parametrize("name", ["reflection_pad", "replication_pad"])
+@pytest.mark.parametrize("sides", [(9,), (5, 4), (150, 30), (4, 5, 55)])
+def test_short_lines_are_padded(name, sides):
+    amounts = [3, 1, -1, 2, 1, 1][: 2 * len(sides)]
+    x = torch.randn(3, 50, *sides)
+    assert_same(lambda call, x: call(f"{name}{len(sides)}d.out", x, amounts), x)

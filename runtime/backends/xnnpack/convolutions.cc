@@ -44,9 +44,9 @@ bool ConvolveInt8(const Node& node, bool is_depthwise) {
   // So few outputs would leave most of an integer product's lanes idle.
   constexpr int64_t kFewOutputs = 4;
   const Dims& sizes = weight->weight.sizes;
-  const bool is_thin =
-      channels <= kFewOutputs &&
-      (weight->depth == 1 || (sizes[1] * sizes[2] > 1 && WindowOf(table).stride[1] == 1));
+  const bool suits_planes =
+      (sizes[1] * sizes[2] > 1 || weight->depth < 4) && WindowOf(table).stride[1] == 1;
+  const bool is_thin = channels <= kFewOutputs && (weight->depth == 1 || suits_planes);
   if ((!is_product && !is_by_channel) || is_thin) return false;
 
   Term images = graph.Arrange(node.values.Stored(table.input1_id()), ImageAxes());
