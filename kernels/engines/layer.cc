@@ -250,9 +250,10 @@ const std::byte* Layer::Read(Workspace& space, const Tensor& input) const {
     return static_cast<const std::byte*>(
         ReadFor(space, layout, images, Numel(input) / layout.depth, layout.depth).data);
   }
-  return static_cast<const std::byte*>(geometry.filter.is_depthwise()
-                                           ? space.Read(input, dtype, geometry.order).data
-                                           : ReadPadded(space, input, geometry.order, layout).data);
+  if (geometry.filter.is_depthwise())
+    return Data<std::byte>(space.Read(input, dtype, geometry.order));
+  return static_cast<const std::byte*>(
+      ReadPadded(space, input, geometry.order, layout, geometry.filter.groups).data);
 }
 
 void Layer::Run(const void* input, const Window& window, int64_t images, void* output,

@@ -179,8 +179,10 @@ bool SuitsLines(const PackedLayout& layout, const Window& window) {
 }
 
 bool SuitsLines(const Gemm& gemm) {
-  const bool is_rounded_whole = gemm.quantized && gemm.quantized->rounded && gemm.epilogue.bias &&
-                                gemm.layout.columns % simd::Active().lanes == 0;
+  const int64_t lanes = simd::Active().lanes;
+  const bool is_rounded_whole =
+      gemm.quantized && gemm.quantized->rounded && gemm.epilogue.bias &&
+      (gemm.layout.columns % lanes == 0 || (lanes == 16 && gemm.layout.steps < lanes));
   return gemm.window && (!gemm.quantized || is_rounded_whole) &&
          SuitsLines(gemm.layout, *gemm.window);
 }

@@ -16,8 +16,7 @@ Operands OperandsFor(int64_t bits, bool has_int8_input) {
 
 int64_t MergedGroups(int64_t columns, int64_t depth, int64_t groups) {
   if (groups == 1) return 1;
-  if (groups < 1 || columns < groups || columns % groups != 0 || depth % 4 != 0 ||
-      depth > kMaxBytes) {
+  if (groups < 1 || columns < groups || columns % groups != 0 || depth < 1 || depth > kMaxBytes) {
     Unsupported("an int8 weight of ", columns, " by ", depth, " in ", groups, " groups");
   }
   int64_t merged = std::max<int64_t>(simd::Active().lanes / (columns / groups), 1);
@@ -135,8 +134,8 @@ void PlanesToWords(uint32_t* words, const Tensor& images) {
 QuantizedLayout::QuantizedLayout(int64_t columns, int64_t taps, int64_t depth, int64_t blocks,
                                  int64_t bits, bool has_int8_input, int64_t groups)
     : merged_groups(MergedGroups(columns, depth, groups)),
-      words(groups / merged_groups, taps, depth * merged_groups, columns / groups * merged_groups,
-            OperandsFor(bits, has_int8_input)),
+      words(groups / merged_groups, taps, groups > 1 ? RoundUp(depth, 4) * merged_groups : depth,
+            columns / groups * merged_groups, OperandsFor(bits, has_int8_input)),
       blocks(blocks) {
   if (words.words() == 0 || (bits != 4 && bits != 8) || blocks < 1 || depth % blocks != 0 ||
       (blocks > 1 && (taps > 1 || depth / blocks % 8 != 0)) ||
@@ -243,7 +242,7 @@ const Tensor& RequireScales(const Argument& argument) {
 }
 
 WordRows ReadPadded(Workspace& space, const Tensor& tensor, const Dims& order,
-                    const PackedLayout& layout) {
+                    const PackedLayout& layout, int64_t groups) {
   const int axis = int(order[order.size() - 1]);
   Dims sizes = Sizes(tensor);
   const int64_t stride = layout.batches * layout.input_words();
@@ -252,6 +251,15 @@ WordRows ReadPadded(Workspace& space, const Tensor& tensor, const Dims& order,
     return {space.Read(tensor, tensor.dtype, order).data, stride};
   }
   const Tensor padded = space.Temporary(tensor.dtype, sizes, order);
+  if (groups > 1) {
+    const Tensor dense = space.Read(tensor, tensor.dtype, order);
+    if (space.is_planning()) return {};
+    const int64_t depth = tensor.sizes[axis] / groups;
+    const Dims runs{Numel(tensor) / depth, depth};
+    ConvertTensor(StridedTensor(padded.data, tensor.dtype, runs, Dims{sizes[axis] / groups, 1}),
+                  DenseTensor(dense.data, tensor.dtype, runs));
+    return {padded.data, stride};
+  }
   if (space.is_planning()) return {};
   if (tensor.dtype == PTERUN_INT8 && stride == 1 && axis == 1 && tensor.rank > 2 &&
       IsDense(tensor)) {

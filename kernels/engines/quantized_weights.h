@@ -55,7 +55,8 @@ float ReadZeroPoint(const Argument& argument);
 const Tensor& RequireScales(const Argument& argument);
 
 // The tensor in this order, with its innermost axis padded to what a tap reads for all batches.
+// Of int8 in groups, each group is padded to whole words.
 WordRows ReadPadded(Workspace& space, const Tensor& tensor, const Dims& order,
-                    const PackedLayout& layout);
+                    const PackedLayout& layout, int64_t groups = 1);
 
 }  // namespace pterun

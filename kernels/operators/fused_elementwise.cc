@@ -177,9 +177,10 @@ void RunChain(Workspace& space, Inputs tensors, std::span<const chain::Step> ste
 
 // As a quantized convolution's result does, before it is widened for the caller.
 bool TurnsQuickerAsBytes(const Tensor& input, const Call& call) {
-  constexpr int64_t kFewestChannels = 16;
+  constexpr int64_t kShortestSide = 16;
   return ElementSize(input.dtype) == 1 && call.output().dtype == PTERUN_FLOAT32 && input.rank > 2 &&
-         input.strides[1] == 1 && input.sizes[1] >= kFewestChannels;
+         input.strides[1] == 1 && input.sizes[1] >= kShortestSide &&
+         Product(Sizes(input).subspan(2)) >= kShortestSide;
 }
 
 // Whether a large input has another axis innermost than the output will. A chunk would then use

@@ -109,7 +109,8 @@ void ConvolveByProducts(Workspace& space, const Geometry& geometry, const Tensor
   const auto layout = QuantizedLayout::OfWeight(weight, call[kScales].tensor(), weight.sizes[3],
                                                 true, geometry.filter.groups);
   auto [packed, quantized] = PackWeight(space, layout);
-  const WordRows images = ReadPadded(space, Input(call), geometry.order, layout.words);
+  const WordRows images =
+      ReadPadded(space, Input(call), geometry.order, layout.words, geometry.filter.groups);
   if (space.is_planning() || Numel(output) == 0) return;
   quantized.rounded = Data<int8_t>(output);
   Multiply({.layout = layout.words,

@@ -242,6 +242,20 @@ HWY_INLINE hn::Vec<Bytes> Narrow(Integers a, Integers b, Integers c, Integers d,
   return hn::Max(hn::ReorderDemote2To(kBytes, low, high), min);
 }
 
+// Leaves the first `count` bytes of each of four narrowed vectors, one vector after another.
+HWY_INLINE hn::Vec<Bytes> WithoutGaps(hn::Vec<Bytes> narrowed, int64_t count) {
+  static constexpr auto kPlaces = [] {
+    std::array<std::array<int8_t, 4 * kLanes>, kLanes> places{};
+    for (int count = 1; count <= kLanes; ++count) {
+      for (int i = 0; i < 4 * count; ++i) {
+        places[count - 1][i] = int8_t(i % count / 4 * 16 + i / count * 4 + i % count % 4);
+      }
+    }
+    return places;
+  }();
+  return hn::TableLookupLanes(narrowed, hn::SetTableIndices(kBytes, kPlaces[count - 1].data()));
+}
+
 template <int kVectors, int kRows>
 HWY_INLINE void PutRounded(const GemmTile& tile, Integers (&sums)[kVectors][kRows],
                            int input_offset) {
@@ -249,7 +263,7 @@ HWY_INLINE void PutRounded(const GemmTile& tile, Integers (&sums)[kVectors][kRow
   const int64_t stride = tile.rounded_stride, columns = tile.columns;
   // Four vectors are stored as one, if they are a row or four rows with no gaps.
   constexpr bool kByRows = kVectors >= (kLanes == 16 ? 2 : 4);
-  const bool by_fours = kVectors == 1 && kLanes == 16 && stride == columns && columns % 4 == 0;
+  const bool by_fours = kVectors == 1 && kLanes == 16 && stride == columns;
   PTERUN_EACH {
     const Rounding rounding(tile, v * kLanes, v + 1 == kVectors, input_offset);
     if (kByRows || by_fours) {
@@ -260,15 +274,18 @@ HWY_INLINE void PutRounded(const GemmTile& tile, Integers (&sums)[kVectors][kRow
   }
   if (!kByRows && !by_fours) return;
   const auto min = LowestByte(tile.min, tile.max);
-  const auto order = NarrowedOrder(kByRows ? kLanes / 4 : columns / 4);
+  const auto order = NarrowedOrder(kByRows ? kLanes / 4 : (columns + 3) / 4);
   PTERUN_UNROLLED for (int row = 0; row < kRows; row += kByRows ? 1 : 4) {
     const auto at = [&](int i) PTERUN_INLINE_LAMBDA {
       return kByRows ? sums[i % kVectors][row] : sums[0][std::min(row + i, kRows - 1)];
     };
-    const auto words = hn::BitCast(kIntegers, Narrow(at(0), at(1), at(2), at(3), min));
+    const auto narrowed = Narrow(at(0), at(1), at(2), at(3), min);
+    const auto bytes =
+        kByRows || columns % 4 == 0
+            ? hn::BitCast(kBytes, hn::TableLookupLanes(hn::BitCast(kIntegers, narrowed), order))
+            : WithoutGaps(narrowed, columns);
     const int64_t count = kByRows ? columns : std::min(4, kRows - row) * columns;
-    hn::StoreN(hn::BitCast(kBytes, hn::TableLookupLanes(words, order)), kBytes, to + row * stride,
-               kLanes == 16 ? count : 4 * kLanes);
+    hn::StoreN(bytes, kBytes, to + row * stride, kLanes == 16 ? count : 4 * kLanes);
   }
 }
 

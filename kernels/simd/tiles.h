@@ -92,8 +92,8 @@ struct GemmTile {
 inline constexpr int kMaxLinePixels = 14;
 
 // Neighbouring pixels of a convolution, for one vector of outputs. The tile's `taps` are
-// the window's lines, and it has a `panel_width` and no A. In int8 it has a bias and a whole vector
-// of columns, and is rounded.
+// the window's lines, and it has a `panel_width` and no A. In int8 it has a bias and is rounded,
+// and with fewer than 16 lanes its columns fill them.
 struct ConvolvedLine {
   GemmTile tile;
   // For each of those lines, pixels with their padding. After them lie the inputs of

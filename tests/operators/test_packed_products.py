@@ -218,9 +218,10 @@ def assert_gives_the_nearest_integer(pick, x, outputs, taps, groups):
     assert (execute(file, [x])[0] - exact).abs().max() < 0.501
 
 
-@seeded(24)
+@seeded(48)
 def test_an_int8_convolution_in_groups(pick):
-    groups, inputs, outputs = pick((2, 3, 8)), pick((4, 8, 24)), pick((1, 4, 5, 8, 24, 70))
+    groups, inputs = pick((2, 3, 8)), pick((2, 4, 6, 8, 24, 25))
+    outputs = pick((1, 4, 5, 8, 24, 70))
     x = torch.randint(-128, 128, (pick((1, 2)), groups * inputs, pick((1, 9)), 13)).to(torch.int8)
     assert_gives_the_nearest_integer(pick, x, groups * outputs, pick((1, 3)), groups)
 
@@ -297,7 +298,7 @@ def test_a_depthwise_int8_convolution_of_many_channels(pick):
     assert (execute(trace(function, x)[0], [x])[0] - exact).abs().max() < 0.501
 
 
-@pytest.mark.parametrize("outputs", [4, 8, 12, 16, 24, 40])
+@pytest.mark.parametrize("outputs", [1, 3, 4, 6, 8, 12, 15, 16, 24, 40])
 @pytest.mark.parametrize("pixels", [3, 13, 15])
 def test_an_int8_convolution_with_short_rows(outputs, pixels):
     torch.manual_seed(0)
@@ -308,7 +309,7 @@ def test_an_int8_convolution_with_short_rows(outputs, pixels):
 @seeded(16)
 def test_an_int8_convolution_to_a_few_channels(pick):
     channels, taps = pick(((64, 3), (70, 3), (260, 1), (515, 1), (4200, 1)))
-    groups = pick((1, 2)) if channels % 4 == 0 else 1
+    groups = pick((1, 2))
     x = torch.randint(-128, 128, (1, groups * channels, pick((1, 2)), pick((1, 19)))).to(torch.int8)
     assert_gives_the_nearest_integer(pick, x, groups * pick((1, 1, 2, 3, 4)), taps, groups)
 

@@ -82,6 +82,8 @@ def test_a_requantizing_convolution(run, pick):
     outputs, groups = pick(((channels, channels), (pick((5, 48)), 1)))
     if channels == 16:
         outputs, groups = pick(((outputs, groups), (12, 4), (40, 2)))
+    if channels == 70:
+        outputs, groups = pick(((outputs, groups), (21, 7), (40, 2)))
     x, weight = int8(pick((1, 2)), channels, 6, 7), int8(outputs, taps, taps, channels // groups)
     scales, bias = torch.rand(pick((1, outputs)), 1) + 0.5, torch.randn(outputs) * 20
     factor = 0.005 / math.sqrt(weight[0].numel())

@@ -38,8 +38,8 @@ bool ConvolveInt8(const Node& node, bool is_depthwise) {
   const Values::QuantizedWeight* weight = node.values.Quantized(table.filter_id(), is_depthwise);
   if (!weight || !weight->is_int8_by_row() || weight->weight.rank() != 4) return false;
   const int64_t channels = weight->weight.sizes[0];
-  // Each group's inputs must be whole words.
-  const bool is_product = table.groups() == 1 || (!is_depthwise && weight->depth % 4 == 0);
+  // Each group's inputs are padded to whole words, which would be most of a shallow one.
+  const bool is_product = table.groups() == 1 || (!is_depthwise && weight->depth >= 4);
   const bool is_by_channel = channels > 1 && table.groups() == channels && weight->depth == 1;
   // So few outputs would leave most of an integer product's lanes idle.
   constexpr int64_t kFewOutputs = 4;
