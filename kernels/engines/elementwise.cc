@@ -21,7 +21,16 @@ DType CommonType(DType output, std::span<const Argument> inputs, Typing typing) 
   return typing == Typing::kLogical ? PTERUN_BOOL : output;
 }
 
+// Null unless the operator computes in this very dtype, and that is a narrow integer.
+RowFunction NarrowRow(const RowFunctions& rows, DType common) {
+  return common == PTERUN_UINT8   ? rows.uint8
+         : common == PTERUN_INT8  ? rows.int8
+         : common == PTERUN_INT32 ? rows.int32
+                                  : nullptr;
+}
+
 RowFunction ChooseRow(const RowFunctions& rows, DType common) {
+  if (const RowFunction row = NarrowRow(rows, common)) return row;
   const DType working = WorkingType(common);
   const RowFunction row = working == PTERUN_FLOAT32     ? rows.float32
                           : working == PTERUN_FLOAT64   ? rows.float64
@@ -71,9 +80,9 @@ class Reader {
   Converter widen_;
 };
 
-Reader MakeReader(const Tensor& tensor, bool is_condition, DType common, Typing typing) {
+Reader MakeReader(const Tensor& tensor, bool is_condition, DType common, DType working,
+                  Typing typing) {
   if (is_condition) return {tensor, PTERUN_BOOL, std::nullopt};
-  const DType working = WorkingType(common);
   // Arithmetic in half precision keeps its other operands at full precision: x * 1e5 may be finite.
   const bool rounds =
       tensor.dtype != common && common != working &&
@@ -105,7 +114,8 @@ void RunElementwise(const Tensor& output, std::span<const Argument> inputs,
                     const ElementwiseKernel& kernel) {
   const DType common = CommonType(output.dtype, inputs, kernel.typing);
   const RowFunction row = ChooseRow(kernel.rows, common);
-  const DType result = kernel.typing == Typing::kComparison ? PTERUN_BOOL : WorkingType(common);
+  const DType working = NarrowRow(kernel.rows, common) ? common : WorkingType(common);
+  const DType result = kernel.typing == Typing::kComparison ? PTERUN_BOOL : working;
   const Converter narrow = result == output.dtype ? nullptr : FindConverter(output.dtype, result);
   const int64_t output_size = ElementSize(output.dtype);
 
@@ -116,7 +126,7 @@ void RunElementwise(const Tensor& output, std::span<const Argument> inputs,
   for (size_t i = 0; i < count; ++i) {
     operands[i + 1] = &(tensors[i] = Broadcast(inputs[i].as_tensor(), Sizes(output)));
     readers[i] = MakeReader(tensors[i], i == 0 && kernel.typing == Typing::kSelection, common,
-                            kernel.typing);
+                            working, kernel.typing);
   }
   const StridedLoop loop(std::span(operands, count + 1));
 

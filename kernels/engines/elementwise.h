@@ -1,8 +1,8 @@
 // The loop under every element-wise operator: broadcasting, any strides, any dtypes, on the pool.
 //
 // An operator supplies row functions, which see dense runs of one working type (float, double,
-// complex, int64_t or BoolByte). Whatever is not already in that form passes through a small
-// buffer.
+// complex, int64_t or BoolByte, and for some operators a narrower integer). Whatever is not already
+// in that form passes through a small buffer.
 #pragma once
 
 #include <array>
@@ -43,6 +43,10 @@ struct RowFunctions {
   RowFunction boolean = nullptr;
   RowFunction complex64 = nullptr;
   RowFunction complex128 = nullptr;
+  // Null where that dtype goes through int64. Other operands are first wrapped into it.
+  RowFunction uint8 = nullptr;
+  RowFunction int8 = nullptr;
+  RowFunction int32 = nullptr;
 };
 
 struct ElementwiseKernel {
@@ -71,6 +75,7 @@ void RunElementwise(const Tensor& output, std::span<const Argument> inputs,
 
 using WorkingTypes = unsigned;
 inline constexpr WorkingTypes kFloats = 1, kIntegers = 2, kBools = 4, kComplex = 8;
+inline constexpr WorkingTypes kNarrowIntegers = 16;  // Only for typing as the output.
 inline constexpr WorkingTypes kReals = kFloats | kIntegers;
 inline constexpr WorkingTypes kInexact = kFloats | kComplex;
 inline constexpr WorkingTypes kOrdered = kReals | kBools;
@@ -115,6 +120,11 @@ constexpr RowFunctions MapRows() {
     if constexpr (kTypes & kBools) rows.boolean = MapRow<kFunction, BoolByte, kIndex...>;
     if constexpr (kTypes & kComplex) rows.complex64 = MapRow<kFunction, Complex64, kIndex...>;
     if constexpr (kTypes & kComplex) rows.complex128 = MapRow<kFunction, Complex128, kIndex...>;
+    if constexpr (kTypes & kNarrowIntegers) {
+      rows.uint8 = MapRow<kFunction, char8_t, kIndex...>;  // uint8_t would be a BoolByte.
+      rows.int8 = MapRow<kFunction, int8_t, kIndex...>;
+      rows.int32 = MapRow<kFunction, int32_t, kIndex...>;
+    }
     return rows;
   }(std::make_index_sequence<kInputs>());
 }

@@ -1,6 +1,7 @@
 #include "kernels/engines/moments.h"
 
 #include "kernels/engines/pivot.h"
+#include "kernels/engines/summing.h"
 
 namespace pterun {
 namespace {
@@ -14,13 +15,15 @@ void MeasureDoubles(Moments* moments, const double* data, const LineLayout& layo
     for (int64_t line = begin; line < end; ++line) {
       const double* const first = data + line / inner * length * inner + line % inner;
       const double pivot = Pivot(*first);
-      double sum = 0, squares = 0;
-      for (int64_t k = 0; k < length; ++k) sum += first[k * inner] - pivot;
-      const double mean = pivot + sum / double(length);
-      for (int64_t k = 0; k < length; ++k) {
-        squares += (first[k * inner] - mean) * (first[k * inner] - mean);
-      }
-      moments[line] = {mean, squares / double(length)};
+      const auto average = [&](const auto& term) {
+        const auto dense = [=](int64_t k) { return term(first[k]); };
+        const auto strided = [=](int64_t k) { return term(first[k * inner]); };
+        return (inner == 1 ? SumOf<double>(length, dense)
+                           : SumInChains<double, 4>(length, strided)) /
+               double(length);
+      };
+      const double mean = pivot + average([=](double x) { return x - pivot; });
+      moments[line] = {mean, average([=](double x) { return (x - mean) * (x - mean); })};
     }
   });
 }

@@ -201,7 +201,8 @@ class Windows {
   // without vectors.
   bool SuitsPlanes(const Tensor& input, int64_t channels) const {
     const WindowAxis& x = window.x;
-    if (input.dtype != PTERUN_FLOAT32 || !IsDense(input) || Numel(input) == 0 || x.output < 1 ||
+    if (WorkingType(input.dtype) != PTERUN_FLOAT32 || !IsDense(input) || Numel(input) == 0 ||
+        x.output < 1 ||
         (is_adaptive ? x.input / x.output + 2 : std::max(x.taps * x.dilation, x.stride)) >
             kWidestOnPlanes) {
       return false;

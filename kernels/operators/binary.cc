@@ -23,14 +23,15 @@ constexpr auto kMultiply = []<typename T>(T a, T b) {
   }
 };
 
-constexpr auto Add = Binary<kAllTypes, []<typename T>(T a, T b, const Parameters& alpha) {
-  if constexpr (std::same_as<T, BoolByte>) return T(a || (b && alpha[0].integer));
-  return T(a + kMultiply(alpha[0].as<T>(), b));
-}>;
+constexpr auto Add =
+    Binary<kAllTypes | kNarrowIntegers, []<typename T>(T a, T b, const Parameters& alpha) {
+      if constexpr (std::same_as<T, BoolByte>) return T(a || (b && alpha[0].integer));
+      return T(a + kMultiply(alpha[0].as<T>(), b));
+    }>;
 constexpr auto kSubtract = []<typename T>(T a, T b, const Parameters& alpha) {
   return a - kMultiply(alpha[0].as<T>(), b);
 };
-constexpr auto Sub = Binary<kReals | kComplex, kSubtract>;
+constexpr auto Sub = Binary<kReals | kComplex | kNarrowIntegers, kSubtract>;
 
 void ReversedSub(Workspace& space) {
   const Call& call = space.call;
@@ -132,7 +133,7 @@ constexpr RowFunctions kHypot{
     MapRow<kHypotOfFloats, float, 0, 1>,
     MapRow<[](double a, double b) { return std::hypot(a, b); }, double, 0, 1>};
 
-constexpr auto Mul = Binary<kAllTypes, kMultiply>;
+constexpr auto Mul = Binary<kAllTypes | kNarrowIntegers, kMultiply>;
 constexpr auto Div = Binary<kInexact, kDivide>;
 constexpr auto Fmod = ByRows<kFmod, Typing::kRounded>;
 constexpr auto Remainder = ByRows<kRemainder, Typing::kRounded>;
@@ -195,7 +196,7 @@ void PowByNumber(Workspace& space) {
 }
 
 template <typename Operation>
-constexpr auto Bitwise = Binary<kIntegers | kBools, kOnCanonical<Operation>>;
+constexpr auto Bitwise = Binary<kIntegers | kBools | kNarrowIntegers, kOnCanonical<Operation>>;
 
 // A count that is negative or too large shifts every bit out.
 constexpr auto kShiftLeft = [](int64_t a, uint64_t b) { return b < 64 ? a << b : 0; };

@@ -97,6 +97,20 @@ void MultiplyOneByOne(Workspace& space, float* c, const Tensor& a, const Tensor&
   });
 }
 
+void PackAndMultiply(Workspace& space, float* c, Tensor a, const Tensor& b) {
+  // A has been widened from the same dtype, so it loses nothing.
+  const PackedLayout layout = LayoutFor(b, FloatOperands(b.dtype == PTERUN_BFLOAT16 && IsDense(a)));
+  float* packed = space.Take<float>(layout.words());
+  Pack(space, packed, layout, b);
+  if (layout.operands == Operands::kBfloat16) {
+    const WordRows rows =
+        ReadFor(space, layout, Data<float>(a), a.sizes[0] * a.sizes[1], a.sizes[2]);
+    a = DenseTensor(const_cast<void*>(rows.data), a.dtype,
+                    Dims{a.sizes[0], a.sizes[1], rows.stride});
+  }
+  if (!space.is_planning()) MultiplyPacked(c, a, layout, packed);
+}
+
 // C = A B for batches of matrices. A has dense rows, and like the row-major C is of a working type.
 void MultiplyBatches(Workspace& space, const Tensor& c, const Tensor& a, const Tensor& b) {
   if (Numel(c) == 0) return;
@@ -119,11 +133,7 @@ void MultiplyBatches(Workspace& space, const Tensor& c, const Tensor& a, const T
       return;
     }
     if (AreManyAndSmall(b)) return MultiplyOneByOne(space, Data<float>(c), a, b);
-    const PackedLayout layout = LayoutFor(b);
-    float* packed = space.Take<float>(layout.words());
-    Pack(space, packed, layout, b);
-    if (space.is_planning()) return;
-    return MultiplyPacked(Data<float>(c), a, layout, packed);
+    return PackAndMultiply(space, Data<float>(c), a, b);
   }
   const Tensor right = ReadPlainOperand(space, b, c.dtype);
   if (!space.is_planning()) MultiplyPlain(c, a, right);

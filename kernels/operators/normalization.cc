@@ -31,6 +31,16 @@ struct Statistics {
   T* inverse_deviations;
 };
 
+void ScaleDoubles(double* to, const double* from, int64_t count, double centre, double factor,
+                  double shift) {
+  for (int64_t i = 0; i < count; ++i) to[i] = (from[i] - centre) * factor + shift;
+}
+
+void ApplyAffine(double* values, int64_t count, const double* scale, const double* shift) {
+  for (int64_t i = 0; scale && i < count; ++i) values[i] *= scale[i];
+  for (int64_t i = 0; shift && i < count; ++i) values[i] += shift[i];
+}
+
 void LayerNormRow(double* to, const double* from, int64_t count, const double* scale,
                   const double* shift, double epsilon, double* mean, double* inverse_deviation) {
   const double pivot = count > 0 ? Pivot(from[0]) : 0;
@@ -39,9 +49,8 @@ void LayerNormRow(double* to, const double* from, int64_t count, const double* s
   const double squares =
       SumOf<double>(count, [=](int64_t i) { return (from[i] - centre) * (from[i] - centre); });
   const double factor = *inverse_deviation = 1 / std::sqrt(squares / double(count) + epsilon);
-  for (int64_t i = 0; i < count; ++i) to[i] = (from[i] - centre) * factor;
-  for (int64_t i = 0; scale && i < count; ++i) to[i] *= scale[i];
-  for (int64_t i = 0; shift && i < count; ++i) to[i] += shift[i];
+  OnWidestVectors<ScaleDoubles>(to, from, count, centre, factor, -0.0);
+  OnWidestVectors<ApplyAffine>(to, count, scale, shift);
 }
 
 // (input, normalized shape, scale?, shift?, epsilon) -> (output, mean, 1 / deviation)
@@ -184,6 +193,7 @@ class Normalizer {
           loops_.scale_alike(y + i, x + i, 1, scaling.From(i * step));
         }
       } else {
+        if (step == 0) return OnWidestVectors<ScaleDoubles>(y, x, length, *centre, *factor, *shift);
         for (int64_t i = 0; i < length; ++i) {
           y[i] = (x[i] - centre[i * step]) * factor[i * step] + shift[i * step];
         }

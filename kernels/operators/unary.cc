@@ -76,13 +76,18 @@ void Clamp(Workspace& space) {
   const Call& call = space.call;
   // PyTorch casts a bound to the result's dtype, so that -1 is 255 in uint8.
   const auto read_bound = [&](const Argument& number, Parameter fallback) {
-    if (number.is_none()) return fallback;
-    Parameter bound(number);
-    if (call.output().dtype == PTERUN_UINT8) bound.integer = uint8_t(bound.integer);
+    Parameter bound = number.is_none() ? fallback : Parameter(number);
+    const DType dtype = call.output().dtype;
+    if (dtype == PTERUN_UINT8) bound.integer = uint8_t(bound.integer);
+    if (dtype == PTERUN_INT8)
+      bound.integer = std::clamp<int64_t>(bound.integer, INT8_MIN, INT8_MAX);
+    if (dtype == PTERUN_INT32) {
+      bound.integer = std::clamp<int64_t>(bound.integer, INT32_MIN, INT32_MAX);
+    }
     return bound;
   };
   Elementwise(space, std::array{call[0]},
-              {.rows = MapRows<1, kReals, kClamp>(),
+              {.rows = MapRows<1, kReals | kNarrowIntegers, kClamp>(),
                .parameters = {read_bound(call[1], {-INFINITY, INT64_MIN}),
                               read_bound(call[2], {INFINITY, INT64_MAX})}});
 }
@@ -296,7 +301,8 @@ constexpr auto Sign =
     Unary<kOrdered, []<typename T>(T x) { return T(0) < x   ? T(1)
                                                  : x < T(0) ? T(-1)
                                                             : T(0); }>;
-constexpr auto Relu = Unary<kReals, []<typename T>(T x) { return x < 0 ? T(0) : x; }>;
+constexpr auto Relu =
+    Unary<kReals | kNarrowIntegers, []<typename T>(T x) { return x < T(0) ? T(0) : x; }>;
 constexpr auto Reciprocal = Unary<kInexact, []<typename T>(T x) { return Quotient(T(1), x); }>;
 constexpr auto Rsqrt =
     Unary<kInexact, []<typename T>(T x) { return Quotient(T(1), std::sqrt(x)); }>;

@@ -398,3 +398,32 @@ def test_short_lines_are_padded(name, sides):
     amounts = [3, 1, -1, 2, 1, 1][: 2 * len(sides)]
     x = torch.randn(3, 50, *sides)
     assert_same(lambda call, x: call(f"{name}{len(sides)}d.out", x, amounts), x)
+
+
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.int8, torch.int32])
+def test_narrow_integers_wrap_as_in_eager(dtype):
+    limits = torch.iinfo(dtype)
+    a, b = torch.randint(limits.min, limits.max + 1, (2, 3, 700)).to(dtype)
+    calls = [
+        *(("add.out", b, 3), ("sub.out", b[0], 1), ("mul.out", torch.tensor(259))),
+        *(("add.Scalar_out", 100, 2), ("bitwise_xor.Tensor_out", b), ("relu.out",)),
+        *(("maximum.out", b), ("minimum.out", b), ("clamp.out", 5, None), ("clamp.out", None, 9)),
+    ]
+    for name, *others in calls:
+        assert_same(lambda call, x: call(name, x, *others), a)  # noqa: B023
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_planes_in_half_precision_are_pooled(dtype):
+    window = [3, 3], [2, 2], [1, 1], [1, 1], False
+
+    def pool(call, x):
+        return call("neg.out", call("max_pool2d_with_indices.out", x, *window)[0])
+
+    assert_same(pool, torch.randn(2, 3, 9, 70).to(dtype))
+
+
+@pytest.mark.parametrize("depth", [33, 64])
+def test_a_batch_of_products_in_bfloat16(depth):
+    a, b = (torch.randint(-4, 5, sizes).bfloat16() for sizes in ((3, 40, depth), (3, depth, 50)))
+    assert_same(lambda call, a, b: call("bmm.out", a, b), a, b)
