@@ -108,10 +108,11 @@ class Input {
   void BindDLPack(const GpuInputs& gpu) {
     const py::object object = owner_;
     const TorchExchange* const torch = TorchExchange::Get();
-    if (DLTensor given;
-        torch && torch->Borrow(object, given) && given.device.device_type == kDLCPU) {
+    DLTensor borrowed;
+    if (py::object view = torch ? torch->Borrow(object, borrowed) : py::object()) {
+      owner_ = std::move(view);
       is_torch_ = true;
-      return BindDLTensor(object, given, gpu);
+      return BindDLTensor(object, borrowed, gpu);
     }
     const py::tuple exported = imported::export_tensor(object, label_, gpu.stream);
     const py::capsule capsule(owner_ = exported[0]);

@@ -1,4 +1,4 @@
-// Passes torch's tensors through DLPack's table of C functions, which saves 1 µs on each.
+// Passes torch's tensors through DLPack's table of C functions.
 #pragma once
 
 #include <pybind11/pybind11.h>
@@ -23,16 +23,20 @@ class TorchExchange {
     return kept.load()->table_ ? kept.load() : nullptr;
   }
 
-  // Describes a plain tensor for as long as that stays as it is. Returns false for anything else.
-  bool Borrow(pybind11::handle object, DLTensor& tensor) const {
-    if (!pybind11::type::handle_of(object).is(type_)) return false;
-    if (table_->dltensor_from_py_object_no_sync(object.ptr(), &tensor) != 0) {
+  // Describes a plain tensor in the CPU's memory, or gives null. The result is a view of its own,
+  // which keeps the shape and the elements if another thread gives the tensor others.
+  pybind11::object Borrow(pybind11::handle object, DLTensor& tensor) const {
+    if (!pybind11::type::handle_of(object).is(type_)) return {};
+    auto view = pybind11::reinterpret_steal<pybind11::object>(
+        PyObject_CallOneArg(detach_.ptr(), object.ptr()));
+    if (!view || table_->dltensor_from_py_object_no_sync(view.ptr(), &tensor) != 0) {
       PyErr_Clear();
-      return false;
+      return {};
     }
     // DLPack cannot say that a view is negated or conjugated.
-    return !is_neg_(object).cast<bool>() &&
-           !(tensor.dtype.code == kDLComplex && is_conj_(object).cast<bool>());
+    const bool is_plain = tensor.device.device_type == kDLCPU && !is_neg_(view).cast<bool>() &&
+                          !(tensor.dtype.code == kDLComplex && is_conj_(view).cast<bool>());
+    return is_plain ? view : pybind11::object();
   }
 
   // Takes over an output in the CPU's memory.
@@ -58,7 +62,10 @@ class TorchExchange {
 
  private:
   explicit TorchExchange(const pybind11::tuple& found)
-      : type_(found[0]), is_neg_(type_.attr("is_neg")), is_conj_(type_.attr("is_conj")) {
+      : type_(found[0]),
+        detach_(type_.attr("detach")),
+        is_neg_(type_.attr("is_neg")),
+        is_conj_(type_.attr("is_conj")) {
     if (!PyCapsule_IsValid(found[1].ptr(), kName)) return;
     const auto* const table =
         static_cast<const DLPackExchangeAPI*>(PyCapsule_GetPointer(found[1].ptr(), kName));
@@ -68,7 +75,7 @@ class TorchExchange {
 
   static constexpr char kName[] = "dlpack_exchange_api";
 
-  const pybind11::object type_, is_neg_, is_conj_;
+  const pybind11::object type_, detach_, is_neg_, is_conj_;
   const DLPackExchangeAPI* table_ = nullptr;
 };
 

@@ -98,7 +98,7 @@ void MultiplyOneByOne(Workspace& space, float* c, const Tensor& a, const Tensor&
 }
 
 void PackAndMultiply(Workspace& space, float* c, Tensor a, const Tensor& b) {
-  // A has been widened from the same dtype, so it loses nothing.
+  // A has been widened from the same dtype, so rounding it is exact.
   const PackedLayout layout = LayoutFor(b, FloatOperands(b.dtype == PTERUN_BFLOAT16 && IsDense(a)));
   float* packed = space.Take<float>(layout.words());
   Pack(space, packed, layout, b);

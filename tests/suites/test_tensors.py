@@ -65,6 +65,18 @@ def test_a_torch_output_outlives_its_program(dtype, shape):
     assert sys.getrefcount(view) == references
 
 
+def test_a_call_keeps_the_elements_of_a_tensor_that_is_given_others():
+    x = torch.ones(1 << 24)  # So large that freeing it unmaps it.
+
+    class Rebinding(Foreign):
+        def __dlpack__(self, **options):
+            x.data = torch.zeros(1)
+            return super().__dlpack__(**options)
+
+    (output,) = negation(x)(x, Rebinding(np.zeros(1, np.float32)))
+    assert (output == -1).all()
+
+
 @pytest.mark.parametrize("kind", [Foreign, OldForeign])
 def test_other_dlpack_objects_give_numpy(kind):
     [([x], [expected])] = programs.calls("resnet")
