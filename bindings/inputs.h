@@ -109,8 +109,8 @@ class Input {
     const py::object object = owner_;
     const TorchExchange* const torch = TorchExchange::Get();
     DLTensor borrowed;
-    if (py::object view = torch ? torch->Borrow(object, borrowed) : py::object()) {
-      owner_ = std::move(view);
+    if (py::object storage = torch ? torch->Borrow(object, borrowed) : py::object()) {
+      owner_ = std::move(storage);
       is_torch_ = true;
       return BindDLTensor(object, borrowed, gpu);
     }

@@ -23,20 +23,23 @@ class TorchExchange {
     return kept.load()->table_ ? kept.load() : nullptr;
   }
 
-  // Describes a plain tensor in the CPU's memory, or gives null. The result is a view of its own,
-  // which keeps the shape and the elements if another thread gives the tensor others.
+  // Describes a plain tensor in the CPU's memory, or gives null. Copy the shape at once. The result
+  // keeps the elements, even if another thread gives the tensor others.
   pybind11::object Borrow(pybind11::handle object, DLTensor& tensor) const {
     if (!pybind11::type::handle_of(object).is(type_)) return {};
-    auto view = pybind11::reinterpret_steal<pybind11::object>(
-        PyObject_CallOneArg(detach_.ptr(), object.ptr()));
-    if (!view || table_->dltensor_from_py_object_no_sync(view.ptr(), &tensor) != 0) {
-      PyErr_Clear();
-      return {};
+    const auto call = [&](pybind11::handle method) {
+      return pybind11::reinterpret_steal<pybind11::object>(
+          PyObject_CallOneArg(method.ptr(), object.ptr()));
+    };
+    // DLPack cannot say that a view is negated or conjugated. Asking lets other threads run.
+    const bool is_plain = call(is_neg_).ptr() == Py_False && call(is_conj_).ptr() == Py_False;
+    pybind11::object storage = is_plain ? call(storage_) : pybind11::object();
+    if (storage && table_->dltensor_from_py_object_no_sync(object.ptr(), &tensor) == 0 &&
+        tensor.device.device_type == kDLCPU) {
+      return storage;
     }
-    // DLPack cannot say that a view is negated or conjugated.
-    const bool is_plain = tensor.device.device_type == kDLCPU && !is_neg_(view).cast<bool>() &&
-                          !(tensor.dtype.code == kDLComplex && is_conj_(view).cast<bool>());
-    return is_plain ? view : pybind11::object();
+    PyErr_Clear();
+    return {};
   }
 
   // Takes over an output in the CPU's memory.
@@ -63,7 +66,7 @@ class TorchExchange {
  private:
   explicit TorchExchange(const pybind11::tuple& found)
       : type_(found[0]),
-        detach_(type_.attr("detach")),
+        storage_(type_.attr("untyped_storage")),
         is_neg_(type_.attr("is_neg")),
         is_conj_(type_.attr("is_conj")) {
     if (!PyCapsule_IsValid(found[1].ptr(), kName)) return;
@@ -75,7 +78,7 @@ class TorchExchange {
 
   static constexpr char kName[] = "dlpack_exchange_api";
 
-  const pybind11::object type_, detach_, is_neg_, is_conj_;
+  const pybind11::object type_, storage_, is_neg_, is_conj_;
   const DLPackExchangeAPI* table_ = nullptr;
 };
 
