@@ -9,9 +9,10 @@ namespace {
 // So many have their products in the cache.
 int64_t PixelsPerBatch(const Convolver& job) {
   constexpr int64_t kCachedFloats = 1 << 18;
-  constexpr int64_t kFewestPixels = 96;  // To pay for reading the weights.
+  // To pay for reading the weights, which are as large as the products of a pixel for each input.
+  const int64_t fewest = std::min<int64_t>(job.filter.sizes[0] / job.filter.groups + 2, 96);
   const int64_t per_pixel = job.filter.taps() * job.filter.outputs();
-  return std::min(std::max(kCachedFloats / per_pixel, kFewestPixels),
+  return std::min(std::max(kCachedFloats / per_pixel, fewest),
                   job.input.sizes[0] * job.window.output_pixels());
 }
 

@@ -400,6 +400,7 @@ bool SuitsWinograd(const Convolver& job) {
       !fits(job.window.y) || !fits(job.window.x) || Numel(job.input) == 0) {
     return false;
   }
+  if (filter.sizes[1] < 3) return false;  // Its transformed points would be too shallow.
   // Each of a dilation's phases is an image of its own. Narrow groups have a quicker direct kernel.
   const auto& [z, y, x] = job.window;
   const double phases[] = {double(std::min(y.dilation, y.output)),
@@ -408,8 +409,9 @@ bool SuitsWinograd(const Convolver& job) {
       RelativePrice({.count = double(job.input.sizes[0] * z.output) * phases[0] * phases[1],
                      .height = double(y.output) / phases[0],
                      .width = double(x.output) / phases[1],
-                     .inputs = double(filter.sizes[1] * CountPieces(job.window)),
-                     .outputs = double(filter.outputs() / filter.groups)});
+                     .inputs = double(filter.sizes[1]),
+                     .outputs = double(filter.outputs() / filter.groups),
+                     .pieces = double(CountPieces(job.window))});
   const double filled = double(filter.taps()) / double(kTaps * CountPieces(job.window));
   const bool is_plain = filter.groups == 1 && phases[0] * phases[1] == 1 && filled == 1;
   return price < filled * (is_plain ? 1 : 0.7);

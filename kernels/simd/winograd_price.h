@@ -2,6 +2,7 @@
 // directly, an output pixel costs 9. The transforms' prices are measured.
 #pragma once
 
+#include <algorithm>
 #include <cmath>
 
 #include "kernels/simd/kernels.h"
@@ -29,13 +30,17 @@ inline double PriceOfProducts(double tiles) {
 struct Images {
   double count, height, width;  // Of the output.
   double inputs, outputs;       // Channels.
+  double pieces = 1;            // Of 3 x 3 in the window.
 };
 
 // Over the time of a direct convolution in float32.
 inline double RelativePrice(const Images& images) {
   const double tiles =
       images.count * std::ceil(images.height / kSide) * std::ceil(images.width / kSide);
-  const double of_pixels = tiles * kTransformPrice * (1 / images.inputs + 1 / images.outputs);
+  // Each piece's inputs are transformed apart, and a few take as long as a vector of them.
+  const double waste = std::max(simd::Active().lanes / images.inputs, 1.0);
+  const double of_pixels =
+      tiles * kTransformPrice * (1 / (images.inputs * images.pieces) + waste / images.outputs);
   return kPoints * (of_pixels + PriceOfProducts(tiles)) /
          (9 * images.count * images.height * images.width);
 }
