@@ -60,6 +60,7 @@ def _spectral_mix(x: Any) -> Any:
 FAMILIES: dict[str, dict[str, Case]] = {
     "vision": {
         "stem_7x7": _conv(224, 3, 64, 7, 2, 3),
+        "grey_to_6": _conv(224, 1, 6, 5, 1, 2),
         "patches_16x16": _conv(224, 3, 384, 16, 16),
         "conv_3x3": _conv(56, 64, 64, 3, 1, 1),
         "conv_3x3_deep": _conv(7, 512, 512, 3, 1, 1),
@@ -67,6 +68,7 @@ FAMILIES: dict[str, dict[str, Case]] = {
         "grouped_by_4": _conv(56, 128, 128, 3, 1, 1, groups=32),
         "grouped_by_8": _conv(56, 256, 256, 3, 1, 1, groups=32),
         "grouped_by_24": _conv(28, 120, 120, 3, 1, 1, groups=5),
+        "grouped_by_25": _conv(28, 100, 200, 1, groups=4),
         "depthwise_3x3": _conv(56, 144, 144, 3, 1, 1, groups=144),
         "depthwise_31x31": _conv(28, 64, 64, 31, 1, 15, groups=64),
         "depthwise_times_2": _conv(64, 64, 128, 3, 1, 1, groups=64),
@@ -137,6 +139,7 @@ FAMILIES: dict[str, dict[str, Case]] = {
         "conv_pixel_shuffle": _after_conv(nn.PixelShuffle(4), 48, 128),
         "bicubic_2x": _resize((1, 3, 224, 224), "bicubic", scale_factor=2),
         "reflection_pad": _on(nn.ReflectionPad2d(3), 1, 32, 128, 128),
+        "from_rgb_9x9": _conv(128, 3, 32, 9, 1, 4),
         "to_rgb_9x9": _conv(128, 32, 3, 9, 1, 4),
         "instance_norm": _on(nn.InstanceNorm2d(64, affine=True), 1, 64, 128, 128),
         "to_bytes": _on(lambda x: (x.clamp(0, 1) * 255).round().byte(), 1, 3, 512, 512),
@@ -187,6 +190,7 @@ FAMILIES: dict[str, dict[str, Case]] = {
             randint(20000, (256, 40)),
         ),
         "interactions": _on(lambda x: x @ x.transpose(1, 2), 256, 27, 64),
+        "field_pairs": _on(lambda x: torch.einsum("bhd,bmd->bhmd", x, x + 1), 64, 26, 16),
         "sum_of_fields": _on(lambda x: x.sum(1), 256, 40, 64),
         "cosines": _on(lambda x: F.cosine_similarity(x, x[:1]), 10000, 128),
         "distances": _on(lambda x: torch.cdist(x[:300], x[300:]), 2300, 64),
@@ -195,6 +199,7 @@ FAMILIES: dict[str, dict[str, Case]] = {
         "survival": _on(lambda x: x.sigmoid().cumprod(-1), 4096, 64),
     },
     "graphs": {
+        "normals": _on(lambda x: torch.linalg.cross(x[0], x[1]), 2, 30000, 3),
         "neighbours": _edges(lambda x, edges: x[edges[0]], 64),
         "sum_of_messages": _edges(lambda x, e: torch.zeros_like(x).index_add(0, e[1], x[e[0]]), 64),
         "largest_message": _edges(_largest_message, 16),
