@@ -10,19 +10,19 @@
 namespace pterun {
 namespace {
 
-// [rows, K] by the transpose of [N, K], all dense.
+// [rows, K] by [K, N], all dense.
 class Projection {
  public:
   Projection(Workspace& space, const Tensor& weight)
-      : layout_(1, 1, weight.sizes[1], weight.sizes[0]) {
+      : layout_(1, 1, weight.sizes[0], weight.sizes[1]) {
     if (weight.dtype != PTERUN_FLOAT32) {
-      const Dims sizes{1, layout_.depth, layout_.columns}, strides{0, 1, layout_.depth};
-      plain_ = ReadPlainOperand(space, StridedTensor(weight.data, weight.dtype, sizes, strides),
-                                weight.dtype);
+      const Dims sizes{1, layout_.depth, layout_.columns};
+      plain_ = DenseTensor(weight.data, weight.dtype, sizes);
       return;
     }
     packed_ = space.Take<float>(layout_.words());
-    if (!space.is_planning()) layout_.Pack(packed_, {Data<float>(weight), 0, 0, 1, layout_.depth});
+    if (!space.is_planning())
+      layout_.Pack(packed_, {Data<float>(weight), 0, 0, layout_.columns, 1});
   }
 
   template <typename T>
@@ -62,9 +62,9 @@ void Trilinear(Workspace& space) {
   RequireRank(left, 2, "the first input");
   RequireRank(weight, 3, "the weight");
   const int64_t rows = left.sizes[0], outputs = weight.sizes[0];
-  const int64_t width = weight.sizes[1], depth = weight.sizes[2];
-  RequireShape(left, {rows, width}, "the first input");
-  RequireShape(right, {rows, depth}, "the second input");
+  const int64_t depth = weight.sizes[1], width = weight.sizes[2];
+  RequireShape(left, {rows, depth}, "the first input");
+  RequireShape(right, {rows, width}, "the second input");
   const DType working = ProductWorkingType(left, right);
   const Tensor result = space.Write(left.dtype, working, Dims{rows, outputs});
   if (Numel(result) == 0 || Numel(weight) == 0) {
@@ -73,18 +73,19 @@ void Trilinear(Workspace& space) {
   }
   const Tensor a = space.Read(left, working), b = space.Read(right, working);
   const int64_t columns = outputs * width;
-  const Projection projection(
-      space, DenseTensor(space.Read(weight, working).data, working, Dims{columns, depth}));
+  // The first input goes first, as in PyTorch. The order decides where infinities cancel.
+  const Tensor turned = space.Read(weight, working, Dims{1, 0, 2});
+  const Projection projection(space, DenseTensor(turned.data, working, Dims{depth, columns}));
   const int64_t band = std::min(rows, std::max(kBandElements / columns, kFewestRows));
   const Tensor products = space.Temporary(working, Dims{band, columns});
   if (space.is_planning()) return;
   WithNumberType(working, [&]<typename T>(T) {
     for (int64_t first = 0; first < rows; first += band) {
       const int64_t count = std::min(band, rows - first);
-      projection.Run(Data<T>(products), Data<T>(b) + first * depth, count);
+      projection.Run(Data<T>(products), Data<T>(a) + first * depth, count);
       ParallelRanges(count * outputs, width, [&](int64_t begin, int64_t end) {
         for (int64_t at = begin; at < end; ++at) {
-          const T *x = Data<T>(a) + (first + at / outputs) * width,
+          const T *x = Data<T>(b) + (first + at / outputs) * width,
                   *y = Data<T>(products) + at * width;
           Data<T>(result)[first * outputs + at] =
               SumOf<T>(width, [=](int64_t i) { return Times(x[i], y[i]); });

@@ -46,7 +46,7 @@ def test_the_random_graphs_give_each_pass_work(passes, monkeypatch):
     # Dropping products with zero shows only under some instruction sets. That pass is seen at work
     # in test_a_signal_that_is_viewed_as_a_column_is_convolved_as_it_is.
     idle = set(passes) - {"trim_filters"}
-    for graph in map(RandomGraph, SEEDS[:40]):
+    for graph in map(RandomGraph, SEEDS[:50]):
         monkeypatch.setenv("PTERUN_DISABLE_PASSES", "")
         optimized = observe(graph)
         for name in sorted(idle):

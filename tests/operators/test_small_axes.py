@@ -427,3 +427,11 @@ def test_planes_in_half_precision_are_pooled(dtype):
 def test_a_batch_of_products_in_bfloat16(depth):
     a, b = (torch.randint(-4, 5, sizes).bfloat16() for sizes in ((3, 40, depth), (3, depth, 50)))
     assert_same(lambda call, a, b: call("bmm.out", a, b), a, b)
+
+
+def test_a_bilinear_layer_sums_in_eagers_order():
+    left, weight, right = torch.tensor([[math.inf]]), torch.tensor([[[2.0, -1]]]), torch.ones(1, 2)
+    axes = [1, 3], [0], [1, 2], [2, 3], 1
+    assert_same(
+        lambda call, *both: call("_trilinear.out", both[0], weight, both[1], *axes), left, right
+    )
