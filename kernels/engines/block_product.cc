@@ -33,6 +33,12 @@ void MultiplyBlock(const BlockProduct& product) {
     } else {
       tile.prefetch_step = CeilDiv(product.upcoming.size_bytes(), tiles * tile.depth);
     }
+    if (shapes.multiply_grid && !product.chosen_rows && panel.columns == panel.width &&
+        product.rows >= simd::TileGrid::kFewestRows) {
+      tile.c = product.c + panel.first_column;
+      shapes.multiply_grid({tile, a, product.a_stride, product.rows, tiles});
+      continue;
+    }
     const int64_t short_rows = product.rows / tiles, tall_tiles = product.rows % tiles;
     for (int64_t count = 0, row = 0; count < tiles; ++count) {
       const int64_t rows = short_rows + (count < tall_tiles);

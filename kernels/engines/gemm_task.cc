@@ -147,15 +147,14 @@ class Task {
            layout_.words() * int64_t{sizeof(Word)} <= simd::CoreCacheBytes() * 5 / 8;
   }
 
-  // They arrive while the tile sums.
-  static void PrefetchResult(const simd::GemmTile& tile, int64_t rows) {
-    if (tile.rounded) return;
-    for (int64_t at = 0; at < rows * tile.c_stride; at += tile.c_stride) {
-      for (int64_t i = 0; i < tile.columns; i += kLineFloats) {
-        if (tile.is_first) __builtin_prefetch(tile.c + at + i, 1);
-        if (tile.is_last && tile.residual) __builtin_prefetch(tile.residual + at + i, 0, 2);
-      }
-    }
+  // In bytes, of the next band's rows.
+  int64_t PanelsShareOfInput() const {
+    return rows_ * gemm_.a_stride / layout_.panels() * sizeof(Word);
+  }
+
+  bool PrefetchesResult(const Part& part) const {
+    return is_tall_ && part.taps * part.steps >= kStepsToPrefetchIn &&
+           !(gemm_.quantized && gemm_.quantized->rounded);
   }
 
   // All but the rows, for one of the `tiles` that share a part of a panel.
@@ -182,18 +181,50 @@ class Task {
     tile.prefetch = reinterpret_cast<const char*>(tile.b + (length + skipped) * panel.width);
     tile.prefetch_step = CeilDiv(panel.width * sizeof(Word), tiles);
     if (FetchesInput()) {
-      const int64_t share = rows_ * gemm_.a_stride / layout_.panels();
+      const int64_t share = PanelsShareOfInput();
       tile.prefetch =
-          reinterpret_cast<const char*>(a_ + (first_row_ + rows_) * gemm_.a_stride + index * share);
-      tile.prefetch_step = CeilDiv(share * sizeof(Word), tiles * length);
+          reinterpret_cast<const char*>(a_ + (first_row_ + rows_) * gemm_.a_stride) + index * share;
+      tile.prefetch_step = CeilDiv(share, tiles * length);
     }
     if (gemm_.quantized) SetScales(tile, part, panel);
   }
 
   void RunPart(const Part& part) {
+    if (SuitsGrids()) return RunGrids(part);
     if (!gemm_.window) return RunTiles(part, nullptr);
     PixelCursor cursor(*gemm_.window, a_, gemm_.a_stride, padding_, first_row_);
     RunTiles(part, &cursor);
+  }
+
+  bool SuitsGrids() const {
+    return shapes_.multiply_grid && !gemm_.window && layout_.taps == 1 && !gemm_.gate.factors &&
+           rows_ >= simd::TileGrid::kFewestRows && columns_ % simd::Active().lanes == 0;
+  }
+
+  // One for the whole panels, and one for a narrower panel after them.
+  void RunGrids(const Part& part) {
+    const int64_t width = first_panel_.width, b_stride = layout_.rows() * width;
+    for (int64_t done = 0, count; done < panels_.count; done += count) {
+      const int64_t left = columns_ - done * width;
+      const int64_t vectors = std::min(left, width) / simd::Active().lanes;
+      const int64_t tiles = CeilDiv(rows_, shapes_.rows[vectors - 1]);
+      count = std::max<int64_t>(left / width, 1);
+      simd::GemmTile& corner = strip_[0];
+      PrepareTile(corner, part, panels_.first + done, tiles);
+      SetResult(corner, first_row_, done * width);
+      corner.depth = part.steps;
+      shapes_.multiply_grid(
+          {.corner = corner,
+           .a = a_ + first_row_ * gemm_.a_stride + part.first_step,
+           .a_stride = gemm_.a_stride,
+           .rows = rows_,
+           .tiles = tiles,
+           .panels = count,
+           .b_stride = b_stride,
+           .prefetch_stride =
+               FetchesInput() ? PanelsShareOfInput() : b_stride * int64_t{sizeof(Word)},
+           .prefetches_result = PrefetchesResult(part)});
+    }
   }
 
   [[gnu::always_inline]] void RunTiles(const Part& part, PixelCursor* cursor) {
@@ -211,6 +242,7 @@ class Task {
     const Word* addresses[simd::kMaxStackedTiles][kPartTaps * kMaxTileRows];
     const auto lines = cursor ? DenseLines(part) : WindowAxis::TapRange{};
     const int64_t length = part.taps * part.steps;
+    const bool prefetches_result = PrefetchesResult(part);
     if (is_thin_) TurnWeights(strip[0], length);
     const int64_t short_rows = rows_ / tiles, tall_tiles = rows_ % tiles;
     for (int64_t index = 0, row = first_row_; index < tiles; ++index) {
@@ -222,7 +254,7 @@ class Task {
         const Word* const weights = std::exchange(tile.b, tile.b + skipped * vectors[i] * lanes);
         tile.a = strip[0].a, tile.taps = strip[0].taps, tile.depth = strip[0].depth;
         SetResult(tile, row, i * first_panel_.width);
-        if (is_tall_ && length >= kStepsToPrefetchIn) PrefetchResult(tile, rows);
+        if (prefetches_result) simd::PrefetchResult(tile, 0, rows, tile.columns);
         if (stacks) {
           stack_[stacked_++] = {tile, int(rows)};
         } else if (is_thin_) {

@@ -16,9 +16,9 @@ constexpr size_t kMaxLayers = 3;
 constexpr int64_t kFewestTaskRows = 7, kRowsPerSharedRow = 4;
 
 // For all that lies between the layers of one band.
-int64_t BandBytes() { return simd::CoreCacheBytes() * 5 / 16; }
+int64_t BandBytes() { return simd::FusedCacheBytes() * 5 / 16; }
 // The most that is expected to stay in a core's cache from one layer to the next.
-int64_t CachedBytes() { return simd::CoreCacheBytes() / 2; }
+int64_t CachedBytes() { return simd::FusedCacheBytes() / 2; }
 
 Geometry ReadGeometry(const Call& call, size_t first, const Tensor& input) {
   const bool is_int8 = input.dtype == PTERUN_INT8;
@@ -113,7 +113,9 @@ class Pipeline {
     const WindowAxis& axis = Axis(std::min<size_t>(last_, 1));
     const int64_t shared = (axis.taps - 1) * axis.dilation + 1 - axis.stride;
     const int64_t to_outweigh = last_ > 0 ? kRowsPerSharedRow * shared / axis.stride : 0;
-    return images_ * height_ / std::max(kFewestTaskRows, to_outweigh);
+    const int64_t rows = images_ * height_;
+    // There is one border fewer than there are tasks.
+    return std::min(rows / kFewestTaskRows, 1 + rows / std::max<int64_t>(to_outweigh, 1));
   }
 
   // Returns 0 if the layers had better run one after another, each on all the threads.

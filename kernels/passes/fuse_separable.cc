@@ -88,7 +88,7 @@ class Fuser {
     };
     const double rows = (Size(depthwise, 2) - 1) * down("dilation") + 1 - down("stride");
     const double row_caches = double(sizes[1]) * double(sizes[3]) *
-                              double(ElementSize(kind_.dtype)) / double(simd::CoreCacheBytes());
+                              double(ElementSize(kind_.dtype)) / double(simd::FusedCacheBytes());
     const bool stays_cached = row_caches * double(sizes[0]) * double(sizes[2]) < 8;
     return rows * row_caches > (stays_cached ? 0.1 : 0.5);
   }

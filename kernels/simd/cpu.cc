@@ -48,9 +48,13 @@ int64_t CoreCacheBytes() {
   return known.load();
 }
 
+int64_t FusedCacheBytes() {
+  return std::clamp<int64_t>(1 << 20, CoreCacheBytes(), 2 * CoreCacheBytes());
+}
+
 bool HasSpareAdders() {
 #ifdef __x86_64__
-  // Zen 3 and 4 have such adders too, but the gain has been measured only on Zen 5.
+  // Zen 3 and 4 have such adders too. On Zen 3 paired tiles are slower, and Zen 4 is untimed.
   constexpr unsigned kZen5 = 0x1A;
   unsigned a, b, c, d;
   __builtin_cpu_init();

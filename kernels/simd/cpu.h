@@ -9,6 +9,10 @@ namespace pterun::simd {
 // 2 MiB, since a larger one is shared. The same for the life of the process.
 int64_t CoreCacheBytes();
 
+// What fused layers cut their bands to. For an L2 cache under 1 MiB it is more than that, since
+// short bands lose more than the trips to the next cache cost.
+int64_t FusedCacheBytes();
+
 // Whether two vector additions can start beside two multiply-adds, at AVX-512's width.
 bool HasSpareAdders();
 

@@ -138,6 +138,83 @@ HWY_NOINLINE void DepthwiseBlocks(const DepthwiseBand<Element>& shared) {
   }
 }
 
+// Whether no window lies more than half beside the image, and blocks and vectors can be whole.
+template <int kPixels, int kTaps, int kStride>
+HWY_INLINE bool SuitsWholeBlocks(const DepthwiseBand<float>& band) {
+  return band.pixels >= kPixels && band.channels >= kLanes && !band.accumulates && !band.residual &&
+         band.x.first >= -(kTaps / 2) &&
+         band.x.first + (band.pixels - 1) * kStride + kTaps / 2 < band.x.size;
+}
+
+// DepthwiseBlocks() bit for bit, in fewer instructions. The last block of a line overlaps the one
+// before it, as does the last vector of channels, and only a block's outer columns may be padding.
+template <int kPixels, int kTaps, int kStride>
+HWY_NOINLINE void DepthwiseWholeBlocks(const DepthwiseBand<float>& shared) {
+  constexpr int kColumns = (kPixels - 1) * kStride + kTaps;
+  // The lines of a block share so many channels of input in the L1 cache.
+  constexpr int64_t kChannelsAtOnce = 64;
+  const DepthwiseBand band = shared;
+  const int64_t channels = band.channels, step = band.tap_column_stride;
+  for (int64_t next_pixel = 0; next_pixel < band.pixels; next_pixel += kPixels) {
+    const int64_t pixel = std::min(next_pixel, band.pixels - kPixels);
+    const int64_t left = band.x.first + pixel * kStride, right = band.x.size - left;
+    for (int64_t first = 0; first < channels; first += kChannelsAtOnce) {
+      const int64_t last = std::min(first + kChannelsAtOnce, channels);
+      for (int64_t line = 0; line < band.lines; ++line) {
+        const int64_t top = band.y.first + line * band.line_step;
+        const int64_t skipped = std::max<int64_t>(-top, 0);
+        const int64_t rows = std::min(band.tap_rows, band.y.size - top) - skipped;
+        const int64_t corner = (top + skipped) * band.tap_row_stride + left * step;
+        float* const output =
+            band.output + line * band.output_line_stride + pixel * band.output_stride;
+        for (int64_t next = first; next < last; next += kLanes) {
+          const int64_t channel = std::min(next, channels - kLanes);
+          Vector sums[1][kPixels];
+          PTERUN_UNROLLED for (Vector& sum : sums[0]) sum = Splat(0);
+          const float* weights = band.weights + skipped * band.weight_row_stride + channel;
+          const float* input = band.input + (corner + channel);
+          for (int64_t row = 0; row < rows; ++row) {
+            Vector taps[kTaps];
+            PTERUN_UNROLLED for (int i = 0; i < kTaps; ++i) taps[i] = Load(weights + i * channels);
+            const float* from = input;
+            _Pragma("GCC unroll 24") for (int i = 0; i < kColumns; ++i, from += step) {
+              Forget(from);
+              const bool is_inside =
+                  (i >= kTaps / 2 || left + i >= 0) && (i < kColumns - kTaps / 2 || i < right);
+              Vector x = HWY_LIKELY(is_inside) ? Load(from) : Splat(0);
+              Pin(x.raw);
+              PTERUN_UNROLLED for (int p = 0; p < kPixels; ++p) {
+                const int tap = i - p * kStride;
+                if (tap >= 0 && tap < kTaps) sums[0][p] = hn::MulAdd(x, taps[tap], sums[0][p]);
+              }
+            }
+            Forget(weights += band.weight_row_stride);
+            Forget(input += band.tap_row_stride);
+          }
+          PinAll(sums);
+          const Vector factor = LoadOr(1, band.factors, channel, kLanes);
+          const Vector bias = LoadOr(0, band.bias, channel, kLanes);
+          float* to = output + channel;
+          PTERUN_UNROLLED for (const Vector sum : sums[0]) {
+            Store(Clamp(hn::MulAdd(sum, factor, bias), Splat(band.min), Splat(band.max)), to);
+            Forget(to += band.output_stride);
+          }
+        }
+      }
+    }
+  }
+}
+
+template <int kPixels, int kTaps, int kStride, typename Element>
+HWY_INLINE void DepthwiseInBlocksOf(const DepthwiseBand<Element>& band) {
+  if constexpr (!kHasQuickParts && std::is_same_v<Element, float>) {
+    if (SuitsWholeBlocks<kPixels, kTaps, kStride>(band)) {
+      return DepthwiseWholeBlocks<kPixels, kTaps, kStride>(band);
+    }
+  }
+  DepthwiseBlocks<kPixels, kTaps, kStride>(band);
+}
+
 // Most images are a multiple of 7 or of 8 wide.
 template <int kTaps, int kStride, typename Element>
 void DepthwiseOfBand(const DepthwiseBand<Element>& band) {
@@ -148,9 +225,9 @@ void DepthwiseOfBand(const DepthwiseBand<Element>& band) {
     }
   }
   if ((band.pixels + 6) / 7 * 7 < (band.pixels + 7) / 8 * 8) {
-    return DepthwiseBlocks<7, kTaps, kStride>(band);
+    return DepthwiseInBlocksOf<7, kTaps, kStride>(band);
   }
-  DepthwiseBlocks<8, kTaps, kStride>(band);
+  DepthwiseInBlocksOf<8, kTaps, kStride>(band);
 }
 
 template <typename Element>

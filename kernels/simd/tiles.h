@@ -89,6 +89,36 @@ struct GemmTile {
   int64_t rounded_stride;
 };
 
+// Asks for the lines of C and of the residual from offset `at` on, so that they arrive while a tile
+// sums.
+[[gnu::always_inline]] inline void PrefetchResult(const GemmTile& tile, int64_t at, int64_t rows,
+                                                  int64_t columns) {
+  constexpr int64_t kLineFloats = 16;
+  for (int64_t row = 0; row < rows; ++row, at += tile.c_stride) {
+    for (int64_t i = 0; i < columns; i += kLineFloats) {
+      if (tile.is_first) __builtin_prefetch(tile.c + at + i, 1);
+      if (tile.is_last && tile.residual) __builtin_prefetch(tile.residual + at + i, 0, 2);
+    }
+  }
+}
+
+// Many tiles of one tap in one call, since calling a shallow tile costs a good part of its time. The
+// rows of A lie evenly apart, and the panels have the same whole vectors of columns.
+struct TileGrid {
+  static constexpr int64_t kFewestRows = 8;
+
+  const GemmTile& corner;  // All but its A counts.
+  const Word* a;
+  int64_t a_stride;
+  int64_t rows;
+  int64_t tiles;  // Down the rows: as few as the tallest tile allows.
+  int64_t panels = 1;
+  // These two are between panels. Each tile's prefetching goes on from that of the one above it.
+  int64_t b_stride = 0;
+  int64_t prefetch_stride = 0;
+  bool prefetches_result = false;
+};
+
 inline constexpr int kMaxLinePixels = 14;
 
 // Neighbouring pixels of a convolution, for one vector of outputs. The tile's `taps` are
@@ -119,6 +149,7 @@ struct Tiles {
 
   int rows[kMaxTileVectors];                         // The tallest, by vectors - 1.
   Multiply multiply[kMaxTileVectors][kMaxTileRows];  // By vectors - 1 and rows - 1.
+  void (*multiply_grid)(const TileGrid&);            // Null but for float32.
   // Null unless tiles of more than kFewTileRows rows read A in a form of their own. That has one
   // tap, and kPackedStepWords for each step. The rows are written `stride` words apart.
   void (*pack_rows)(Word* to, int64_t stride, const GemmTile& tile, int64_t rows);

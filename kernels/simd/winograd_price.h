@@ -24,7 +24,10 @@ inline constexpr double kTransformPrice = 16;
 
 // For one point of so many tiles, with the transforms of the weights.
 inline double PriceOfProducts(double tiles) {
-  return AreFew(tiles) ? simd::Winograd::kFewTiles + 3 : tiles + 6 * std::ceil(tiles / kBandTiles);
+  if (AreFew(tiles)) return simd::Winograd::kFewTiles + 3;
+  // The weights' transform waits for the L2 cache, which is half as quick beside narrower vectors.
+  const double of_weights = simd::Active().lanes == 8 ? 12 : 6;
+  return tiles + of_weights * std::ceil(tiles / kBandTiles);
 }
 
 struct Images {
