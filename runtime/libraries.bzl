@@ -18,6 +18,12 @@ PRECOMPILED_COPTS = {
     "kernels": ["-fwrapv", "-fno-math-errno", "-fno-trapping-math", "-fvect-cost-model=dynamic", "-ffp-contract=off"],
 }
 
+# Left to itself, GCC copies and clears small structs with `rep` instructions, which are slow to start.
+CPU_COPTS = select({
+    Label("@platforms//cpu:x86_64"): ["-mstringop-strategy=libcall"],
+    "//conditions:default": [],
+})
+
 def pterun_cc_library(name, srcs = [], copts = [], local_defines = [], precompiled = True, **kwargs):
     """A cc_library that never makes a shared object of its own.
 
@@ -37,7 +43,7 @@ def pterun_cc_library(name, srcs = [], copts = [], local_defines = [], precompil
         name = name,
         srcs = srcs,
         additional_compiler_inputs = inputs,
-        copts = copts + (["-include", "$(location %s)" % inputs[0], "-Werror=invalid-pch"] if inputs else []),
+        copts = CPU_COPTS + copts + (["-include", "$(location %s)" % inputs[0], "-Werror=invalid-pch"] if inputs else []),
         linkstatic = True,
         local_defines = local_defines + ["PTERUN_BUILDING"],
         **kwargs

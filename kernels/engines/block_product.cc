@@ -33,10 +33,10 @@ void MultiplyBlock(const BlockProduct& product) {
     } else {
       tile.prefetch_step = CeilDiv(product.upcoming.size_bytes(), tiles * tile.depth);
     }
-    if (shapes.multiply_grid && !product.chosen_rows && panel.columns == panel.width &&
-        product.rows >= simd::TileGrid::kFewestRows) {
+    if (!product.chosen_rows && panel.columns == panel.width &&
+        shapes.HasGrid(vectors, product.rows)) {
       tile.c = product.c + panel.first_column;
-      shapes.multiply_grid({tile, a, product.a_stride, product.rows, tiles});
+      shapes.multiply_grid({tile, a, product.a_stride, product.rows});
       continue;
     }
     const int64_t short_rows = product.rows / tiles, tall_tiles = product.rows % tiles;

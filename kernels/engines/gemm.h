@@ -14,14 +14,6 @@ struct Quantized {
   int64_t blocks;
   // If set, the result is rounded to here, and there is no C. It has C's strides.
   int8_t* rounded = nullptr;
-
-  // For a tile whose first column and first scale have these numbers.
-  simd::TileScales ScalesFrom(int64_t column, int64_t scale) const {
-    simd::TileScales part = scales;
-    part.blocks = static_cast<const char*>(scales.blocks) + scale * (scales.is_bfloat16 ? 2 : 4);
-    part.totals += column;
-    return part;
-  }
 };
 
 // Multiplies the rows of A as they are read, each run of `rows` by a row of factors of its own.

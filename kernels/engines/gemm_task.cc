@@ -190,15 +190,22 @@ class Task {
   }
 
   void RunPart(const Part& part) {
-    if (SuitsGrids()) return RunGrids(part);
+    if (SuitsGrids(part)) return RunGrids(part);
     if (!gemm_.window) return RunTiles(part, nullptr);
     PixelCursor cursor(*gemm_.window, a_, gemm_.a_stride, padding_, first_row_);
     RunTiles(part, &cursor);
   }
 
-  bool SuitsGrids() const {
-    return shapes_.multiply_grid && !gemm_.window && layout_.taps == 1 && !gemm_.gate.factors &&
-           rows_ >= simd::TileGrid::kFewestRows && columns_ % simd::Active().lanes == 0;
+  bool SuitsGrids(const Part& part) const {
+    const int64_t lanes = simd::Active().lanes, width = first_panel_.width;
+    if (gemm_.window || layout_.taps > 1 || gemm_.gate.factors || columns_ % lanes != 0) return false;
+    if (const Quantized* const quantized = gemm_.quantized) {
+      const bool is_rounded_at_once = quantized->rounded && part.steps == layout_.steps &&
+                                      !has_blocks() && gemm_.epilogue.bias;
+      if (!is_rounded_at_once || SuitsStacks(gemm_)) return false;
+    }
+    return shapes_.HasGrid(width / lanes, rows_) &&
+           (columns_ % width == 0 || shapes_.HasGrid(columns_ % width / lanes, rows_));
   }
 
   // One for the whole panels, and one for a narrower panel after them.
@@ -218,12 +225,13 @@ class Task {
            .a = a_ + first_row_ * gemm_.a_stride + part.first_step,
            .a_stride = gemm_.a_stride,
            .rows = rows_,
-           .tiles = tiles,
            .panels = count,
            .b_stride = b_stride,
            .prefetch_stride =
                FetchesInput() ? PanelsShareOfInput() : b_stride * int64_t{sizeof(Word)},
-           .prefetches_result = PrefetchesResult(part)});
+           .prefetches_result = PrefetchesResult(part),
+           .packed = packed_,
+           .packed_stride = kPackedStride});
     }
   }
 
@@ -344,7 +352,7 @@ class Task {
     const Quantized& quantized = *gemm_.quantized;
     const int64_t column = batch_ * layout_.padded_columns() + panel.first_column;
     const int64_t block = has_blocks() ? part.first_step / quantized.scales.block_depth : 0;
-    tile.scales = quantized.ScalesFrom(column, column * quantized.blocks + block * panel.width);
+    tile.scales = quantized.scales.From(column, column * quantized.blocks + block * panel.width);
     if (!has_blocks()) tile.scales.block_depth = kPartSteps;
   }
 

@@ -107,7 +107,7 @@ class Patch {
     tile.max = epilogue.max;
     if (gemm_.quantized) {
       const int64_t first = place_.group * layout.padded_columns() + column;
-      tile.scales = gemm_.quantized->ScalesFrom(first, first);
+      tile.scales = gemm_.quantized->scales.From(first, first);
     }
     const auto convolve = kernels.For(layout.operands).lines.convolve[x.taps / 2 - 1][x.stride - 1];
     for (int64_t i = 0; i < place_.lines; ++i) {

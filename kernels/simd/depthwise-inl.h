@@ -92,113 +92,93 @@ void Depthwise(const DepthwiseRun<Element>& run) {
   if (pixel < run.pixels) DepthwisePixels<1>(run, pixel);
 }
 
-// Each input is loaded once for all the pixels of a block that have it under a tap. Blocks go down
-// the lines, so that the inputs which those share are still in the L1 cache.
+// Some neighbouring pixels of each line of a band. Each input is loaded once, for all the pixels that
+// have it under a tap.
+template <int kPixels, int kTaps, int kStride, typename Element>
+class DepthwiseBlock {
+ public:
+  static constexpr int kColumns = (kPixels - 1) * kStride + kTaps;
+
+  HWY_INLINE DepthwiseBlock(const DepthwiseBand<Element>& band, int64_t pixel, int64_t pixels)
+      : band_(band), pixel_(pixel), pixels_(pixels), left_(band.x.first + pixel * kStride) {
+    const auto before = [&](int64_t column) {
+      return (1u << std::clamp<int64_t>(column - left_, 0, kColumns)) - 1;
+    };
+    inside_ = before(band.x.size) & ~before(0);
+  }
+
+  // For one vector of channels. Only the kOuter columns at each end may lie beside the image.
+  template <int kOuter>
+  HWY_INLINE void Convolve(int64_t line, int64_t channel, int64_t count) const {
+    const DepthwiseBand<Element>& band = band_;
+    const int64_t step = band.tap_column_stride;
+    const Vector padding = Splat(sizeof(Element) == 1 ? band.zero_point : 0);
+    DepthwiseSums<kPixels, Element> block(
+        band, line * band.output_line_stride + pixel_ * band.output_stride, pixels_, channel, count);
+    const int64_t top = band.y.first + line * band.line_step;
+    const int64_t end = std::min(band.tap_rows, band.y.size - top);
+    for (int64_t row = std::max<int64_t>(-top, 0); row < end; ++row) {
+      const float* const weights = band.weights + row * band.weight_row_stride + channel;
+      Vector taps[kTaps];
+      PTERUN_UNROLLED for (int tap = 0; tap < kTaps; ++tap) {
+        taps[tap] = block.LoadWeight(weights + tap * band.channels);
+      }
+      const Element* input =
+          band.input + ((top + row) * band.tap_row_stride + left_ * step + channel);
+      uint32_t columns = inside_;
+      Forget(columns);  // Or each test is done beforehand, and takes a place on the stack.
+      _Pragma("GCC unroll 24") for (int i = 0; i < kColumns; ++i, input += step) {
+        Forget(input);
+        const bool is_inside = (i >= kOuter && i < kColumns - kOuter) || (columns >> i & 1);
+        Vector x = HWY_LIKELY(is_inside) ? Load(input, count) : padding;
+        if (kOuter < kColumns) Pin(x.raw);  // Or GCC loads it again for each tap.
+        PTERUN_UNROLLED for (int p = 0; p < kPixels; ++p) {
+          const int tap = i - p * kStride;
+          if (tap >= 0 && tap < kTaps) block.sums[p] = hn::MulAdd(x, taps[tap], block.sums[p]);
+        }
+      }
+    }
+    block.Finish();
+  }
+
+ private:
+  const DepthwiseBand<Element>& band_;
+  const int64_t pixel_, pixels_, left_;
+  uint32_t inside_;  // A bit for each column.
+};
+
+// Blocks go down the lines, so that the inputs which those share are still in the L1 cache.
 template <int kPixels, int kTaps, int kStride, typename Element>
 HWY_NOINLINE void DepthwiseBlocks(const DepthwiseBand<Element>& shared) {
-  constexpr int kColumns = (kPixels - 1) * kStride + kTaps;
+  using Block = DepthwiseBlock<kPixels, kTaps, kStride, Element>;
   const DepthwiseBand band = shared;
-  const int64_t channels = band.channels, step = band.tap_column_stride;
-  const Vector padding = Splat(sizeof(Element) == 1 ? band.zero_point : 0);
   for (int64_t pixel = 0; pixel < band.pixels; pixel += kPixels) {
-    const int64_t left = band.x.first + pixel * kStride;
-    const auto before = [&](int64_t column) {
-      return (1u << std::clamp<int64_t>(column - left, 0, kColumns)) - 1;
-    };
-    const uint32_t inside = before(band.x.size) & ~before(0);
-    ForEachVector(channels, [&](int64_t channel, int64_t count) PTERUN_INLINE_LAMBDA {
+    const Block block(band, pixel, band.pixels - pixel);
+    ForEachVector(band.channels, [&](int64_t channel, int64_t count) PTERUN_INLINE_LAMBDA {
       for (int64_t line = 0; line < band.lines; ++line) {
-        DepthwiseSums<kPixels, Element> block(
-            band, line * band.output_line_stride + pixel * band.output_stride, band.pixels - pixel,
-            channel, count);
-        const int64_t top = band.y.first + line * band.line_step;
-        const int64_t end = std::min(band.tap_rows, band.y.size - top);
-        for (int64_t row = std::max<int64_t>(-top, 0); row < end; ++row) {
-          const float* const weights = band.weights + row * band.weight_row_stride + channel;
-          Vector taps[kTaps];
-          PTERUN_UNROLLED for (int tap = 0; tap < kTaps; ++tap) {
-            taps[tap] = block.LoadWeight(weights + tap * channels);
-          }
-          const Element* input =
-              band.input + ((top + row) * band.tap_row_stride + left * step + channel);
-          uint32_t columns = inside;
-          Forget(columns);  // Or each test is done beforehand, and takes a place on the stack.
-          _Pragma("GCC unroll 24") for (int i = 0; i < kColumns; ++i, input += step) {
-            Forget(input);
-            const Vector x = HWY_LIKELY(columns >> i & 1) ? Load(input, count) : padding;
-            PTERUN_UNROLLED for (int p = 0; p < kPixels; ++p) {
-              const int tap = i - p * kStride;
-              if (tap >= 0 && tap < kTaps) block.sums[p] = hn::MulAdd(x, taps[tap], block.sums[p]);
-            }
-          }
-        }
-        block.Finish();
+        block.template Convolve<Block::kColumns>(line, channel, count);
       }
     });
   }
 }
 
-// Whether no window lies more than half beside the image, and blocks and vectors can be whole.
-template <int kPixels, int kTaps, int kStride>
-HWY_INLINE bool SuitsWholeBlocks(const DepthwiseBand<float>& band) {
-  return band.pixels >= kPixels && band.channels >= kLanes && !band.accumulates && !band.residual &&
-         band.x.first >= -(kTaps / 2) &&
-         band.x.first + (band.pixels - 1) * kStride + kTaps / 2 < band.x.size;
-}
-
-// DepthwiseBlocks() bit for bit, in fewer instructions. The last block of a line overlaps the one
-// before it, as does the last vector of channels, and only a block's outer columns may be padding.
+// The same bits in fewer instructions, if no window lies more than half beside the image. The last
+// block of a line overlaps the one before it, as does the last vector of channels.
 template <int kPixels, int kTaps, int kStride>
 HWY_NOINLINE void DepthwiseWholeBlocks(const DepthwiseBand<float>& shared) {
-  constexpr int kColumns = (kPixels - 1) * kStride + kTaps;
-  // The lines of a block share so many channels of input in the L1 cache.
+  // A vector is only a part of a cache line, so the channels go innermost.
   constexpr int64_t kChannelsAtOnce = 64;
-  const DepthwiseBand band = shared;
-  const int64_t channels = band.channels, step = band.tap_column_stride;
-  for (int64_t next_pixel = 0; next_pixel < band.pixels; next_pixel += kPixels) {
-    const int64_t pixel = std::min(next_pixel, band.pixels - kPixels);
-    const int64_t left = band.x.first + pixel * kStride, right = band.x.size - left;
-    for (int64_t first = 0; first < channels; first += kChannelsAtOnce) {
-      const int64_t last = std::min(first + kChannelsAtOnce, channels);
+  DepthwiseBand band = shared;
+  band.accumulates = false, band.residual = nullptr;  // As they are, but the compiler must know.
+  for (int64_t pixel = 0; pixel < band.pixels; pixel += kPixels) {
+    const DepthwiseBlock<kPixels, kTaps, kStride, float> block(
+        band, std::min(pixel, band.pixels - kPixels), kPixels);
+    for (int64_t first = 0; first < band.channels; first += kChannelsAtOnce) {
+      const int64_t end = std::min(first + kChannelsAtOnce, band.channels);
       for (int64_t line = 0; line < band.lines; ++line) {
-        const int64_t top = band.y.first + line * band.line_step;
-        const int64_t skipped = std::max<int64_t>(-top, 0);
-        const int64_t rows = std::min(band.tap_rows, band.y.size - top) - skipped;
-        const int64_t corner = (top + skipped) * band.tap_row_stride + left * step;
-        float* const output =
-            band.output + line * band.output_line_stride + pixel * band.output_stride;
-        for (int64_t next = first; next < last; next += kLanes) {
-          const int64_t channel = std::min(next, channels - kLanes);
-          Vector sums[1][kPixels];
-          PTERUN_UNROLLED for (Vector& sum : sums[0]) sum = Splat(0);
-          const float* weights = band.weights + skipped * band.weight_row_stride + channel;
-          const float* input = band.input + (corner + channel);
-          for (int64_t row = 0; row < rows; ++row) {
-            Vector taps[kTaps];
-            PTERUN_UNROLLED for (int i = 0; i < kTaps; ++i) taps[i] = Load(weights + i * channels);
-            const float* from = input;
-            _Pragma("GCC unroll 24") for (int i = 0; i < kColumns; ++i, from += step) {
-              Forget(from);
-              const bool is_inside =
-                  (i >= kTaps / 2 || left + i >= 0) && (i < kColumns - kTaps / 2 || i < right);
-              Vector x = HWY_LIKELY(is_inside) ? Load(from) : Splat(0);
-              Pin(x.raw);
-              PTERUN_UNROLLED for (int p = 0; p < kPixels; ++p) {
-                const int tap = i - p * kStride;
-                if (tap >= 0 && tap < kTaps) sums[0][p] = hn::MulAdd(x, taps[tap], sums[0][p]);
-              }
-            }
-            Forget(weights += band.weight_row_stride);
-            Forget(input += band.tap_row_stride);
-          }
-          PinAll(sums);
-          const Vector factor = LoadOr(1, band.factors, channel, kLanes);
-          const Vector bias = LoadOr(0, band.bias, channel, kLanes);
-          float* to = output + channel;
-          PTERUN_UNROLLED for (const Vector sum : sums[0]) {
-            Store(Clamp(hn::MulAdd(sum, factor, bias), Splat(band.min), Splat(band.max)), to);
-            Forget(to += band.output_stride);
-          }
+        for (int64_t channel = first; channel < end; channel += kLanes) {
+          block.template Convolve<kTaps / 2>(line, std::min(channel, band.channels - kLanes),
+                                             kLanes);
         }
       }
     }
@@ -208,7 +188,9 @@ HWY_NOINLINE void DepthwiseWholeBlocks(const DepthwiseBand<float>& shared) {
 template <int kPixels, int kTaps, int kStride, typename Element>
 HWY_INLINE void DepthwiseInBlocksOf(const DepthwiseBand<Element>& band) {
   if constexpr (!kHasQuickParts && std::is_same_v<Element, float>) {
-    if (SuitsWholeBlocks<kPixels, kTaps, kStride>(band)) {
+    const int64_t last_middle = band.x.first + (band.pixels - 1) * kStride + kTaps / 2;
+    if (band.pixels >= kPixels && band.channels >= kLanes && !band.accumulates && !band.residual &&
+        band.x.first + kTaps / 2 >= 0 && last_middle < band.x.size) {
       return DepthwiseWholeBlocks<kPixels, kTaps, kStride>(band);
     }
   }

@@ -235,6 +235,8 @@ void MultiplyTile(const GemmTile& tile) {
 
 template <typename Kind, int kVectors, int kRows>
 void MultiplyQuantizedTile(const GemmTile& tile);
+template <typename Kind, int kVectors>
+void MultiplyGrid(const TileGrid& grid);
 
 template <typename Kind, int kShape = 0>
 constexpr void AddTiles(Kernels& kernels) {
@@ -245,6 +247,9 @@ constexpr void AddTiles(Kernels& kernels) {
       tiles.rows[kVectors - 1] = kRows;
       tiles.pack_rows = nullptr;
       if constexpr (requires { Kind::PackRows; }) tiles.pack_rows = Kind::PackRows;
+      if constexpr (Kind::kOperands == Operands::kFloat32 || Kind::kOperands == Operands::kInt8) {
+        tiles.multiply_grid = MultiplyGrid<Kind, kTileVectors>;
+      }
       if constexpr (Kind::kOperands < Operands::kInt8) {
         tiles.multiply[kVectors - 1][kRows - 1] = MultiplyTile<Kind, kVectors, kRows>;
       } else {

@@ -103,6 +103,7 @@ bool RunIfIdiom(const ChainRun& run) {
   using Quantize = Idiom<float, float, int8_t, kTimes, kRounded, kPlus, kLow, kHigh>;
   using QuantizeTwice = Idiom<float, float, int8_t, kTimes, kRounded, kPlus, kLow, kHigh, kMinus,
                               kTimes, kTimes, kRounded, kPlus, kLow, kHigh>;
+  using QuantizeAndBack = Activation<kTimes, kRounded, kPlus, kLow, kHigh, kMinus, kTimes>;
   using Dequantize = Idiom<int8_t, int8_t, float, kMinus, kTimes>;
   using AddInt8 = Idiom<int8_t, int8_t, int8_t, kTimes, {kAdd, 1}, kTimes, kPlus, kLow, kHigh>;
   using GateInt8 = Idiom<int8_t, float, int8_t, kMinus, kTimes, {kMultiply, 1}, kTimes, kRounded,
@@ -111,5 +112,5 @@ bool RunIfIdiom(const ChainRun& run) {
                   Activation<{kLeak}>, Hardswish, OfTwo<kLeak>, OfTwo<kMultiply>, OfTwo<kAdd>,
                   OfTwo<kSubtract>, OfTwo<kDivide>, Activation<kLow>, Activation<kLow, kHigh>,
                   Activation<kTimes>, Activation<kTimes, kPlus>, Activation<kTimesInput>, Quantize,
-                  QuantizeTwice, Dequantize, AddInt8, GateInt8>(run);
+                  QuantizeTwice, QuantizeAndBack, Dequantize, AddInt8, GateInt8>(run);
 }

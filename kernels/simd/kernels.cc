@@ -32,8 +32,8 @@ namespace {
 #include "kernels/simd/vector-inl.h"
 #include "kernels/simd/extensions-inl.h"
 #include "kernels/simd/gemm-inl.h"
-#include "kernels/simd/grid-inl.h"
 #include "kernels/simd/quantized_gemm-inl.h"
+#include "kernels/simd/grid-inl.h"
 #include "kernels/simd/line_tiles-inl.h"
 #if PTERUN_HAS_AMX
 #include "kernels/simd/amx-inl.h"
@@ -66,7 +66,6 @@ constexpr Kernels MakeKernels() {
   kernels.lanes = kLanes;
   kernels.tile_vectors = kTileVectors;
   AddTiles<ByLane<Float32Tile>>(kernels);
-  kernels.tiles[int(Operands::kFloat32)].multiply_grid = MultiplyGrid<ByLane<Float32Tile>>;
   kernels.tiles[int(Operands::kFloat32)].lines = kLineConvolvers<Float32Line>;
   AddTiles<HalfTile<hwy::float16_t>>(kernels);
   AddTiles<HalfTile<hwy::bfloat16_t>>(kernels);

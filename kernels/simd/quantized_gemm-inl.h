@@ -38,31 +38,37 @@ struct Int8Tile {
 // For a CPU without dot products of bytes. A step of its packed rows is the even bytes of a word as
 // 16-bit numbers, and then the odd ones. That leaves registers for as many sums as float32 has.
 struct PackedInt8Tile : Int8Tile<PortableInt8, 8> {
-  // The last vector overlaps the one before it. A shorter run takes narrower vectors.
-  template <int kWords = kLanes>
-  static HWY_INLINE void PackRun(Word* to, const Word* from, int64_t steps) {
-    if constexpr (kWords > 1) {
-      if (steps < kWords) return PackRun<kWords / 2>(to, from, steps);
-    }
+  template <int kWords>
+  static HWY_INLINE void PackWords(Word* to, const Word* from) {
     const hn::CappedTag<uint32_t, kWords> words;
     const hn::Repartition<int16_t, decltype(words)> halves;
     const hn::Repartition<uint8_t, decltype(words)> bytes;
-    for (int64_t i = 0; i < steps; i += kWords) {
-      const int64_t at = std::min(i, steps - kWords);
-      const auto x =
-          hn::BitCast(halves, hn::LoadU(bytes, reinterpret_cast<const uint8_t*>(from + at)));
-      hn::StoreInterleaved2(hn::BitCast(words, hn::ShiftRight<8>(hn::ShiftLeft<8>(x))),
-                            hn::BitCast(words, hn::ShiftRight<8>(x)), words,
-                            to + kPackedStepWords * at);
+    const auto x = hn::BitCast(halves, hn::LoadU(bytes, reinterpret_cast<const uint8_t*>(from)));
+    hn::StoreInterleaved2(hn::BitCast(words, hn::ShiftRight<8>(hn::ShiftLeft<8>(x))),
+                          hn::BitCast(words, hn::ShiftRight<8>(x)), words, to);
+  }
+
+  // A tap's last vector overlaps the one before it. Shallow taps take narrower vectors.
+  template <int kWords>
+  static HWY_INLINE void PackRowsBy(Word* to, int64_t stride, const GemmTile& tile, int64_t rows) {
+    const int64_t taps = tile.taps, depth = tile.depth;
+    if constexpr (kWords > 1) {
+      if (depth < kWords) return PackRowsBy<kWords / 2>(to, stride, tile, rows);
+    }
+    const Word* const* a = tile.a;
+    for (int64_t tap = 0; tap < taps; ++tap, a += kMaxTileRows, to += kPackedStepWords * depth) {
+      for (int64_t i = 0; i < depth; i += kWords) {
+        const int64_t at = std::min(i, depth - kWords);
+        Word* row_to = to + kPackedStepWords * at;
+        PTERUN_UNROLLED for (int row = 0; row < kMaxTileRows; ++row, row_to += stride) {
+          if (row <= kFewTileRows || row < rows) PackWords<kWords>(row_to, a[row] + at);
+        }
+      }
     }
   }
 
   static void PackRows(Word* to, int64_t stride, const GemmTile& tile, int64_t rows) {
-    const int64_t taps = tile.taps, depth = tile.depth;
-    const Word* const* a = tile.a;
-    for (int64_t tap = 0; tap < taps; ++tap, a += kMaxTileRows, to += kPackedStepWords * depth) {
-      for (int64_t row = 0; row < rows; ++row) PackRun(to + row * stride, a[row], depth);
-    }
+    PackRowsBy<kLanes>(to, stride, tile, rows);
   }
 
   template <int kVectors, int kRows>
@@ -171,10 +177,13 @@ HWY_NOINLINE void FinishQuantizedTile(const GemmTile& shared, const Vector* sums
   }
 }
 
+// Whether PutRounded() takes a last vector that has fewer columns than lanes.
+constexpr bool kRoundsParts = kLanes >= 8;
+
 // The usual end of a tile from int8 to int8, in registers. A shallow one is little else.
 HWY_INLINE bool IsRoundedAtOnce(const GemmTile& tile, int vectors) {
   return tile.rounded && tile.is_first && tile.is_last && tile.scales.block_depth >= tile.depth &&
-         tile.bias && (kHasQuickParts || tile.columns == vectors * kLanes);
+         tile.bias && (kRoundsParts || tile.columns == vectors * kLanes);
 }
 
 using Bytes = hn::Repartition<int8_t, Floats>;
@@ -197,7 +206,7 @@ HWY_INLINE hn::Vec<Bytes> LowestByte(float min, float max) {
 class Rounding {
  public:
   HWY_INLINE Rounding(const GemmTile& tile, int64_t column, bool is_last, int input_offset)
-      : count_(kHasQuickParts && is_last ? tile.columns - column : kLanes),
+      : count_(kRoundsParts && is_last ? tile.columns - column : kLanes),
         to_(tile.rounded + column),
         stride_(tile.rounded_stride),
         min_(Splat(tile.min)),
@@ -256,9 +265,43 @@ HWY_INLINE hn::Vec<Bytes> WithoutGaps(hn::Vec<Bytes> narrowed, int64_t count) {
   return hn::TableLookupLanes(narrowed, hn::SetTableIndices(kBytes, kPlaces[count - 1].data()));
 }
 
+// For 8 lanes. Two rows of two vectors, or four rows of one, are narrowed together.
+template <int kVectors, int kRows>
+HWY_INLINE void PutNarrowRows(const GemmTile& tile, Integers (&sums)[kVectors][kRows],
+                              int input_offset) {
+  constexpr int kAtOnce = 4 / kVectors, kWidth = kVectors * kLanes;
+  constexpr hn::FixedTag<int8_t, kWidth> kRow;
+  int8_t* const to = tile.rounded;
+  const int64_t stride = tile.rounded_stride, columns = tile.columns;
+  PTERUN_EACH {
+    const Rounding rounding(tile, v * kLanes, v + 1 == kVectors, input_offset);
+    PTERUN_UNROLLED for (Integers& sum : sums[v]) sum = rounding.Nearest(sum);
+  }
+  const auto min = LowestByte(tile.min, tile.max);
+  const auto order = NarrowedOrder(kLanes / 4);
+  alignas(32) int8_t narrowed[kRows + kAtOnce][kWidth];
+  PTERUN_UNROLLED for (int row = 0; row < kRows; row += kAtOnce) {
+    const auto at = [&](int i) PTERUN_INLINE_LAMBDA {
+      return sums[i % kVectors][std::min(row + i / kVectors, kRows - 1)];
+    };
+    const auto words = hn::BitCast(kIntegers, Narrow(at(0), at(1), at(2), at(3), min));
+    hn::Store(hn::BitCast(kBytes, hn::TableLookupLanes(words, order)), kBytes, narrowed[row]);
+  }
+  if (HWY_LIKELY(columns == kWidth)) {
+    PTERUN_UNROLLED for (int row = 0; row < kRows; ++row) {
+      hn::StoreU(hn::Load(kRow, narrowed[row]), kRow, to + row * stride);
+    }
+  } else {
+    for (int row = 0; row < kRows; ++row) {
+      StorePart(hn::Load(kRow, narrowed[row]), kRow, to + row * stride, columns);
+    }
+  }
+}
+
 template <int kVectors, int kRows>
 HWY_INLINE void PutRounded(const GemmTile& tile, Integers (&sums)[kVectors][kRows],
                            int input_offset) {
+  if constexpr (kLanes == 8) return PutNarrowRows(tile, sums, input_offset);
   int8_t* const to = tile.rounded;
   const int64_t stride = tile.rounded_stride, columns = tile.columns;
   // Four vectors are stored as one, if they are a row or four rows with no gaps.

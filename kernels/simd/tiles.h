@@ -50,6 +50,14 @@ struct TileScales {
   const float* row_zero_points = nullptr;
   float zero_point = 0;
   float factor = 1;
+
+  // For a tile whose first column and first scale lie so much further on.
+  TileScales From(int64_t column, int64_t scale) const {
+    TileScales part = *this;
+    part.blocks = static_cast<const char*>(blocks) + scale * (is_bfloat16 ? 2 : 4);
+    part.totals += column;
+    return part;
+  }
 };
 
 // A few rows of C by one panel of columns: C = A B, over a part of the shared axis.
@@ -103,20 +111,20 @@ struct GemmTile {
 }
 
 // Many tiles of one tap in one call, since calling a shallow tile costs a good part of its time. The
-// rows of A lie evenly apart, and the panels have the same whole vectors of columns.
+// rows of A lie evenly apart, and the panels have the same whole vectors of columns. In int8 the result
+// is rounded, in one part and one block, and has a bias.
 struct TileGrid {
-  static constexpr int64_t kFewestRows = 8;
-
   const GemmTile& corner;  // All but its A counts.
   const Word* a;
   int64_t a_stride;
   int64_t rows;
-  int64_t tiles;  // Down the rows: as few as the tallest tile allows.
   int64_t panels = 1;
   // These two are between panels. Each tile's prefetching goes on from that of the one above it.
   int64_t b_stride = 0;
   int64_t prefetch_stride = 0;
   bool prefetches_result = false;
+  Word* packed = nullptr;  // Room for Tiles::pack_rows, if there is one.
+  int64_t packed_stride = 0;
 };
 
 inline constexpr int kMaxLinePixels = 14;
@@ -147,9 +155,15 @@ struct StackedTile {
 struct Tiles {
   using Multiply = void (*)(const GemmTile&);
 
+  // A grid has only the tallest tiles, and those that are one row shorter.
+  bool HasGrid(int64_t vectors, int64_t all_rows) const {
+    const int64_t tallest = rows[vectors - 1];
+    return multiply_grid && (all_rows + tallest - 1) / tallest * (tallest - 1) <= all_rows;
+  }
+
   int rows[kMaxTileVectors];                         // The tallest, by vectors - 1.
   Multiply multiply[kMaxTileVectors][kMaxTileRows];  // By vectors - 1 and rows - 1.
-  void (*multiply_grid)(const TileGrid&);            // Null but for float32.
+  void (*multiply_grid)(const TileGrid&);            // Null but for float32 and int8.
   // Null unless tiles of more than kFewTileRows rows read A in a form of their own. That has one
   // tap, and kPackedStepWords for each step. The rows are written `stride` words apart.
   void (*pack_rows)(Word* to, int64_t stride, const GemmTile& tile, int64_t rows);

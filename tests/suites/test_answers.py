@@ -45,7 +45,7 @@ def test_grouped_and_transposed_convolutions_stay_in_int8():
     name = "xnnpack_int8_convolutions"
     [(inputs, _)] = programs.calls(name)
     calls = [step.operator for step in programs.load(name).load_method("forward").profile(inputs)]
-    assert calls.count("pterun::int8_convolution") == 5
+    assert calls.count("pterun::int8_convolution") == 6
 
 
 def test_an_unknown_pass_is_refused(monkeypatch):
