@@ -198,10 +198,11 @@ class Task {
 
   bool SuitsGrids(const Part& part) const {
     const int64_t lanes = simd::Active().lanes, width = first_panel_.width;
-    if (gemm_.window || layout_.taps > 1 || gemm_.gate.factors || columns_ % lanes != 0) return false;
+    if (gemm_.window || layout_.taps > 1 || gemm_.gate.factors || columns_ % lanes != 0)
+      return false;
     if (const Quantized* const quantized = gemm_.quantized) {
-      const bool is_rounded_at_once = quantized->rounded && part.steps == layout_.steps &&
-                                      !has_blocks() && gemm_.epilogue.bias;
+      const bool is_rounded_at_once =
+          quantized->rounded && part.steps == layout_.steps && !has_blocks() && gemm_.epilogue.bias;
       if (!is_rounded_at_once || SuitsStacks(gemm_)) return false;
     }
     return shapes_.HasGrid(width / lanes, rows_) &&
@@ -220,18 +221,17 @@ class Task {
       PrepareTile(corner, part, panels_.first + done, tiles);
       SetResult(corner, first_row_, done * width);
       corner.depth = part.steps;
-      shapes_.multiply_grid(
-          {.corner = corner,
-           .a = a_ + first_row_ * gemm_.a_stride + part.first_step,
-           .a_stride = gemm_.a_stride,
-           .rows = rows_,
-           .panels = count,
-           .b_stride = b_stride,
-           .prefetch_stride =
-               FetchesInput() ? PanelsShareOfInput() : b_stride * int64_t{sizeof(Word)},
-           .prefetches_result = PrefetchesResult(part),
-           .packed = packed_,
-           .packed_stride = kPackedStride});
+      shapes_.multiply_grid({.corner = corner,
+                             .a = a_ + first_row_ * gemm_.a_stride + part.first_step,
+                             .a_stride = gemm_.a_stride,
+                             .rows = rows_,
+                             .panels = count,
+                             .b_stride = b_stride,
+                             .prefetch_stride = FetchesInput() ? PanelsShareOfInput()
+                                                               : b_stride * int64_t{sizeof(Word)},
+                             .prefetches_result = PrefetchesResult(part),
+                             .packed = packed_,
+                             .packed_stride = kPackedStride});
     }
   }
 

@@ -92,8 +92,8 @@ void Depthwise(const DepthwiseRun<Element>& run) {
   if (pixel < run.pixels) DepthwisePixels<1>(run, pixel);
 }
 
-// Some neighbouring pixels of each line of a band. Each input is loaded once, for all the pixels that
-// have it under a tap.
+// Some neighbouring pixels of each line of a band. Each input is loaded once, for all the pixels
+// that have it under a tap.
 template <int kPixels, int kTaps, int kStride, typename Element>
 class DepthwiseBlock {
  public:
@@ -114,7 +114,8 @@ class DepthwiseBlock {
     const int64_t step = band.tap_column_stride;
     const Vector padding = Splat(sizeof(Element) == 1 ? band.zero_point : 0);
     DepthwiseSums<kPixels, Element> block(
-        band, line * band.output_line_stride + pixel_ * band.output_stride, pixels_, channel, count);
+        band, line * band.output_line_stride + pixel_ * band.output_stride, pixels_, channel,
+        count);
     const int64_t top = band.y.first + line * band.line_step;
     const int64_t end = std::min(band.tap_rows, band.y.size - top);
     for (int64_t row = std::max<int64_t>(-top, 0); row < end; ++row) {

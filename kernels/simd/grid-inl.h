@@ -1,20 +1,23 @@
 // Included by kernels.cc, inside the namespace and target of one instruction set.
 
-// Moves the tile from the grid's corner to this place, and finishes it there.
+// For the tile at this place in a grid.
 template <typename Kind, int kVectors, int kRows>
-HWY_INLINE void FinishInGrid(GemmTile& tile, const GemmTile& corner, int64_t row, int64_t column,
+HWY_INLINE void FinishInGrid(const GemmTile* corner, int64_t row, int64_t column,
                              typename Kind::Sum (&sums)[kVectors][kRows]) {
+  Forget(corner);  // Or GCC loads the bounds once, into registers that the sums need.
+  GemmTile tile = *corner;
+  tile.columns = kVectors * kLanes;
   if constexpr (Kind::kOperands == Operands::kInt8) {
-    tile.rounded = corner.rounded + row * corner.rounded_stride + column;
-    tile.bias = corner.bias + column;
-    tile.scales = corner.scales.From(column, column);
+    tile.rounded += row * tile.rounded_stride + column;
+    tile.bias += column;
+    tile.scales = tile.scales.From(column, column);
     PutRounded(tile, sums, Kind::kInputOffset);
   } else {
-    const int64_t at = row * corner.c_stride + column;
-    tile.c = corner.c + at;
-    tile.factors = corner.factors ? corner.factors + column : nullptr;
-    tile.bias = corner.bias ? corner.bias + column : nullptr;
-    tile.residual = corner.residual ? corner.residual + at : nullptr;
+    const int64_t at = row * tile.c_stride + column;
+    tile.c += at;
+    if (tile.factors) tile.factors += column;
+    if (tile.bias) tile.bias += column;
+    if (tile.residual) tile.residual += at;
     FinishTile(tile, sums);
   }
 }
@@ -26,7 +29,7 @@ HWY_NOINLINE void MultiplyGridTiles(const TileGrid& grid, int64_t first, int64_t
   const GemmTile& corner = grid.corner;
   GemmTile tile = corner;
   const Word* a[kMaxTileRows];
-  tile.a = a, tile.taps = 1, tile.columns = kWidth;
+  tile.a = a, tile.taps = 1;
   for (int64_t index = first; index < end; ++index, row += kRows) {
     PTERUN_UNROLLED for (int i = 0; i < kRows; ++i) a[i] = grid.a + (row + i) * grid.a_stride;
     if constexpr (requires { Kind::PackRows; }) {
@@ -43,7 +46,7 @@ HWY_NOINLINE void MultiplyGridTiles(const TileGrid& grid, int64_t first, int64_t
       Stream stream{corner.b + panel * grid.b_stride, kWidth,
                     prefetch + panel * grid.prefetch_stride, tile.prefetch_step};
       SumSteps<Kind>(sums, tile, stream, 0, tile.depth);
-      FinishInGrid<Kind>(tile, corner, row, panel * kWidth, sums);
+      FinishInGrid<Kind>(&corner, row, panel * kWidth, sums);
     }
   }
 }

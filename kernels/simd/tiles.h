@@ -110,9 +110,9 @@ struct GemmTile {
   }
 }
 
-// Many tiles of one tap in one call, since calling a shallow tile costs a good part of its time. The
-// rows of A lie evenly apart, and the panels have the same whole vectors of columns. In int8 the result
-// is rounded, in one part and one block, and has a bias.
+// Many tiles of one tap in one call, since calling a shallow tile costs a good part of its time.
+// The rows of A lie evenly apart, and the panels have the same whole vectors of columns. In int8
+// the result is rounded, in one part and one block, and has a bias.
 struct TileGrid {
   const GemmTile& corner;  // All but its A counts.
   const Word* a;

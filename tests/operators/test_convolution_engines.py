@@ -1,6 +1,7 @@
-"""Line tiles, the forms of Winograd's method, wide windows, and transposed convolutions."""
+"""Line tiles, grids, the forms of Winograd's method, wide windows, and transposed convolutions."""
 
 import math
+import operator
 
 import pytest
 import torch
@@ -65,6 +66,46 @@ def test_an_int8_convolution_with_few_inputs_or_outputs(pick):
     sizes = pick((1, 2)), groups * inputs, pick((1, 10)), pick((9, 14, 15, 23, 36))
     x = torch.randint(-128, 128, sizes).to(torch.int8)
     assert_gives_the_nearest_integer(pick, x, groups * outputs, pick((3, 5, 7)), groups)
+
+
+# As tiles of one height, of two, and of neither; in one band and in several.
+GRID_ROWS = 5, 6, 11, 14, 15, 23, 49, 210
+# Whole panels, those with a narrower one after them, and a part of a vector.
+GRID_COLUMNS = 8, 16, 24, 48, 80, 112, 144, 35
+
+
+@seeded(32)
+def test_a_pointwise_convolution_as_a_grid_of_tiles(pick):
+    groups, inputs = pick(((1, 5), (1, 24), (1, 40), (1, 1100), (2, 32)))
+    x = torch.randn(1, groups * inputs, 1, pick(GRID_ROWS))
+    x[0, 0, 0, pick((0, -1))] = pick((1, math.nan))
+    weight = torch.randn(groups * pick(GRID_COLUMNS), inputs, 1, 1) / inputs**0.5
+    assert_convolves(x, weight, [1], [0], [1], False, [0], groups, is_slice=pick((False, True)))
+
+
+@seeded(32)
+def test_an_int8_convolution_as_a_grid_of_tiles(pick):
+    groups, inputs = pick(((1, 3), (1, 10), (1, 16), (1, 44), (1, 1604), (3, 8)))
+    x = torch.randint(-128, 128, (1, groups * inputs, 1, pick(GRID_ROWS))).to(torch.int8)
+    unstrided = operator.itemgetter(0)
+    assert_gives_the_nearest_integer(unstrided, x, groups * pick(GRID_COLUMNS), 1, groups)
+
+
+@seeded(36)
+def test_a_depthwise_convolution_whose_last_block_and_vector_overlap(pick):
+    taps, stride, channels = pick((3, 5, 7)), pick((1, 2)), pick((8, 13, 67, 136))
+    x = torch.randn(1, channels, pick((2, 9)), stride * pick((7, 9, 14, 20)) + pick((0, 1)))
+    x[0, pick((0, -1)), 0, pick((0, -1))] = pick((1, math.nan, math.inf))
+    weight, bias = torch.randn(channels, 1, taps, taps) / taps, torch.randn(channels)
+    padding = [taps // 2 + pick((0, 4)), taps // 2 + pick((0, 0, -1, 1))]
+
+    def function(call, x):
+        y = call("convolution.out", x, weight, bias, [stride], padding, [1], False, [0], channels)
+        return call("hardtanh.out", y, -1, 2)
+
+    file, expected = trace(function, x)
+    torch.testing.assert_close(execute(file, [x])[0], expected, equal_nan=True)
+    assert_threads_change_no_bit(file, [x.nan_to_num(posinf=0)])
 
 
 @seeded(48)

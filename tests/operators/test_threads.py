@@ -93,8 +93,10 @@ def test_a_depthwise_convolution_of_few_lines(shape, taps, stride):
     check(function, [x], F.leaky_relu(convolve_exactly(x, *layer), 0.5))
 
 
-# The first is too large to run layer by layer, and the second has bands of one pixel.
-@pytest.mark.parametrize(("wide", "shape"), [(400, (1, 8, 22, 300)), (16_000, (1, 8, 23, 1))])
+# Too large to run layer by layer; with bands of one pixel; with just enough rows for two tasks.
+@pytest.mark.parametrize(
+    ("wide", "shape"), [(400, (1, 8, 22, 300)), (16_000, (1, 8, 23, 1)), (48, (1, 8, 14, 14))]
+)
 def test_a_separable_convolution(wide, shape):
     x = torch.randn(shape)
     layers = [
