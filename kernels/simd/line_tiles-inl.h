@@ -89,13 +89,19 @@ void ConvolveLine(const ConvolvedLine& line) {
     PinAll(sums);
     Kind::Finish(tile, sums, pixels);
   };
+  constexpr int kFewPixels = kMaxLinePixels / 2;
   int64_t left = line.pixels;
-  for (; left > kMaxLinePixels / 2; left -= kMostPixels) {
+  // Two short tiles beat a long one and a short one.
+  for (; left > 2 * kFewPixels || (left > kFewPixels && left <= kMostPixels); left -= kMostPixels) {
     run.template operator()<kMostPixels>(left);
     if (left <= kMostPixels) return;
     input += kMostPixels * kStride * line.pixel_stride;
   }
-  run.template operator()<kMaxLinePixels / 2>(left);
+  for (;; left -= kFewPixels) {
+    run.template operator()<kFewPixels>(left);
+    if (kMostPixels == 2 * kFewPixels || left <= kFewPixels) return;
+    input += kFewPixels * kStride * line.pixel_stride;
+  }
 }
 
 template <typename Kind>
